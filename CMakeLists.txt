@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.20)
+project(accel-server LANGUAGES C CXX)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/dist)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/dist)
+add_compile_options(-Wall -Wextra -Werror)
+add_compile_definitions(_GNU_SOURCE)
+
+function(add_addon name)
+  add_library(${name} MODULE ${ARGN})
+  set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ".node" CXX_VISIBILITY_PRESET hidden)
+  target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_JS_INC})
+  target_compile_definitions(${name} PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS)
+  target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+endfunction()
+
+add_addon(host native/host_addon.cc native/tracing.cc native/spawn.cc native/system.cc native/encoding.cc)
+add_addon(mock plugins/mock/addon.cc)
+
+add_executable(accel-server native/launcher.cc)
+target_link_options(accel-server PRIVATE -Wl,--as-needed)
+
+add_library(jit-hook MODULE native/jit_hook.c)
+set_target_properties(jit-hook PROPERTIES PREFIX "")
+target_link_options(jit-hook PRIVATE -nostdlib -Wl,-z,noseparate-code)
+
+add_library(mockaccel SHARED mock-accelerator/runtime/host_runtime.c)
+target_link_libraries(mockaccel PRIVATE ${CMAKE_DL_LIBS} pthread)
+add_library(mockaccel-debug SHARED mock-accelerator/runtime/debug_library.c)
+
+file(GLOB simulator_sources CONFIGURE_DEPENDS mock-accelerator/simulator/*.cc)
+add_executable(mockaccel-device ${simulator_sources})
+# Each float instruction rounds by itself, as it would on the device.
+target_compile_options(mockaccel-device PRIVATE -ffp-contract=off)

@@ -1,0 +1,88 @@
+import { FormatError } from './errors';
+
+const MAX_LEB_BYTES = 19;
+
+/** A little-endian cursor that throws FormatError past its end. */
+export class ByteReader {
+  constructor(
+    private readonly buffer: Buffer,
+    public position = 0,
+    private readonly end = buffer.length,
+  ) {}
+
+  get atEnd(): boolean {
+    return this.position >= this.end;
+  }
+
+  /** Moves past `size` bytes and returns where they start. */
+  skip(size: number): number {
+    const start = this.position;
+    if (!(size >= 0 && start >= 0 && start + size <= this.end)) throw new FormatError('the data ends too soon');
+    this.position += size;
+    return start;
+  }
+
+  /** A reader of the next `size` bytes, with the same positions. */
+  take(size: number): ByteReader {
+    return new ByteReader(this.buffer, this.skip(size), this.position);
+  }
+
+  bytes(size: number = this.end - this.position): Buffer {
+    return this.buffer.subarray(this.skip(size), this.position);
+  }
+
+  u8(): number {
+    return this.buffer[this.skip(1)] as number;
+  }
+
+  /** For sizes and offsets, which fit a number. */
+  number(size: number): number {
+    return size > 6 ? Number(this.unsigned(size)) : this.buffer.readUIntLE(this.skip(size), size);
+  }
+
+  unsigned(size: number): bigint {
+    if (size === 8) return this.buffer.readBigUInt64LE(this.skip(8));
+    if (size < 1 || size > 6) throw new FormatError(`unsupported integer size ${size}`);
+    return BigInt(this.number(size));
+  }
+
+  signed(size: number): bigint {
+    return BigInt.asIntN(8 * size, this.unsigned(size));
+  }
+
+  uleb(): number {
+    const first = this.u8();
+    if (first < 0x80) return first;
+    this.position--;
+    return Number(this.bigLeb(false));
+  }
+
+  sleb(): number {
+    return Number(this.bigLeb(true));
+  }
+
+  bigLeb(signed: boolean): bigint {
+    let value = 0n;
+    for (let bits = 7; bits <= 7 * MAX_LEB_BYTES; bits += 7) {
+      const byte = this.u8();
+      value |= BigInt(byte & 0x7f) << BigInt(bits - 7);
+      if (byte < 0x80) return signed ? BigInt.asIntN(bits, value) : value;
+    }
+    throw new FormatError('a LEB128 number is too long');
+  }
+
+  /** NUL-terminated. */
+  string(): string {
+    const start = this.position;
+    this.skip(this.buffer.indexOf(0, start) - start + 1 || -1);
+    return this.buffer.toString('utf8', start, this.position - 1);
+  }
+
+  /** Enters a DWARF unit. Its length field also gives the size of offsets inside it. */
+  unit(): { body: ByteReader; offsetSize: number } {
+    const length = this.number(4);
+    return length === 0xffffffff
+      ? { body: this.take(this.number(8)), offsetSize: 8 }
+      : { body: this.take(length), offsetSize: 4 };
+  }
+}

@@ -1,0 +1,163 @@
+// An ELF file's code, symbols and debug information, each read when first needed. Addresses are the file's own.
+import { basename } from 'node:path';
+import { AT, TAG } from './dwarf/constants';
+import { type FrameRules, FrameTable } from './dwarf/frame-table';
+import { readDebugInfo } from './dwarf/info-reader';
+import { attribute, codeRanges, contains, type Entry, inherited, type LineTable, type Range } from './dwarf/model';
+import { bufferSource, ElfFile } from './elf-file';
+import { type ElfSymbol, type Section, SHF, STT } from './elf-format';
+import { FormatError } from './errors';
+
+export interface SourceFrame {
+  readonly function: string;
+  /** `file:line`, where there is a line table. */
+  readonly place?: string;
+}
+
+export function rangeOf(section: Section): Range {
+  return { start: section.address, end: section.address + BigInt(section.size) };
+}
+
+function covers(entry: Entry, pc: bigint): boolean {
+  return codeRanges(entry).some((range) => contains(range, pc));
+}
+
+/** The function that holds `pc`, and then the inlined calls in it that do. */
+function scopesAt(parent: Entry, pc: bigint, isCode: (address: bigint) => boolean): Entry[] {
+  for (const child of parent.children) {
+    const [first] = codeRanges(child);
+    if (first && !(covers(child, pc) && isCode(first.start))) continue;
+    const inner = scopesAt(child, pc, isCode);
+    if (first && (child.tag === TAG.subprogram || child.tag === TAG.inlinedSubroutine)) return [child, ...inner];
+    if (inner.length > 0) return inner;
+  }
+  return [];
+}
+
+function placeOf(
+  table: LineTable | undefined,
+  file: number | bigint | undefined,
+  line: number | bigint | undefined,
+): string | undefined {
+  const name = table?.files[Number(file) - 1]?.name;
+  return name && line ? `${basename(name)}:${line}` : undefined;
+}
+
+export class CodeObject {
+  readonly elf: ElfFile;
+  /** A section at 0 is one that the linker discarded or the loader has not loaded. */
+  readonly loadedSections: readonly Section[];
+  readonly codeSections: readonly Section[];
+  /** Why some debug information is missing, once it has been asked for. */
+  problem?: string;
+  private cachedSymbols?: ElfSymbol[];
+  private cachedUnits?: Entry[];
+  private frameTables?: FrameTable[];
+  private readonly rules = new Map<bigint, FrameRules | undefined>();
+  private readonly sourceFrames = new Map<bigint, SourceFrame[]>();
+
+  constructor(readonly image: Buffer) {
+    this.elf = new ElfFile(bufferSource(image));
+    this.loadedSections = this.elf
+      .sections()
+      .filter(({ flags, address, size }) => flags & SHF.alloc && address && size);
+    this.codeSections = this.loadedSections.filter(({ flags }) => flags & SHF.execute);
+    for (const section of this.codeSections) {
+      if (this.elf.data(section).length < section.size) throw new FormatError(`${section.name} has no contents`);
+    }
+  }
+
+  isCode(address: bigint): boolean {
+    return this.codeSections.some((section) => contains(rangeOf(section), address));
+  }
+
+  /** The real code from `address` to the end of its section. */
+  bytesFrom(address: bigint): Buffer {
+    const section = this.codeSections.find((candidate) => contains(rangeOf(candidate), address));
+    return this.elf.data(section).subarray(Number(address - (section?.address ?? address)));
+  }
+
+  /** Functions and variables. */
+  symbols(): readonly ElfSymbol[] {
+    this.cachedSymbols ??= this.tolerating([], () =>
+      this.elf.symbols().filter(({ type, name }) => name && (type === STT.function || type === STT.object)),
+    );
+    return this.cachedSymbols;
+  }
+
+  functionSymbolAt(pc: bigint): ElfSymbol | undefined {
+    return this.symbols().findLast(
+      ({ type, value, size }) => type === STT.function && pc >= value && pc - value < size,
+    );
+  }
+
+  units(): readonly Entry[] {
+    this.cachedUnits ??= this.tolerating([], () => {
+      const sections = new Map<string, Buffer>();
+      return readDebugInfo((name) => {
+        if (!sections.has(name)) sections.set(name, this.elf.data(this.elf.section(name)));
+        return sections.get(name) as Buffer;
+      });
+    });
+    return this.cachedUnits;
+  }
+
+  rulesAt(pc: bigint): FrameRules | undefined {
+    this.frameTables ??= ['.debug_frame', '.eh_frame'].flatMap((name) => {
+      const section = this.elf.section(name);
+      return this.tolerating([], () => [
+        new FrameTable(this.elf.data(section), name === '.eh_frame' ? section?.address : undefined),
+      ]);
+    });
+    if (!this.rules.has(pc)) {
+      const found = this.frameTables.map((table) => this.tolerating(undefined, () => table.rulesAt(pc)));
+      this.rules.set(pc, found.find(Boolean));
+    }
+    return this.rules.get(pc);
+  }
+
+  functionAt(pc: bigint): Entry | undefined {
+    return this.scopes(pc)?.scopes[0];
+  }
+
+  /** Innermost first, inlined calls included. */
+  describe(pc: bigint): readonly SourceFrame[] {
+    const frames = this.sourceFrames.get(pc) ?? this.findSourceFrames(pc);
+    this.sourceFrames.set(pc, frames);
+    return frames;
+  }
+
+  /** Damaged debug information costs only itself. */
+  tolerating<T>(otherwise: T, read: () => T): T {
+    try {
+      return read();
+    } catch (error) {
+      if (!(error instanceof FormatError)) throw error;
+      this.problem ??= error.message;
+      return otherwise;
+    }
+  }
+
+  private scopes(pc: bigint): { unit: Entry; scopes: Entry[] } | undefined {
+    const unit = this.units().find((candidate) => covers(candidate, pc));
+    return unit && { unit, scopes: scopesAt(unit, pc, (address) => this.isCode(address)) };
+  }
+
+  private findSourceFrames(pc: bigint): SourceFrame[] {
+    const { unit, scopes = [] } = this.scopes(pc) ?? {};
+    const table = unit && attribute(unit, AT.statementList, 'lines');
+    const sequence = table?.sequences.find(
+      ({ rows: [first], end }) => first && this.isCode(first.address) && pc >= first.address && pc < end,
+    );
+    const row = sequence?.rows.findLast(({ address, line }) => address <= pc && line > 0);
+    let place = placeOf(table, row?.file, row?.line);
+    const symbol = this.functionSymbolAt(pc);
+    if (scopes.length === 0)
+      return [{ function: symbol ? `${symbol.name}${place ? '' : `+${pc - symbol.value}`}` : '??', place }];
+    return scopes.toReversed().map((scope) => {
+      const frame = { function: inherited(scope, AT.name, 'string') ?? symbol?.name ?? '??', place };
+      place = placeOf(table, attribute(scope, AT.callFile, 'constant'), attribute(scope, AT.callLine, 'constant'));
+      return frame;
+    });
+  }
+}

@@ -1,0 +1,94 @@
+// Debug information with the differences between DWARF versions taken out: no indexes, no offsets, absolute addresses,
+// and files numbered from 1. The reader produces it and the writer takes it.
+import { AT } from './constants';
+
+export interface Operation {
+  readonly code: number;
+  /** A branch counts operations, not bytes. `convert` has the size in bits and 1 for a signed type. */
+  readonly operands: readonly bigint[];
+  readonly bytes?: Buffer;
+}
+
+export type Expression = readonly Operation[];
+
+export interface Range {
+  readonly start: bigint;
+  readonly end: bigint;
+}
+
+export interface LocationEntry extends Range {
+  readonly expression: Expression;
+}
+
+export interface LineRow {
+  readonly address: bigint;
+  readonly file: number;
+  readonly line: number;
+  readonly column: number;
+  readonly discriminator: number;
+  readonly isStatement: boolean;
+  readonly endsPrologue: boolean;
+}
+
+export interface LineSequence {
+  readonly rows: readonly LineRow[];
+  readonly end: bigint;
+}
+
+export interface LineTable {
+  /** Numbered from 1; 0 is the compilation directory. */
+  readonly directories: readonly string[];
+  readonly files: readonly { readonly name: string; readonly directory: number }[];
+  readonly sequences: readonly LineSequence[];
+}
+
+export type Value =
+  | { readonly kind: 'address'; readonly value: bigint }
+  /** The sign of a constant of fixed size depends on what it describes, so the encoding is kept. */
+  | { readonly kind: 'constant'; readonly value: bigint; readonly encoding: 1 | 2 | 4 | 8 | 'signed' | 'unsigned' }
+  | { readonly kind: 'flag'; readonly value: boolean }
+  | { readonly kind: 'string'; readonly value: string }
+  | { readonly kind: 'block'; readonly value: Buffer }
+  | { readonly kind: 'reference'; readonly value: Entry }
+  | { readonly kind: 'expression'; readonly value: Expression }
+  | { readonly kind: 'locations'; readonly value: readonly LocationEntry[] }
+  | { readonly kind: 'ranges'; readonly value: readonly Range[] }
+  | { readonly kind: 'lines'; readonly value: LineTable };
+
+export interface Entry {
+  readonly tag: number;
+  readonly attributes: Map<number, Value>;
+  children: Entry[];
+}
+
+type ValueOf<K extends Value['kind']> = { [V in Value as V['kind']]: V['value'] }[K];
+
+export function attribute<K extends Value['kind']>(entry: Entry, name: number, kind: K): ValueOf<K> | undefined {
+  const value = entry.attributes.get(name);
+  return value?.kind === kind ? (value.value as ValueOf<K>) : undefined;
+}
+
+const MAX_ORIGIN_CHAIN = 8;
+
+/** An attribute of the entry, or of the declaration or inline original that it stands for. */
+export function inherited<K extends Value['kind']>(entry: Entry, name: number, kind: K): ValueOf<K> | undefined {
+  let holder: Entry | undefined = entry;
+  for (let hops = 0; holder && hops < MAX_ORIGIN_CHAIN; hops++) {
+    if (holder.attributes.has(name)) return attribute(holder, name, kind);
+    holder = attribute(holder, AT.abstractOrigin, 'reference') ?? attribute(holder, AT.specification, 'reference');
+  }
+  return undefined;
+}
+
+export function codeRanges(entry: Entry): readonly Range[] {
+  const [start, end] = [attribute(entry, AT.lowPc, 'address'), attribute(entry, AT.highPc, 'address')];
+  return attribute(entry, AT.ranges, 'ranges') ?? (start !== undefined && end !== undefined ? [{ start, end }] : []);
+}
+
+export function contains(range: Range, address: bigint): boolean {
+  return address >= range.start && address < range.end;
+}
+
+export function operation(code: number, ...operands: (number | bigint)[]): Operation {
+  return { code, operands: operands.map(BigInt) };
+}

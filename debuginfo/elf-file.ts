@@ -1,0 +1,168 @@
+import { fstatSync, readSync } from 'node:fs';
+import { inflateSync } from 'node:zlib';
+import { Decompress } from 'fzstd';
+import { ByteReader } from './byte-reader';
+import {
+  DT,
+  type ElfSymbol,
+  HEADER,
+  HEADER_SIZE,
+  MAGIC,
+  PROGRAM_HEADER_SIZE,
+  parseDynamic,
+  parseSection,
+  parseSegments,
+  parseSymbol,
+  records,
+  SECTION_HEADER_SIZE,
+  type Section,
+  type Segment,
+  SHF,
+  SHT,
+  SYMBOL_SIZE,
+} from './elf-format';
+import { FormatError } from './errors';
+
+export const MAX_SECTION_SIZE = 1 << 30;
+const EXTENDED_INDEX = 0xffff;
+const COMPRESSION = { zlib: 1, zstd: 2, headerSize: 24 };
+
+export interface ByteSource {
+  /** Throws FormatError unless the whole range is there. */
+  read(offset: number, length: number): Buffer;
+}
+
+function checkedSource(size: number, read: ByteSource['read']): ByteSource {
+  return {
+    read(offset, length) {
+      if (offset + length > size) throw new FormatError('the file is cut short');
+      if (length > MAX_SECTION_SIZE) throw new FormatError('a table or section is larger than 1 GiB');
+      return read(offset, length);
+    },
+  };
+}
+
+export function bufferSource(bytes: Buffer): ByteSource {
+  return checkedSource(bytes.length, (offset, length) => bytes.subarray(offset, offset + length));
+}
+
+export function fileSource(fd: number): ByteSource {
+  return checkedSource(fstatSync(fd).size, (offset, length) => {
+    const bytes = Buffer.allocUnsafe(length);
+    return bytes.subarray(0, readSync(fd, bytes, 0, length, offset));
+  });
+}
+
+function unzstd(data: Buffer, size: number): Buffer {
+  const bytes = Buffer.alloc(size);
+  let at = 0;
+  new Decompress((chunk) => {
+    bytes.set(chunk, at);
+    at += chunk.length;
+  }).push(data, true);
+  return bytes.subarray(0, at);
+}
+
+function decompress(section: Section, bytes: Buffer): Buffer {
+  const header = new ByteReader(bytes).take(COMPRESSION.headerSize);
+  const [method, size] = [header.take(8).number(4), header.number(8)];
+  const data = bytes.subarray(COMPRESSION.headerSize);
+  if (size > MAX_SECTION_SIZE) throw new FormatError(`${section.name} is larger than 1 GiB`);
+  try {
+    if (method === COMPRESSION.zlib) return inflateSync(data, { maxOutputLength: size || 1 });
+    if (method === COMPRESSION.zstd) return unzstd(data, size);
+  } catch (error) {
+    throw new FormatError(`cannot decompress ${section.name}: ${(error as Error).message}`);
+  }
+  throw new FormatError(`${section.name} is compressed by an unknown method, ${method}`);
+}
+
+/** Reads only what is asked for, so that large files cost little. */
+export class ElfFile {
+  private readonly header: Buffer;
+  private sectionTable?: Section[];
+
+  constructor(private readonly source: ByteSource) {
+    this.header = source.read(0, HEADER_SIZE);
+    if (!this.header.subarray(0, MAGIC.length).equals(MAGIC))
+      throw new FormatError('not a 64-bit little-endian ELF file');
+  }
+
+  segments(): Segment[] {
+    const size = this.header.readUInt16LE(HEADER.segmentCount) * PROGRAM_HEADER_SIZE;
+    return parseSegments(this.source.read(Number(this.header.readBigUInt64LE(HEADER.segments)), size));
+  }
+
+  sections(): readonly Section[] {
+    this.sectionTable ??= this.readSections();
+    return this.sectionTable;
+  }
+
+  section(name: string): Section | undefined {
+    return this.sections().find((section) => section.name === name);
+  }
+
+  /** Decompressed. Empty for a section that is absent. */
+  data(section: Section | undefined): Buffer {
+    if (!section || section.type === SHT.nobits) return Buffer.alloc(0);
+    const bytes = this.source.read(section.offset, section.size);
+    return section.flags & SHF.compressed ? decompress(section, bytes) : bytes;
+  }
+
+  /** The full table, or the dynamic one of a stripped file. */
+  symbols(): ElfSymbol[] {
+    const table = this.sectionOfType(SHT.symtab) ?? this.sectionOfType(SHT.dynsym);
+    const names = this.linkedData(table);
+    return records(this.data(table), SYMBOL_SIZE, (reader) => parseSymbol(reader, names)).slice(1);
+  }
+
+  /** A defined symbol, found without decoding the others. */
+  findSymbol(name: string): ElfSymbol | undefined {
+    const needle = Buffer.from(`${name}\0`);
+    for (const table of [this.sectionOfType(SHT.dynsym), this.sectionOfType(SHT.symtab)]) {
+      const names = this.linkedData(table);
+      const offsets = new Set<number>();
+      for (let at = names.indexOf(needle); at >= 0; at = names.indexOf(needle, at + 1)) offsets.add(at);
+      const entries = offsets.size > 0 ? this.data(table) : Buffer.alloc(0);
+      for (let at = 0; at + SYMBOL_SIZE <= entries.length; at += SYMBOL_SIZE) {
+        const symbol = offsets.has(entries.readUInt32LE(at)) && parseSymbol(new ByteReader(entries, at), names);
+        if (symbol && symbol.section !== 0) return symbol;
+      }
+    }
+    return undefined;
+  }
+
+  neededLibraries(): string[] {
+    const dynamic = this.sectionOfType(SHT.dynamic);
+    const names = this.linkedData(dynamic);
+    return parseDynamic(this.data(dynamic))
+      .filter(({ tag }) => tag === DT.needed)
+      .map(({ value }) => new ByteReader(names, Number(value)).string());
+  }
+
+  private sectionOfType(type: number): Section | undefined {
+    return this.sections().find((section) => section.type === type);
+  }
+
+  private linkedData(section: Section | undefined): Buffer {
+    return this.data(section && this.sections()[section.link]);
+  }
+
+  private readSections(): Section[] {
+    const offset = Number(this.header.readBigUInt64LE(HEADER.sections));
+    if (offset === 0) return [];
+    const unnamed = (index: number): Section =>
+      parseSection(
+        new ByteReader(this.source.read(offset + index * SECTION_HEADER_SIZE, SECTION_HEADER_SIZE)),
+        undefined,
+      );
+    // Counts that do not fit the file header are kept in the first section header.
+    const count = this.header.readUInt16LE(HEADER.sectionCount) || unnamed(0).size;
+    const namesIndex = this.header.readUInt16LE(HEADER.sectionNames);
+    const names = namesIndex
+      ? this.data(unnamed(namesIndex === EXTENDED_INDEX ? unnamed(0).link : namesIndex))
+      : undefined;
+    const table = this.source.read(offset, count * SECTION_HEADER_SIZE);
+    return records(table, SECTION_HEADER_SIZE, (reader) => parseSection(reader, names));
+  }
+}

@@ -1,0 +1,168 @@
+/* libmockaccel.so. The device is a process of its own, so that it runs while a debugger holds the host. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "../wire.h"
+
+char ma_debug_endpoint[64];
+
+__attribute__((noinline)) void ma_debug_device_started(void) { __asm__ volatile("" ::: "memory"); }
+
+static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
+/* The device exits when this closes. */
+static int lifeline = -1;
+static __thread char last_error[512];
+
+const char* ma_last_error(void) { return last_error; }
+
+static int fail(const char* action, const char* subject) {
+  snprintf(last_error, sizeof last_error, "cannot %s %.400s: %s", action, subject, strerror(errno));
+  return -MA_FAILED;
+}
+
+/* A forked child gets a device of its own, if it asks for one. */
+static void forget_device(void) {
+  if (lifeline >= 0) {
+    close(lifeline);
+    munmap((void*)MA_ARENA_BASE, MA_ARENA_SIZE);
+  }
+  lifeline = -1;
+  ma_debug_endpoint[0] = '\0';
+  pthread_mutex_init(&start_lock, NULL);
+}
+
+static char simulator[PATH_MAX];
+
+__attribute__((constructor)) static void initialize(void) {
+  Dl_info library;
+  if (dladdr(simulator, &library) && realpath(library.dli_fname, simulator)) {
+    char* name = strrchr(simulator, '/');
+    snprintf(name, sizeof simulator - (size_t)(name - simulator), "/mockaccel-device");
+  }
+  pthread_atfork(NULL, NULL, forget_device);
+}
+
+/* `descriptors` are in the order of MA_LISTENER_FD and those after it. */
+static int spawn_simulator(const int descriptors[3]) {
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  int copies[3];
+  for (int i = 0; i < 3; i++) {
+    copies[i] = fcntl(descriptors[i], F_DUPFD_CLOEXEC, MA_LIFELINE_FD + 1);
+    posix_spawn_file_actions_adddup2(&actions, copies[i], MA_LISTENER_FD + i);
+  }
+  char* arguments[] = {simulator, NULL};
+  pid_t pid;
+  int error = posix_spawn(&pid, simulator, &actions, NULL, arguments, arguments + 1);
+  posix_spawn_file_actions_destroy(&actions);
+  for (int i = 0; i < 3; i++) close(copies[i]);
+  /* It forks and exits at once, so that the program never finds it among its children. */
+  if (!error) TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+  errno = error;
+  return error ? -1 : 0;
+}
+
+static int start_device(void) {
+  char endpoint[sizeof ma_debug_endpoint];
+  unsigned long long nonce;
+  if (getrandom(&nonce, sizeof nonce, 0) < 0) return fail("name", "the device");
+  snprintf(endpoint, sizeof endpoint, "mockaccel-%d-%llx", getpid(), nonce);
+  struct sockaddr_un address;
+  socklen_t size = ma_socket_address(endpoint, &address);
+  int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), arena = memfd_create("mockaccel", MFD_CLOEXEC);
+  int ends[2] = {-1, -1}, result = 0;
+  void* base = (void*)MA_ARENA_BASE;
+  if (bind(listener, (struct sockaddr*)&address, size) < 0 || listen(listener, SOMAXCONN) < 0 ||
+      ftruncate(arena, MA_ARENA_SIZE) < 0 || pipe2(ends, O_CLOEXEC) < 0 ||
+      mmap(base, MA_ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE, arena, 0) != base) {
+    result = fail("set up", "the device");
+  } else if (spawn_simulator((int[]){listener, arena, ends[0]}) < 0) {
+    result = fail("run", simulator);
+    munmap(base, MA_ARENA_SIZE);
+  }
+  close(listener);
+  close(arena);
+  close(ends[0]);
+  if (result < 0) {
+    close(ends[1]);
+    return result;
+  }
+  madvise(base, MA_ARENA_SIZE, MADV_DONTDUMP);
+  lifeline = ends[1];
+  strcpy(ma_debug_endpoint, endpoint);
+  ma_debug_device_started();
+  return 0;
+}
+
+static int64_t perform(ma_request request, const char* name, const void* params, size_t size) {
+  pthread_mutex_lock(&start_lock);
+  int64_t result = lifeline < 0 ? start_device() : 0;
+  pthread_mutex_unlock(&start_lock);
+  if (result < 0) return result;
+
+  /* A connection for each call lets one thread wait while another launches. */
+  int fd = ma_connect(ma_debug_endpoint);
+  struct iovec parts[] = {{&request, sizeof request}, {(char*)name, strlen(name) + 1}, {(void*)params, size}};
+  char text[sizeof last_error];
+  ssize_t length =
+      fd < 0 ? -1 : ma_exchange(fd, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3}, &result, text, sizeof text);
+  if (length < 0) {
+    result = fail("reach", "the device");
+  } else if (result < 0) {
+    snprintf(last_error, sizeof last_error, "%.*s", (int)length, text);
+  }
+  if (fd >= 0) close(fd);
+  return result;
+}
+
+static void* as_pointer(int64_t result) { return result < 0 ? NULL : (void*)result; }
+
+void* ma_alloc(size_t size) {
+  return as_pointer(perform((ma_request){.command = MA_ALLOC, .size = size}, "", NULL, 0));
+}
+
+void ma_free(void* memory) {
+  if (memory) perform((ma_request){.command = MA_FREE, .address = (uintptr_t)memory}, "", NULL, 0);
+}
+
+static ma_module* load(const char* name, const void* image, size_t size) {
+  void* copy = ma_alloc(size);
+  if (!copy) return NULL;
+  memcpy(copy, image, size);
+  return as_pointer(perform((ma_request){.command = MA_LOAD, .address = (uintptr_t)copy, .size = size}, name, NULL, 0));
+}
+
+ma_module* ma_module_load_image(const void* image, size_t size) { return load("", image, size); }
+
+ma_module* ma_module_load(const char* path) {
+  int fd = open(path, O_RDONLY | O_CLOEXEC);
+  struct stat status;
+  void* image = MAP_FAILED;
+  if (fd >= 0 && fstat(fd, &status) == 0) image = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+  if (image == MAP_FAILED) fail("read", path);
+  if (fd >= 0) close(fd);
+  if (image == MAP_FAILED) return NULL;
+  ma_module* module = load(path, image, (size_t)status.st_size);
+  munmap(image, (size_t)status.st_size);
+  return module;
+}
+
+void ma_module_unload(ma_module* module) {
+  if (module) perform((ma_request){.command = MA_UNLOAD, .address = (uintptr_t)module}, "", NULL, 0);
+}
+
+int ma_launch(ma_module* module, const char* kernel, ma_dim3 grid, ma_dim3 block, const void* params, size_t size) {
+  ma_request request = {MA_LAUNCH, grid, block, (uintptr_t)module, size};
+  return (int)-perform(request, kernel, params, size > MA_MAX_PARAMS ? 0 : size);
+}
+
+int ma_synchronize(void) { return (int)-perform((ma_request){.command = MA_SYNCHRONIZE}, "", NULL, 0); }

@@ -1,0 +1,46 @@
+import { loadAddon } from './load-addon';
+
+export interface SpawnOptions {
+  argv: readonly string[];
+  environment: readonly string[];
+  directory: string;
+  /** The descriptors that become the program's 0, 1 and 2. */
+  stdio: readonly number[];
+  /** Further descriptors that it inherits. */
+  descriptors: readonly number[];
+  /** Bit n - 1 stands for signal n. */
+  ignoredSignals: bigint;
+  blockedSignals: bigint;
+  openFileLimit: bigint;
+  disableAslr: boolean;
+}
+
+/** The functions up to `signalThread` return -errno on failure; the others throw errors with a `code`. */
+export interface HostAddon {
+  ptrace(request: number, tid: number, address: number | Uint8Array, data: number | bigint | Uint8Array): number;
+  /** Returns the size of the set. */
+  transferRegisterSet(request: number, tid: number, set: number, bytes: Uint8Array): number;
+  /** Returns the tid that changed state, or 0 if none did in time. */
+  wait(tid: number, timeoutMicroseconds: number, status: Int32Array): number;
+  readAt(fd: number, into: Uint8Array, position: bigint): number;
+  writeAt(fd: number, bytes: Uint8Array, position: bigint): number;
+  signalThread(pid: number, tid: number, signal: number): number;
+
+  /** The child is seized with `traceOptions`, and on its way to its exec stop. */
+  spawn(options: SpawnOptions, traceOptions: number): { pid: number; aslrError?: string };
+  cpuid(leaf: number, subleaf: number): { eax: number; ebx: number; ecx: number };
+  enabledXsaveFeatures(): number;
+  /** Fails only for a process that leads its group, and so is out of its parent's already. */
+  newSession(): boolean;
+  /** Opens the non-blocking master side of a pseudo-terminal; `path` names the other side. */
+  openTerminal(): { fd: number; path: string };
+  /** Makes group `to` the foreground of our terminal if `from` is now. 0 is our own group. */
+  passTerminal(from: number, to: number): boolean;
+  peerUser(unixSocketFd: number): number;
+  /** Opens `path` as a process whose root directory is `root` would. */
+  openInRoot(root: string, path: string, flags: number, mode: number): number;
+  /** Writes `$`, the prefix, the data as hex or escaped, and the checksum. Returns the packet's length. */
+  frameData(prefix: string, data: Uint8Array, asHex: boolean, packet: Uint8Array): number;
+}
+
+export const native: HostAddon = loadAddon<HostAddon>('host');

@@ -1,0 +1,11 @@
+#include "host_addon.h"
+
+static Napi::Object Init(Napi::Env, Napi::Object exports) {
+  ExportTracing(exports);
+  ExportSpawn(exports);
+  ExportSystem(exports);
+  ExportEncoding(exports);
+  return exports;
+}
+
+NODE_API_MODULE(host, Init)

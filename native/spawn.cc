@@ -1,0 +1,158 @@
+// Starts a program under PTRACE_SEIZE, with the process state that it would have had without Node.
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/personality.h>
+#include <sys/ptrace.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "host_addon.h"
+
+using namespace addon;
+
+namespace {
+
+class StringList {
+ public:
+  explicit StringList(const Napi::Value& value) {
+    auto array = value.As<Napi::Array>();
+    for (uint32_t i = 0; i < array.Length(); i++) strings_.push_back(Text(array.Get(i)));
+    for (auto& text : strings_) pointers_.push_back(text.data());
+    pointers_.push_back(nullptr);
+  }
+  char** get() { return pointers_.data(); }
+
+ private:
+  std::vector<std::string> strings_;
+  std::vector<char*> pointers_;
+};
+
+std::vector<int> Numbers(const Napi::Value& value) {
+  auto array = value.As<Napi::Array>();
+  std::vector<int> numbers;
+  for (uint32_t i = 0; i < array.Length(); i++) numbers.push_back(Int(array.Get(i)));
+  return numbers;
+}
+
+// Everything is converted before the fork: the child may not allocate or touch JavaScript.
+struct Request {
+  explicit Request(const Napi::Object& options)
+      : argv(options.Get("argv")),
+        environment(options.Get("environment")),
+        directory(Text(options.Get("directory"))),
+        stdio(Numbers(options.Get("stdio"))),
+        descriptors(Numbers(options.Get("descriptors"))),
+        ignored_signals(Word(options.Get("ignoredSignals"))),
+        blocked_signals(Word(options.Get("blockedSignals"))),
+        open_file_limit(Word(options.Get("openFileLimit"))),
+        disable_aslr(options.Get("disableAslr").ToBoolean()) {}
+
+  StringList argv, environment;
+  std::string directory;
+  std::vector<int> stdio, descriptors;
+  uint64_t ignored_signals, blocked_signals;
+  rlim_t open_file_limit;
+  bool disable_aslr;
+};
+
+struct Report {
+  enum Step { kAslr, kDirectory, kExec } step;
+  int error;
+};
+
+void Tell(int pipe, Report::Step step) {
+  Report report{step, errno};
+  if (write(pipe, &report, sizeof report) < 0) _exit(127);
+}
+
+void RestoreDescriptors(const Request& request) {
+  for (int fd = 0; fd < 3; fd++) {
+    if (request.stdio[fd] != fd) dup2(request.stdio[fd], fd);
+    fcntl(fd, F_SETFD, 0);
+  }
+  // What Node and the addons open is close-on-exec already; this covers what a vendor library opens.
+  syscall(SYS_close_range, 3, ~0u, CLOSE_RANGE_CLOEXEC);
+  for (int fd : request.descriptors) fcntl(fd, F_SETFD, 0);
+  rlimit files;
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = std::min(request.open_file_limit, files.rlim_max);
+  setrlimit(RLIMIT_NOFILE, &files);
+}
+
+void RestoreSignals(const Request& request) {
+  for (int number = 1; number <= 64; number++) {
+    signal(number, request.ignored_signals >> (number - 1) & 1 ? SIG_IGN : SIG_DFL);
+  }
+  syscall(SYS_rt_sigprocmask, SIG_SETMASK, &request.blocked_signals, nullptr, sizeof request.blocked_signals);
+}
+
+[[noreturn]] void BecomeProgram(Request& request, int go, int reports) {
+  char byte;
+  if (read(go, &byte, 1) != 1) _exit(127);
+  setpgid(0, 0);
+  if (request.disable_aslr && personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE) < 0) {
+    Tell(reports, Report::kAslr);
+  }
+  if (chdir(request.directory.c_str()) < 0) {
+    Tell(reports, Report::kDirectory);
+    _exit(127);
+  }
+  RestoreDescriptors(request);
+  RestoreSignals(request);
+  execvpe(request.argv.get()[0], request.argv.get(), request.environment.get());
+  Tell(reports, Report::kExec);
+  _exit(127);
+}
+
+Napi::Value Spawn(const Napi::CallbackInfo& info) {
+  Napi::Env env = info.Env();
+  Request request(info[0].As<Napi::Object>());
+  int go[2], reports[2];
+  if (pipe2(go, O_CLOEXEC) < 0 || pipe2(reports, O_CLOEXEC) < 0) throw SystemError(env, "cannot make a pipe", errno);
+
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  pid_t pid = fork();
+  if (pid == 0) {
+    close(go[1]);
+    BecomeProgram(request, go[0], reports[1]);
+  }
+  std::string failure;
+  int error = 0, aslr_error = 0;
+  if (pid < 0 || ptrace(PTRACE_SEIZE, pid, 0, Word(info[1])) < 0 || write(go[1], "", 1) < 0) {
+    error = errno;
+    failure = pid < 0 ? "cannot fork" : "cannot trace a child process";
+  }
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  for (int fd : {go[0], go[1], reports[1]}) close(fd);
+
+  for (Report report; !error && TEMP_FAILURE_RETRY(read(reports[0], &report, sizeof report)) > 0;) {
+    if (report.step == Report::kAslr) {
+      aslr_error = report.error;
+      continue;
+    }
+    error = report.error;
+    failure = report.step == Report::kDirectory ? "cannot change to directory " + request.directory
+                                                : std::string("cannot run ") + request.argv.get()[0];
+  }
+  close(reports[0]);
+  if (error) {
+    for (int status; pid > 0 && waitpid(pid, &status, __WALL) > 0 && WIFSTOPPED(status);)
+      ptrace(PTRACE_CONT, pid, 0, 0);
+    throw SystemError(env, failure, error);
+  }
+  auto result = Napi::Object::New(env);
+  result.Set("pid", pid);
+  if (aslr_error) result.Set("aslrError", strerror(aslr_error));
+  return result;
+}
+
+}  // namespace
+
+void ExportSpawn(Napi::Object exports) { Export<Spawn>(exports, "spawn"); }

@@ -1,0 +1,91 @@
+// System calls that Node lacks, away from the hot paths.
+#include <cpuid.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "host_addon.h"
+
+using namespace addon;
+using Napi::CallbackInfo;
+using Napi::Value;
+
+namespace {
+
+Value Cpuid(const CallbackInfo& info) {
+  unsigned eax, ebx, ecx, edx;
+  __cpuid_count(Int(info[0]), Int(info[1]), eax, ebx, ecx, edx);
+  auto result = Napi::Object::New(info.Env());
+  result.Set("eax", eax);
+  result.Set("ebx", ebx);
+  result.Set("ecx", ecx);
+  return result;
+}
+
+Value EnabledXsaveFeatures(const CallbackInfo& info) {
+  unsigned eax, ebx, ecx, edx;
+  __cpuid(1, eax, ebx, ecx, edx);
+  if (!(ecx & bit_OSXSAVE)) return Napi::Number::New(info.Env(), 0);
+  asm("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
+  return Napi::Number::New(info.Env(), eax);
+}
+
+Value NewSession(const CallbackInfo& info) { return Napi::Boolean::New(info.Env(), setsid() >= 0); }
+
+Value OpenTerminal(const CallbackInfo& info) {
+  int fd = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
+  if (fd < 0 || grantpt(fd) < 0 || unlockpt(fd) < 0) throw SystemError(info.Env(), "cannot open a terminal", errno);
+  auto result = Napi::Object::New(info.Env());
+  result.Set("fd", fd);
+  result.Set("path", ptsname(fd));
+  return result;
+}
+
+Value PassTerminal(const CallbackInfo& info) {
+  auto group = [&](int index) { return Int(info[index]) ? Int(info[index]) : getpgrp(); };
+  sigset_t output, previous;
+  sigemptyset(&output);
+  sigaddset(&output, SIGTTOU);
+  pthread_sigmask(SIG_BLOCK, &output, &previous);
+  bool passed = tcgetpgrp(STDIN_FILENO) == group(0) && tcsetpgrp(STDIN_FILENO, group(1)) == 0;
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  return Napi::Boolean::New(info.Env(), passed);
+}
+
+Value PeerUser(const CallbackInfo& info) {
+  ucred peer;
+  socklen_t size = sizeof peer;
+  if (getsockopt(Int(info[0]), SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
+    throw SystemError(info.Env(), "cannot identify the peer", errno);
+  }
+  return Napi::Number::New(info.Env(), peer.uid);
+}
+
+Value OpenInRoot(const CallbackInfo& info) {
+  std::string path = Text(info[1]);
+  open_how how{};
+  how.flags = Int(info[2]) | O_CLOEXEC;
+  how.mode = how.flags & O_CREAT ? Int(info[3]) & 07777 : 0;
+  how.resolve = RESOLVE_IN_ROOT;
+  int root = open(Text(info[0]).c_str(), O_PATH | O_CLOEXEC);
+  long fd = root < 0 ? -1 : syscall(SYS_openat2, root, path.c_str(), &how, sizeof how);
+  int error = errno;
+  if (root >= 0) close(root);
+  if (fd < 0) throw SystemError(info.Env(), "cannot open " + path, error);
+  return Napi::Number::New(info.Env(), fd);
+}
+
+}  // namespace
+
+void ExportSystem(Napi::Object exports) {
+  Export<Cpuid>(exports, "cpuid");
+  Export<EnabledXsaveFeatures>(exports, "enabledXsaveFeatures");
+  Export<NewSession>(exports, "newSession");
+  Export<OpenTerminal>(exports, "openTerminal");
+  Export<PassTerminal>(exports, "passTerminal");
+  Export<PeerUser>(exports, "peerUser");
+  Export<OpenInRoot>(exports, "openInRoot");
+}

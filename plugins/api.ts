@@ -1,0 +1,216 @@
+// The plugin contract. A plugin knows its device and nothing of clients; docs/plugins.md explains how to write one.
+// Every call comes on the thread that traces the host, and is synchronous.
+import type { Entry, LocationEntry } from '../debuginfo/dwarf/model';
+import type { Scalar } from '../debuginfo/dwarf/types';
+import type { ElfSymbol, Section } from '../debuginfo/elf-format';
+
+export const API_VERSION = 1;
+
+/** What a plugin's file exports as `plugin`. Loading it must be cheap: most programs use no accelerator. */
+export interface Plugin {
+  readonly apiVersion: number;
+  readonly name: string;
+  /** The vendor's runtime in the host program, such as `libcuda.so`. */
+  readonly runtimeLibrary: string;
+  /** Clients learn registers and spaces when they connect, which may be long before a device exists. */
+  readonly registers: readonly DeviceRegister[];
+  readonly spaces: readonly AddressSpace[];
+  /** Called with the host stopped, after each launch, attach and exec. A throw disables the plugin for that program. */
+  start(host: HostProgram): PluginInstance;
+}
+
+export interface PluginInstance {
+  /**
+   * Release the device, with all breakpoints out and every wave running. On 'detach' the host is still there, stopped;
+   * on 'gone' it has exited or executed another program; on 'failed' the plugin has thrown.
+   */
+  stop(cause: 'detach' | 'gone' | 'failed'): void;
+}
+
+export interface HostProgram {
+  readonly pid: number;
+  /** Looks in the program and in loaded libraries, or in the program and `library` alone. */
+  findSymbol(name: string, library?: string): bigint | undefined;
+  /** These work while the host runs, too. */
+  readMemory(address: bigint, length: number): Buffer;
+  writeMemory(address: bigint, bytes: Buffer): void;
+  /** Returns the way to remove it. */
+  addBreakpoint(breakpoint: RuntimeBreakpoint): () => void;
+  /** The device must be suspended. */
+  offerDevice(device: Device): void;
+  withdrawDevice(device: Device): void;
+  /** Tells the server that `takeEvents` has something. Spurious calls are harmless. */
+  wake(): void;
+}
+
+/** A breakpoint in the vendor's runtime, which the user never sees. */
+export interface RuntimeBreakpoint {
+  /** One by name waits for its library, however late that is opened. */
+  readonly location: { readonly function: string; readonly library?: string } | { readonly address: bigint };
+  /** Resolved at each hit. Those that are not found are left out. */
+  readonly symbols: readonly string[];
+  /** Whether a hit may call `offerDevice`. lldb opens a second target only from a breakpoint that it set itself. */
+  readonly offersDevice: boolean;
+  /** Runs with the host stopped. */
+  hit(symbols: ReadonlyMap<string, bigint>): void;
+}
+
+export interface DeviceRegister {
+  readonly name: string;
+  /** Of one lane's part. */
+  readonly size: number;
+  readonly type: 'integer' | 'float';
+}
+
+export interface AddressSpace {
+  readonly name: string;
+  /** Who shares one copy. The addresses of a 'device' space are pointers; the others are offsets below 64 GiB. */
+  readonly scope: 'device' | 'launch' | 'block' | 'wave' | 'lane';
+}
+
+export interface SpaceAddress {
+  readonly space: string;
+  readonly address: bigint;
+}
+
+export type Dim3 = readonly [x: number, y: number, z: number];
+
+export interface Launch {
+  readonly id: number;
+  /** The kernel's address. */
+  readonly entry: bigint;
+  readonly grid: Dim3;
+  readonly block: Dim3;
+  readonly blocksDone?: number;
+}
+
+/** A warp or wavefront: lanes that are scheduled together. */
+export interface Wave {
+  /** Above 0, and never reused. Not the hardware slot, which may change while the wave lives. */
+  readonly id: number;
+  readonly launch: Launch;
+  readonly blockIndex: Dim3;
+  /** The size of this block, which at the edge of a grid may be smaller than the launch's. */
+  readonly blockSize: Dim3;
+  /** The index in the block, x fastest, of lane 0. */
+  readonly firstThread: number;
+  /** Where the active lanes are. */
+  readonly pc: bigint;
+  /** A bit for each lane that exists and has not ended, and for each that the next instruction runs for. */
+  readonly live: bigint;
+  readonly active: bigint;
+}
+
+export interface LaneId {
+  readonly wave: number;
+  readonly lane: number;
+}
+
+export interface DeviceModule {
+  /** Never reused, even at the same address. */
+  readonly id: number;
+  readonly name: string;
+  /** The vendor's ELF file, with its debug sections relocated. */
+  readonly image: Buffer;
+  /** Added to the image's addresses. */
+  readonly bias: bigint;
+}
+
+export interface Call {
+  readonly returnAddress: bigint;
+  /** The callee's canonical frame address, if the device records it. */
+  readonly cfa?: bigint;
+}
+
+/**
+ * Waves and lanes are read only while the device is suspended. A throw from a register or memory call refuses that
+ * request, in its words. A throw from any other ends the debugging of the device.
+ */
+export interface Device {
+  readonly name: string;
+  readonly conventions: Conventions;
+  /** Absent for a dump. */
+  readonly execution?: DeviceExecution;
+  /** Those that were loaded when the device was offered. Later ones come as events. */
+  modules(): readonly DeviceModule[];
+  /** Running and queued, the running ones first. Also called while the device runs. */
+  launches(): readonly Launch[];
+  waves(): readonly Wave[];
+  wave(id: number): Wave | undefined;
+  /** Asked only of lanes that are not active. */
+  lanePc(lane: LaneId): bigint;
+  /** Innermost first. Without it the server unwinds by the modules' call frame information. */
+  callStack?(lane: LaneId): readonly Call[];
+  /** Undefined for a register that this wave does not have. */
+  readRegister(lane: LaneId, name: string): Buffer | undefined;
+  writeRegister(lane: LaneId, name: string, bytes: Buffer): void;
+  /** May be short where the memory ends. `lane` is given unless the space's scope is 'device'. */
+  readMemory(at: SpaceAddress, length: number, lane?: LaneId): Buffer;
+  writeMemory(at: SpaceAddress, bytes: Buffer, lane?: LaneId): void;
+  /** What a generic pointer points to. Undefined for memory that the host can read as its own. */
+  resolvePointer(pointer: bigint): SpaceAddress | undefined;
+  /** The reverse, for a space that is not of 'device' scope. */
+  makePointer(at: SpaceAddress, lane: LaneId): bigint;
+  /** `code` starts with the instruction at `address`. */
+  disassemble?(address: bigint, code: Buffer): { readonly size: number; readonly text: string };
+}
+
+/** The calling convention, and the quirks of the compiler's debug information. Registers have DWARF numbers here. */
+export interface Conventions {
+  readonly instructionAlignment: number;
+  readonly stackPointer: number;
+  registerName(dwarfNumber: number): string | undefined;
+  /** Whether a callee leaves the register as it was, where its call frame information is silent. */
+  isPreserved(dwarfNumber: number): boolean;
+  isKernel(symbol: ElfSymbol, section: Section): boolean;
+  /** The space that `DW_OP_xderef` names. Undefined means a generic pointer. */
+  spaceName?(dwarfSpace: bigint): string | undefined;
+  /** Rewrites a variable's locations into standard DWARF, such as from virtual registers to real ones. */
+  refineLocations?(
+    locations: readonly LocationEntry[],
+    variable: Entry,
+    module: DeviceModule,
+  ): readonly LocationEntry[];
+  /** How a whole register holds a narrower value. Without it the rest of the register is left alone. */
+  widen?(value: Buffer, isSigned: boolean, dwarfNumber: number): Buffer;
+  /** The bytes of a result of at most 16 bytes, just after its function has returned. */
+  returnValue?(size: number, scalars: readonly Scalar[], register: (dwarfNumber: number) => Buffer): Buffer;
+}
+
+/** Every event leaves the whole device suspended. */
+export type DeviceEvent =
+  /** The wave's pc is the breakpoint's address. */
+  | { readonly kind: 'breakpoint'; readonly wave: number }
+  /** The stepping wave has completed an instruction, or has ended. */
+  | { readonly kind: 'stepped' }
+  /** Only some waves were resumed, and they have all ended or wait for others. */
+  | { readonly kind: 'stalled' }
+  /** `signal` is Linux's number. The lane's pc is the faulting instruction's, as far as the device knows it. */
+  | { readonly kind: 'fault'; readonly lane: LaneId; readonly signal: number; readonly description: string }
+  | { readonly kind: 'watch'; readonly lane: LaneId; readonly address: bigint }
+  /** The server acknowledges once the client has had its chance to set breakpoints, before any new code can run. */
+  | { readonly kind: 'module-loaded'; readonly module: DeviceModule; acknowledge(): void }
+  | { readonly kind: 'module-unloaded'; readonly id: number; acknowledge(): void };
+
+export interface DeviceWatch {
+  readonly address: bigint;
+  readonly length: number;
+  readonly on: 'write' | 'read' | 'any';
+}
+
+export interface DeviceExecution {
+  suspend(): void;
+  /**
+   * Runs these waves, and lets new ones start only with 'all'. `step` executes one instruction; at a barrier that
+   * lasts until the barrier lets go. A wave that a hit or a step left on a breakpoint goes past it without an event.
+   */
+  resume(run: 'all' | readonly number[], step?: number): void;
+  /** Empty while the device runs. */
+  takeEvents(): readonly DeviceEvent[];
+  insertBreakpoint(address: bigint): void;
+  removeBreakpoint(address: bigint): void;
+  /** Hands a fault to the vendor's runtime, as if no debugger were there. Without this the wave tries again. */
+  deliverFault(wave: number): void;
+  /** Absent where the hardware has no watchpoints. Replaces the earlier ones, which are in global memory. */
+  setWatches?(watches: readonly DeviceWatch[]): void;
+}

@@ -1,0 +1,4 @@
+import type { Plugin } from './api';
+import { plugin as mock } from './mock/plugin';
+
+export const BUILT_IN_PLUGINS: readonly Plugin[] = [mock];

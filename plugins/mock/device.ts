@@ -1,0 +1,300 @@
+// The mock device behind the plugin contract.
+import { constants } from 'node:os';
+import type {
+  Call,
+  Device,
+  DeviceEvent,
+  DeviceExecution,
+  DeviceModule,
+  DeviceWatch,
+  Dim3,
+  LaneId,
+  Launch,
+  SpaceAddress,
+  Wave,
+} from '../api';
+import { APERTURES, DebugSession, decodeRecords, EVENT, idAt, MAX_DATA, RECORD_SIZE } from './debug-api';
+import { disassemble } from './disassembler';
+import { CONVENTIONS, REGISTER_NAMES, SPACES } from './riscv';
+import { WaveState } from './wave-state';
+
+const { SIGSEGV, SIGBUS, SIGILL, SIGABRT } = constants.signals;
+const ASSERT_FAILED = 4;
+const FAULTS: Readonly<Record<number, readonly [number, string]>> = {
+  1: [SIGSEGV, 'bad address'],
+  2: [SIGBUS, 'misaligned address'],
+  3: [SIGILL, 'illegal instruction at'],
+};
+const MAX_ASSERTION_TEXT = 256;
+
+interface Layout {
+  readonly id: number;
+  readonly bias: bigint;
+  readonly end: bigint;
+  readonly imageSize: number;
+  readonly constant: readonly [start: bigint, size: bigint];
+  readonly shared: readonly [start: bigint, size: bigint];
+  readonly name: string;
+}
+
+const dim3At = (reply: Buffer, at: number): Dim3 => [
+  reply.readUInt32LE(at),
+  reply.readUInt32LE(at + 4),
+  reply.readUInt32LE(at + 8),
+];
+const within = (pointer: bigint, start: bigint, size: bigint): boolean => pointer >= start && pointer - start < size;
+const spaceNumber = (name: string): number => SPACES.findIndex((space) => space.name === name) + 1;
+
+function decodeLayout(reply: Buffer, at: number): Layout {
+  const word = (index: number): bigint => reply.readBigUInt64LE(at + 8 * index);
+  const id = idAt(reply, at);
+  return {
+    id,
+    bias: word(1),
+    end: word(1) + word(2),
+    imageSize: Number(word(3)),
+    constant: [word(4), word(5)],
+    shared: [word(6), word(7)],
+    name: reply.toString('utf8', at + 64, reply.indexOf(0, at + 64)) || `image ${id}`,
+  };
+}
+
+export class MockDevice implements Device, DeviceExecution {
+  readonly name = 'Mock accelerator';
+  readonly conventions = CONVENTIONS;
+  readonly execution: DeviceExecution = this;
+  readonly disassemble = disassemble;
+  private readonly session: DebugSession;
+  private readonly layouts = new Map<number, Layout>();
+  /** The bounds of every module so far, which spare most pointers the search. */
+  private lowest = 1n << 64n;
+  private highest = 0n;
+  private recentLayout?: Layout;
+  private running?: Launch & { readonly module: number };
+  private recent?: WaveState;
+
+  constructor(endpoint: string, wake: () => void) {
+    this.session = new DebugSession(endpoint, wake);
+  }
+
+  close(): void {
+    this.session.close();
+  }
+
+  modules(): DeviceModule[] {
+    const page = (last?: Layout): Buffer =>
+      this.session.perform('modules', { address: (last?.id ?? 0) + 1, count: MAX_DATA });
+    return this.allPages(RECORD_SIZE.module, page, decodeLayout).map((layout) => this.adopt(layout));
+  }
+
+  launches(): (Launch & { module: number })[] {
+    return decodeRecords(this.session.perform('launches'), RECORD_SIZE.launch, (reply, at) => ({
+      id: idAt(reply, at),
+      module: idAt(reply, at + 8),
+      entry: reply.readBigUInt64LE(at + 16),
+      blocksDone: Number(reply.readBigUInt64LE(at + 24)),
+      grid: dim3At(reply, at + 32),
+      block: dim3At(reply, at + 44),
+    }));
+  }
+
+  waves(): Wave[] {
+    const page = (last?: Wave): Buffer => this.waveRecords({ address: (last?.id ?? 0) + 1 });
+    return this.allPages(RECORD_SIZE.wave, page, (reply, at) => this.decodeWave(reply, at));
+  }
+
+  wave(id: number): Wave | undefined {
+    const reply = this.waveRecords({ wave: id });
+    return reply.length > 0 ? this.decodeWave(reply, 0) : undefined;
+  }
+
+  lanePc({ wave, lane }: LaneId): bigint {
+    return this.stateOf(wave).pc(lane);
+  }
+
+  callStack({ wave, lane }: LaneId): readonly Call[] {
+    return this.stateOf(wave).callStack(lane);
+  }
+
+  readRegister({ wave, lane }: LaneId, name: string): Buffer | undefined {
+    const number = REGISTER_NAMES.indexOf(name);
+    return number < 0 ? undefined : this.stateOf(wave).register(lane, number);
+  }
+
+  writeRegister(lane: LaneId, name: string, bytes: Buffer): void {
+    this.recent = undefined;
+    this.session.perform('writeRegister', { ...lane, address: REGISTER_NAMES.indexOf(name) }, bytes);
+  }
+
+  readMemory({ space, address }: SpaceAddress, length: number, lane?: LaneId): Buffer {
+    const isLocal = space === 'local' && lane && address < APERTURES.local.size;
+    const cached = isLocal && this.stateOf(lane.wave).readLocal(lane.lane, Number(address), length);
+    if (cached) return cached;
+    return Buffer.from(
+      this.session.perform('readMemory', { ...lane, space: spaceNumber(space), address, count: length }),
+    );
+  }
+
+  writeMemory({ space, address }: SpaceAddress, bytes: Buffer, lane?: LaneId): void {
+    this.recent = undefined;
+    for (let at = 0; at < bytes.length; at += MAX_DATA) {
+      const request = { ...lane, space: spaceNumber(space), address: address + BigInt(at) };
+      this.session.perform('writeMemory', request, bytes.subarray(at, at + MAX_DATA));
+    }
+  }
+
+  resolvePointer(pointer: bigint): SpaceAddress | undefined {
+    const { local, param } = APERTURES;
+    // The end of the stack is the kernel's frame base, so it counts as local too.
+    if (within(pointer, local.base, local.size + 1n)) return { space: 'local', address: pointer - local.base };
+    if (within(pointer, param.base, param.size)) return { space: 'param', address: pointer - param.base };
+    const layout = this.layoutAt(pointer);
+    if (!layout) return undefined;
+    if (within(pointer, ...layout.shared)) return { space: 'shared', address: pointer - layout.shared[0] };
+    return { space: within(pointer, ...layout.constant) ? 'constant' : 'global', address: pointer };
+  }
+
+  makePointer({ space, address }: SpaceAddress): bigint {
+    if (space === 'local' || space === 'param') return APERTURES[space].base + address;
+    return (this.layouts.get(this.running?.module ?? 0)?.shared[0] ?? 0n) + address;
+  }
+
+  suspend(): void {
+    this.session.perform('suspend');
+  }
+
+  resume(run: 'all' | readonly number[], step?: number): void {
+    this.recent = undefined;
+    const ids = run === 'all' ? undefined : Buffer.from(BigUint64Array.from(run, BigInt).buffer);
+    this.session.perform('resume', { wave: step, count: Number(run === 'all') }, ids);
+  }
+
+  takeEvents(): DeviceEvent[] {
+    const page = (): Buffer => Buffer.from(this.session.perform('takeEvents'));
+    return this.allPages(RECORD_SIZE.event, page, (reply, at) => this.decodeEvent(reply, at)).flat();
+  }
+
+  insertBreakpoint(address: bigint): void {
+    this.session.perform('insertBreakpoint', { address });
+  }
+
+  removeBreakpoint(address: bigint): void {
+    this.session.perform('removeBreakpoint', { address });
+  }
+
+  deliverFault(wave: number): void {
+    this.recent = undefined;
+    this.session.perform('deliverFault', { wave });
+  }
+
+  setWatches(watches: readonly DeviceWatch[]): void {
+    const records = Buffer.alloc(watches.length * RECORD_SIZE.watch);
+    for (const [i, { address, length, on }] of watches.entries()) {
+      const at = records.writeBigUInt64LE(address, i * RECORD_SIZE.watch);
+      records.writeUInt32LE({ read: 1, write: 2, any: 3 }[on], records.writeUInt32LE(length, at));
+    }
+    this.session.perform('setWatches', {}, records);
+  }
+
+  /** A reply with room to spare is the last. */
+  private allPages<T>(size: number, page: (last?: T) => Buffer, decode: (reply: Buffer, at: number) => T): T[] {
+    const records: T[] = [];
+    for (let isFull = true; isFull; ) {
+      const reply = page(records.at(-1));
+      isFull = reply.length + size > MAX_DATA;
+      records.push(...decodeRecords(reply, size, decode));
+    }
+    return records;
+  }
+
+  /** Also brings `running` up to date: all resident waves belong to the first launch. */
+  private waveRecords(request: { wave?: number; address?: number }): Buffer {
+    const reply = this.session.perform('waves', request);
+    if (reply.length === 0 || idAt(reply, 8) === this.running?.id) return reply;
+    const records = Buffer.from(reply);
+    [this.running] = this.launches();
+    return records;
+  }
+
+  private decodeWave(reply: Buffer, at: number): Wave {
+    const launch = this.running as Launch;
+    return {
+      id: idAt(reply, at),
+      launch,
+      pc: reply.readBigUInt64LE(at + 16),
+      blockIndex: dim3At(reply, at + 24),
+      blockSize: launch.block,
+      firstThread: reply.readUInt32LE(at + 36),
+      live: BigInt(reply.readUInt32LE(at + 40)),
+      active: BigInt(reply.readUInt32LE(at + 44)),
+    };
+  }
+
+  private decodeEvent(reply: Buffer, at: number): DeviceEvent[] {
+    const lane = { wave: idAt(reply, at + 16), lane: reply.readUInt32LE(at + 4) };
+    const address = reply.readBigUInt64LE(at + 24);
+    const acknowledge = (): void => void this.session.perform('acknowledgeModules');
+    switch (reply.readUInt32LE(at)) {
+      case EVENT.breakpoint:
+        return [{ kind: 'breakpoint', wave: lane.wave }];
+      case EVENT.stepped:
+        return [{ kind: 'stepped' }];
+      case EVENT.stalled:
+        return [{ kind: 'stalled' }];
+      case EVENT.watch:
+        return [{ kind: 'watch', lane, address }];
+      case EVENT.fault:
+        return [{ kind: 'fault', lane, ...this.describeFault(reply.readUInt32LE(at + 8), address) }];
+      case EVENT.moduleLoaded: {
+        const [layout] = decodeRecords(
+          this.session.perform('modules', { address, count: 1 }),
+          RECORD_SIZE.module,
+          decodeLayout,
+        );
+        // `modules` may have listed it already, if it was loaded just as we attached.
+        if (layout?.id === Number(address) && !this.layouts.has(layout.id)) {
+          return [{ kind: 'module-loaded', module: this.adopt(layout), acknowledge }];
+        }
+        acknowledge();
+        return [{ kind: 'stalled' }];
+      }
+      default:
+        this.layouts.delete(Number(address));
+        this.recentLayout = undefined;
+        return [{ kind: 'module-unloaded', id: Number(address), acknowledge }];
+    }
+  }
+
+  private describeFault(code: number, address: bigint): { signal: number; description: string } {
+    const [signal, words] = FAULTS[code] ?? [SIGILL, 'unknown fault at'];
+    if (code !== ASSERT_FAILED) return { signal, description: `${words} 0x${address.toString(16)}` };
+    const [condition] = this.readMemory({ space: 'global', address }, MAX_ASSERTION_TEXT).toString().split('\0');
+    return { signal: SIGABRT, description: `assertion \`${condition}' failed` };
+  }
+
+  private adopt(layout: Layout): DeviceModule {
+    const image = Buffer.alloc(layout.imageSize);
+    for (let at = 0; at < image.length; ) {
+      at += this.session.perform('moduleImage', { wave: layout.id, address: at, count: MAX_DATA }).copy(image, at);
+    }
+    this.layouts.set(layout.id, layout);
+    if (layout.bias < this.lowest) this.lowest = layout.bias;
+    if (layout.end > this.highest) this.highest = layout.end;
+    this.recentLayout = layout;
+    return { id: layout.id, name: layout.name, bias: layout.bias, image };
+  }
+
+  private layoutAt(pointer: bigint): Layout | undefined {
+    if (pointer < this.lowest || pointer >= this.highest) return undefined;
+    const holds = (layout?: Layout): boolean => layout !== undefined && pointer >= layout.bias && pointer < layout.end;
+    if (holds(this.recentLayout)) return this.recentLayout;
+    const found = [...this.layouts.values()].find(holds);
+    this.recentLayout = found ?? this.recentLayout;
+    return found;
+  }
+
+  private stateOf(wave: number): WaveState {
+    if (this.recent?.wave !== wave) this.recent = new WaveState(this.session, wave);
+    return this.recent;
+  }
+}

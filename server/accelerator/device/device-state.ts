@@ -1,0 +1,128 @@
+import type { Device, Dim3, LaneId, Plugin, Wave } from '../../../plugins/api';
+import { TargetError } from '../../target/errors';
+import { LANE_BITS, WAVE_SLOTS } from '../facade/windows';
+import { describeLane, flatten, hasLane, sameIndex } from './coordinates';
+import { Lane } from './lane';
+import { ModuleTable } from './module-table';
+import { type HostMemory, Spaces } from './spaces';
+
+/** Which wave each handle's upper bits stand for. Slots are shared by all devices, and reused in turn. */
+const slotOwners: ({ readonly state: DeviceState; readonly wave: number } | undefined)[] = [];
+let lastSlot = 0;
+const REMEMBERED_LANES = 4096;
+
+/** What is known of a suspended device. It is read when asked for, and forgotten when waves run. */
+export class DeviceState {
+  readonly spaces: Spaces;
+  readonly modules: ModuleTable;
+  /** A listed wave keeps its slot: clients know its frames by their addresses. */
+  isListed: (wave: number) => boolean = () => false;
+  /** Called before each look at the waves, which the device must be suspended for. */
+  pause: () => void = () => {};
+  /** A missing wave has not been asked for, unless `isComplete`. An undefined one has ended. */
+  private readonly known = new Map<number, Wave | undefined>();
+  private readonly stale = new Set<number>();
+  private isComplete = false;
+  private readonly lanes = new Map<number, Lane | undefined>();
+  private readonly slots = new Map<number, number>();
+  private registerSizes?: Map<string, number>;
+
+  constructor(
+    readonly plugin: Plugin,
+    readonly device: Device,
+    host: HostMemory,
+    warn: (message: string) => void,
+  ) {
+    this.spaces = new Spaces(device, plugin.spaces, host);
+    this.modules = new ModuleTable(this.spaces, warn);
+  }
+
+  forget(ran: 'all' | readonly number[]): void {
+    this.lanes.clear();
+    if (ran === 'all') {
+      this.known.clear();
+      this.stale.clear();
+      this.isComplete = false;
+    } else for (const wave of ran) this.stale.add(wave);
+  }
+
+  /** After a write, which may have changed what a frame's registers are recovered from. */
+  forgetFrames(): void {
+    this.lanes.clear();
+  }
+
+  wave(id: number): Wave | undefined {
+    this.pause();
+    if (this.stale.delete(id) || !(this.isComplete || this.known.has(id))) this.known.set(id, this.device.wave(id));
+    return this.known.get(id);
+  }
+
+  waves(): Wave[] {
+    this.pause();
+    if (!this.isComplete) {
+      this.forget('all');
+      for (const wave of this.device.waves()) this.known.set(wave.id, wave);
+      this.isComplete = true;
+    }
+    for (const id of [...this.stale]) this.wave(id);
+    return [...this.known.values()].filter((wave) => wave !== undefined);
+  }
+
+  /** Undefined once the lane has ended. */
+  lane({ wave: id, lane: index }: LaneId): Lane | undefined {
+    this.pause();
+    const key = id * 2 ** LANE_BITS + index;
+    if (!this.lanes.has(key)) {
+      const wave = this.wave(id);
+      if (this.lanes.size > REMEMBERED_LANES) this.lanes.clear();
+      this.lanes.set(key, wave && hasLane(wave.live, index) ? new Lane(this, wave, index) : undefined);
+    }
+    return this.lanes.get(key);
+  }
+
+  /** Looks in `launch` first, since several may be resident. */
+  findLane(block: Dim3, thread: Dim3, launch?: number): Lane {
+    const inBlock = this.waves().filter((wave) => sameIndex(wave.blockIndex, block));
+    for (const wave of inBlock.sort((a, b) => Number(b.launch.id === launch) - Number(a.launch.id === launch))) {
+      const index = flatten(thread, wave.blockSize) - wave.firstThread;
+      const fits =
+        thread.every((value, i) => value < (wave.blockSize[i] as number)) && index >= 0 && index < 2 ** LANE_BITS;
+      const lane = fits && this.lane({ wave: wave.id, lane: index });
+      if (lane) return lane;
+    }
+    throw new TargetError(
+      'refused',
+      `${describeLane(block, thread)} is not resident: it has ended, has not started, or is not in the grid`,
+    );
+  }
+
+  registerSize(name: string): number {
+    this.registerSizes ??= new Map(this.plugin.registers.map((register) => [register.name, register.size]));
+    return this.registerSizes.get(name) ?? 0;
+  }
+
+  handleOf({ wave, lane }: LaneId): number {
+    let slot = this.slots.get(wave);
+    while (slot === undefined) {
+      lastSlot = (lastSlot % (WAVE_SLOTS - 1)) + 1;
+      const owner = slotOwners[lastSlot];
+      if (owner?.state.isListed(owner.wave)) continue;
+      owner?.state.slots.delete(owner.wave);
+      slot = lastSlot;
+      slotOwners[slot] = { state: this, wave };
+      this.slots.set(wave, slot);
+    }
+    return (slot << LANE_BITS) | lane;
+  }
+
+  /** Undefined unless the handle is of a living lane of this device. */
+  laneOfHandle(handle: number): Lane | undefined {
+    const owner = slotOwners[handle >> LANE_BITS];
+    return owner?.state === this ? this.lane({ wave: owner.wave, lane: handle & (2 ** LANE_BITS - 1) }) : undefined;
+  }
+
+  release(): void {
+    for (const slot of this.slots.values()) slotOwners[slot] = undefined;
+    this.slots.clear();
+  }
+}

@@ -1,0 +1,70 @@
+import type { AddressSpace, Device, LaneId, SpaceAddress } from '../../../plugins/api';
+import { TargetError } from '../../target/errors';
+import type { MemoryReader } from '../../target/memory-reader';
+import { parseWindow, WINDOW, WINDOW_SIZE } from '../facade/windows';
+
+/** The host's memory, which a device's generic pointers reach too. */
+export interface HostMemory {
+  readonly reader: MemoryReader;
+  write(address: bigint, bytes: Buffer): void;
+}
+
+/** A device's address spaces, and the windows that clients see them through. */
+export class Spaces {
+  constructor(
+    readonly device: Device,
+    readonly list: readonly AddressSpace[],
+    private readonly host: HostMemory,
+  ) {}
+
+  named(name: string): AddressSpace {
+    const space = this.list.find((candidate) => candidate.name === name);
+    if (space) return space;
+    throw new TargetError(
+      'refused',
+      `no address space is named ${name}; there are ${this.list.map((each) => each.name).join(', ')}`,
+    );
+  }
+
+  ofWindow(tag: number): AddressSpace | undefined {
+    return this.list[tag - WINDOW.firstSpace];
+  }
+
+  /** Undefined for the host's memory. Without a DWARF space the address is a generic pointer. */
+  resolve(address: bigint, dwarfSpace?: bigint): SpaceAddress | undefined {
+    const space = dwarfSpace === undefined ? undefined : this.device.conventions.spaceName?.(dwarfSpace);
+    return space ? { space, address } : this.device.resolvePointer(address);
+  }
+
+  /** Undefined where all lanes see the same memory, so that the address itself will do. */
+  windowFor(address: bigint, dwarfSpace?: bigint): { tag: number; offset: bigint } | undefined {
+    const at = this.resolve(address, dwarfSpace);
+    const index =
+      at && at.address < WINDOW_SIZE
+        ? this.list.findIndex(({ name, scope }) => name === at.space && scope !== 'device')
+        : -1;
+    return at && index >= 0 ? { tag: WINDOW.firstSpace + index, offset: at.address } : undefined;
+  }
+
+  /** Users copy addresses from their client, so an address in a space's window is as good as one in the space. */
+  inSpace(space: AddressSpace, address: bigint): SpaceAddress {
+    const window = parseWindow(address);
+    return {
+      space: space.name,
+      address: window && this.ofWindow(window.tag) === space ? BigInt(window.offset) : address,
+    };
+  }
+
+  readWhole(address: bigint, size: number, dwarfSpace: bigint | undefined, lane: LaneId): Buffer {
+    const at = this.resolve(address, dwarfSpace);
+    const bytes = at ? this.device.readMemory(at, size, lane) : this.host.reader.bytes(address, size);
+    if (bytes.length < size) throw new TargetError('bad-address', 'the value runs past the end of its memory');
+    return bytes;
+  }
+
+  write(address: bigint, bytes: Buffer, dwarfSpace: bigint | undefined, lane: LaneId): void {
+    const at = this.resolve(address, dwarfSpace);
+    if (at) this.device.writeMemory(at, bytes, lane);
+    else this.host.write(address, bytes);
+  }
+}

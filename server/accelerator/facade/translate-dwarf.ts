@@ -1,0 +1,178 @@
+// A device module's debug information, as that of an x86-64 library at the module's load addresses.
+import { AT, ENCODING, OP, TAG } from '../../../debuginfo/dwarf/constants';
+import {
+  attribute,
+  codeRanges,
+  type Entry,
+  type Expression,
+  type LineTable,
+  type LocationEntry,
+  type Range,
+  type Value,
+} from '../../../debuginfo/dwarf/model';
+import { FunctionSlots, type Scope, translateLocation } from './variable-locations';
+import { FRAME_RECORD, inLaneWindow, WINDOW } from './windows';
+
+export const BUILTINS: readonly string[] = ['threadIdx', 'blockIdx', 'blockDim', 'gridDim'];
+export const BUILTIN_SIZE = 12;
+
+/** Call sites describe arguments by device registers, and only serve to recover entry values. */
+const DROPPED_TAGS: readonly number[] = [TAG.callSite, TAG.gnuCallSite];
+const EVERYWHERE: Range = { start: 0n, end: 1n << 64n };
+
+export interface ModuleContext extends Omit<Scope, 'slots'> {
+  /** For an address of the file. Code that was discarded or not loaded is not. */
+  isCode(address: bigint): boolean;
+  refineLocations(locations: readonly LocationEntry[], variable: Entry): readonly LocationEntry[];
+}
+
+export interface Translation {
+  readonly units: readonly Entry[];
+  /** By the function's entry in the original. */
+  readonly slots: ReadonlyMap<Entry, FunctionSlots>;
+}
+
+const text = (value: string): Value => ({ kind: 'string', value });
+const number = (value: number): Value => ({ kind: 'constant', value: BigInt(value), encoding: 'unsigned' });
+
+function entry(tag: number, attributes: [number, Value][], children: Entry[] = []): Entry {
+  return { tag, attributes: new Map(attributes), children };
+}
+
+/** Variables of the unit, so that they are in reach of every function and clutter the locals of none. */
+function builtinEntries(unit: Entry): Entry[] {
+  const unsigned = entry(TAG.baseType, [
+    [AT.name, text('unsigned int')],
+    [AT.byteSize, number(4)],
+    [AT.encoding, number(ENCODING.unsigned)],
+  ]);
+  const typed = (name: string, type: Entry): [number, Value][] => [
+    [AT.name, text(name)],
+    [AT.type, { kind: 'reference', value: type }],
+  ];
+  const members = ['x', 'y', 'z'].map((name, i) =>
+    entry(TAG.member, [...typed(name, unsigned), [AT.memberLocation, number(4 * i)]]),
+  );
+  const dim3 = entry(
+    TAG.structureType,
+    [
+      [AT.name, text('__dim3')],
+      [AT.byteSize, number(BUILTIN_SIZE)],
+    ],
+    members,
+  );
+  const isTaken = (name: string): boolean =>
+    unit.children.some((child) => child.attributes.has(AT.location) && attribute(child, AT.name, 'string') === name);
+  const variables = BUILTINS.flatMap((name, i) => {
+    const location: Value = { kind: 'expression', value: inLaneWindow(WINDOW.builtins, BUILTIN_SIZE * i) };
+    return isTaken(name) ? [] : entry(TAG.variable, [...typed(name, dim3), [AT.location, location]]);
+  });
+  return [unsigned, dim3, ...variables];
+}
+
+function locationsOf(value: Value | undefined): readonly LocationEntry[] {
+  if (value?.kind === 'expression') return [{ ...EVERYWHERE, expression: value.value }];
+  return value?.kind === 'locations' ? value.value : [];
+}
+
+/** Such as a member's offset. One that names the device's registers or addresses would mislead the client. */
+function isPortable(expression: Expression): boolean {
+  return (
+    expression.length > 0 && expression.every(({ code }) => code !== OP.addr && code !== OP.xderef && code < OP.reg0)
+  );
+}
+
+class Translator {
+  readonly slots = new Map<Entry, FunctionSlots>();
+  private readonly copies = new Map<Entry, Entry>();
+
+  constructor(private readonly module: ModuleContext) {}
+
+  translateUnit(unit: Entry): Entry {
+    const copy = this.translate(unit, undefined);
+    copy.children.push(...builtinEntries(unit));
+    // With this producer gdb takes the end of a prologue from the line table, and does not decode the filler.
+    const producer = attribute(unit, AT.producer, 'string') ?? '';
+    if (!producer.startsWith('clang ')) copy.attributes.set(AT.producer, text(`clang compatible: ${producer}`));
+    return copy;
+  }
+
+  private copyOf(original: Entry): Entry {
+    const copy = this.copies.get(original) ?? entry(original.tag, []);
+    this.copies.set(original, copy);
+    return copy;
+  }
+
+  private translate(original: Entry, outer: FunctionSlots | undefined): Entry {
+    const copy = this.copyOf(original);
+    const ranges = codeRanges(original);
+    const hasCode = ranges.some(({ start }) => this.module.isCode(start));
+    let slots = outer;
+    if (original.tag === TAG.subprogram) {
+      slots = hasCode ? new FunctionSlots(locationsOf(original.attributes.get(AT.frameBase))) : undefined;
+      if (slots) this.slots.set(original, slots);
+    }
+    for (const [name, value] of original.attributes) {
+      const isDiscarded = ranges.length > 0 && !hasCode && (value.kind === 'address' || value.kind === 'ranges');
+      if (isDiscarded || name === AT.frameBase || name === AT.addressClass) continue;
+      const translated = name === AT.location ? this.location(original, value, slots) : this.value(value);
+      if (translated) copy.attributes.set(name, translated);
+    }
+    if (slots && slots !== outer) copy.attributes.set(AT.frameBase, { kind: 'expression', value: FRAME_RECORD });
+    copy.children = original.children
+      .filter(({ tag }) => !DROPPED_TAGS.includes(tag))
+      .map((child) => this.translate(child, slots));
+    return copy;
+  }
+
+  private value(value: Value): Value | undefined {
+    switch (value.kind) {
+      case 'address':
+        return { kind: 'address', value: value.value && value.value + this.module.bias };
+      case 'reference':
+        return { kind: 'reference', value: this.copyOf(value.value) };
+      case 'ranges':
+        return { kind: 'ranges', value: this.placed(value.value) };
+      case 'lines':
+        return { kind: 'lines', value: this.lines(value.value) };
+      case 'expression':
+        return isPortable(value.value) ? value : undefined;
+      default:
+        return value;
+    }
+  }
+
+  private location(variable: Entry, value: Value, slots: FunctionSlots | undefined): Value | undefined {
+    const scope = { ...this.module, slots };
+    const translated = this.module
+      .refineLocations(locationsOf(value), variable)
+      .map((each) => ({ ...each, expression: translateLocation(each.expression, variable, scope) }))
+      .filter(({ expression }) => expression.length > 0);
+    const [first] = translated;
+    if (first?.end === EVERYWHERE.end) return { kind: 'expression', value: first.expression };
+    return first && { kind: 'locations', value: this.placed(translated) };
+  }
+
+  private placed<T extends Range>(ranges: readonly T[]): T[] {
+    const { bias } = this.module;
+    return ranges
+      .filter(({ start }) => this.module.isCode(start))
+      .map((range) => ({ ...range, start: range.start + bias, end: range.end + bias }));
+  }
+
+  private lines(table: LineTable): LineTable {
+    const { bias } = this.module;
+    const sequences = table.sequences
+      .filter(({ rows: [first] }) => first && this.module.isCode(first.address))
+      .map(({ rows, end }) => ({
+        rows: rows.map((row) => ({ ...row, address: row.address + bias })),
+        end: end + bias,
+      }));
+    return { ...table, sequences };
+  }
+}
+
+export function translateDwarf(units: readonly Entry[], module: ModuleContext): Translation {
+  const translator = new Translator(module);
+  return { units: units.map((unit) => translator.translateUnit(unit)), slots: translator.slots };
+}

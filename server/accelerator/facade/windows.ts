@@ -1,0 +1,78 @@
+// Addresses that name what they belong to: tag (8 bits), lane handle (20 bits), offset (36 bits). They are not
+// canonical on x86-64, so they never collide with host memory, and since each names its lane, clients may cache them.
+import { OP } from '../../../debuginfo/dwarf/constants';
+import { type Expression, operation } from '../../../debuginfo/dwarf/model';
+
+export const WINDOW = {
+  /** One return address for each frame, growing down from STACK_TOP. */
+  stack: 0x41,
+  /** For each frame, a slot for each place that a variable can be in. */
+  record: 0x42,
+  /** threadIdx, blockIdx, blockDim and gridDim. */
+  builtins: 0x43,
+  /** And on, one for each address space of the plugin. */
+  firstSpace: 0x44,
+  /** The JIT interface. */
+  hooks: 0x60,
+  symbolFiles: 0x61,
+} as const;
+
+export const LANE_BITS = 6;
+export const WAVE_SLOTS = 1 << 14;
+export const WINDOW_SIZE = 1n << 36n;
+export const STACK_TOP = 0x8000;
+export const MAX_FRAMES = STACK_TOP / 8 - 1;
+/** lldb reads whole lines of this size, and a slot that cannot be read must fail alone. */
+export const SLOT_SIZE = 512;
+export const RECORD_SIZE = 1 << 24;
+
+const HANDLE_MASK = 0xfffffn << 36n;
+
+export interface WindowAddress {
+  readonly tag: number;
+  readonly handle: number;
+  readonly offset: number;
+}
+
+export function windowAddress(tag: number, handle: number, offset: number | bigint): bigint {
+  return (BigInt(tag * 2 ** 20 + handle) << 36n) + BigInt(offset);
+}
+
+const [FIRST, END] = [windowAddress(WINDOW.stack, 0, 0), windowAddress(WINDOW.symbolFiles + 1, 0, 0)];
+
+export function parseWindow(address: bigint): WindowAddress | undefined {
+  if (address < FIRST || address >= END) return undefined;
+  const high = Number(address >> 36n);
+  return { tag: high >> 20, handle: high & 0xfffff, offset: Number(address & (WINDOW_SIZE - 1n)) };
+}
+
+/** Depth counts from the kernel, which is 1, so a frame keeps its stack pointer for as long as it lives. */
+export function stackPointer(handle: number, depth: number): bigint {
+  return windowAddress(WINDOW.stack, handle, STACK_TOP - 8 * depth);
+}
+
+export function depthOfRecord(offset: number): number {
+  return STACK_TOP / 8 - Math.floor(offset / RECORD_SIZE);
+}
+
+const RSP = operation(OP.breg0 + 7, 0);
+
+/** For the client: an address in a window of whichever lane `rsp` belongs to. */
+export function inLaneWindow(tag: number, offset: number | bigint): Expression {
+  const base = windowAddress(tag, 0, offset);
+  return [RSP, operation(OP.const8u, HANDLE_MASK), operation(OP.and), operation(OP.const8u, base), operation(OP.or)];
+}
+
+/** For the client: the record of the frame that `rsp` belongs to. */
+export const FRAME_RECORD: Expression = [
+  ...inLaneWindow(WINDOW.record, 0),
+  ...[RSP, operation(OP.constu, STACK_TOP - 8), operation(OP.and)],
+  ...[operation(OP.lit0 + Math.log2(RECORD_SIZE / 8)), operation(OP.shl), operation(OP.or)],
+];
+
+/** Bytes of a made-up object that starts at `start`; what lies past its end reads as zeros. */
+export function padded(object: Buffer, start: number, length: number): Buffer {
+  return start + length <= object.length
+    ? object.subarray(start, start + length)
+    : Buffer.concat([object.subarray(start)], length);
+}

@@ -1,0 +1,174 @@
+// One plugin at work in one program: the services that it gets, and the owner of its runtime breakpoints.
+import type { Device, HostProgram, Plugin, PluginInstance, RuntimeBreakpoint } from '../../plugins/api';
+import type { RequestedBreakpoint } from '../target/accelerators';
+import { messageOf } from '../target/errors';
+import type { Host } from '../target/host';
+import { MemoryReader } from '../target/memory-reader';
+import type { StopReason } from '../target/stops';
+import { DeviceState } from './device/device-state';
+import { guardDevice } from './device/guarded-device';
+
+export interface PluginSessionOwner {
+  addDevice(state: DeviceState): void;
+  removeDevice(state: DeviceState): void;
+  wake(): void;
+  afterRuntimeHit(): StopReason | undefined;
+  warn(message: string): void;
+  pluginFailed(plugin: Plugin, problem: string): void;
+}
+
+interface Registration {
+  readonly breakpoint: RuntimeBreakpoint;
+  /** The client sets this one, and tells us of its hits. */
+  isDelegated: boolean;
+  planted?: { readonly address: bigint; remove(): void };
+}
+
+let lastBreakpointId = 0;
+
+export class PluginSession implements HostProgram {
+  /** Whether the program has shown any sign of the plugin's runtime. */
+  hasFoundRuntime = false;
+  private readonly reader: MemoryReader;
+  private readonly breakpoints = new Map<number, Registration>();
+  private readonly devices = new Map<Device, DeviceState>();
+  private instance?: PluginInstance;
+  private isOver = false;
+
+  constructor(
+    readonly plugin: Plugin,
+    readonly pid: number,
+    private readonly host: Host,
+    private readonly owner: PluginSessionOwner,
+  ) {
+    this.reader = new MemoryReader(host.memory, { pid });
+  }
+
+  start(): void {
+    this.attempt('cannot start', () => {
+      this.instance = this.plugin.start(this);
+    });
+  }
+
+  stop(cause: Parameters<PluginInstance['stop']>[0]): void {
+    if (this.isOver) return;
+    this.isOver = true;
+    for (const { planted } of this.breakpoints.values()) planted?.remove();
+    this.breakpoints.clear();
+    for (const device of [...this.devices.keys()]) this.withdrawDevice(device);
+    try {
+      this.instance?.stop(cause);
+    } catch (error) {
+      this.owner.warn(`plugin ${this.plugin.name} could not release its device: ${messageOf(error)}`);
+    }
+  }
+
+  findSymbol(name: string, library?: string): bigint | undefined {
+    return this.host.objects(this.pid).findSymbol(name, library);
+  }
+
+  readMemory(address: bigint, length: number): Buffer {
+    return this.reader.bytes(address, length);
+  }
+
+  writeMemory(address: bigint, bytes: Buffer): void {
+    this.host.memory.write({ pid: this.pid }, address, bytes);
+  }
+
+  addBreakpoint(breakpoint: RuntimeBreakpoint): () => void {
+    const id = ++lastBreakpointId;
+    const registration: Registration = { breakpoint, isDelegated: false };
+    this.breakpoints.set(id, registration);
+    this.plant(id, registration);
+    return () => {
+      registration.planted?.remove();
+      this.breakpoints.delete(id);
+    };
+  }
+
+  offerDevice(device: Device): void {
+    // The server may be in the middle of using the device, so it is taken away only afterwards.
+    const guarded = guardDevice(device, (error) => setImmediate(() => this.fail('has lost its device', error)));
+    const memory = { reader: this.reader, write: this.writeMemory.bind(this) };
+    const state = new DeviceState(this.plugin, guarded, memory, (message) => this.owner.warn(message));
+    this.hasFoundRuntime = true;
+    this.devices.set(device, state);
+    this.owner.addDevice(state);
+  }
+
+  withdrawDevice(device: Device): void {
+    const state = this.devices.get(device);
+    this.devices.delete(device);
+    if (state) this.owner.removeDevice(state);
+  }
+
+  wake(): void {
+    if (!this.isOver) this.owner.wake();
+  }
+
+  /** Breakpoints by name follow their libraries. */
+  librariesChanged(): void {
+    this.attempt('cannot set a breakpoint', () => {
+      for (const [id, registration] of this.breakpoints) this.plant(id, registration);
+    });
+  }
+
+  /** Hands the client the breakpoints that it must know of, and has not been given yet. */
+  delegateBreakpoints(): RequestedBreakpoint[] {
+    const due = [...this.breakpoints].filter(
+      ([, { breakpoint, isDelegated }]) => breakpoint.offersDevice && !isDelegated,
+    );
+    return due.map(([id, registration]) => {
+      registration.isDelegated = true;
+      this.plant(id, registration);
+      // Without the library: lldb wants its exact file name, and would not find a runtime that is linked in.
+      const { location, symbols } = registration.breakpoint;
+      return { id, symbols, location: 'function' in location ? { function: location.function } : location };
+    });
+  }
+
+  hasDelegated(id: number): boolean {
+    return this.breakpoints.get(id)?.isDelegated === true;
+  }
+
+  reclaimBreakpoints(): void {
+    for (const registration of this.breakpoints.values()) registration.isDelegated = false;
+    this.librariesChanged();
+  }
+
+  hit(id: number, symbols: ReadonlyMap<string, bigint>): void {
+    this.attempt('failed at a runtime breakpoint', () => this.breakpoints.get(id)?.breakpoint.hit(symbols));
+  }
+
+  private plant(id: number, registration: Registration): void {
+    const { location, symbols } = registration.breakpoint;
+    const library = 'function' in location ? location.library : undefined;
+    const wanted = 'address' in location ? location.address : this.findSymbol(location.function, library);
+    const address = registration.isDelegated ? undefined : wanted;
+    this.hasFoundRuntime ||= wanted !== undefined;
+    if (address === registration.planted?.address) return;
+    registration.planted?.remove();
+    registration.planted = undefined;
+    if (address === undefined) return;
+    const remove = this.host.addHook(this.pid, address, () => {
+      const values = symbols.map((name) => [name, this.findSymbol(name, library) ?? this.findSymbol(name)] as const);
+      this.hit(id, new Map(values.filter((pair): pair is [string, bigint] => pair[1] !== undefined)));
+      return this.owner.afterRuntimeHit();
+    });
+    registration.planted = { address, remove };
+  }
+
+  private attempt(failure: string, action: () => void): void {
+    try {
+      action();
+    } catch (error) {
+      this.fail(failure, error);
+    }
+  }
+
+  private fail(failure: string, error: unknown): void {
+    if (this.isOver) return;
+    this.stop('failed');
+    this.owner.pluginFailed(this.plugin, `${failure}: ${messageOf(error)}`);
+  }
+}

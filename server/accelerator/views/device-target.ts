@@ -1,0 +1,232 @@
+// One device on a connection of its own. It is shown as the host's program with other threads and modules, so that a
+// client finds an executable and the vDSO in the usual way, wherever it runs.
+import type { AcceleratorLoader } from '../../target/accelerators';
+import { type Client, type Dialect, NO_CLIENT } from '../../target/client';
+import type { Host } from '../../target/host';
+import type { RegisterInfo } from '../../target/registers';
+import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop, type StopReason } from '../../target/stops';
+import type { Breakpoints, MonitorCommand, Target, Thread, ThreadTable } from '../../target/target';
+import { IDLE_PC } from '../announce/jit-hooks';
+import { type LaneSettings, resetSettings } from '../device/device-context';
+import type { DeviceState } from '../device/device-state';
+import { deviceRegisterLayout, StandInThread } from '../facade/facade-thread';
+import { stackPointer } from '../facade/windows';
+import { setDeviceWatch } from './device-watches';
+import { namedSpaces } from './named-spaces';
+import { Presentation } from './presentation';
+import { PresentedMemory } from './presented-memory';
+
+const KILLED: ExitStatus = { signal: 9 };
+const WATCH_SLOTS = 4;
+
+export interface DeviceTargetOwner {
+  readonly settings: LaneSettings;
+  /** The device's client has resumed it, has been told of a stop, or has gone. */
+  deviceChanged(device: DeviceTarget, change: 'resumed' | 'stopped' | 'left'): void;
+  loaderAdopted(): void;
+}
+
+export class DeviceTarget {
+  readonly presentation: Presentation;
+  isClaimed = false;
+  private readonly idle: StandInThread;
+  /** How the program ended, once it has. A client that holds the device hears of it when it next resumes. */
+  private ending?: { readonly status: ExitStatus; isKnown: boolean };
+  private isAwaited = false;
+
+  constructor(
+    private readonly host: Host,
+    readonly pid: number,
+    readonly state: DeviceState,
+    private readonly owner: DeviceTargetOwner,
+  ) {
+    this.presentation = new Presentation(pid, owner.settings, {
+      wake: () => this.poll(),
+      hasHostBreakpoint: () => false,
+    });
+    this.presentation.addDevice(state);
+    this.idle = new StandInThread(pid, `${state.device.name} (idle)`, IDLE_PC, stackPointer(0, 1));
+  }
+
+  get hasClient(): boolean {
+    return this.presentation.client !== NO_CLIENT;
+  }
+
+  get hasEnded(): boolean {
+    return this.ending !== undefined;
+  }
+
+  get isHeld(): boolean {
+    return this.hasClient && !this.isAwaited && !this.ending && !this.presentation.client.options.nonStop;
+  }
+
+  get isBusy(): boolean {
+    return !this.ending && this.state.device.launches().length > 0;
+  }
+
+  /** A device without a client goes on when the host does. */
+  followHost(): void {
+    if (this.hasClient || this.presentation.isResumed || this.ending) return;
+    this.presentation.resume(RUN_ALL);
+    this.presentation.wake();
+  }
+
+  end(status: ExitStatus): void {
+    if (this.ending) return;
+    this.ending = { status, isKnown: false };
+    this.presentation.end();
+    this.presentation.wake();
+  }
+
+  private resume(plan: ResumePlan): void {
+    this.idle.reason = NO_REASON;
+    this.isAwaited = true;
+    this.presentation.resume(plan);
+    this.owner.deviceChanged(this, 'resumed');
+    process.nextTick(() => this.poll());
+  }
+
+  private interrupt(): void {
+    process.nextTick(() => this.stopFor({ kind: 'interrupt' }));
+  }
+
+  stopFor(reason: StopReason): void {
+    if (!this.isAwaited || this.ending) return;
+    this.presentation.halt();
+    this.report({ kind: 'thread', thread: this.blame(reason) });
+  }
+
+  private freeze(): void {
+    this.isAwaited = false;
+    this.presentation.halt();
+    if (this.threads().every(({ reason }) => reason.kind === 'none')) this.blame({ kind: 'start' });
+  }
+
+  /** The device is part of its program. The host's client hears of this as of any other kill. */
+  private kill(): ExitStatus {
+    if (!this.ending) process.kill(this.pid, 'SIGKILL');
+    this.ending = { status: KILLED, isKnown: true };
+    return KILLED;
+  }
+
+  poll(): void {
+    if (this.ending) {
+      if (!this.isAwaited || this.ending.isKnown) return;
+      this.ending.isKnown = true;
+      return this.report({ kind: 'exited', pid: this.pid, status: this.ending.status });
+    }
+    const { options } = this.presentation.client;
+    for (let stop = this.presentation.poll(); stop; stop = options.nonStop ? this.presentation.poll() : undefined) {
+      const isUntellable = stop.kind === 'nothing-resumed' && !options.nothingResumedEvents;
+      this.report(isUntellable ? { kind: 'thread', thread: this.blame(NO_REASON) } : stop);
+    }
+  }
+
+  /** For a new connection. */
+  createTarget(commands: readonly MonitorCommand[]): Target {
+    const { host, presentation, state, pid } = this;
+    const memory = new PresentedMemory(host, presentation);
+    const layouts = new Map<Dialect, readonly RegisterInfo[]>();
+    let isDetached = false;
+    const threads: ThreadTable = {
+      // As an attached process, it outlives a client that quits.
+      processes: () => (this.ending?.isKnown || isDetached ? [] : [{ pid, attached: true }]),
+      list: () => (threads.processes().length > 0 ? this.threads() : []),
+      find: (tid) => (tid === this.idle.tid ? this.idle : presentation.findThread(tid)),
+      listedForUser: () => presentation.listedForUser(),
+    };
+    // No device thread runs host code, so a breakpoint there is simply never hit.
+    const breakpoints: Breakpoints = {
+      insert: (_, address, rule) =>
+        this.ending || !memory.claimsBreakpoint(pid, address)
+          ? undefined
+          : presentation.insertBreakpoint(address, rule),
+      remove: (_, address) => presentation.breakpoints.remove(address),
+    };
+    const acceleratorLoader: AcceleratorLoader = {
+      adopt: () => {
+        presentation.announcer.usesLoader = true;
+        this.owner.loaderAdopted();
+        return state.plugin.name;
+      },
+      libraries: (_, full) => presentation.announcer.libraries(full),
+    };
+    return {
+      threads,
+      memory,
+      commands,
+      breakpoints,
+      acceleratorLoader,
+      files: host.files,
+      loader: { ...host.loader, libraries: () => host.loader.libraries(pid).slice(0, 1) },
+      addressSpaces: namedSpaces([state.plugin], () => presentation.runs.map((run) => run.state)),
+      watchpoints: state.device.execution?.setWatches && {
+        slots: WATCH_SLOTS,
+        insert: (_, watch, rule) =>
+          watch.on === 'execute'
+            ? breakpoints.insert(pid, watch.address, rule)
+            : setDeviceWatch(presentation, watch, true),
+        remove: (_, watch) =>
+          watch.on === 'execute' ? breakpoints.remove(pid, watch.address) : setDeviceWatch(presentation, watch, false),
+      },
+      execution: {
+        resume: (plan) => this.resume(plan),
+        interrupt: () => this.interrupt(),
+        freeze: () => this.freeze(),
+        kill: () => this.kill(),
+        detach: () => {
+          isDetached = true;
+          this.leave();
+        },
+      },
+      registerLayout(dialect) {
+        const layout = layouts.get(dialect) ?? [
+          ...host.registerLayout(dialect),
+          ...deviceRegisterLayout([state.plugin], dialect),
+        ];
+        layouts.set(dialect, layout);
+        return layout;
+      },
+      connect: (client: Client) => {
+        presentation.halt();
+        presentation.setClient(client);
+        this.freeze();
+      },
+      disconnect: () => {
+        this.isClaimed = false;
+        this.leave();
+      },
+    };
+  }
+
+  private leave(): void {
+    if (!this.hasClient) return;
+    this.isAwaited = false;
+    this.presentation.halt();
+    resetSettings(this.owner.settings);
+    this.presentation.setClient(NO_CLIENT);
+    this.followHost();
+    this.owner.deviceChanged(this, 'left');
+  }
+
+  /** A stop needs a thread, so there is always one. */
+  private threads(): Thread[] {
+    const threads = this.presentation.threads();
+    return threads.length > 0 ? threads : [this.idle];
+  }
+
+  private blame(reason: StopReason): Thread {
+    const threads = this.threads();
+    const focus = this.presentation.runs[0]?.threads.focus;
+    const thread = threads.find((candidate) => candidate === focus) ?? threads[0] ?? this.idle;
+    return Object.assign(thread, { reason, isRunning: false });
+  }
+
+  private report(stop: Stop): void {
+    const { client } = this.presentation;
+    this.isAwaited = client.options.nonStop;
+    const isForUser = stop.kind === 'thread' && !this.presentation.isHerald(stop.thread);
+    if (isForUser) this.owner.deviceChanged(this, 'stopped');
+    client.stopped(stop);
+  }
+}

@@ -1,0 +1,123 @@
+// One resume and one stop for host and devices together.
+import { type Client, NO_CLIENT } from '../../target/client';
+import type { Host } from '../../target/host';
+import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop } from '../../target/stops';
+import type { Execution } from '../../target/target';
+import type { MergedProcess } from './merged-process';
+
+/**
+ * A device's stop would abort a function that the client calls on the host, so devices wait for it. But the function
+ * may itself wait for a device, so not for ever.
+ */
+const CALL_GRACE_MS = 500;
+
+export class MergedExecution implements Execution {
+  private client: Client = NO_CLIENT;
+  private afterCall?: NodeJS.Timeout;
+
+  constructor(
+    private readonly host: Host,
+    private readonly processes: ReadonlyMap<number, MergedProcess>,
+  ) {}
+
+  connect(client: Client): void {
+    this.client = client;
+    for (const process of this.processes.values()) process.presentation.setClient(client);
+    this.host.connect({
+      options: client.options,
+      output: (text) => client.output(text),
+      stopped: (stop) => this.hostStopped(stop),
+    });
+  }
+
+  disconnect(): void {
+    this.client = NO_CLIENT;
+    this.haltDevices();
+    this.host.disconnect();
+    for (const process of this.processes.values()) {
+      process.hostBreakpoints.clear();
+      process.isAfterExec = false;
+      this.adopt(process);
+    }
+    this.poll();
+  }
+
+  /** For a process that has just started, or has lost its client. */
+  adopt({ presentation }: MergedProcess): void {
+    presentation.setClient(this.client);
+    if (this.host.execution.isResumed || this.client.options.nonStop) presentation.resume(RUN_ALL);
+  }
+
+  resume(plan: ResumePlan): void {
+    const processes = [...this.processes.values()];
+    const isShared = processes.filter(({ presentation }) => presentation.resume(plan)).length > 0;
+    const isCall = (process: MergedProcess): boolean =>
+      plan.freesProcess(process.program.pid) && process.isCallingFunction();
+    if (!this.client.options.nonStop && !isShared && processes.some(isCall)) {
+      this.afterCall = setTimeout(() => this.endCallGrace(), CALL_GRACE_MS);
+    }
+    // Queued ahead of the host's own start: a device that has a stop ready spares the host a start and a stop.
+    if (processes.some(({ presentation }) => presentation.hasWork)) process.nextTick(() => this.poll());
+    this.host.execution.resume({ ...plan, isShared });
+  }
+
+  interrupt(): void {
+    this.host.execution.interrupt();
+  }
+
+  freeze(): void {
+    this.host.execution.freeze();
+    this.haltDevices();
+  }
+
+  kill(pid: number): ExitStatus {
+    return this.host.execution.kill(pid);
+  }
+
+  detach(pid: number, keepStopped: boolean): void {
+    this.host.execution.detach(pid, keepStopped);
+  }
+
+  poll(): void {
+    if (this.afterCall) return;
+    for (const { presentation } of this.processes.values()) {
+      for (let stop = presentation.poll(); stop; stop = presentation.poll()) {
+        if (!this.client.options.nonStop) return this.deviceStopped(stop);
+        this.client.stopped(stop);
+      }
+    }
+  }
+
+  private endCallGrace(): void {
+    this.afterCall = undefined;
+    this.poll();
+  }
+
+  private haltDevices(): void {
+    clearTimeout(this.afterCall);
+    this.afterCall = undefined;
+    for (const { presentation } of this.processes.values()) presentation.halt();
+  }
+
+  private hostStopped(stop: Stop): void {
+    if (!this.client.options.nonStop) this.haltDevices();
+    this.client.stopped(stop);
+  }
+
+  private deviceStopped(stop: Stop): void {
+    const { execution } = this.host;
+    const { options } = this.client;
+    this.haltDevices();
+    // A client that cannot be told that nothing runs is shown a host thread, and carries on from there.
+    const blamesHost = stop.kind === 'nothing-resumed' && !options.nothingResumedEvents;
+    const hostStop =
+      options.takesAllStops || blamesHost
+        ? execution.halt(blamesHost ? NO_REASON : undefined)
+        : void execution.freeze();
+    if (hostStop && (blamesHost || hostStop.kind !== 'thread')) this.client.stopped(hostStop);
+    else if (stop.kind !== 'thread' || this.processes.get(stop.thread.pid)?.presentation.findThread(stop.thread.tid))
+      this.client.stopped(stop);
+    // The program has ended while it was being stopped, and that is the event.
+    else execution.resume(RUN_ALL);
+  }
+}

@@ -1,0 +1,196 @@
+// Device threads beside the host's, on one connection.
+import type { Plugin } from '../../../plugins/api';
+import type { AcceleratorPlugins } from '../../target/accelerators';
+import type { Dialect } from '../../target/client';
+import { TargetError } from '../../target/errors';
+import type { Host, ProgramEnd } from '../../target/host';
+import type { RegisterInfo } from '../../target/registers';
+import type { Breakpoints, Memory, Target, ThreadTable, Watchpoints } from '../../target/target';
+import { type LaneSettings, resetSettings } from '../device/device-context';
+import type { DeviceRun } from '../device/device-run';
+import type { DeviceState } from '../device/device-state';
+import { deviceRegisterLayout } from '../facade/facade-thread';
+import { deviceCommands } from '../monitor/commands';
+import type { PluginSet } from '../plugin-loader';
+import type { AcceleratedProgram } from '../program';
+import { setDeviceWatch } from './device-watches';
+import { MergedExecution } from './merged-execution';
+import { MergedProcess } from './merged-process';
+import { namedSpaces } from './named-spaces';
+import type { Presentation } from './presentation';
+import type { View } from './view';
+
+export class MergedView implements View {
+  readonly target: Target;
+  private readonly processes = new Map<number, MergedProcess>();
+  private readonly execution: MergedExecution;
+  private readonly settings: LaneSettings = {};
+  private readonly execed = new Set<number>();
+  /** The plugins whose registers the client has been told of. Other programs are spared them. */
+  private readonly described = new Set<Plugin>();
+  private readonly layouts = new Map<Dialect, readonly RegisterInfo[]>();
+
+  constructor(
+    private readonly host: Host,
+    plugins: PluginSet,
+  ) {
+    const { processes } = this;
+    this.execution = new MergedExecution(host, processes);
+    const runs = (): DeviceRun[] => [...processes.values()].flatMap(({ presentation }) => presentation.runs);
+    this.target = {
+      ...host,
+      execution: this.execution,
+      threads: this.threadTable(),
+      memory: this.memory(),
+      breakpoints: this.breakpoints(),
+      watchpoints: this.watchpoints(),
+      loader: { ...host.loader, libraries: (pid) => processes.get(pid)?.libraries() ?? host.loader.libraries(pid) },
+      commands: deviceCommands({ plugins, runs, settings: this.settings }),
+      addressSpaces: namedSpaces(plugins.loaded, () => runs().map(({ state }) => state)),
+      plugins: listedOnly(plugins.loaded),
+      registerLayout: (dialect) => this.registerLayout(dialect),
+      connect: (client) => {
+        this.layouts.clear();
+        this.execution.connect(client);
+      },
+      disconnect: () => {
+        resetSettings(this.settings);
+        this.execution.disconnect();
+      },
+    };
+  }
+
+  claimDevice(): undefined {
+    return undefined;
+  }
+
+  programStarted(program: AcceleratedProgram): void {
+    const process = new MergedProcess(this.host, program, this.settings, () => this.wake());
+    process.isAfterExec = this.execed.delete(program.pid);
+    this.processes.set(program.pid, process);
+    this.layouts.clear();
+    this.execution.adopt(process);
+  }
+
+  programEnded({ pid }: AcceleratedProgram, cause: ProgramEnd): void {
+    this.processes.get(pid)?.presentation.end();
+    this.processes.delete(pid);
+    if (cause === 'exec') this.execed.add(pid);
+  }
+
+  librariesChanged({ pid }: AcceleratedProgram): void {
+    this.processes.get(pid)?.shareJitInterface();
+  }
+
+  addDevice({ pid, hasStarted }: AcceleratedProgram, state: DeviceState): void {
+    const presentation = this.processes.get(pid)?.presentation;
+    presentation?.addDevice(state);
+    // The client of a late attach reads the whole list when it gets its first stop.
+    if (!hasStarted) presentation?.announcer.skipNews();
+  }
+
+  removeDevice({ pid }: AcceleratedProgram, state: DeviceState): void {
+    this.processes.get(pid)?.presentation.removeDevice(state);
+  }
+
+  wake(): void {
+    this.execution.poll();
+  }
+
+  afterRuntimeHit(): undefined {
+    return undefined;
+  }
+
+  /** Clients read it once for each program, so it changes only then, and only by growing. */
+  private registerLayout(dialect: Dialect): readonly RegisterInfo[] {
+    let layout = this.layouts.get(dialect);
+    if (!layout) {
+      for (const { program } of this.processes.values())
+        for (const plugin of program.pluginsInUse()) this.described.add(plugin);
+      layout = [...this.host.registerLayout(dialect), ...deviceRegisterLayout([...this.described], dialect)];
+      this.layouts.set(dialect, layout);
+    }
+    return layout;
+  }
+
+  private threadTable(): ThreadTable {
+    const { threads } = this.host;
+    const presentations = (): Presentation[] => [...this.processes.values()].map(({ presentation }) => presentation);
+    return {
+      processes: () => threads.processes(),
+      list: () => [...threads.list(), ...presentations().flatMap((presentation) => presentation.threads())],
+      find: (tid) =>
+        threads.find(tid) ??
+        presentations()
+          .map((presentation) => presentation.findThread(tid))
+          .find(Boolean),
+      listedForUser() {
+        for (const presentation of presentations()) presentation.listedForUser();
+      },
+    };
+  }
+
+  private memory(): Memory {
+    const of = (pid: number): Memory => this.processes.get(pid)?.memory ?? this.host.memory;
+    return {
+      read: (from, address, length) => of(from.pid).read(from, address, length),
+      write: (from, address, bytes) => of(from.pid).write(from, address, bytes),
+      region: (pid, address) => of(pid).region(pid, address),
+    };
+  }
+
+  private breakpoints(): Breakpoints {
+    const { breakpoints } = this.host;
+    return {
+      insert: (pid, address, rule) => {
+        const process = this.processes.get(pid);
+        if (process?.memory.claimsBreakpoint(pid, address)) return process.presentation.insertBreakpoint(address, rule);
+        breakpoints.insert(pid, address, rule);
+        process?.hostBreakpoints.add(address);
+      },
+      remove: (pid, address) => {
+        const process = this.processes.get(pid);
+        process?.presentation.breakpoints.remove(address);
+        process?.hostBreakpoints.delete(address);
+        breakpoints.remove(pid, address);
+      },
+    };
+  }
+
+  /** Host and device share global memory, so a watchpoint is set on both. */
+  private watchpoints(): Watchpoints {
+    const { watchpoints } = this.host;
+    return {
+      slots: watchpoints.slots,
+      insert: (pid, watch, rule) => {
+        const process = this.processes.get(pid);
+        if (process && watch.on === 'execute' && process.memory.claimsBreakpoint(pid, watch.address)) {
+          return process.presentation.insertBreakpoint(watch.address, rule);
+        }
+        if (process) setDeviceWatch(process.presentation, watch, true);
+        try {
+          watchpoints.insert(pid, watch, rule);
+        } catch (error) {
+          if (process) setDeviceWatch(process.presentation, watch, false);
+          throw error;
+        }
+      },
+      remove: (pid, watch) => {
+        const presentation = this.processes.get(pid)?.presentation;
+        if (watch.on === 'execute') presentation?.breakpoints.remove(watch.address);
+        else if (presentation) setDeviceWatch(presentation, watch, false);
+        watchpoints.remove(pid, watch);
+      },
+    };
+  }
+}
+
+/** Here the server handles every runtime breakpoint itself. */
+function listedOnly(plugins: readonly Plugin[]): AcceleratorPlugins {
+  return {
+    initialize: () => plugins.map(({ name }) => ({ plugin: name, id: 1, breakpoints: [] })),
+    breakpointHit() {
+      throw new TargetError('refused', 'in the merged view no plugin asks the client for breakpoints');
+    },
+  };
+}

@@ -1,0 +1,201 @@
+// Some devices of one process, as one client sees them: their threads, their modules, and when they run.
+import type { Range } from '../../../debuginfo/dwarf/model';
+import { type Client, NO_CLIENT } from '../../target/client';
+import type { ResumePlan, Stop, StopReason } from '../../target/stops';
+import type { BreakpointRule, Thread } from '../../target/target';
+import { Announcer } from '../announce/announcer';
+import { IDLE_PC, type JitHook } from '../announce/jit-hooks';
+import { ClientBreakpoints } from '../device/client-breakpoints';
+import type { DeviceContext, LaneSettings } from '../device/device-context';
+import { DeviceRun } from '../device/device-run';
+import type { DeviceState } from '../device/device-state';
+import { StandInThread } from '../facade/facade-thread';
+import type { LoadedModule } from '../facade/loaded-module';
+import { stackPointer } from '../facade/windows';
+
+export interface PresentationOwner {
+  /** Whether the client has a breakpoint at this address of the host. */
+  hasHostBreakpoint(address: bigint): boolean;
+  /** There may be a stop to take by `poll`. */
+  wake(): void;
+}
+
+export class Presentation implements DeviceContext {
+  readonly breakpoints = new ClientBreakpoints();
+  readonly announcer = new Announcer();
+  /** Where unloaded code was. gdb goes on setting its breakpoints there, and they must not reach the memory. */
+  readonly retiredCode: Range[] = [];
+  client: Client = NO_CLIENT;
+  runs: DeviceRun[] = [];
+  /** Set while the client waits for a stop; in non-stop mode, from the first resume on. */
+  private plan?: ResumePlan;
+  /** Stops at the JIT hook to announce a module. The client then steps it once, and it is gone. */
+  private readonly herald: StandInThread;
+  private heraldState: 'absent' | 'stopped' | 'stepping' = 'absent';
+  private readonly acknowledgements: (() => void)[] = [];
+  private isWakeDue = false;
+
+  constructor(
+    readonly pid: number,
+    readonly settings: LaneSettings,
+    private readonly owner: PresentationOwner,
+  ) {
+    this.herald = new StandInThread(pid, 'device module loader', IDLE_PC, stackPointer(0, 1));
+  }
+
+  get isResumed(): boolean {
+    return this.plan !== undefined;
+  }
+
+  get isClientCurrent(): boolean {
+    return !this.announcer.hasNews && this.heraldState === 'absent';
+  }
+
+  /** False in a program that uses no accelerator, whose resumes then cost nothing more. */
+  get hasWork(): boolean {
+    return this.runs.length > 0 || !this.isClientCurrent || this.acknowledgements.length > 0;
+  }
+
+  addDevice(state: DeviceState): DeviceRun {
+    const run = new DeviceRun(state, this);
+    this.runs.push(run);
+    for (const source of state.device.modules()) this.moduleChanged(state.modules.add(source), true);
+    run.driver.applySettings();
+    if (this.plan) run.resume(this.plan);
+    this.wake();
+    return run;
+  }
+
+  removeDevice(state: DeviceState): void {
+    this.runs.find((run) => run.state === state)?.abandon();
+    this.runs = this.runs.filter((run) => run.state !== state);
+    for (const module of state.modules.all()) this.moduleChanged(module, false);
+    state.release();
+    this.wake();
+  }
+
+  moduleChanged(module: LoadedModule | undefined, isLoaded: boolean, acknowledge?: () => void): void {
+    if (acknowledge) this.acknowledgements.push(acknowledge);
+    if (!module) return;
+    this.announcer.add(module, isLoaded);
+    const isNew = ({ start, end }: Range): boolean =>
+      !this.retiredCode.some((old) => old.start === start && old.end === end);
+    if (!isLoaded) this.retiredCode.push(...module.codeRanges.filter(isNew));
+  }
+
+  /** Calls back once the client has had its chance to hear of what the announcer holds now. */
+  afterAnnouncing(callback: () => void): void {
+    this.acknowledgements.push(callback);
+    this.wake();
+  }
+
+  wake(): void {
+    if (this.isWakeDue) return;
+    this.isWakeDue = true;
+    setImmediate(() => {
+      this.isWakeDue = false;
+      this.owner.wake();
+    });
+  }
+
+  setClient(client: Client): void {
+    this.client = client;
+    this.breakpoints.clear();
+    this.announcer.usesLoader = false;
+    this.announcer.skipNews();
+    this.heraldState = 'absent';
+    for (const { driver } of this.runs) driver.applySettings();
+  }
+
+  /** The program has gone, or is being left. */
+  end(): void {
+    this.plan = undefined;
+    this.heraldState = 'absent';
+    for (const acknowledge of this.acknowledgements.splice(0)) acknowledge();
+  }
+
+  insertBreakpoint(address: bigint, rule: BreakpointRule): void {
+    this.breakpoints.insert(address, rule);
+    // In non-stop mode a device may be running, and takes its breakpoints when it next starts.
+    for (const { state } of this.runs) state.pause();
+  }
+
+  threads(): Thread[] {
+    return [
+      ...this.runs.flatMap(({ threads }) => threads.list()),
+      ...(this.heraldState === 'absent' ? [] : [this.herald]),
+    ];
+  }
+
+  findThread(tid: number): Thread | undefined {
+    if (tid === this.herald.tid) return this.heraldState === 'absent' ? undefined : this.herald;
+    return this.runs.map(({ threads }) => threads.find(tid)).find(Boolean);
+  }
+
+  listedForUser(): void {
+    for (const { offer } of this.runs) if (offer) offer.wasShown = true;
+  }
+
+  /** Returns whether the plan names a thread of ours. */
+  resume(plan: ResumePlan): boolean {
+    const action = this.heraldState === 'stopped' ? plan.actionFor(this.herald) : undefined;
+    if (action && action.kind !== 'stop') {
+      this.heraldState = action.kind === 'step' ? 'stepping' : 'absent';
+      this.announcer.endPresentation();
+    }
+    this.plan = plan;
+    for (const run of this.runs) run.resume(plan);
+    this.breakpoints.removed.clear();
+    return this.heraldState === 'stepping' || this.runs.some((run) => run.isLeading);
+  }
+
+  halt(): void {
+    this.plan = undefined;
+    for (const run of this.runs) run.halt();
+  }
+
+  /** Returns the next stop, or else keeps the devices going. In all-stop mode a stop halts them all. */
+  poll(): Stop | undefined {
+    for (const { driver } of this.runs) driver.collect();
+    let stop = this.plan && this.announce(this.plan);
+    if (!stop && this.heraldState === 'absent')
+      for (const acknowledge of this.acknowledgements.splice(0)) acknowledge();
+    for (const run of this.runs) stop ??= run.advance();
+    if (stop && !this.client.options.nonStop) this.halt();
+    return stop;
+  }
+
+  private announce(plan: ResumePlan): Stop | undefined {
+    const { announcer, herald } = this;
+    if (this.heraldState === 'stepping') {
+      herald.shownPc += 1n;
+      return this.stopHerald({ kind: 'step' });
+    }
+    // A client that has resumed only some threads must not hear of another.
+    const mayHear = this.client.options.nonStop || plan.freesProcess(this.pid);
+    if (!announcer.hasNews || this.heraldState === 'stopped' || !mayHear) return undefined;
+    if (announcer.usesLoader) {
+      herald.shownPc = IDLE_PC;
+      return this.stopHerald({ kind: 'modules-changed' });
+    }
+    const hook = announcer.hooks.find((candidate) => this.listensAt(candidate));
+    if (!hook) return void announcer.skipNews();
+    announcer.present(hook);
+    herald.shownPc = hook.function;
+    return this.stopHerald({ kind: 'breakpoint' });
+  }
+
+  listensAt(hook: JitHook): boolean {
+    return this.breakpoints.rules.has(hook.function) || this.owner.hasHostBreakpoint(hook.function);
+  }
+
+  private stopHerald(reason: StopReason): Stop {
+    this.heraldState = 'stopped';
+    this.herald.reason = reason;
+    return { kind: 'thread', thread: this.herald };
+  }
+
+  isHerald(thread: Thread): boolean {
+    return thread === this.herald;
+  }
+}

@@ -1,0 +1,264 @@
+// lldb's accelerator design: each device is a second target, on a connection of its own.
+import type { AcceleratorLoader, AcceleratorPlugins, Actions, HitOutcome } from '../../target/accelerators';
+import { type Client, NO_CLIENT } from '../../target/client';
+import { TargetError } from '../../target/errors';
+import type { Host, ProgramEnd } from '../../target/host';
+import type { Stop, StopReason } from '../../target/stops';
+import type { Execution, Memory, MonitorCommand, Target } from '../../target/target';
+import type { LaneSettings } from '../device/device-context';
+import type { DeviceState } from '../device/device-state';
+import { parseWindow, WINDOW } from '../facade/windows';
+import { deviceCommands } from '../monitor/commands';
+import type { PluginSet } from '../plugin-loader';
+import type { PluginSession } from '../plugin-session';
+import type { AcceleratedProgram } from '../program';
+import { DeviceTarget, type DeviceTargetOwner } from './device-target';
+import { Lockstep, type LockstepOwner } from './lockstep';
+import type { View } from './view';
+
+export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
+  readonly target: Target;
+  /** The host's client has asked for the plugins' breakpoints, and opens device connections by itself. */
+  isPaired = false;
+  readonly settings: LaneSettings = {};
+  private readonly programs = new Map<number, AcceleratedProgram>();
+  private readonly lockstep: Lockstep;
+  private deviceTargets: DeviceTarget[] = [];
+  /** Devices that the host's client has not been told of. */
+  private unannounced: DeviceTarget[] = [];
+  private client: Client = NO_CLIENT;
+  /** The client has lldb's accelerator loader, and so knows the newer forms of stop too. */
+  private isModern = false;
+  private lastActionsId = 0;
+
+  constructor(
+    private readonly host: Host,
+    private readonly plugins: PluginSet,
+    private readonly deviceUrl: () => string,
+  ) {
+    this.lockstep = new Lockstep(host.execution, this);
+    this.target = {
+      ...host,
+      execution: this.execution(),
+      memory: this.memory(),
+      commands: this.commandsFor(() => this.deviceTargets),
+      plugins: this.pluginPackets(),
+      acceleratorLoader: this.loaderPackets(),
+      connect: (client) => {
+        this.client = client;
+        host.connect({
+          options: client.options,
+          output: (text) => client.output(text),
+          stopped: (stop) => this.hostStopped(stop),
+        });
+      },
+      disconnect: () => this.disconnect(),
+    };
+  }
+
+  devices(): readonly DeviceTarget[] {
+    return this.deviceTargets;
+  }
+
+  claimDevice(): Target | undefined {
+    const device = this.deviceTargets.find(({ isClaimed }) => !isClaimed);
+    if (device) device.isClaimed = true;
+    return device?.createTarget(this.commandsFor(() => [device]));
+  }
+
+  programStarted(program: AcceleratedProgram): void {
+    this.programs.set(program.pid, program);
+  }
+
+  programEnded({ pid }: AcceleratedProgram, cause: ProgramEnd): void {
+    this.programs.delete(pid);
+    for (const device of this.deviceTargets)
+      if (device.pid === pid) this.endDevice(device, typeof cause === 'object' ? cause : undefined);
+  }
+
+  librariesChanged(): void {}
+
+  addDevice({ pid, hasStarted }: AcceleratedProgram, state: DeviceState): void {
+    const device = new DeviceTarget(this.host, pid, state, this);
+    this.deviceTargets.push(device);
+    this.unannounced.push(device);
+    // A plugin may offer its device at any time, not only at a breakpoint.
+    if (hasStarted) setImmediate(() => this.stopHostFor(() => this.afterRuntimeHit()));
+  }
+
+  removeDevice(_: AcceleratedProgram, state: DeviceState): void {
+    const device = this.deviceTargets.find((candidate) => candidate.state === state);
+    if (device) this.endDevice(device);
+  }
+
+  wake(): void {
+    for (const device of this.deviceTargets) device.poll();
+  }
+
+  afterRuntimeHit(): StopReason | undefined {
+    const [device] = this.unannounced;
+    if (!device) return undefined;
+    if (this.client === NO_CLIENT) return void this.releaseDevices();
+    const description = `${device.state.device.name} is ready. To debug it, connect a second client to ${this.deviceUrl()}`;
+    return { kind: 'notice', description };
+  }
+
+  deviceChanged(device: DeviceTarget, change: 'resumed' | 'stopped' | 'left'): void {
+    if (change === 'stopped') this.lockstep.deviceStopped(device);
+    else this.lockstep.deviceResumed(device);
+  }
+
+  loaderAdopted(): void {
+    this.isModern = this.isPaired;
+  }
+
+  stopHost({ state }: DeviceTarget): void {
+    const description = `${state.device.name} is stopped, so the host has stopped too. Continue both.`;
+    this.stopHostFor(() =>
+      this.isModern ? { kind: 'target-sync', plugin: state.plugin.name } : { kind: 'notice', description },
+    );
+  }
+
+  private stopHostFor(reason: () => StopReason | undefined): void {
+    const because = this.host.execution.isResumed ? reason() : undefined;
+    const stop = because && this.host.execution.halt(because);
+    if (stop) this.hostStopped(stop);
+    else this.lockstep.changed();
+  }
+
+  private hostStopped(stop: Stop): void {
+    this.lockstep.changed();
+    // Any other client finds the way to the device in the stop's words.
+    const isNotice = stop.kind === 'thread' && stop.thread.reason.kind === 'notice';
+    const news = isNotice ? this.unannounced.splice(0) : [];
+    const actions = this.isModern
+      ? news.map((device) => this.actionsFor(device.state.plugin.name, undefined, device))
+      : [];
+    this.client.stopped(stop.kind === 'thread' ? { ...stop, actions } : stop);
+  }
+
+  private releaseDevices(): void {
+    this.unannounced = [];
+    for (const device of this.deviceTargets) device.followHost();
+  }
+
+  private endDevice(device: DeviceTarget, status: Exclude<ProgramEnd, string> = { code: 0 }): void {
+    device.end(status);
+    device.presentation.removeDevice(device.state);
+    this.deviceTargets = this.deviceTargets.filter((other) => other !== device);
+    this.unannounced = this.unannounced.filter((other) => other !== device);
+    this.lockstep.changed();
+  }
+
+  private disconnect(): void {
+    this.client = NO_CLIENT;
+    this.isPaired = this.isModern = false;
+    this.lockstep.changed();
+    this.host.disconnect();
+    for (const session of this.sessions()) session.reclaimBreakpoints();
+    if (this.host.execution.isResumed) this.releaseDevices();
+  }
+
+  private sessions(): PluginSession[] {
+    return [...this.programs.values()].flatMap(({ sessions }) => sessions);
+  }
+
+  private commandsFor(devices: () => readonly DeviceTarget[]): MonitorCommand[] {
+    return deviceCommands({
+      plugins: this.plugins,
+      settings: this.settings,
+      url: this.deviceUrl,
+      runs: () => devices().flatMap(({ presentation }) => presentation.runs),
+    });
+  }
+
+  private execution(): Execution {
+    const { execution } = this.host;
+    return {
+      resume: (plan) => {
+        execution.resume(plan);
+        this.releaseDevices();
+        this.lockstep.changed();
+      },
+      interrupt: () => execution.interrupt(),
+      freeze: () => execution.freeze(),
+      kill: (pid) => execution.kill(pid),
+      detach: (pid, keepStopped) => execution.detach(pid, keepStopped),
+    };
+  }
+
+  /** lldb's loader reads the devices' symbol files as host memory. */
+  private memory(): Memory {
+    const { memory } = this.host;
+    return {
+      ...memory,
+      read: (from, address, length) => {
+        const window = parseWindow(address);
+        const devices = window?.tag === WINDOW.symbolFiles ? this.deviceTargets : [];
+        const file =
+          window &&
+          devices.map(({ presentation }) => presentation.announcer.read(window, address, length)).find(Boolean);
+        return file ?? memory.read(from, address, length);
+      },
+    };
+  }
+
+  /** lldb skips actions whose id it has just seen, so each has a new one. */
+  private actionsFor(plugin: string, session: PluginSession | undefined, device?: DeviceTarget): Actions {
+    const connection = device && {
+      sessionName: device.state.device.name,
+      url: this.deviceUrl(),
+      executable: this.host.loader.executable(device.pid),
+    };
+    return { plugin, id: ++this.lastActionsId, breakpoints: session?.delegateBreakpoints() ?? [], connection };
+  }
+
+  private takeUnannounced(session: PluginSession): DeviceTarget[] {
+    const devices = this.unannounced.filter(({ pid, state }) => pid === session.pid && state.plugin === session.plugin);
+    this.unannounced = this.unannounced.filter((device) => !devices.includes(device));
+    return devices;
+  }
+
+  private pluginPackets(): AcceleratorPlugins {
+    return {
+      initialize: () => {
+        this.isPaired = true;
+        this.unannounced = this.deviceTargets.filter(({ isClaimed }) => !isClaimed);
+        return this.sessions().flatMap((session) => {
+          const [first, ...more] = this.takeUnannounced(session);
+          return [first, ...more].map((device) => this.actionsFor(session.plugin.name, session, device));
+        });
+      },
+      breakpointHit: (plugin, id, symbols): HitOutcome => {
+        const session = this.sessions().find(
+          (candidate) => candidate.plugin.name === plugin && candidate.hasDelegated(id),
+        );
+        if (!session) throw new TargetError('refused', `no plugin named ${plugin} has asked for breakpoint ${id}`);
+        session.hit(id, symbols);
+        // A reply has room for one connection. The others are listed by `monitor devices`.
+        const [device, ...later] = this.takeUnannounced(session);
+        this.unannounced.push(...later);
+        return {
+          actions: this.actionsFor(plugin, session, device),
+          resumeHost: !device,
+          disableBreakpoint: !session.hasDelegated(id),
+        };
+      },
+    };
+  }
+
+  private loaderPackets(): AcceleratorLoader {
+    return {
+      adopt: () => {
+        this.isModern = true;
+        return undefined;
+      },
+      libraries: (plugin, full) => {
+        if (!this.plugins.loaded.some(({ name }) => name === plugin))
+          throw new TargetError('refused', `no plugin is named ${plugin}`);
+        const devices = this.deviceTargets.filter(({ state }) => state.plugin.name === plugin);
+        return devices.flatMap(({ presentation }) => presentation.announcer.libraries(full));
+      },
+    };
+  }
+}

@@ -1,0 +1,168 @@
+// Both command lines: gdbserver's, and lldb-server's after the word `gdbserver`.
+import { readFileSync } from 'node:fs';
+import { type ParseArgsConfig, parseArgs } from 'node:util';
+import type { DeviceViewName } from '../accelerator/accelerators';
+import type { Dialect } from '../target/client';
+import { messageOf } from '../target/errors';
+import { type Address, parseAddress } from '../transport/address';
+
+export class UsageError extends Error {}
+
+export interface ServerConfig {
+  /** Whose command line it was, and so the dialect of a client that does not say. */
+  readonly dialect: Dialect;
+  readonly address: Address;
+  readonly dialsClient: boolean;
+  readonly program: readonly string[];
+  /** A pid or a program's name. */
+  readonly attach?: string;
+  readonly once: boolean;
+  readonly multi: boolean;
+  readonly wrapper: readonly string[];
+  readonly environment: readonly string[];
+  readonly disableAslr: boolean;
+  readonly throughShell: boolean;
+  readonly newSession: boolean;
+  /** Where to write the port: a FIFO's path, or a descriptor. */
+  readonly portPipe?: string | number;
+  /** A file; '' for stderr. */
+  readonly packetLog?: string;
+  readonly disabledPackets: readonly string[];
+  readonly view: DeviceViewName;
+  readonly deviceUrl?: string;
+  readonly plugins?: readonly string[];
+  readonly allowedUsers: readonly number[];
+}
+
+const [flag, value, values] = [{ type: 'boolean' }, { type: 'string' }, { type: 'string', multiple: true }] as const;
+
+const OPTIONS = {
+  help: { ...flag, short: 'h' },
+  version: flag,
+  attach: { ...value, short: 'a' },
+  once: flag,
+  multi: flag,
+  'disable-randomization': flag,
+  'no-disable-randomization': flag,
+  'startup-with-shell': flag,
+  'no-startup-with-shell': flag,
+  'disable-packet': values,
+  'remote-debug': flag,
+  'packet-log': value,
+  fd: value,
+  'reverse-connect': flag,
+  'named-pipe': value,
+  pipe: value,
+  setsid: { ...flag, short: 'S' },
+  env: { ...values, short: 'e' },
+  'device-view': value,
+  'device-url': value,
+  plugin: values,
+  'no-plugins': flag,
+  'allow-user': values,
+  // lldb and scripts written for the other servers pass these, which change nothing here.
+  'native-regs': flag,
+  'log-file': { ...value, short: 'l' },
+  'log-channels': { ...value, short: 'c' },
+  'log-flags': value,
+  debug: flag,
+} as const satisfies ParseArgsConfig['options'];
+
+function userId(user: string): number {
+  const row = readFileSync('/etc/passwd', 'utf8')
+    .split('\n')
+    .find((line) => line.startsWith(`${user}:`));
+  const id = /^\d+$/.test(user) ? user : row?.split(':')[2];
+  if (id === undefined)
+    throw new UsageError(`/etc/passwd has no user ${user}; give the number that "id -u ${user}" prints`);
+  return Number(id);
+}
+
+function descriptor(text: string, option: string): number {
+  if (!/^\d+$/.test(text)) throw new UsageError(`--${option} takes the number of a file descriptor`);
+  return Number(text);
+}
+
+/** Splits off the program, whose own options are not ours, and the wrapper, which ends at `--`. */
+function split(args: readonly string[], dialect: Dialect): { own: string[]; program: string[]; wrapper: string[] } {
+  // gdbserver's --attach takes no value; its pid stands where a program would.
+  const options = dialect === 'gdb' ? { ...OPTIONS, attach: flag } : OPTIONS;
+  const { tokens } = parseArgs({ args: [...args], options, strict: false, tokens: true });
+  let wantsAddress = true;
+  for (const token of tokens) {
+    const [before, after] = [args.slice(0, token.index), args.slice(token.index + 1)];
+    if (token.kind === 'option' && token.name === 'wrapper') {
+      const end = after.indexOf('--');
+      if (end < 1) throw new UsageError('--wrapper takes a command, and "--" after it');
+      return { ...split([...before, ...after.slice(end + 1)], dialect), wrapper: after.slice(0, end) };
+    }
+    if (token.kind === 'option-terminator') {
+      return wantsAddress
+        ? { own: [...before, '--', ...after.slice(0, 1)], program: after.slice(1), wrapper: [] }
+        : { own: before, program: after, wrapper: [] };
+    }
+    if (token.kind === 'positional' && !wantsAddress)
+      return { own: before, program: args.slice(token.index), wrapper: [] };
+    if (token.kind === 'positional' || token.name === 'fd') wantsAddress = false;
+  }
+  return { own: [...args], program: [], wrapper: [] };
+}
+
+export function parseCommandLine(commandLine: readonly string[]): ServerConfig | 'help' | 'version' {
+  const dialect: Dialect = ['gdbserver', 'g'].includes(commandLine[0] ?? '') ? 'lldb' : 'gdb';
+  const { own, program, wrapper } = split(commandLine.slice(dialect === 'lldb' ? 1 : 0), dialect);
+  const pidIsProgram = dialect === 'gdb' && own.includes('--attach');
+  if (pidIsProgram && program.length !== 1) throw new UsageError('--attach takes an address and one process id');
+  const args = own.map((arg) => (pidIsProgram && arg === '--attach' ? `--attach=${program.pop()}` : arg));
+  const { values: given, positionals } = parseStrictly(args);
+  if (given.help || given.version) return given.help ? 'help' : 'version';
+
+  const [addressText] = positionals;
+  if (given.fd === undefined && addressText === undefined) throw new UsageError('an address is needed, such as :2345');
+  const address: Address | undefined =
+    given.fd === undefined ? parseAddress(addressText ?? '') : { kind: 'descriptor', fd: descriptor(given.fd, 'fd') };
+  if (!address)
+    throw new UsageError(
+      `${addressText} is not an address; give HOST:PORT, :PORT, a socket's path, a serial line or -`,
+    );
+  if (given.attach !== undefined && program.length > 0) throw new UsageError('give a program or --attach, not both');
+  if (dialect === 'gdb' && program.length === 0 && given.attach === undefined && !given.multi) {
+    throw new UsageError('give a program to run, --attach and a process id, or --multi');
+  }
+  const view = given['device-view'] ?? (process.env.ACCEL_SERVER_DEVICE_VIEW || 'merged');
+  if (view !== 'merged' && view !== 'separate')
+    throw new UsageError(`the device view is "merged" or "separate", not "${view}"`);
+  const deviceUrl = given['device-url'];
+
+  return {
+    dialect,
+    address,
+    program,
+    wrapper,
+    view,
+    dialsClient: given['reverse-connect'] ?? false,
+    attach: given.attach,
+    once: given.once ?? false,
+    multi: given.multi ?? false,
+    environment: given.env ?? [],
+    disableAslr: !given['no-disable-randomization'],
+    throughShell: given['startup-with-shell'] ?? false,
+    newSession: given.setsid ?? false,
+    portPipe: given.pipe === undefined ? given['named-pipe'] : descriptor(given.pipe, 'pipe'),
+    packetLog: given['packet-log'] ?? (given['remote-debug'] ? '' : undefined),
+    disabledPackets: given['disable-packet']?.flatMap((list) => list.split(',')) ?? [],
+    deviceUrl: deviceUrl === undefined || deviceUrl.includes('://') ? deviceUrl : `connect://${deviceUrl}`,
+    plugins: given['no-plugins'] ? [] : given.plugin,
+    allowedUsers: given['allow-user']?.map(userId) ?? [],
+  };
+}
+
+function parseStrictly(
+  args: string[],
+): ReturnType<typeof parseArgs<{ options: typeof OPTIONS; allowPositionals: true }>> {
+  try {
+    return parseArgs({ args, options: OPTIONS, allowPositionals: true });
+  } catch (error) {
+    throw new UsageError(messageOf(error).replace(/\. To specify a positional.*/s, ''));
+  }
+}

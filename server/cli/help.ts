@@ -1,0 +1,37 @@
+export const HELP = `accel-server: a GDB remote protocol server for programs that span CPU and GPU
+
+Usage:
+  accel-server [OPTIONS] ADDRESS PROGRAM [ARG...]
+  accel-server [OPTIONS] --attach ADDRESS PID
+  accel-server [OPTIONS] --multi ADDRESS
+  accel-server gdbserver [OPTIONS] [ADDRESS] [-- PROGRAM [ARG...]]     as lldb-server
+
+ADDRESS is :PORT (loopback; 0 picks one), HOST:PORT, a Unix socket, a serial line, or - for stdio.
+
+Devices:
+  --device-view merged|separate   device threads beside the host's (default), or as a second target
+                                  (also ACCEL_SERVER_DEVICE_VIEW)
+  --device-url URL                what a client behind a forwarder dials for the second target
+  --plugin NAME|PATH              load this plugin; repeatable. The default is every built-in one
+  --no-plugins                    load none
+
+Connections:
+  --once                          exit when the first client has gone
+  --multi                         start without a program, and outlive programs
+  --allow-user USER               admit another user of this machine; repeatable
+  --fd N                          serve a socket that is already open
+  --reverse-connect               dial ADDRESS instead of listening on it
+  --named-pipe PATH, --pipe N     write the port there
+  --packet-log FILE               log every packet; --remote-debug logs to stderr
+  --disable-packet A,B            act as if vCont, Tthread, qC, qfThreadInfo or T were unknown
+
+Programs:
+  --attach PID|NAME               in the gdbserver form, the process to attach to
+  --wrapper COMMAND... --         run programs through a command that ends by executing them
+  --env NAME=VALUE                set a variable for programs; repeatable
+  --no-disable-randomization      leave address randomization on
+  --startup-with-shell            start the first program through $SHELL
+  --setsid                        run the server in a session of its own
+
+  --help, --version
+`;

@@ -1,0 +1,41 @@
+import { constants } from 'node:os';
+import { native } from '../../native/host-addon';
+import { version } from '../../package.json';
+import { errnoOf, messageOf, TargetError } from '../target/errors';
+import { parseCommandLine, UsageError } from './command-line';
+import { HELP } from './help';
+import { say } from './messages';
+import { Server } from './server';
+
+const STDOUT = 1;
+
+/** Each way out goes through the 'exit' event, where programs are killed or cleaned. */
+function handleSignals(): void {
+  for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const) {
+    process.on(signal, () => process.exit(128 + constants.signals[signal]));
+  }
+  // Without a handler of ours, Node would open its inspector: a second debug port, on a process with ptrace rights.
+  process.on('SIGUSR1', () => {});
+}
+
+async function main(): Promise<void> {
+  handleSignals();
+  const config = parseCommandLine(process.argv.slice(2));
+  if (config === 'help') return say(HELP.trimEnd(), STDOUT);
+  if (config === 'version') return say(`accel-server ${version}`, STDOUT);
+  if (config.newSession) native.newSession();
+  await new Server(config).start();
+}
+
+function explain(error: unknown): string {
+  if (error instanceof UsageError) return `accel-server: ${error.message}\nTry "accel-server --help".`;
+  // Scripts that look for a free port wait for these words.
+  if (errnoOf(error) === 'EADDRINUSE') return "Can't bind address: Address already in use.";
+  const isExpected = error instanceof TargetError || errnoOf(error) !== undefined;
+  return `accel-server: ${isExpected || !(error instanceof Error) ? messageOf(error) : error.stack}`;
+}
+
+main().catch((error: unknown) => {
+  say(explain(error));
+  process.exit(1);
+});

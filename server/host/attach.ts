@@ -1,0 +1,98 @@
+import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { basename } from 'node:path';
+import { getSystemErrorName } from 'node:util';
+import { messageOf, TargetError } from '../target/errors';
+import { HostProcess } from './host-process';
+import type { ProcessTable } from './process-table';
+import { ERRNO, PTRACE, ptrace, traceOptions } from './ptrace';
+import type { RunControl } from './run-control';
+
+const CAP_SYS_PTRACE = 1n << 19n;
+const YAMA_SCOPE = '/proc/sys/kernel/yama/ptrace_scope';
+
+/** A field of /proc/PID/status; undefined if the process has gone. */
+export function statusField(pid: number | 'self', name: string): string | undefined {
+  try {
+    return new RegExp(`^${name}:\\s*(.*)$`, 'm').exec(readFileSync(`/proc/${pid}/status`, 'latin1'))?.[1];
+  } catch {
+    return undefined;
+  }
+}
+
+function explainRefusal(pid: number): string {
+  const tracer = Number(statusField(pid, 'TracerPid'));
+  if (tracer) return `process ${tracer} is tracing it already; detach that debugger first`;
+  if (statusField(pid, 'State')?.startsWith('Z')) return 'it has exited, and is a zombie';
+  if (pid === process.pid) return 'that is the server itself';
+  const isCapable = (BigInt(`0x${statusField('self', 'CapEff')}`) & CAP_SYS_PTRACE) !== 0n;
+  const owner = statusField(pid, 'Uid')
+    ?.split('\t')
+    .find((uid) => Number(uid) !== process.getuid?.());
+  if (owner && !isCapable) return `its owner is user ${owner}; run the server as that user, or with CAP_SYS_PTRACE`;
+  const scope = existsSync(YAMA_SCOPE) ? Number(readFileSync(YAMA_SCOPE, 'latin1')) : 0;
+  if (scope === 3) return 'Yama forbids all tracing until the next boot (kernel.yama.ptrace_scope is 3)';
+  if (scope > 0 && !isCapable) {
+    return `Yama forbids it (kernel.yama.ptrace_scope is ${scope}); set that to 0, or run the server with CAP_SYS_PTRACE`;
+  }
+  if (!isCapable) return 'it is not dumpable or holds capabilities, so the server needs the capability CAP_SYS_PTRACE';
+  return 'the kernel refused; it may be a kernel thread, or a security policy forbids ptrace';
+}
+
+function threadIds(pid: number): number[] {
+  try {
+    return readdirSync(`/proc/${pid}/task`).map(Number);
+  } catch {
+    return []; // It has exited.
+  }
+}
+
+/** Seizes and stops every thread. */
+export function attachTo(pid: number, table: ProcessTable, control: RunControl): HostProcess {
+  const refuse = (cause: string): TargetError =>
+    new TargetError('refused', `cannot attach to process ${pid}: ${cause}`);
+  const group = Number(statusField(pid, 'Tgid'));
+  if (!group) throw refuse('there is no such process');
+  if (group !== pid) throw refuse(`that is a thread of process ${group}`);
+  if (table.byPid.has(pid)) throw refuse('this server is debugging it already');
+
+  let process: HostProcess | undefined;
+  let failure = 0;
+  // Threads come and go meanwhile. Those that a seized thread creates arrive as events.
+  for (let foundNew = true; foundNew; ) {
+    foundNew = false;
+    for (const tid of threadIds(pid)) {
+      if (table.byTid.has(tid)) continue;
+      const result = ptrace(PTRACE.seize, tid, 0, traceOptions(false, tid === pid));
+      if (result < 0) {
+        failure ||= result;
+        continue;
+      }
+      try {
+        // The leader may have exited before the others, so its memory is reached through a live thread.
+        process ??= new HostProcess(table, pid, true, tid);
+      } catch (error) {
+        throw refuse(messageOf(error));
+      }
+      table.addThread(process, tid);
+      foundNew = true;
+    }
+    if (process) control.collector.stop(process.threads);
+  }
+  if (process?.threads.size) return process;
+  if (failure === -ERRNO.EPERM) throw refuse(explainRefusal(pid));
+  throw refuse(failure === 0 || failure === -ERRNO.ESRCH ? 'it has just exited' : getSystemErrorName(failure));
+}
+
+export function processesNamed(name: string): number[] {
+  const isNamed = (pid: string): boolean => {
+    try {
+      const path = readlinkSync(`/proc/${pid}/exe`);
+      return path === name || basename(path) === name;
+    } catch {
+      return false; // Gone, or not ours to look at.
+    }
+  };
+  return readdirSync('/proc')
+    .filter((entry) => /^\d+$/.test(entry) && Number(entry) !== process.pid && isNamed(entry))
+    .map(Number);
+}

@@ -1,0 +1,249 @@
+// Turns wait statuses into thread state and pending events. It never decides who runs next.
+import { native } from '../../native/host-addon';
+import { TargetError } from '../target/errors';
+import type { ExitStatus, StopReason } from '../target/stops';
+import { describeFault, isFaultSignal } from './describe-fault';
+import { HostProcess } from './host-process';
+import type { ProcessTable } from './process-table';
+import {
+  ANY_THREAD,
+  eventMessage,
+  hasQueuedTrap,
+  PTRACE,
+  ptrace,
+  SIGNAL,
+  signalCode,
+  syscallPhase,
+  traceOptions,
+  type WaitStatus,
+  waitFor,
+} from './ptrace';
+import type { Tracee } from './tracee';
+import { cloneFlags, SYSCALL, syscallNumber, TRAP } from './x86-64/abi';
+import { takeTriggeredSlot } from './x86-64/debug-registers';
+
+const CLONE_VM = 0x100n;
+const CLONE_THREAD = 0x10000n;
+const STOP_SIGNALS = [SIGNAL.SIGSTOP, SIGNAL.SIGTSTP, SIGNAL.SIGTTIN, SIGNAL.SIGTTOU];
+/** A thread in uninterruptible sleep may never stop; the session goes on without it. */
+const STOP_TIMEOUT_MS = 3000;
+const WAIT_SLICE_MICROSECONDS = 200;
+
+export interface CollectorListener {
+  /** The thread has stopped or gone, and this comes before its event is looked at. */
+  threadChanged(thread: Tracee, status: WaitStatus): 'handled' | undefined;
+  threadCreated(thread: Tracee, parent: Tracee): void;
+  threadRemoved(thread: Tracee): void;
+  stepEnded(thread: Tracee): void;
+}
+
+export class EventCollector {
+  /** A child's first stop can arrive before the event of its parent. */
+  private readonly early = new Map<number, WaitStatus>();
+
+  constructor(
+    private readonly table: ProcessTable,
+    private readonly listener: CollectorListener,
+  ) {}
+
+  /** Takes one status from the kernel, if one comes in time. */
+  collect(microseconds: number, tid = ANY_THREAD): boolean {
+    const change = waitFor(tid, microseconds);
+    if (!change) return false;
+    try {
+      this.record(change.tid, change.status);
+    } catch (error) {
+      // The thread was killed while we looked at it; its exit is still to come.
+      if (!(error instanceof TargetError)) throw error;
+    }
+    return true;
+  }
+
+  /** Stops the threads, and any that they create meanwhile. Events that come first are kept. */
+  stop(threads: Iterable<Tracee>): void {
+    const mustStop = (thread: Tracee): boolean =>
+      thread.state === 'running' && !thread.isInVfork && this.table.byTid.get(thread.tid) === thread;
+    const running = [...threads].filter(mustStop);
+    if (running.length === 0) return;
+    for (const thread of running) ptrace(PTRACE.interrupt, thread.tid);
+    const deadline = performance.now() + STOP_TIMEOUT_MS;
+    for (const thread of running) {
+      // Waiting for one thread is far cheaper than for any, but it may be stuck behind another's exit or exec.
+      while (mustStop(thread) && performance.now() < deadline) {
+        if (!this.collect(WAIT_SLICE_MICROSECONDS, thread.tid)) while (this.collect(0));
+      }
+    }
+  }
+
+  private record(tid: number, status: WaitStatus): void {
+    if (status.kind === 'exec') return this.recordExec(tid);
+    const thread = this.table.byTid.get(tid);
+    if (status.kind === 'gone') return this.recordExit(tid, thread, status.status);
+    if (status.kind === 'exiting') return this.recordExiting(tid, thread);
+    if (!thread) return void this.early.set(tid, status);
+    if (status.kind === 'paused' && hasQueuedTrap(tid)) return void ptrace(PTRACE.continue, tid);
+
+    thread.state = status.kind === 'signal' || status.kind === 'paused' ? status.kind : 'in-syscall';
+    thread.registers.forget();
+    if (thread.action) this.table.waiting.add(thread);
+    if (this.listener.threadChanged(thread, status)) return;
+    switch (status.kind) {
+      case 'paused':
+        return this.recordPause(thread, status.signal);
+      case 'signal':
+        return status.signal === SIGNAL.SIGTRAP ? this.recordTrap(thread) : this.recordSignal(thread, status.signal);
+      case 'syscall':
+        return this.recordSyscall(thread);
+      case 'vfork-done':
+        thread.isInVfork = false;
+        thread.pending = { kind: 'vfork-done' };
+        return;
+      default:
+        return this.recordChild(thread, status.kind === 'vfork');
+    }
+  }
+
+  private recordPause(thread: Tracee, signal: number): void {
+    if (signal === SIGNAL.SIGTRAP) return;
+    if (thread.reportsGroupStop) thread.pending = { kind: 'signal', signal };
+    else if (thread.process.obeysJobControl) thread.state = 'group-stop';
+    thread.reportsGroupStop = false;
+  }
+
+  private recordTrap(thread: Tracee): void {
+    const code = signalCode(thread.tid);
+    if (code === undefined) return;
+    if (code === TRAP.breakpoint) {
+      const address = thread.registers.pc - 1n;
+      if (!thread.process.memory.ownsTrapAt(address)) return this.recordSignal(thread, SIGNAL.SIGTRAP);
+      thread.registers.set('rip', address);
+      thread.hit = address;
+      return;
+    }
+    const slot =
+      code === TRAP.hardware || code === TRAP.step ? takeTriggeredSlot(thread.tid, thread.loadedWatches) : undefined;
+    if (slot) {
+      const { watch, rule } = slot.owner;
+      if (watch.on !== 'execute') thread.pending = { kind: 'watchpoint', access: watch.on, address: slot.address };
+      else if (rule.test?.(thread) ?? true) thread.pending = { kind: 'hardware-breakpoint' };
+    } else if (thread.isStepping && (code === TRAP.step || code === TRAP.syscallStep || code === TRAP.handlerStep)) {
+      if (code === TRAP.handlerStep) thread.state = 'paused';
+      this.listener.stepEnded(thread);
+    } else this.recordSignal(thread, SIGNAL.SIGTRAP);
+  }
+
+  recordSignal(thread: Tracee, signal: number): void {
+    const raised = thread.raised.indexOf(signal);
+    // A client that steps must see the signal, or it would find itself in the handler without knowing why.
+    const isPassed = this.table.client.options.passedSignals.has(signal) && thread.action?.kind !== 'step';
+    if (raised >= 0) thread.raised.splice(raised, 1);
+    else if (!isPassed) {
+      const description = isFaultSignal(signal) ? describeFault(thread.signalInfo.read()) : undefined;
+      thread.pending = { kind: 'signal', signal, description };
+      return;
+    } else if (STOP_SIGNALS.includes(signal)) thread.process.obeysJobControl = true;
+    thread.signalToDeliver = signal;
+  }
+
+  private recordSyscall(thread: Tracee): void {
+    const caught = thread.process.caughtSyscalls;
+    const number = syscallNumber(thread.registers);
+    if (caught === 'all' || caught?.has(number)) {
+      thread.pending = { kind: 'syscall', phase: syscallPhase(thread.tid), number };
+    }
+  }
+
+  private recordChild(parent: Tracee, isVfork: boolean): void {
+    const tid = eventMessage(parent.tid);
+    if (tid === undefined) return;
+    const first = this.early.get(tid) ?? waitFor(tid, STOP_TIMEOUT_MS * 1000)?.status;
+    this.early.delete(tid);
+    parent.isInVfork = isVfork;
+    if (first === undefined || first.kind === 'gone') return;
+    if (first.kind === 'exiting') return void ptrace(PTRACE.continue, tid);
+
+    // The kind of event follows the exit signal, so it does not say whether the child is a thread.
+    const { process } = parent;
+    const isSibling = native.signalThread(process.pid, tid, 0) === 0;
+    const flags = isSibling ? CLONE_THREAD : cloneFlags(parent.registers, process.reader);
+    const isThread = isSibling || (!isVfork && (flags & CLONE_VM) !== 0n);
+    ptrace(PTRACE.setOptions, tid, 0, traceOptions(!process.attached, !isThread));
+    const child = this.table.addThread(isThread ? process : this.forkProcess(parent, tid, isVfork), tid);
+    child.state = 'paused';
+    if (isThread) this.listener.threadCreated(child, parent);
+    else parent.pending = { kind: isVfork ? 'vfork' : 'fork', child: tid };
+  }
+
+  private forkProcess(parent: Tracee, pid: number, isVfork: boolean): HostProcess {
+    const { memory, attached, caughtSyscalls } = parent.process;
+    const child = new HostProcess(this.table, pid, attached, isVfork ? memory.share() : memory.copyFor(pid));
+    child.isHidden = true;
+    child.caughtSyscalls = caughtSyscalls;
+    if (isVfork) child.vforkParent = parent;
+    return child;
+  }
+
+  /** Whichever thread called exec now has the leader's tid, and the others are gone. */
+  private recordExec(pid: number): void {
+    const process = this.table.byPid.get(pid);
+    const caller = this.table.byTid.get(eventMessage(pid) ?? pid);
+    if (!process) {
+      // It shared a process's memory without being one of its threads, and now has a life of its own.
+      if (caller) this.removeThread(caller);
+      return void ptrace(PTRACE.detach, pid);
+    }
+    this.table.endProgram(process, 'exec');
+    for (const thread of process.threads) this.removeThread(thread);
+    process.replaceProgram();
+    const thread = this.table.addThread(process, pid);
+    thread.state = 'in-syscall';
+    thread.action = caller?.action;
+    ptrace(PTRACE.setOptions, pid, 0, traceOptions(!process.attached, true));
+    const reason: StopReason = { kind: 'exec', path: process.executable() };
+    if (!process.caughtSyscalls) finishSyscall(thread);
+    thread.pending = reason;
+    if (thread.action) this.table.waiting.add(thread);
+  }
+
+  /** A leader that exits alone stays a zombie, and reports nothing more until the last thread has gone. */
+  private recordExiting(tid: number, thread: Tracee | undefined): void {
+    try {
+      if (thread?.tid !== thread?.pid || !thread) return;
+      thread.registers.forget();
+      const exitsAlone = syscallNumber(thread.registers) === SYSCALL.exit && thread.process.threads.size > 1;
+      thread.process.isDying = !exitsAlone;
+      this.removeThread(thread);
+      if (exitsAlone) this.noteThreadExit(thread, 0);
+    } finally {
+      ptrace(PTRACE.continue, tid);
+    }
+  }
+
+  private recordExit(tid: number, thread: Tracee | undefined, status: ExitStatus): void {
+    this.early.delete(tid);
+    if (thread) this.removeThread(thread);
+    const process = this.table.byPid.get(tid);
+    if (process) {
+      for (const other of process.threads) this.removeThread(other);
+      this.table.removeProcess(process, status);
+      if (!process.isHidden) this.table.departures.push({ kind: 'exited', pid: tid, status });
+    } else if (thread) this.noteThreadExit(thread, 'code' in status ? status.code : 0);
+  }
+
+  private noteThreadExit(thread: Tracee, code: number): void {
+    if (this.table.client.options.threadEvents) this.table.departures.push({ kind: 'thread-exited', thread, code });
+  }
+
+  private removeThread(thread: Tracee): void {
+    this.table.removeThread(thread);
+    this.listener.threadRemoved(thread);
+  }
+}
+
+/** At an exec stop the call has not returned: `rax` is not yet its result, and a step would not move the pc. */
+export function finishSyscall(thread: Tracee): void {
+  do ptrace(PTRACE.syscall, thread.tid);
+  while (waitFor(thread.tid, STOP_TIMEOUT_MS * 1000)?.status.kind === 'paused');
+  thread.state = 'paused';
+  thread.registers.forget();
+}

@@ -1,0 +1,35 @@
+import { closeSync, openSync, readlinkSync } from 'node:fs';
+import { basename, dirname } from 'node:path';
+import { native } from '../../native/host-addon';
+import type { Files } from '../target/target';
+
+const O_PATH = 0x200000;
+
+/** Clients name /proc files by the pids that we see, so those are always ours. */
+function isForeign(pid: number, path: string): boolean {
+  if (pid === 0 || path.startsWith('/proc/')) return false;
+  try {
+    return ['ns/mnt', 'root'].some(
+      (link) => readlinkSync(`/proc/${pid}/${link}`) !== readlinkSync(`/proc/self/${link}`),
+    );
+  } catch {
+    return false; // The process has gone.
+  }
+}
+
+export function openAs(pid: number, path: string, flags: number, mode: number): number {
+  return isForeign(pid, path) ? native.openInRoot(`/proc/${pid}/root`, path, flags, mode) : openSync(path, flags, mode);
+}
+
+export const hostFiles: Files = {
+  open: openAs,
+  withEntry(pid, path, use) {
+    if (!isForeign(pid, path)) return use(path);
+    const directory = openAs(pid, dirname(path), O_PATH, 0);
+    try {
+      return use(`/proc/self/fd/${directory}/${basename(path)}`);
+    } finally {
+      closeSync(directory);
+    }
+  },
+};

@@ -1,0 +1,80 @@
+import { readFileSync, readlinkSync } from 'node:fs';
+import type { Client } from '../target/client';
+import { MemoryReader } from '../target/memory-reader';
+import type { MemoryRegion, ProcessInfo } from '../target/target';
+import { ProcessMemory } from './process-memory';
+import type { Tracee } from './tracee';
+import { DebugRegisters } from './x86-64/debug-registers';
+
+const END_OF_MEMORY = 1n << 64n;
+
+function parseMappings(text: string): MemoryRegion[] {
+  return Array.from(text.matchAll(/^(\w+)-(\w+) (...)\S* \S+ \S+ \S+ *(.*)$/gm), ([, start, end, flags, name]) => ({
+    start: BigInt(`0x${start}`),
+    end: BigInt(`0x${end}`),
+    permissions: flags?.replaceAll('-', ''),
+    name: name || undefined,
+  }));
+}
+
+export class HostProcess implements ProcessInfo {
+  readonly threads = new Set<Tracee>();
+  readonly reader: MemoryReader;
+  memory: ProcessMemory;
+  watches = new DebugRegisters();
+  caughtSyscalls?: 'all' | ReadonlySet<number>;
+  /** A fork child is hidden until the client has heard of the fork. */
+  isHidden = false;
+  /** The thread that waits for this vfork child to exec or exit. */
+  vforkParent?: Tracee;
+  /** Observers have been told of the current program. */
+  isAnnounced = false;
+  /** The leader is in an exit that takes every thread with it. */
+  isDying = false;
+  /** A stop signal was passed on unseen, so job control is to work as it does without a debugger. */
+  obeysJobControl = false;
+  readonly allocations = new Map<bigint, number>();
+  private mappings?: MemoryRegion[];
+
+  constructor(
+    readonly owner: { readonly client: Client },
+    readonly pid: number,
+    readonly attached: boolean,
+    memoryOrThread: ProcessMemory | number,
+  ) {
+    this.memory = typeof memoryOrThread === 'number' ? new ProcessMemory(memoryOrThread) : memoryOrThread;
+    this.reader = new MemoryReader({ read: (_, address, length) => this.memory.read(address, length) }, this);
+  }
+
+  /** A file under /proc. The leader's own go blank if it exits before the other threads. */
+  procFile(name: string): string {
+    const [thread] = this.threads;
+    return `/proc/${thread?.tid ?? this.pid}/${name}`;
+  }
+
+  executable(): string {
+    return readlinkSync(this.procFile('exe'));
+  }
+
+  /** After an exec nothing of the old address space is left, not even bytes to restore. */
+  replaceProgram(): void {
+    this.memory.close();
+    this.memory = new ProcessMemory(this.pid);
+    this.watches = new DebugRegisters();
+    this.vforkParent = undefined;
+    this.isDying = false;
+    this.allocations.clear();
+    this.forgetMappings();
+  }
+
+  forgetMappings(): void {
+    this.mappings = undefined;
+  }
+
+  region(address: bigint): MemoryRegion {
+    const mappings = this.mappings ?? parseMappings(readFileSync(this.procFile('maps'), 'utf8'));
+    if (![...this.threads].some((thread) => thread.isRunning)) this.mappings = mappings;
+    const next = mappings.find((mapping) => mapping.end > address);
+    return next && next.start <= address ? next : { start: address, end: next?.start ?? END_OF_MEMORY };
+  }
+}

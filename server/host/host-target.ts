@@ -1,0 +1,167 @@
+// Linux processes as a Target.
+import { type Client, type Dialect, NO_CLIENT } from '../target/client';
+import { hexAddress, TargetError } from '../target/errors';
+import type { Host } from '../target/host';
+import type { RegisterInfo } from '../target/registers';
+import { RUN_ALL } from '../target/stops';
+import type { Allocator, Launcher, Loader, Watchpoints } from '../target/target';
+import { x86Layout } from '../target/x86-64-layout';
+import { hostFiles } from './files';
+import type { HostProcess } from './host-process';
+import { HostLauncher, type LauncherOptions } from './launcher';
+import { readAuxv, rendezvousPointer } from './link-map';
+import { LoadedObjects } from './loaded-objects';
+import { ProcessTable } from './process-table';
+import { RunControl } from './run-control';
+import { SYSCALL } from './x86-64/abi';
+import { DEBUG_SLOTS } from './x86-64/debug-registers';
+import { injectSyscall } from './x86-64/inject-syscall';
+import { threadLocalAddress } from './x86-64/thread-locals';
+import { CPU } from './x86-64/xsave';
+
+export interface LinuxHost extends Host {
+  readonly launcher: Launcher;
+  /** For the server's exit: launched programs are killed, and attached ones are cleaned and run on. */
+  shutDown(): void;
+}
+
+const MAP_PRIVATE_ANONYMOUS = 0x22n;
+
+export interface HostOptions extends LauncherOptions {
+  /** A process has exited while no client was connected. */
+  exitedUnattended(): void;
+}
+
+function createAllocator(table: ProcessTable): Allocator {
+  const call = (process: HostProcess, number: number, values: bigint[]): bigint => {
+    const threads = [...process.threads];
+    const thread = threads.find((candidate) => candidate.state === 'signal' || candidate.state === 'paused');
+    if (!thread || threads.some((other) => other.isRunning)) {
+      throw new TargetError('running', 'no thread can make a system call now');
+    }
+    process.forgetMappings();
+    return injectSyscall(thread, number, values);
+  };
+  return {
+    allocate(pid, size, permissions) {
+      const process = table.process(pid);
+      const protection = [...'rwx'].reduce((bits, flag, i) => bits | (Number(permissions.includes(flag)) << i), 0);
+      const address = call(process, SYSCALL.mmap, [
+        0n,
+        BigInt(size),
+        BigInt(protection),
+        MAP_PRIVATE_ANONYMOUS,
+        -1n,
+        0n,
+      ]);
+      process.allocations.set(address, size);
+      return address;
+    },
+    free(pid, address) {
+      const process = table.process(pid);
+      const size = process.allocations.get(address);
+      if (size === undefined) throw new TargetError('bad-address', `nothing was allocated at ${hexAddress(address)}`);
+      call(process, SYSCALL.munmap, [address, BigInt(size)]);
+      process.allocations.delete(address);
+    },
+  };
+}
+
+export function createHost(options: HostOptions): LinuxHost {
+  const table = new ProcessTable();
+  const control = new RunControl(table);
+  const launcher = new HostLauncher(table, control, options);
+  const layouts = new Map<Dialect, RegisterInfo[]>();
+  const objectsByMemory = new WeakMap<object, LoadedObjects>();
+
+  const objects = (pid: number): LoadedObjects => {
+    const process = table.process(pid);
+    const known = objectsByMemory.get(process.memory) ?? new LoadedObjects(process.vforkParent?.process ?? process);
+    objectsByMemory.set(process.memory, known);
+    return known;
+  };
+  /** Running threads take a change when they are next let go. */
+  const paused = (pid: number): HostProcess => {
+    const process = table.process(pid);
+    control.pause(process);
+    return process;
+  };
+  const watchpoints: Watchpoints = {
+    slots: DEBUG_SLOTS,
+    insert: (pid, watch, rule) => paused(pid).watches.insert(watch, rule),
+    remove: (pid, watch) => paused(pid).watches.remove(watch),
+  };
+  const absentClient: Client = {
+    ...NO_CLIENT,
+    stopped(stop) {
+      if (table.byPid.size > 0) control.resume(RUN_ALL);
+      if (stop.kind === 'exited') options.exitedUnattended();
+    },
+  };
+  const loader: Loader = {
+    executable: (pid) => table.process(pid).executable(),
+    auxv: (pid) => readAuxv(table.process(pid)),
+    libraries: (pid) => objects(pid).libraries(),
+    rendezvousPointer: (pid) => rendezvousPointer(table.process(pid)),
+    threadLocalAddress({ pid, tid }, linkMap, offset) {
+      const thread = table.find(tid);
+      if (!thread) throw new TargetError('no-thread', 'only host threads have thread-local storage');
+      return threadLocalAddress(thread, objects(pid), linkMap, offset);
+    },
+  };
+
+  return {
+    threads: table,
+    execution: control,
+    launcher,
+    loader,
+    watchpoints,
+    objects,
+    files: hostFiles,
+    commands: [],
+    allocator: createAllocator(table),
+    memory: {
+      read: ({ pid }, address, length) => table.process(pid).memory.read(address, length),
+      write: ({ pid }, address, bytes) => table.process(pid).memory.write(address, bytes),
+      region: (pid, address) => table.process(pid).region(address),
+    },
+    breakpoints: {
+      insert: (pid, address, rule) => table.process(pid).memory.setRule(address, rule),
+      remove: (pid, address) => table.process(pid).memory.removeRule(address),
+    },
+    syscalls: {
+      catchSyscalls(pid, which) {
+        paused(pid).caughtSyscalls = which;
+      },
+    },
+    addHook: (pid, address, hook) => table.process(pid).memory.addHook(address, hook),
+    observe(observer) {
+      table.observer = observer;
+    },
+    registerLayout(dialect) {
+      if (!layouts.has(dialect)) layouts.set(dialect, x86Layout(dialect, CPU));
+      return layouts.get(dialect) as RegisterInfo[];
+    },
+    connect(client) {
+      table.client = client;
+    },
+    disconnect() {
+      const wasRunning = table.list().some((thread) => thread.isRunning);
+      control.freeze();
+      table.client = absentClient;
+      for (const process of table.byPid.values()) {
+        for (const address of [...process.memory.sites.keys()]) process.memory.removeRule(address);
+        process.watches.clear();
+        process.caughtSyscalls = undefined;
+      }
+      if (wasRunning) control.resume(RUN_ALL);
+    },
+    shutDown() {
+      for (const process of table.processes()) {
+        if (process.attached) control.detach(process.pid, false);
+        else control.kill(process.pid);
+      }
+      launcher.reclaimTerminal();
+    },
+  };
+}

@@ -1,0 +1,159 @@
+import { closeSync, constants, existsSync, openSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { resolve } from 'node:path';
+import { native } from '../../native/host-addon';
+import { errnoOf, messageOf, TargetError } from '../target/errors';
+import type { Launcher, LaunchSettings, Thread } from '../target/target';
+import { attachTo, processesNamed } from './attach';
+import { finishSyscall } from './event-collector';
+import { ForwardedTerminal } from './forwarded-terminal';
+import { HostProcess } from './host-process';
+import { inheritedEnvironment, inheritedState } from './inherited-state';
+import type { ProcessTable } from './process-table';
+import { PTRACE, ptrace, STARTING_OPTIONS, traceOptions, waitFor } from './ptrace';
+import type { RunControl } from './run-control';
+
+export interface LauncherOptions {
+  /** A command that runs the program, by exec, as its last act. */
+  readonly wrapper: readonly string[];
+  /** The server's own descriptors that carry the protocol. The program must not get them. */
+  readonly reservedDescriptors: readonly number[];
+  warn(message: string): void;
+}
+
+const START_TIMEOUT_MICROSECONDS = 60_000_000;
+
+function shellQuote(word: string): string {
+  return `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+export class HostLauncher implements Launcher {
+  private lastProgram?: string;
+  private terminal?: ForwardedTerminal;
+  /** The process group that has our terminal, so that a program can read from it. */
+  private foreground = 0;
+
+  constructor(
+    private readonly table: ProcessTable,
+    private readonly control: RunControl,
+    private readonly options: LauncherOptions,
+  ) {
+    control.beforeStop = () => this.terminal?.flush();
+  }
+
+  launch(argv: readonly string[], settings: LaunchSettings): Thread {
+    const named = argv[0] || this.lastProgram;
+    if (!named) throw new TargetError('refused', 'no program to run; name one, in gdb by "set remote exec-file"');
+    // A file in our directory is meant before one on PATH, wherever the program is to start.
+    const program = existsSync(named) && (settings.directory || !named.includes('/')) ? resolve(named) : named;
+    const pid = this.spawn([program, ...argv.slice(1)], settings);
+    this.lastProgram = named;
+    if (native.passTerminal(this.foreground, pid) || native.passTerminal(0, pid)) this.foreground = pid;
+
+    const process = new HostProcess(this.table, pid, false, pid);
+    const thread = this.table.addThread(process, pid);
+    ptrace(PTRACE.setOptions, pid, 0, traceOptions(true, true));
+    finishSyscall(thread);
+    return this.adopt(process);
+  }
+
+  attach(pid: number): Thread {
+    return this.adopt(attachTo(pid, this.table, this.control));
+  }
+
+  processesNamed(name: string): number[] {
+    return processesNamed(name);
+  }
+
+  writeInput(bytes: Buffer): void {
+    if (!this.terminal) throw new TargetError('refused', "the program's input does not come through the server");
+    this.terminal.write(bytes);
+  }
+
+  reclaimTerminal(): void {
+    if (this.foreground) native.passTerminal(this.foreground, 0);
+  }
+
+  private adopt(process: HostProcess): Thread {
+    const [thread] = process.threads;
+    if (!thread?.registers.is64Bit) {
+      if (process.attached) this.control.departures.detach(process, false);
+      else this.control.departures.kill(process);
+      throw new TargetError('refused', 'this is a 32-bit program; only x86-64 programs can be debugged');
+    }
+    thread.reason = { kind: 'start' };
+    this.table.announce(process);
+    return thread;
+  }
+
+  /** Returns with the program at its exec stop. */
+  private spawn(argv: readonly string[], settings: LaunchSettings): number {
+    const { wrapper, reservedDescriptors, warn } = this.options;
+    const environment = new Map([...inheritedEnvironment(), ...settings.environment]);
+    const wrapped = [...wrapper, ...argv];
+    const shell = inheritedEnvironment().get('SHELL') || '/bin/sh';
+    const inherited = inheritedState();
+    const opened: number[] = [];
+    try {
+      const { pid, aslrError } = native.spawn(
+        {
+          ...inherited,
+          descriptors: inherited.descriptors.filter((fd) => !reservedDescriptors.includes(fd)),
+          argv: settings.throughShell ? [shell, '-c', `exec ${wrapped.map(shellQuote).join(' ')}`] : wrapped,
+          environment: [...environment].flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`)),
+          directory: settings.directory?.replace(/^~(?=\/|$)/, homedir()) ?? '.',
+          stdio: this.chooseStdio(settings, opened),
+          disableAslr: settings.disableAslr,
+        },
+        STARTING_OPTIONS,
+      );
+      if (aslrError) warn(`addresses will differ from run to run: cannot turn off randomization (${aslrError})`);
+      awaitExecs(pid, 1 + Number(settings.throughShell) + Number(wrapper.length > 0), argv[0] as string);
+      return pid;
+    } catch (error) {
+      throw errnoOf(error) ? new TargetError('refused', messageOf(error)) : error;
+    } finally {
+      for (const fd of opened) closeSync(fd);
+    }
+  }
+
+  private chooseStdio(settings: LaunchSettings, opened: number[]): number[] {
+    const { O_RDONLY, O_WRONLY, O_CREAT, O_TRUNC, O_NOCTTY } = constants;
+    const open = (path: string, fd: number): number => {
+      const flags = O_NOCTTY | (fd === 0 ? O_RDONLY : O_WRONLY | O_CREAT | O_TRUNC);
+      opened.push(openSync(resolve(settings.directory ?? '.', path), flags));
+      return opened.at(-1) as number;
+    };
+    this.terminal?.close();
+    this.terminal = undefined;
+    const chosen: number[] = [];
+    for (const fd of [0, 1, 2]) {
+      const path = settings.stdio[fd];
+      // Opened twice, one file would have two positions, and the streams would overwrite each other.
+      if (path) chosen.push(fd === 2 && path === settings.stdio[1] ? (chosen[1] as number) : open(path, fd));
+      else if (settings.forwardOutput) {
+        this.terminal ??= new ForwardedTerminal((bytes) => this.table.client.output(bytes));
+        chosen.push(this.terminal.programSide);
+      } else if (this.options.reservedDescriptors.includes(fd)) chosen.push(fd === 0 ? open('/dev/null', 0) : 2);
+      else chosen.push(fd);
+    }
+    return chosen;
+  }
+}
+
+/** Lets a shell and a wrapper run until they have become the program. */
+function awaitExecs(pid: number, count: number, program: string): void {
+  for (let seen = 0; ; ) {
+    const status = waitFor(pid, START_TIMEOUT_MICROSECONDS)?.status;
+    if (!status) {
+      process.kill(pid, 'SIGKILL');
+      throw new TargetError('refused', `cannot run ${program}: the wrapper or shell never executed it`);
+    }
+    if (status.kind === 'gone') {
+      const how = 'code' in status.status ? `code ${status.status.code}` : `signal ${status.status.signal}`;
+      throw new TargetError('refused', `cannot run ${program}: during start-up the program exited with ${how}`);
+    }
+    if (status.kind === 'exec' && ++seen === count) return;
+    ptrace(PTRACE.continue, pid, 0, status.kind === 'signal' ? status.signal : 0);
+  }
+}

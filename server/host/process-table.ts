@@ -1,0 +1,73 @@
+import { type Client, NO_CLIENT } from '../target/client';
+import { TargetError } from '../target/errors';
+import type { ProcessObserver, ProgramEnd } from '../target/host';
+import type { Stop } from '../target/stops';
+import type { ThreadTable } from '../target/target';
+import type { HostProcess } from './host-process';
+import { Tracee } from './tracee';
+
+/** Every traced process and thread. */
+export class ProcessTable implements ThreadTable {
+  client: Client = NO_CLIENT;
+  observer?: ProcessObserver;
+  readonly byPid = new Map<number, HostProcess>();
+  readonly byTid = new Map<number, Tracee>();
+  /** Stopped threads that the client believes to be running, oldest first, so that none starves. */
+  readonly waiting = new Set<Tracee>();
+  /** Events that belong to no living thread. */
+  readonly departures: Stop[] = [];
+
+  processes(): HostProcess[] {
+    return [...this.byPid.values()].filter((process) => !process.isHidden);
+  }
+
+  list(): Tracee[] {
+    return this.processes().flatMap((process) => [...process.threads]);
+  }
+
+  find(tid: number): Tracee | undefined {
+    const thread = this.byTid.get(tid);
+    return thread?.process.isHidden ? undefined : thread;
+  }
+
+  process(pid: number): HostProcess {
+    const process = this.byPid.get(pid);
+    if (!process) throw new TargetError('no-process', `process ${pid} is not being debugged`);
+    return process;
+  }
+
+  addThread(process: HostProcess, tid: number): Tracee {
+    const thread = new Tracee(process, tid);
+    this.byPid.set(process.pid, process);
+    this.byTid.set(tid, thread);
+    process.threads.add(thread);
+    return thread;
+  }
+
+  removeThread(thread: Tracee): void {
+    this.byTid.delete(thread.tid);
+    this.waiting.delete(thread);
+    thread.process.threads.delete(thread);
+    thread.closeNameFile();
+  }
+
+  removeProcess(process: HostProcess, cause: ProgramEnd): void {
+    this.endProgram(process, cause);
+    for (const thread of process.threads) this.removeThread(thread);
+    this.byPid.delete(process.pid);
+    process.memory.close();
+  }
+
+  announce(process: HostProcess): void {
+    // A vfork child runs in its parent's memory, which the observer knows already.
+    if (process.isAnnounced || process.vforkParent) return;
+    process.isAnnounced = true;
+    this.observer?.programStarted(process.pid);
+  }
+
+  endProgram(process: HostProcess, cause: ProgramEnd): void {
+    if (!process.isAnnounced) return;
+    process.isAnnounced = false;
+    this.observer?.programEnded(process.pid, cause);
+  }
+}

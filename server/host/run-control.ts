@@ -1,0 +1,390 @@
+// Decides which threads run, and which event the client hears of next.
+import { TargetError } from '../target/errors';
+import type { HostExecution } from '../target/host';
+import {
+  CONTINUE,
+  type ExitStatus,
+  NO_REASON,
+  type ResumeAction,
+  type ResumePlan,
+  type Stop,
+  type StopReason,
+} from '../target/stops';
+import { Departures } from './departures';
+import { type CollectorListener, EventCollector } from './event-collector';
+import type { HostProcess } from './host-process';
+import type { ProcessTable } from './process-table';
+import { PTRACE, ptrace, type WaitStatus } from './ptrace';
+import { StepOver, siteToPass } from './step-over';
+import type { Tracee } from './tracee';
+
+/** After a resume most stops come sooner than the event loop could be woken for them. */
+const SPIN_MICROSECONDS = 100;
+/** Packets and plugins get a turn this often while events keep coming. */
+const BURST_MS = 5;
+const FLEETING: readonly StopReason['kind'][] = ['step', 'interrupt', 'none', 'notice', 'target-sync'];
+
+export class RunControl implements HostExecution, CollectorListener {
+  readonly collector: EventCollector;
+  readonly departures: Departures;
+  /** Runs before each stop is reported. */
+  beforeStop: () => void = () => {};
+  /** In all-stop mode, the resume that the client awaits a stop for. */
+  private plan?: ResumePlan;
+  private stepOver?: StepOver;
+  private holds = 0;
+  private isScheduled = false;
+  private lostResumedThread = false;
+
+  constructor(private readonly table: ProcessTable) {
+    this.collector = new EventCollector(table, this);
+    this.departures = new Departures(table, this.collector);
+    process.on('SIGCHLD', () => this.pump(0));
+  }
+
+  get isResumed(): boolean {
+    return this.plan !== undefined;
+  }
+
+  resume(plan: ResumePlan): void {
+    const { nonStop } = this.table.client.options;
+    if (!nonStop) this.plan = plan;
+    const halting: Tracee[] = [];
+    for (const process of this.table.processes()) {
+      for (const thread of process.threads) {
+        const action = plan.actionFor(thread);
+        if (!nonStop) thread.reason = NO_REASON;
+        if (action?.kind === 'stop') {
+          if (thread.action) halting.push(thread);
+        } else if (action && !thread.action) {
+          this.table.announce(process);
+          this.start(thread, action);
+        }
+      }
+    }
+    this.collector.stop(halting);
+    for (const thread of halting) thread.pending ??= NO_REASON;
+    // The client may name only threads that have just exited.
+    this.lostResumedThread ||= !nonStop;
+    this.schedule();
+  }
+
+  interrupt(): void {
+    const running = this.table.list().filter((thread) => thread.action);
+    if (this.table.client.options.nonStop) running.length = Math.min(running.length, 1);
+    else if (!this.plan) return;
+    this.collector.stop(running);
+    this.blame({ kind: 'interrupt' });
+    this.schedule();
+  }
+
+  halt(reason?: StopReason): Stop | undefined {
+    if (!this.plan) return undefined;
+    this.collector.stop(this.table.byTid.values());
+    const blamed = reason && this.blame(reason);
+    const stop = this.nextStop();
+    // With every thread gone, the exit is on its way, and the resume stays open for it.
+    if (reason && !blamed && !stop) return undefined;
+    this.finishResume(stop);
+    this.beforeStop();
+    return stop;
+  }
+
+  kill(pid: number): ExitStatus {
+    const status = this.departures.kill(this.table.process(pid));
+    this.afterDeparture();
+    return status;
+  }
+
+  detach(pid: number, keepStopped: boolean): void {
+    this.departures.detach(this.table.process(pid), keepStopped);
+    this.afterDeparture();
+  }
+
+  freeze(): void {
+    this.collector.stop(this.table.byTid.values());
+    this.finishResume(undefined);
+  }
+
+  hold(): () => void {
+    this.holds++;
+    this.collector.stop(this.table.byTid.values());
+    return () => {
+      this.holds--;
+      this.schedule();
+    };
+  }
+
+  /** Stops the threads of a process for a change that they must not run through. */
+  pause(process: HostProcess): void {
+    this.collector.stop(process.threads);
+    this.schedule();
+  }
+
+  schedule(): void {
+    if (this.isScheduled) return;
+    this.isScheduled = true;
+    process.nextTick(() => {
+      this.isScheduled = false;
+      this.pump(SPIN_MICROSECONDS);
+    });
+  }
+
+  threadChanged(thread: Tracee, status: WaitStatus): 'handled' | undefined {
+    if (this.stepOver?.thread !== thread) return undefined;
+    if (this.stepOver.absorbs(status)) {
+      this.table.waiting.delete(thread);
+      return 'handled';
+    }
+    this.endStepOver();
+    if (status.kind !== 'paused') thread.passing = undefined;
+    return undefined;
+  }
+
+  threadCreated(thread: Tracee, parent: Tracee): void {
+    // While one thread steps alone, the client may have a breakpoint out that a new thread would run through.
+    const stepsAlone = parent.action?.kind === 'step' && this.plan?.freesProcess(parent.pid) === false;
+    if (this.table.client.options.threadEvents) thread.pending = { kind: 'created' };
+    if (parent.action && !stepsAlone) this.start(thread, CONTINUE);
+  }
+
+  threadRemoved(thread: Tracee): void {
+    if (this.stepOver?.thread === thread) this.endStepOver();
+    this.lostResumedThread ||= thread.action !== undefined;
+    this.departures.abandon(thread);
+  }
+
+  stepEnded(thread: Tracee): void {
+    if (thread.action?.kind !== 'step') return;
+    const { range } = thread.action;
+    const pc = range && thread.registers.pc;
+    const goesOn = range && pc && pc >= range.start && pc < range.end && !thread.process.memory.sites.get(pc)?.rule;
+    if (!goesOn) thread.pending = { kind: 'step' };
+  }
+
+  /** Gives a stop that the server made to a thread, a resumed one if it can. */
+  private blame(reason: StopReason): boolean {
+    const free = this.table.list().filter((thread) => !thread.pending && thread.hit === undefined);
+    const stopped = free.filter((thread) => thread.state !== 'running');
+    // A thread that cannot be stopped comes last: it has no registers to show.
+    const thread = stopped.find((candidate) => candidate.action) ?? (this.plan && (stopped[0] ?? free[0]));
+    if (!thread) return false;
+    thread.pending = reason;
+    thread.action ??= CONTINUE;
+    this.table.waiting.add(thread);
+    return true;
+  }
+
+  private afterDeparture(): void {
+    this.lostResumedThread = false;
+    if (this.table.byPid.size === 0) this.plan = undefined;
+    this.schedule();
+  }
+
+  private start(thread: Tracee, action: ResumeAction): void {
+    thread.action = action;
+    thread.reason = NO_REASON;
+    if (action.signal !== 0) {
+      thread.reportsGroupStop = thread.state === 'signal';
+      // gdb hands back the signal of a group-stop too, which has been delivered already.
+      if (!thread.wasGroupStopped) thread.deliver(action.signal);
+    }
+    thread.wasGroupStopped = false;
+    if (thread.state !== 'running') this.table.waiting.add(thread);
+  }
+
+  private pump(firstWait: number): void {
+    const deadline = performance.now() + BURST_MS;
+    for (let wait = firstWait; ; wait = SPIN_MICROSECONDS) {
+      const expectsMore = this.proceed();
+      if (!this.collector.collect(expectsMore ? wait : 0)) return;
+      if (performance.now() > deadline) return void setImmediate(() => this.pump(0));
+    }
+  }
+
+  /** Reports what is due and runs the rest. Returns whether anything was set going. */
+  private proceed(): boolean {
+    const { nonStop } = this.table.client.options;
+    if (this.holds > 0 && !this.hasInterrupt()) return false;
+    if (!nonStop && !this.plan) return false;
+    for (let stop = this.nextStop(); stop; stop = this.nextStop()) {
+      if (!nonStop) {
+        this.collector.stop(this.table.byTid.values());
+        // Its thread may have been killed meanwhile, by the exit or exec of another.
+        if (stop.kind === 'thread' && this.table.byTid.get(stop.thread.tid) !== stop.thread) continue;
+        this.finishResume(stop);
+      }
+      this.beforeStop();
+      this.table.client.stopped(stop);
+      if (!nonStop) return false;
+    }
+    return this.runWaiting();
+  }
+
+  private hasInterrupt(): boolean {
+    return [...this.table.waiting].some((thread) => thread.pending?.kind === 'interrupt');
+  }
+
+  private nextStop(): Stop | undefined {
+    let chosen: Tracee | undefined;
+    for (const thread of this.table.waiting) {
+      if (this.settle(thread) && (!chosen || thread.action?.kind === 'step')) chosen = thread;
+    }
+    const departure = this.table.departures.shift();
+    if (departure) return departure;
+    if (!chosen || !this.table.waiting.has(chosen)) return this.checkNothingResumed();
+    this.takeEvent(chosen);
+    return { kind: 'thread', thread: chosen };
+  }
+
+  private takeEvent(thread: Tracee): void {
+    const reason = thread.pending ?? NO_REASON;
+    if (reason.kind === 'fork' || reason.kind === 'vfork') {
+      const child = this.table.byPid.get(reason.child);
+      if (child) child.isHidden = false;
+    }
+    thread.wasGroupStopped = reason.kind === 'signal' && thread.state === 'paused';
+    thread.reason = reason;
+    thread.pending = thread.action = undefined;
+    this.table.waiting.delete(thread);
+  }
+
+  private finishResume(stop: Stop | undefined): void {
+    const takesAll = stop?.kind === 'thread' && this.table.client.options.takesAllStops;
+    for (const thread of takesAll ? this.table.waiting : []) if (this.settle(thread)) this.takeEvent(thread);
+    for (const thread of this.table.byTid.values()) {
+      thread.action = undefined;
+      // Only a real event is worth a later report: the client will look at the thread and ask afresh.
+      const kind = thread.pending?.kind;
+      if (kind && FLEETING.includes(kind)) thread.pending = undefined;
+    }
+    this.table.waiting.clear();
+    this.plan = undefined;
+  }
+
+  /** Deals with what the client need not see. Returns whether an event is left for it. */
+  private settle(thread: Tracee): boolean {
+    try {
+      if (thread.hit !== undefined) this.settleHit(thread, thread.hit);
+      if (!thread.pending && !thread.passing && thread.signalToDeliver === 0) this.replayDeferredSignal(thread);
+      if (thread.pending && !this.isForClient(thread, thread.pending)) thread.pending = undefined;
+    } catch (error) {
+      if (!(error instanceof TargetError)) throw error;
+      thread.pending = undefined; // It was killed, and its exit is on the way.
+    }
+    return thread.pending !== undefined;
+  }
+
+  private settleHit(thread: Tracee, address: bigint): void {
+    thread.hit = undefined;
+    const site = thread.process.memory.sites.get(address);
+    if (!site || thread.registers.pc !== address) return;
+    if (site.hooks.size > 0 && thread.passing?.address !== address && !thread.process.vforkParent) {
+      this.collector.stop(thread.process.threads);
+      for (const hook of [...site.hooks]) thread.pending = hook(thread) ?? thread.pending;
+    }
+    const reported = site.rule !== undefined && (site.rule.test?.(thread) ?? true);
+    if (reported) thread.pending = { kind: 'breakpoint' };
+    thread.passing = { address, reported };
+  }
+
+  private replayDeferredSignal(thread: Tracee): void {
+    const info = thread.state === 'signal' ? thread.deferred.shift() : undefined;
+    if (!info) return;
+    thread.signalInfo.write(info);
+    this.collector.recordSignal(thread, info.readInt32LE());
+    // Only one can be handed over at this stop. The rest come again, though no longer from their senders.
+    for (const later of thread.deferred.splice(0)) thread.raise(later.readInt32LE());
+  }
+
+  private isForClient(thread: Tracee, reason: StopReason): boolean {
+    const { options } = this.table.client;
+    switch (reason.kind) {
+      case 'breakpoint': {
+        const { pc } = thread.registers;
+        return pc === thread.passing?.address && thread.process.memory.sites.get(pc)?.rule !== undefined;
+      }
+      case 'signal':
+        // The client that wanted to see it may have gone since.
+        if (thread.action?.kind === 'step' || !options.passedSignals.has(reason.signal)) return true;
+        if (thread.state === 'signal') thread.deliver(reason.signal);
+        return false;
+      case 'watchpoint':
+      case 'hardware-breakpoint':
+        return thread.process.watches.covers(reason.kind === 'watchpoint' ? reason.address : thread.registers.pc);
+      case 'fork':
+      case 'vfork':
+        if (reason.kind === 'fork' ? options.forkEvents : options.vforkEvents) return true;
+        this.departures.releaseChild(reason.child);
+        return false;
+      case 'vfork-done':
+        this.departures.endVfork(thread);
+        return options.vforkEvents;
+      case 'exec':
+        this.table.announce(thread.process);
+        return options.execEvents;
+      default:
+        return true;
+    }
+  }
+
+  private checkNothingResumed(): Stop | undefined {
+    if (!this.lostResumedThread) return undefined;
+    this.lostResumedThread = false;
+    if (this.plan?.isShared) return undefined;
+    for (const thread of this.table.byTid.values()) if (thread.action) return undefined;
+    const threads = this.table.list();
+    // If the thread took its whole process along, the held ones are dying, and that exit is the event.
+    const isDying = threads.some((thread) => ptrace(PTRACE.getEventMessage, thread.tid, 0, Buffer.alloc(8)) < 0);
+    while (this.collector.collect(0));
+    const [survivor] = threads;
+    if (!survivor || isDying || this.table.processes().some((process) => process.isDying)) return undefined;
+    if (this.table.departures.length > 0 || this.table.waiting.size > 0) return this.nextStop();
+    if (this.table.client.options.nothingResumedEvents) return { kind: 'nothing-resumed' };
+    return this.plan && { kind: 'thread', thread: survivor };
+  }
+
+  private runWaiting(): boolean {
+    if (this.stepOver) return true;
+    const { waiting } = this.table;
+    const mayRun = (thread: Tracee): boolean => !this.departures.holdsBack(thread);
+    for (const thread of waiting) {
+      const site = thread.passing && mayRun(thread) ? this.tryOrDying(() => siteToPass(thread)) : undefined;
+      if (!site) continue;
+      const before = waiting.size;
+      this.collector.stop(thread.process.threads);
+      if (waiting.size !== before || !waiting.has(thread)) return this.proceed();
+      waiting.delete(thread);
+      this.stepOver = this.tryOrDying(() => new StepOver(thread, site));
+      return true;
+    }
+    let started = false;
+    for (const thread of waiting) {
+      if (!mayRun(thread)) continue;
+      waiting.delete(thread);
+      thread.release(this.requestFor(thread));
+      started = true;
+    }
+    return started;
+  }
+
+  private requestFor(thread: Tracee): number {
+    if (thread.state === 'group-stop') return PTRACE.listen;
+    if (thread.action?.kind === 'step') return PTRACE.singleStep;
+    return thread.process.caughtSyscalls ? PTRACE.syscall : PTRACE.continue;
+  }
+
+  private tryOrDying<T>(request: () => T): T | undefined {
+    try {
+      return request();
+    } catch (error) {
+      if (error instanceof TargetError) return undefined;
+      throw error;
+    }
+  }
+
+  private endStepOver(): void {
+    this.stepOver?.end();
+    this.stepOver = undefined;
+  }
+}

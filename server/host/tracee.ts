@@ -1,0 +1,116 @@
+import { closeSync, openSync } from 'node:fs';
+import { native } from '../../native/host-addon';
+import { NO_REASON, type ResumeAction, type StopReason } from '../target/stops';
+import type { Thread } from '../target/target';
+import type { HostProcess } from './host-process';
+import { check, PTRACE, ptrace, SIGINFO_SIZE } from './ptrace';
+import { NO_SLOTS } from './x86-64/debug-registers';
+import { ThreadRegisters } from './x86-64/thread-registers';
+
+/** Clients ask for every name at every stop, so the files stay open, up to this many. */
+const MAX_OPEN_NAME_FILES = 2048;
+let openNameFiles = 0;
+const nameBuffer = Buffer.alloc(64);
+
+/** Where the kernel holds a thread. A signal can be handed over only at a 'signal' stop. */
+export type KernelState = 'running' | 'signal' | 'paused' | 'in-syscall' | 'group-stop';
+
+/** One traced thread: what the kernel is doing with it, and what the client wants of it. */
+export class Tracee implements Thread {
+  readonly pid: number;
+  readonly registers: ThreadRegisters;
+  reason: StopReason = NO_REASON;
+  state: KernelState = 'running';
+  /** What the client asked for. Undefined while the client holds the thread stopped. */
+  action?: ResumeAction;
+  /** An event that the client has not heard of. */
+  pending?: StopReason;
+  /** The breakpoint that the thread has hit, until its hooks and its condition have run. */
+  hit?: bigint;
+  /** The last breakpoint that was dealt with, while the thread still has to get past it. */
+  passing?: { readonly address: bigint; readonly reported: boolean };
+  isStepping = false;
+  /** Between a vfork and its end a thread cannot be stopped, and runs no code. */
+  isInVfork = false;
+  signalToDeliver = 0;
+  /** Signals that we raised ourselves, to deliver from a stop that could not. */
+  readonly raised: number[] = [];
+  /** Signals that arrived while the thread was stepped past a breakpoint, as `siginfo_t`. */
+  readonly deferred: Buffer[] = [];
+  /** The client delivered a signal itself, so it should hear if that stops the thread. */
+  reportsGroupStop = false;
+  /** The last report was of such a stop. */
+  wasGroupStopped = false;
+  loadedWatches = NO_SLOTS;
+  private nameFile?: number;
+
+  constructor(
+    readonly process: HostProcess,
+    readonly tid: number,
+  ) {
+    this.pid = process.pid;
+    this.registers = new ThreadRegisters(tid, () => process.owner.client.options.dialect === 'gdb');
+  }
+
+  get isRunning(): boolean {
+    return this.action !== undefined;
+  }
+
+  get signalInfo(): { read(): Buffer; write(bytes: Buffer): void } {
+    const { tid } = this;
+    return {
+      read() {
+        const info = Buffer.alloc(SIGINFO_SIZE);
+        check(ptrace(PTRACE.getSignalInfo, tid, 0, info), tid);
+        return info;
+      },
+      write: (bytes) => void check(ptrace(PTRACE.setSignalInfo, tid, 0, Buffer.concat([bytes], SIGINFO_SIZE)), tid),
+    };
+  }
+
+  name(): string {
+    if (this.nameFile === undefined) {
+      try {
+        this.nameFile = openSync(`/proc/${this.tid}/comm`, 'r');
+      } catch {
+        return ''; // It has just exited.
+      }
+      openNameFiles++;
+    }
+    const size = native.readAt(this.nameFile, nameBuffer, 0n);
+    if (openNameFiles > MAX_OPEN_NAME_FILES) this.closeNameFile();
+    return nameBuffer.toString('utf8', 0, size - 1);
+  }
+
+  closeNameFile(): void {
+    if (this.nameFile === undefined) return;
+    closeSync(this.nameFile);
+    this.nameFile = undefined;
+    openNameFiles--;
+  }
+
+  /** Arranges for `signal` to arrive when the thread next runs. */
+  deliver(signal: number): void {
+    if (this.state === 'signal' && this.signalToDeliver === 0) this.signalToDeliver = signal;
+    else if (this.raise(signal)) this.raised.push(signal);
+  }
+
+  raise(signal: number): boolean {
+    return native.signalThread(this.pid, this.tid, signal) === 0;
+  }
+
+  /** Lets the thread go by a ptrace request. */
+  release(request: number): void {
+    const { watches } = this.process;
+    if (this.loadedWatches !== watches.slots) {
+      watches.load(this.tid);
+      this.loadedWatches = watches.slots;
+    }
+    ptrace(request, this.tid, 0, this.signalToDeliver);
+    this.signalToDeliver = 0;
+    this.isStepping = request === PTRACE.singleStep;
+    this.state = 'running';
+    this.registers.forget();
+    this.process.forgetMappings();
+  }
+}

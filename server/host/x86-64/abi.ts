@@ -1,0 +1,22 @@
+// Instructions, trap codes and system call conventions.
+import type { MemoryReader } from '../../target/memory-reader';
+import type { GeneralRegister, ThreadRegisters } from './thread-registers';
+
+export const BREAKPOINT_INSTRUCTION = 0xcc;
+export const SYSCALL_INSTRUCTION: Buffer = Buffer.from([0x0f, 0x05]);
+export const SYSCALL = { mmap: 9, munmap: 11, clone: 56, exit: 60, clone3: 435 } as const;
+export const SYSCALL_ARGUMENTS: readonly GeneralRegister[] = ['rdi', 'rsi', 'rdx', 'r10', 'r8', 'r9'];
+
+/** The `si_code` of a SIGTRAP. A step over `syscall` and a step into a signal handler each have their own. */
+export const TRAP = { syscallStep: 1, step: 2, hardware: 4, handlerStep: 5, breakpoint: 0x80 } as const;
+
+export function syscallNumber(registers: ThreadRegisters): number {
+  return Number(BigInt.asIntN(32, registers.get('orig_rax')));
+}
+
+/** The flags of the call that a thread is stopped in at a fork or clone event. */
+export function cloneFlags(registers: ThreadRegisters, memory: MemoryReader): bigint {
+  const number = syscallNumber(registers);
+  if (number === SYSCALL.clone) return registers.get('rdi');
+  return number === SYSCALL.clone3 ? memory.word(registers.get('rdi')) : 0n;
+}

@@ -1,0 +1,119 @@
+import { native } from '../../../native/host-addon';
+import { TargetError } from '../../target/errors';
+import { type Registers, wordBytes } from '../../target/registers';
+import { check, PTRACE, ptrace } from '../ptrace';
+import { FLOAT_REGISTER_SET, floatRegister, MAX_AREA_SIZE } from './xsave';
+
+/** The order of the kernel's `user_regs_struct`. */
+// biome-ignore format: a table
+const WORDS = [
+  'r15', 'r14', 'r13', 'r12', 'rbp', 'rbx', 'r11', 'r10', 'r9', 'r8', 'rax', 'rcx', 'rdx', 'rsi', 'rdi', 'orig_rax',
+  'rip', 'cs', 'rflags', 'rsp', 'ss', 'fs_base', 'gs_base', 'ds', 'es', 'fs', 'gs',
+] as const;
+export type GeneralRegister = (typeof WORDS)[number];
+
+const SEGMENTS: readonly string[] = ['cs', 'ss', 'ds', 'es', 'fs', 'gs'];
+const OFFSET = Object.fromEntries(WORDS.map((name, i) => [name, 8 * i])) as Record<GeneralRegister, number>;
+const GENERAL = new Map<string, { offset: number; size: number }>([['eflags', { offset: OFFSET.rflags, size: 4 }]]);
+for (const name of WORDS) {
+  const isSegment = SEGMENTS.includes(name);
+  GENERAL.set(isSegment ? `${name}64` : name, { offset: OFFSET[name], size: 8 });
+  if (isSegment) GENERAL.set(name, { offset: OFFSET[name], size: 4 });
+}
+
+const CODE_SEGMENT_64 = 0x33n;
+const floatScratch = Buffer.alloc(MAX_AREA_SIZE);
+
+/** Read once for each stop. Writes go straight to the kernel, so that it can refuse them. */
+export class ThreadRegisters implements Registers {
+  private readonly words = Buffer.alloc(8 * WORDS.length);
+  private wordsAreCurrent = false;
+  private floatArea?: Buffer;
+
+  /** `managesRestart`: whether the client sees `orig_rax`, and so cancels a system call's restart itself. */
+  constructor(
+    private readonly tid: number,
+    private readonly managesRestart: () => boolean,
+  ) {}
+
+  get pc(): bigint {
+    return this.get('rip');
+  }
+
+  get is64Bit(): boolean {
+    return this.get('cs') === CODE_SEGMENT_64;
+  }
+
+  forget(): void {
+    this.wordsAreCurrent = false;
+    this.floatArea = undefined;
+  }
+
+  get(name: GeneralRegister): bigint {
+    return this.general().readBigUInt64LE(OFFSET[name]);
+  }
+
+  set(name: GeneralRegister, value: bigint): void {
+    this.poke(OFFSET[name], BigInt.asUintN(64, value));
+  }
+
+  read(key: string): Buffer | undefined {
+    const place = GENERAL.get(key);
+    if (place) return this.general().subarray(place.offset, place.offset + place.size);
+    return floatRegister(key)?.read(this.floats());
+  }
+
+  write(key: string, bytes: Buffer): void {
+    const current = this.read(key);
+    if (!current) throw new TargetError('refused', `a host thread has no register ${key}`);
+    if (current.equals(bytes)) return;
+    const place = GENERAL.get(key);
+    if (place) {
+      const word = wordBytes(0n);
+      bytes.copy(word);
+      this.poke(place.offset, word.readBigUInt64LE());
+      // The kernel would move the new pc back, to restart the system call that the thread was in.
+      if (key === 'rip' && !this.managesRestart()) this.set('orig_rax', -1n);
+      // It may also have dropped some bits.
+      this.wordsAreCurrent = false;
+    } else {
+      const area = this.floats();
+      floatRegister(key)?.write(area, bytes);
+      this.storeFloats(area);
+    }
+  }
+
+  save(): () => void {
+    const words = Buffer.from(this.general());
+    const floats = Buffer.from(this.floats());
+    return () => {
+      this.forget();
+      check(ptrace(PTRACE.setRegisters, this.tid, 0, words), this.tid);
+      this.storeFloats(floats);
+    };
+  }
+
+  private poke(offset: number, value: bigint): void {
+    check(ptrace(PTRACE.pokeUser, this.tid, offset, value), this.tid);
+    this.words.writeBigUInt64LE(value, offset);
+  }
+
+  private general(): Buffer {
+    if (!this.wordsAreCurrent) check(ptrace(PTRACE.getRegisters, this.tid, 0, this.words), this.tid);
+    this.wordsAreCurrent = true;
+    return this.words;
+  }
+
+  private floats(): Buffer {
+    if (!this.floatArea) {
+      const size = native.transferRegisterSet(PTRACE.getRegisterSet, this.tid, FLOAT_REGISTER_SET, floatScratch);
+      this.floatArea = Buffer.from(floatScratch.subarray(0, check(size, this.tid)));
+    }
+    return this.floatArea;
+  }
+
+  private storeFloats(area: Buffer): void {
+    this.floatArea = undefined;
+    check(native.transferRegisterSet(PTRACE.setRegisterSet, this.tid, FLOAT_REGISTER_SET, area), this.tid);
+  }
+}

@@ -1,0 +1,90 @@
+import { hostname, release, version } from 'node:os';
+import { hex, textToHex } from '../../../protocol/encoding';
+import { PACKET_SIZE } from '../../../protocol/framing';
+import { field, list, optional, text, wire } from '../../../protocol/syntax';
+import { dialectOptions } from '../../target/client';
+import { TRIPLE } from '../../target/x86-64-layout';
+import { negotiate } from '../features';
+import { keyValues, NO_REPLY, OK, type Packet, packet } from '../packet';
+
+export const MACHINE_FIELDS = { triple: textToHex(TRIPLE), ptrsize: 8, endian: 'little' } as const;
+
+export const handshakePackets: Packet[] = [
+  packet({
+    syntax: wire`qSupported${optional(':', list(';', field('FEATURE', '.*', String)))}`,
+    summary: 'Settles the features and the dialect. Asking again changes nothing else.',
+    advertises: (features) => [
+      `PacketSize=${hex(PACKET_SIZE)}`,
+      features.dialect === 'lldb' && 'native-signals+',
+      features.errorText === 'gdb' && 'error-message+',
+      'multiprocess+',
+    ],
+    run({ options, server, target }, [offers = []]) {
+      negotiate(options, offers);
+      const offered = server.table.all
+        .filter(({ needs }) => !needs || target[needs])
+        .flatMap(({ advertises }) => (typeof advertises === 'function' ? advertises(options) : advertises));
+      return offered.filter(Boolean).join(';');
+    },
+  }),
+  packet({
+    syntax: wire`QStartNoAckMode`,
+    summary: 'Ends acknowledgements and checksum checks.',
+    advertises: 'QStartNoAckMode+',
+    run({ connection }) {
+      connection.send(OK);
+      connection.acknowledges = false;
+      return NO_REPLY;
+    },
+  }),
+  packet({
+    syntax: wire`!`,
+    summary: 'Extended mode: the server outlives its programs.',
+    run({ options }) {
+      options.extended = true;
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`QEnableErrorStrings`,
+    summary: 'Errors carry their message from now on.',
+    run({ options }) {
+      options.errorText = 'lldb';
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`QThreadSuffixSupported`,
+    summary: 'Register packets may name their thread.',
+    advertises: ({ dialect }) => [dialect === 'lldb' && 'QThreadSuffixSupported+'],
+    run: () => OK,
+  }),
+  packet({
+    syntax: wire`QListThreadsInStopReply`,
+    summary: "Stop replies list every thread, with its pc and reason, in lldb's dialect.",
+    advertises: ({ dialect }) => [dialect === 'lldb' && 'QListThreadsInStopReply+'],
+    run({ options }) {
+      Object.assign(options, dialectOptions('lldb'), { listsThreadsInStops: true });
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`qHostInfo`,
+    summary: 'Describes the machine.',
+    run: () =>
+      keyValues({
+        ...MACHINE_FIELDS,
+        watchpoint_exceptions_received: 'after',
+        os_version: /^[\d.]*\d/.exec(release())?.[0],
+        os_build: textToHex(release()),
+        os_kernel: textToHex(version()),
+        hostname: textToHex(hostname()),
+      }),
+  }),
+  packet({
+    syntax: wire`qEcho:${{ ...text, decode: String }}`,
+    summary: 'Repeats the packet, so that lldb can get back in step after a timeout.',
+    advertises: ({ dialect }) => [dialect === 'lldb' && 'qEcho+'],
+    run: (_, [echo]) => `qEcho:${echo}`,
+  }),
+];

@@ -1,0 +1,65 @@
+import { hex } from '../../../protocol/encoding';
+import { address, annex, field, length, named, offset, threadId, wire } from '../../../protocol/syntax';
+import { element } from '../../../protocol/xml';
+import { hexAddress, TargetError } from '../../target/errors';
+import type { Library } from '../../target/target';
+import { chunk, OK, type Packet, packet } from '../packet';
+import type { Session } from '../session';
+import { documentChunk } from './transfer';
+
+function libraryElement({ path, linkMap, bias, dynamic, namespace }: Library): string {
+  const [lm, l_addr, l_ld, lmid] = [linkMap, bias, dynamic, namespace].map(hexAddress);
+  return element('library', { name: path, lm, l_addr, l_ld, lmid });
+}
+
+function libraryList({ target, selection, options }: Session): string {
+  const [program, ...libraries] = target.loader.libraries(selection.pid);
+  // Given `main-lm`, lldb takes it for the address of `r_debug`.
+  const main = options.dialect === 'gdb' && program ? hexAddress(program.linkMap) : undefined;
+  const named = libraries.filter(({ path }) => path !== '');
+  return element('library-list-svr4', { version: '1.0', 'main-lm': main }, named.map(libraryElement).join(''));
+}
+
+const optionalPid = field('[PID]', '[0-9a-fA-F]{0,8}', (digits) => Number.parseInt(digits, 16) || undefined);
+
+export const loaderPackets: Packet[] = [
+  packet({
+    syntax: wire`qXfer:auxv:read::${offset},${length}`,
+    summary: 'The auxiliary vector, by which clients locate the program and the vDSO.',
+    advertises: 'qXfer:auxv:read+',
+    run: ({ target, selection }, [at, size]) => chunk(target.loader.auxv(selection.pid), at, size),
+  }),
+  packet({
+    syntax: wire`qXfer:exec-file:read:${optionalPid}:${offset},${length}`,
+    summary: "The program's path.",
+    advertises: 'qXfer:exec-file:read+',
+    run: ({ target, selection }, [pid = selection.pid, at, size]) =>
+      chunk(Buffer.from(target.loader.executable(pid)), at, size),
+  }),
+  packet({
+    syntax: wire`qXfer:libraries-svr4:read:${annex}:${offset},${length}`,
+    summary: 'The shared libraries of every linker namespace.',
+    advertises: ({ xml }) => [xml && 'qXfer:libraries-svr4:read+'],
+    run: (session, [, ...range]) => documentChunk(session, 'libraries', range, () => libraryList(session)),
+  }),
+  packet({
+    syntax: wire`qShlibInfoAddr`,
+    summary: "The address of the program's pointer to `r_debug`.",
+    run({ target, selection }) {
+      const pointer = target.loader.rendezvousPointer(selection.pid);
+      if (pointer === undefined) throw new TargetError('refused', 'the program is not dynamically linked');
+      return hex(pointer);
+    },
+  }),
+  packet({
+    syntax: wire`qGetTLSAddr:${threadId},${named('OFFSET', address)},${named('LINKMAP', address)}`,
+    summary: 'The address of a thread-local variable.',
+    run: ({ target, selection }, [id, at, linkMap]) =>
+      hex(target.loader.threadLocalAddress(selection.resolve(id), linkMap, at)),
+  }),
+  packet({
+    syntax: wire`qSymbol:${annex}:${annex}`,
+    summary: 'The server reads symbols itself, and asks for none.',
+    run: () => OK,
+  }),
+];

@@ -1,0 +1,252 @@
+import { MalformedPacket } from '../../../protocol/encoding';
+import { resumeActions, type WireAction } from '../../../protocol/resume-actions';
+import { flag, hexNumber, list, named, optional, wire } from '../../../protocol/syntax';
+import { ALL, ANY, matchesThread } from '../../../protocol/thread-id';
+import { TargetError } from '../../target/errors';
+import type { ResumeAction, ResumePlan, Stop } from '../../target/stops';
+import type { Execution, Thread } from '../../target/target';
+import type { Reply } from '../connection';
+import { type Features, signalFromClient } from '../features';
+import { NO_REPLY, OK, type Packet, packet } from '../packet';
+import type { Session } from '../session';
+
+function planFor(session: Session, wireActions: readonly WireAction[]): ResumePlan {
+  const { options, target } = session;
+  const byTid = new Map<number, ResumeAction>();
+  const wildcards: { thread: WireAction['thread']; action: ResumeAction }[] = [];
+  const wildcardFor = (thread: Pick<Thread, 'pid' | 'tid'>): ResumeAction | undefined =>
+    wildcards.find((each) => !each.thread || matchesThread(each.thread, thread))?.action;
+  // The first action that matches a thread is its own.
+  for (const { kind, range, signal: wireSignal, thread: id } of wireActions) {
+    const signal = signalFromClient(options, wireSignal);
+    if (signal === undefined) throw new TargetError('refused', `Linux has no signal ${wireSignal} of the protocol`);
+    const thread = id && id.tid > ANY ? target.threads.find(id.tid) : undefined;
+    if (!id || id.tid <= ANY) wildcards.push({ thread: id, action: { kind, range, signal } });
+    else if (thread && !byTid.has(id.tid) && !wildcardFor(thread)) byTid.set(id.tid, { kind, range, signal });
+  }
+  // Until it has taken a stop from the queue, gdb believes that the thread runs.
+  const queued = options.nonStop
+    ? session.stops.events.flatMap((stop) => (stop.kind === 'thread' ? stop.thread : []))
+    : [];
+  const queuedChildren = queued.flatMap(({ reason }) => ('child' in reason ? reason.child : []));
+  // lldb has no wildcard: to run everything beside a stepping thread, it names each thread that it knows.
+  const namesAll =
+    options.takesAllStops &&
+    [...byTid.values()].some(({ kind }) => kind === 'continue') &&
+    target.threads.list().every(({ tid }) => byTid.has(tid));
+  return {
+    actionFor(thread) {
+      if (queued.includes(thread) || queuedChildren.includes(thread.pid)) return undefined;
+      return byTid.get(thread.tid) ?? wildcardFor(thread);
+    },
+    freesProcess: (pid) => namesAll || (wildcardFor({ pid, tid: ALL })?.kind ?? 'stop') !== 'stop',
+  };
+}
+
+/** lldb's `t` stops a whole process that runs in the background. */
+function stopAll(session: Session, execution: Execution, plan: ResumePlan): Reply {
+  if (!session.target.threads.list().every((thread) => plan.actionFor(thread)?.kind === 'stop')) {
+    throw new MalformedPacket('in this mode all threads stop together');
+  }
+  execution.interrupt();
+  return OK;
+}
+
+function resume(session: Session, execution: Execution, actions: readonly WireAction[]): Reply | undefined {
+  const { options, target } = session;
+  const plan = planFor(session, actions);
+  if (!options.nonStop) {
+    const processes = target.threads.processes();
+    if (processes.length === 0) throw new TargetError('no-current-process', 'no program is being debugged');
+    if (session.awaited && actions.some(({ kind }) => kind === 'stop')) return stopAll(session, execution, plan);
+    if (session.awaited) throw new TargetError('running', 'the program is running already');
+    if (options.takesAllStops && processes.length > 1) {
+      const resumed = new Set(target.threads.list().flatMap((thread) => (plan.actionFor(thread) ? thread.pid : [])));
+      if (resumed.size > 1) throw new MalformedPacket('lldb takes stops from one process, so it may resume only one');
+    }
+    session.stops.events = [];
+  }
+  execution.resume(plan);
+  if (!options.nonStop) session.awaited = execution;
+  if (options.notifiesStops) session.connection.send(OK);
+  session.flushOutput();
+  return NO_REPLY;
+}
+
+/** `c`, `C`, `s` and `S`, which act on the thread that `Hc` chose. */
+function resumeSelected(
+  session: Session,
+  execution: Execution,
+  kind: 'continue' | 'step',
+  signal = 0,
+): Reply | undefined {
+  const { selection, options } = session;
+  const chosen = selection.toResume;
+  const isChosen = chosen.tid > ANY && session.target.threads.find(chosen.tid) !== undefined;
+  const { pid, tid } = selection.thread(isChosen ? chosen : undefined);
+  const first: WireAction = { kind, signal, thread: { pid, tid } };
+  const isAlone = options.dialect === 'lldb' ? kind === 'step' : isChosen;
+  const others = options.dialect === 'lldb' ? { pid, tid: ALL } : undefined;
+  return resume(session, execution, isAlone ? [first] : [first, { kind: 'continue', signal: 0, thread: others }]);
+}
+
+function currentStop(session: Session): Stop | undefined {
+  const { lastStop, target } = session;
+  if (lastStop?.kind === 'thread' && target.threads.find(lastStop.thread.tid)) return lastStop;
+  const threads = target.threads.list();
+  const thread = threads.find(({ reason }) => reason.kind !== 'none') ?? threads[0];
+  return thread ? { kind: 'thread', thread } : lastStop?.kind === 'exited' ? lastStop : undefined;
+}
+
+function haltReason(session: Session): Reply {
+  const { options, target, stops } = session;
+  if (options.nonStop) {
+    stops.events = target.threads
+      .list()
+      .flatMap((thread): Stop[] => (thread.isRunning ? [] : [{ kind: 'thread', thread }]));
+    return stops.head();
+  }
+  if (session.awaited && options.notifiesStops) return OK;
+  target.execution?.freeze();
+  session.awaited = undefined;
+  const stop = currentStop(session);
+  if (!stop && options.dialect === 'lldb') throw new TargetError('no-current-process', 'no program is being debugged');
+  if (stop && options.notifiesStops) stops.events = session.withOtherThreads(stop);
+  return stop ? session.adoptStop(stop) : 'W00';
+}
+
+function signalSet(features: Features, signals: readonly number[]): Set<number> {
+  return new Set(signals.flatMap((signal) => signalFromClient(features, signal) ?? []));
+}
+
+const signal = named('SIGNAL', hexNumber);
+
+export const runControlPackets: Packet[] = [
+  packet({
+    syntax: wire`?`,
+    summary: 'Gives the last stop. In all-stop mode it first stops a program that was left running.',
+    run: haltReason,
+  }),
+  packet({
+    syntax: wire`vCont?`,
+    summary: 'Lists the resume actions.',
+    needs: 'execution',
+    advertises: (features) => [
+      'vContSupported+',
+      features.forkEvents && 'fork-events+',
+      features.vforkEvents && 'vfork-events+',
+      features.dialect === 'gdb' && features.execEvents && 'exec-events+',
+      features.nothingResumedEvents && 'no-resumed+',
+    ],
+    run: () => 'vCont;c;C;s;S;t;r',
+  }),
+  packet({
+    syntax: wire`vCont;${resumeActions}`,
+    summary: 'Continues, steps, steps through a range, or stops threads.',
+    needs: 'execution',
+    run: (session, [actions], execution) => resume(session, execution, actions),
+  }),
+  packet({
+    syntax: wire`c`,
+    summary: 'Continues.',
+    needs: 'execution',
+    run: (session, _, execution) => resumeSelected(session, execution, 'continue'),
+  }),
+  packet({
+    syntax: wire`C${signal}`,
+    summary: 'Continues with a signal.',
+    needs: 'execution',
+    run: (session, [number], execution) => resumeSelected(session, execution, 'continue', number),
+  }),
+  packet({
+    syntax: wire`s`,
+    summary: 'Steps one instruction.',
+    needs: 'execution',
+    run: (session, _, execution) => resumeSelected(session, execution, 'step'),
+  }),
+  packet({
+    syntax: wire`S${signal}`,
+    summary: 'Steps with a signal.',
+    needs: 'execution',
+    run: (session, [number], execution) => resumeSelected(session, execution, 'step', number),
+  }),
+  packet({
+    syntax: wire`vCtrlC`,
+    summary: 'Interrupts, as the byte 0x03 does. No signal is sent to the program.',
+    needs: 'execution',
+    run(_, __, execution) {
+      execution.interrupt();
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`QNonStop:${flag}`,
+    summary: 'Non-stop mode. For lldb, stops become notifications, and threads still stop together.',
+    needs: 'execution',
+    advertises: 'QNonStop+',
+    run(session, [on], execution) {
+      const { options } = session;
+      if (on !== options.notifiesStops) {
+        if (!on) execution.freeze();
+        session.stops.events = [];
+        session.awaited = undefined;
+      }
+      options.notifiesStops = on;
+      options.nonStop = on && !options.takesAllStops;
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`vStopped`,
+    summary: 'Acknowledges a stop notification, and takes the next.',
+    run({ stops, options }) {
+      if (!options.notifiesStops) throw new TargetError('refused', 'stops are not sent as notifications');
+      return stops.acknowledge();
+    },
+  }),
+  packet({
+    syntax: wire`vStdio`,
+    summary: 'Acknowledges an output notification, and takes the next.',
+    run: ({ outputs }) => outputs.acknowledge(),
+  }),
+  packet({
+    syntax: wire`QPassSignals:${list(';', signal)}`,
+    summary: 'Signals that reach the program without a stop.',
+    needs: 'execution',
+    advertises: 'QPassSignals+',
+    run({ options }, [signals]) {
+      options.passedSignals = signalSet(options, signals);
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`QProgramSignals:${list(';', signal)}`,
+    summary: 'Signals that a detach may still deliver.',
+    needs: 'execution',
+    advertises: 'QProgramSignals+',
+    run({ options }, [signals]) {
+      options.programSignals = signalSet(options, signals);
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`QThreadEvents:${flag}`,
+    summary: 'Reports the creation and exit of threads.',
+    needs: 'execution',
+    advertises: 'QThreadEvents+',
+    run({ options }, [on]) {
+      options.threadEvents = on;
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`QCatchSyscalls:${flag}${optional(';', list(';', hexNumber))}`,
+    summary: 'Stops at the entry and return of these system calls, or of all.',
+    needs: 'syscalls',
+    advertises: 'QCatchSyscalls+',
+    run({ selection }, [on, numbers], syscalls) {
+      syscalls.catchSyscalls(selection.pid, on ? (numbers?.length ? new Set(numbers) : 'all') : undefined);
+      return OK;
+    },
+  }),
+];

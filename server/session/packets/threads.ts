@@ -1,0 +1,143 @@
+import { readFileSync } from 'node:fs';
+import { hex, textToHex } from '../../../protocol/encoding';
+import { encodeJson } from '../../../protocol/json';
+import { binary, length, offset, threadId, wire } from '../../../protocol/syntax';
+import { ALL, ANY, formatThreadId, type ThreadId } from '../../../protocol/thread-id';
+import { element } from '../../../protocol/xml';
+import { TargetError } from '../../target/errors';
+import type { Thread } from '../../target/target';
+import { chunk, keyValues, OK, type Packet, packet } from '../packet';
+import type { Session } from '../session';
+import { threadInfoJson, threadStopReply } from '../stop-reply';
+import { MACHINE_FIELDS } from './handshake';
+import { documentChunk } from './transfer';
+
+/** gdb says "any thread of any process" before there is one. */
+function isUnspecified({ options }: Session, id: ThreadId): boolean {
+  return id.tid <= ANY && (id.pid === undefined || (id.pid <= ANY && options.dialect === 'gdb'));
+}
+
+function listForUser({ target }: Session): readonly Thread[] {
+  target.threads.listedForUser?.();
+  return target.threads.list();
+}
+
+function signalInfoOf({ selection }: Session): NonNullable<Thread['signalInfo']> {
+  const { signalInfo } = selection.thread();
+  if (!signalInfo) throw new TargetError('refused', 'only host threads have signal information');
+  return signalInfo;
+}
+
+function ownerFields(pid: number): Record<string, string> {
+  const status = readFileSync(`/proc/${pid}/status`, 'latin1');
+  const numbers = (name: string): string[] =>
+    (new RegExp(`^${name}:\\s*(.*)`, 'm').exec(status)?.[1] ?? '').split('\t').map((digits) => hex(Number(digits)));
+  const [[parent = ''], [uid = '', euid = ''], [gid = '', egid = '']] = [
+    numbers('PPid'),
+    numbers('Uid'),
+    numbers('Gid'),
+  ];
+  return { 'parent-pid': parent, 'real-uid': uid, 'real-gid': gid, 'effective-uid': euid, 'effective-gid': egid };
+}
+
+export const threadPackets: Packet[] = [
+  packet({
+    syntax: wire`Hg${threadId}`,
+    summary: 'Selects the thread for registers and memory.',
+    run(session, [id]) {
+      const { selection, target } = session;
+      if (isUnspecified(session, id)) return OK;
+      // A process whose last thread is exiting can still be chosen.
+      const isProcess = id.tid <= ANY && target.threads.processes().some(({ pid }) => pid === id.pid);
+      selection.select(isProcess ? { pid: id.pid ?? ANY, tid: ANY } : selection.resolve(id));
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`Hc${threadId}`,
+    summary: 'Selects the thread for `c` and `s`.',
+    run(session, [id]) {
+      if (id.tid > ANY) session.selection.resolve(id);
+      session.selection.toResume = id.tid > ANY ? id : { tid: ALL };
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`qC`,
+    summary: 'Gives the selected thread.',
+    run: ({ selection, options }) => `QC${formatThreadId(selection.thread(), options.multiprocess)}`,
+  }),
+  packet({
+    syntax: wire`T${threadId}`,
+    summary: 'Says whether a thread is alive.',
+    run({ selection }, [id]) {
+      selection.resolve(id);
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`qfThreadInfo`,
+    summary: 'Lists all threads at once.',
+    run(session) {
+      const ids = listForUser(session).map((thread) => formatThreadId(thread, session.options.multiprocess));
+      return ids.length > 0 ? `m${ids.join()}` : 'l';
+    },
+  }),
+  packet({ syntax: wire`qsThreadInfo`, summary: 'Ends that list.', run: () => 'l' }),
+  packet({
+    syntax: wire`qXfer:threads:read::${offset},${length}`,
+    summary: 'Lists all threads with their names.',
+    // A gdb without XML that is offered this never asks for names in the way that it can read.
+    advertises: ({ xml, dialect }) => [xml && dialect === 'gdb' && 'qXfer:threads:read+'],
+    run: (session, range) =>
+      documentChunk(session, 'threads', range, () => {
+        const { multiprocess } = session.options;
+        const describe = (thread: Thread): string =>
+          element('thread', { id: formatThreadId(thread, multiprocess), name: thread.name() });
+        return element('threads', {}, listForUser(session).map(describe).join(''));
+      }),
+  }),
+  packet({
+    syntax: wire`qThreadExtraInfo,${threadId}`,
+    summary: "Gives a thread's name.",
+    run: ({ selection }, [id]) => textToHex(selection.resolve(id).name() || ' '),
+  }),
+  packet({
+    syntax: wire`qThreadStopInfo${threadId}`,
+    summary: "Gives one thread's stop reply.",
+    run: (session, [id]) => threadStopReply(session, session.selection.resolve(id), false),
+  }),
+  packet({
+    syntax: wire`jThreadsInfo`,
+    summary: 'Gives the name, reason and frame registers of every thread.',
+    run(session) {
+      const { pid } = session.selection;
+      const threads = listForUser(session).filter((thread) => thread.pid === pid);
+      return encodeJson(threads.map((thread) => threadInfoJson(session, thread, false)));
+    },
+  }),
+  packet({
+    syntax: wire`qProcessInfo`,
+    summary: 'Describes the selected process.',
+    run: ({ selection: { pid } }) =>
+      keyValues({ pid: hex(pid), ...ownerFields(pid), ...MACHINE_FIELDS, ostype: 'linux' }),
+  }),
+  packet({
+    syntax: wire`qXfer:siginfo:read::${offset},${length}`,
+    summary: "Reads the selected thread's `siginfo_t`.",
+    advertises: 'qXfer:siginfo:read+',
+    run: (session, [at, size]) => chunk(signalInfoOf(session).read(), at, size),
+  }),
+  packet({
+    syntax: wire`qXfer:siginfo:write::${offset}:${binary}`,
+    summary: 'Writes it.',
+    advertises: 'qXfer:siginfo:write+',
+    run(session, [at, bytes]) {
+      const signalInfo = signalInfoOf(session);
+      const whole = signalInfo.read();
+      const count = bytes.copy(whole, at);
+      signalInfo.write(whole);
+      return hex(count);
+    },
+  }),
+];

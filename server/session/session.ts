@@ -1,0 +1,163 @@
+// One connection: a packet table on a Target.
+import { closeSync } from 'node:fs';
+import type { Duplex } from 'node:stream';
+import { MalformedPacket } from '../../protocol/encoding';
+import { MAX_PAYLOAD } from '../../protocol/framing';
+import type { Client, Dialect } from '../target/client';
+import { errnoOf, TargetError } from '../target/errors';
+import type { RegisterInfo } from '../target/registers';
+import type { Stop } from '../target/stops';
+import type { LaunchSettings, MonitorCommand, Target } from '../target/target';
+import { Connection, type PacketLog, type Reply } from './connection';
+import { errorReply } from './error-reply';
+import { type Features, initialFeatures } from './features';
+import { NotificationQueue } from './notification-queue';
+import { outputPackets } from './output';
+import { UNSUPPORTED } from './packet';
+import type { PacketTable } from './packet-table';
+import { Selection } from './selection';
+import { stopReply } from './stop-reply';
+
+export interface SessionOptions {
+  readonly table: PacketTable;
+  readonly dialect: Dialect;
+  readonly launchDefaults: LaunchSettings;
+  readonly commands: readonly MonitorCommand[];
+  readonly log: PacketLog;
+  /** Where `dprintf` prints. */
+  readonly outputDescriptor: number;
+  /** The shorter forms are those of the oldest stubs, for testing clients. */
+  readonly stopReplies: 'full' | 'without-thread' | 'signal-only';
+  /** A request failed in a way that nobody foresaw. */
+  internalError(error: unknown): void;
+  closed(session: Session): void;
+}
+
+export class Session implements Client {
+  readonly options: Features;
+  readonly connection: Connection;
+  readonly selection: Selection;
+  readonly launch: LaunchSettings;
+  readonly stops: NotificationQueue<Stop>;
+  readonly outputs: NotificationQueue<string>;
+  readonly files = { open: new Set<number>(), viewedFrom: 0 };
+  readonly savedRegisters = new Map<number, () => void>();
+  /** Objects that are being read in parts. Each is made once, so that its parts agree. */
+  readonly documents = new Map<string, Buffer>();
+  lastStop?: Stop;
+  /** Set while the client waits for a stop; says what an interrupt does. */
+  awaited?: { interrupt(): void };
+  /** Looks for the process that the client waits to attach to. */
+  attachPoll?: NodeJS.Timeout;
+  /** Output that came while the client could not take it. */
+  private heldOutput: Buffer[] = [];
+
+  constructor(
+    stream: Duplex,
+    readonly target: Target,
+    readonly server: SessionOptions,
+  ) {
+    this.options = initialFeatures(server.dialect);
+    this.selection = new Selection(target.threads);
+    this.launch = structuredClone(server.launchDefaults);
+    this.stops = new NotificationQueue(
+      (stop) => stopReply(this, stop),
+      (payload) => this.connection.notify(`Stop:${payload}`),
+    );
+    this.outputs = new NotificationQueue(String, (payload) => this.connection.notify(`Stdio:${payload}`));
+    target.connect(this);
+    this.connection = new Connection(stream, server.log, {
+      packet: (payload) => this.respond(this.dispatch(payload)),
+      oversizedPacket: () => this.respond(this.fail(new MalformedPacket(`a packet has at most ${MAX_PAYLOAD} bytes`))),
+      interrupt: () => (this.awaited ?? target.execution)?.interrupt(),
+      closed: () => this.close(),
+    });
+  }
+
+  get registerLayout(): readonly RegisterInfo[] {
+    return this.target.registerLayout(this.options.dialect);
+  }
+
+  dispatch(payload: string): Reply | undefined {
+    const entry = this.server.table.find(payload);
+    try {
+      return entry ? entry.handle(this, payload) : UNSUPPORTED;
+    } catch (error) {
+      return this.fail(error, entry?.errorsInWords);
+    }
+  }
+
+  fail(error: unknown, inWords = false): string {
+    if (!(error instanceof TargetError || error instanceof MalformedPacket || errnoOf(error))) {
+      this.server.internalError(error);
+    }
+    return errorReply(error, inWords && this.options.dialect === 'gdb' ? 'gdb' : this.options.errorText);
+  }
+
+  /** Notes a stop, and returns its reply. */
+  adoptStop(stop: Stop): string {
+    this.lastStop = stop;
+    if (stop.kind === 'thread' && !this.options.nonStop) this.selection.select(stop.thread);
+    return stopReply(this, stop);
+  }
+
+  stopped(stop: Stop): void {
+    const { options } = this;
+    if (stop.kind === 'thread' && options.dialect === 'gdb') this.explain(stop);
+    if (!options.nonStop) this.awaited = undefined;
+    const reply = this.adoptStop(stop);
+    if (!options.notifiesStops) this.connection.send(reply);
+    else for (const each of options.nonStop ? [stop] : this.withOtherThreads(stop)) this.stops.push(each);
+  }
+
+  /** The stop, and then one for each other thread of its process. */
+  withOtherThreads(stop: Stop): Stop[] {
+    if (stop.kind !== 'thread') return [stop];
+    const others = this.target.threads
+      .list()
+      .filter((thread) => thread.pid === stop.thread.pid && thread !== stop.thread);
+    return [stop, ...others.map((thread): Stop => ({ kind: 'thread', thread }))];
+  }
+
+  /** The client has killed or left the process, and must hear no more of it. */
+  forgetProcess(pid: number): void {
+    const isOther = (stop: Stop): boolean => !('thread' in stop) || stop.thread.pid !== pid;
+    // The first has been sent, and waits for its acknowledgement.
+    this.stops.events = this.stops.events.filter((stop, i) => i === 0 || isOther(stop));
+    if (this.lastStop && !isOther(this.lastStop)) this.lastStop = undefined;
+    if (this.target.threads.processes().length === 0) this.awaited = undefined;
+  }
+
+  output(text: Buffer): void {
+    if (this.options.nonStop) return; // gdb has no notification for it.
+    this.heldOutput.push(text);
+    if (this.awaited) this.flushOutput();
+  }
+
+  flushOutput(): void {
+    for (const text of this.heldOutput.splice(0)) {
+      for (const payload of outputPackets(text)) {
+        if (this.options.notifiesStops) this.outputs.push(payload);
+        else this.connection.send(payload);
+      }
+    }
+  }
+
+  /** gdb's stop reply has no room for words, so those of the server go to its console first. */
+  private explain({ thread: { reason, signalInfo } }: Extract<Stop, { kind: 'thread' }>): void {
+    // gdb explains a host fault by itself, from the signal's information.
+    const isOurs = reason.kind === 'notice' || (reason.kind === 'signal' && !signalInfo);
+    if (isOurs && reason.description) this.output(Buffer.from(`${reason.description}\n`));
+  }
+
+  private respond(reply: Reply | undefined): void {
+    if (reply !== undefined) this.connection.send(reply);
+  }
+
+  private close(): void {
+    clearInterval(this.attachPoll);
+    for (const fd of this.files.open) closeSync(fd);
+    this.target.disconnect();
+    this.server.closed(this);
+  }
+}

@@ -1,0 +1,29 @@
+export type TargetErrorKind =
+  'no-process' | 'no-current-process' | 'no-thread' | 'running' | 'bad-address' | 'no-slot' | 'refused';
+
+/** A request that cannot be met. The client is told, in words where it takes words, and debugging goes on. */
+export class TargetError extends Error {
+  constructor(
+    readonly kind: TargetErrorKind,
+    message: string,
+  ) {
+    super(message);
+  }
+}
+
+export function hexAddress(address: bigint): string {
+  return `0x${address.toString(16)}`;
+}
+
+export function badAddress(address: bigint): TargetError {
+  return new TargetError('bad-address', `cannot access memory at ${hexAddress(address)}`);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The errno name of a failed system call. */
+export function errnoOf(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException).code;
+}

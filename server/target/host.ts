@@ -1,0 +1,42 @@
+// What the accelerator layer needs of the host, beyond what a client does.
+import type { ExitStatus, Stop, StopReason } from './stops';
+import type { Breakpoints, Execution, Target, Thread, Watchpoints } from './target';
+
+export type ProgramEnd = 'detach' | 'exec' | ExitStatus;
+
+export interface ProcessObserver {
+  /** The process is stopped, and has a program that the observer has not seen. */
+  programStarted(pid: number): void;
+  /** Before a detach the process is still there, stopped. Otherwise the program is gone already. */
+  programEnded(pid: number, cause: ProgramEnd): void;
+}
+
+/** The server's own breakpoint. It runs with the process stopped, and returns a reason to show the user a stop. */
+export type Hook = (thread: Thread) => StopReason | undefined;
+
+export interface ProgramObjects {
+  findSymbol(name: string, library?: string): bigint | undefined;
+  /** Whether the library is loaded, or will be before the program starts. */
+  usesLibrary(library: string): boolean;
+  /** Calls back after libraries are mapped and before their constructors run. Returns the way to stop. */
+  watch(changed: () => void): () => void;
+}
+
+export interface HostExecution extends Execution {
+  /** In all-stop mode, whether the client awaits a stop. */
+  readonly isResumed: boolean;
+  /** Ends that resume. Returns the host's own stop if one came first, and else blames `reason` on a thread. */
+  halt(reason?: StopReason): Stop | undefined;
+  /** Keeps every thread stopped, unknown to the client, until the returned function is called. */
+  hold(): () => void;
+}
+
+export interface Host extends Target {
+  readonly execution: HostExecution;
+  readonly breakpoints: Breakpoints;
+  readonly watchpoints: Watchpoints;
+  observe(observer: ProcessObserver): void;
+  /** Returns the way to remove it. */
+  addHook(pid: number, address: bigint, hook: Hook): () => void;
+  objects(pid: number): ProgramObjects;
+}

@@ -1,0 +1,31 @@
+import { badAddress } from './errors';
+import type { Memory, Viewpoint } from './target';
+
+const MAX_STRING = 4096;
+const STRING_CHUNK = 256;
+
+/** Reads whole values from one viewpoint. */
+export class MemoryReader {
+  constructor(
+    private readonly memory: Pick<Memory, 'read'>,
+    private readonly from: Viewpoint,
+  ) {}
+
+  bytes(address: bigint, length: number): Buffer {
+    const bytes = this.memory.read(this.from, address, length);
+    if (bytes.length < length) throw badAddress(address + BigInt(bytes.length));
+    return Buffer.from(bytes);
+  }
+
+  word(address: bigint): bigint {
+    return this.bytes(address, 8).readBigUInt64LE();
+  }
+
+  text(address: bigint): string {
+    let bytes = Buffer.alloc(0);
+    while (!bytes.includes(0) && bytes.length < MAX_STRING) {
+      bytes = Buffer.concat([bytes, this.memory.read(this.from, address + BigInt(bytes.length), STRING_CHUNK)]);
+    }
+    return bytes.toString('utf8', 0, bytes.includes(0) ? bytes.indexOf(0) : bytes.length);
+  }
+}

@@ -1,0 +1,39 @@
+export interface RegisterInfo {
+  readonly name: string;
+  /** What `Registers` calls it. The dialects give some names to values of different shapes. */
+  readonly key: string;
+  readonly size: number;
+  /** A type of gdb's target descriptions. */
+  readonly type: string;
+  /** gdb's feature name, or lldb's register set. */
+  readonly set: string;
+  /** gdb's group, where the type does not imply it. */
+  readonly group?: string;
+  readonly dwarf?: number;
+  /** lldb's role for it: pc, sp, fp, flags, tp or argN. */
+  readonly generic?: string;
+  /** The names of registers whose values change when this one is written. */
+  readonly overlaps?: readonly string[];
+  /** Left out of `g` and `G`, and read one at a time. */
+  readonly onDemand?: boolean;
+}
+
+export interface Registers {
+  readonly pc: bigint;
+  /** Undefined where this thread has no such register. */
+  read(key: string): Buffer | undefined;
+  write(key: string, bytes: Buffer): void;
+  /** Returns a function that puts every register back. */
+  save(): () => void;
+}
+
+export function wordBytes(value: bigint, size = 8): Buffer {
+  const bytes = Buffer.alloc(Math.max(size, 8));
+  bytes.writeBigUInt64LE(BigInt.asUintN(64, value));
+  return bytes.subarray(0, size);
+}
+
+/** The low 64 bits, without sign. */
+export function wordValue(bytes: Buffer): bigint {
+  return (bytes.length >= 8 ? bytes : Buffer.concat([bytes], 8)).readBigUInt64LE();
+}

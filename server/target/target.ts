@@ -1,0 +1,167 @@
+// What a session serves: the host, a device, or the two merged. A capability is an object that is there or not.
+import type { AcceleratorLoader, AcceleratorPlugins, AddressSpaces } from './accelerators';
+import type { Client, Dialect } from './client';
+import type { RegisterInfo, Registers } from './registers';
+import type { Access, ExitStatus, ResumePlan, StopReason } from './stops';
+
+export interface Target {
+  readonly threads: ThreadTable;
+  readonly memory: Memory;
+  readonly loader: Loader;
+  readonly files: Files;
+  readonly commands: readonly MonitorCommand[];
+  readonly execution?: Execution;
+  readonly breakpoints?: Breakpoints;
+  readonly watchpoints?: Watchpoints;
+  readonly launcher?: Launcher;
+  readonly allocator?: Allocator;
+  readonly syscalls?: SyscallCatcher;
+  readonly addressSpaces?: AddressSpaces;
+  readonly plugins?: AcceleratorPlugins;
+  readonly acceleratorLoader?: AcceleratorLoader;
+  registerLayout(dialect: Dialect): readonly RegisterInfo[];
+  connect(client: Client): void;
+  /** Takes out all that the client put in. What was running runs on. */
+  disconnect(): void;
+}
+
+export interface Thread {
+  readonly pid: number;
+  /** Unique in the target, not only in the process. */
+  readonly tid: number;
+  readonly reason: StopReason;
+  readonly isRunning: boolean;
+  readonly registers: Registers;
+  readonly signalInfo?: { read(): Buffer; write(bytes: Buffer): void };
+  name(): string;
+}
+
+export interface ProcessInfo {
+  readonly pid: number;
+  readonly attached: boolean;
+}
+
+export interface ThreadTable {
+  processes(): readonly ProcessInfo[];
+  list(): readonly Thread[];
+  find(tid: number): Thread | undefined;
+  /** Clients ask for the whole list only at a stop that they show to the user. */
+  listedForUser?(): void;
+}
+
+/** Whose memory is meant. */
+export interface Viewpoint {
+  readonly pid: number;
+  readonly thread?: Thread;
+}
+
+export interface MemoryRegion {
+  readonly start: bigint;
+  readonly end: bigint;
+  /** Some of `rwx`; undefined for a gap between mappings. */
+  readonly permissions?: string;
+  readonly name?: string;
+}
+
+export interface Memory {
+  /** Returns what can be read from the start of the range, and throws if that is nothing. Valid until the next read. */
+  read(from: Viewpoint, address: bigint, length: number): Buffer;
+  write(from: Viewpoint, address: bigint, bytes: Buffer): void;
+  region(pid: number, address: bigint): MemoryRegion;
+}
+
+export interface Library {
+  readonly path: string;
+  readonly linkMap: bigint;
+  readonly bias: bigint;
+  readonly dynamic: bigint;
+  /** The address of the `r_debug` that lists it. */
+  readonly namespace: bigint;
+}
+
+export interface Loader {
+  executable(pid: number): string;
+  auxv(pid: number): Buffer;
+  /** The program itself comes first. Empty until the dynamic loader has started. */
+  libraries(pid: number): readonly Library[];
+  /** The address of the program's pointer to `r_debug`. */
+  rendezvousPointer(pid: number): bigint | undefined;
+  threadLocalAddress(thread: Thread, linkMap: bigint, offset: bigint): bigint;
+}
+
+/** Paths as process `pid` sees them; 0 is the server. Failures are Node's errors, with a `code`. */
+export interface Files {
+  open(pid: number, path: string, flags: number, mode: number): number;
+  /** Calls `use` with a path of ours for the directory entry itself. */
+  withEntry<T>(pid: number, path: string, use: (path: string) => T): T;
+}
+
+export interface MonitorCommand {
+  readonly name: string;
+  readonly usage: string;
+  readonly summary: string;
+  run(words: readonly string[], from: Viewpoint): string;
+}
+
+export interface Execution {
+  resume(plan: ResumePlan): void;
+  /** Causes one stop, if anything is running. */
+  interrupt(): void;
+  /** Stops everything without a report, for a client that has just arrived or has left non-stop mode. */
+  freeze(): void;
+  kill(pid: number): ExitStatus;
+  detach(pid: number, keepStopped: boolean): void;
+}
+
+export interface BreakpointRule {
+  /** Runs at each hit, and says whether the client hears of it. Without it the client hears of all. */
+  readonly test?: (thread: Thread) => boolean;
+}
+
+export interface Breakpoints {
+  /** A second insert at one address replaces the rule. */
+  insert(pid: number, address: bigint, rule: BreakpointRule): void;
+  remove(pid: number, address: bigint): void;
+}
+
+export interface Watch {
+  readonly address: bigint;
+  readonly length: number;
+  readonly on: Access | 'execute';
+}
+
+export interface Watchpoints {
+  readonly slots: number;
+  /** Covers threads created later. Throws and changes nothing when it does not fit. */
+  insert(pid: number, watch: Watch, rule: BreakpointRule): void;
+  remove(pid: number, watch: Watch): void;
+}
+
+export interface LaunchSettings {
+  /** Changes to the server's own environment; undefined removes a variable. */
+  environment: Map<string, string | undefined>;
+  directory?: string;
+  /** Files for descriptors 0, 1 and 2. */
+  stdio: (string | undefined)[];
+  /** Descriptors without a file go to the client, not to the server's own. */
+  forwardOutput: boolean;
+  disableAslr: boolean;
+  throughShell: boolean;
+}
+
+export interface Launcher {
+  /** An empty `argv[0]` means the program that was launched last. Returns its only thread, stopped. */
+  launch(argv: readonly string[], settings: LaunchSettings): Thread;
+  attach(pid: number): Thread;
+  processesNamed(name: string): number[];
+  writeInput(bytes: Buffer): void;
+}
+
+export interface Allocator {
+  allocate(pid: number, size: number, permissions: string): bigint;
+  free(pid: number, address: bigint): void;
+}
+
+export interface SyscallCatcher {
+  catchSyscalls(pid: number, which: 'all' | ReadonlySet<number> | undefined): void;
+}

@@ -1,0 +1,42 @@
+// The transports that have one peer and no listener.
+import { once } from 'node:events';
+import { connect, Socket } from 'node:net';
+import { Duplex } from 'node:stream';
+import type { Address } from './address';
+import { tune } from './listener';
+
+async function openSerial(path: string, baudRate: number): Promise<Duplex> {
+  // Loaded only here: they would add a third to every start.
+  const [{ SerialPortStream }, { autoDetect }] = await Promise.all([
+    import('@serialport/stream'),
+    import('@serialport/bindings-cpp'),
+  ]);
+  const port = new SerialPortStream({ path, baudRate, binding: autoDetect(), lock: false });
+  await once(port, 'open');
+  return port;
+}
+
+/** A socket address is dialled, for `--reverse-connect`. */
+export async function openStream(address: Address): Promise<Duplex> {
+  switch (address.kind) {
+    case 'stdio': {
+      const stream = new Duplex({
+        read() {},
+        // Straight through, since the session reuses its buffers once a write is done.
+        write: (chunk: Buffer, _, done) => void process.stdout.write(chunk, done),
+      });
+      process.stdin.on('data', (chunk) => stream.push(chunk)).on('end', () => stream.push(null));
+      for (const side of [process.stdin, process.stdout]) side.on('error', () => stream.destroy());
+      return stream;
+    }
+    case 'descriptor':
+      return tune(new Socket({ fd: address.fd }));
+    case 'serial':
+      return openSerial(address.path, address.baudRate);
+    default: {
+      const socket = connect(address);
+      await once(socket, 'connect');
+      return tune(socket);
+    }
+  }
+}
