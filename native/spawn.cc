@@ -138,8 +138,9 @@ Napi::Value Spawn(const Napi::CallbackInfo& info) {
       continue;
     }
     error = report.error;
-    failure = report.step == Report::kDirectory ? "cannot change to directory " + request.directory
-                                                : std::string("cannot run ") + request.argv.get()[0];
+    failure = report.step == Report::kDirectory
+                  ? "cannot change to directory " + request.directory
+                  : std::string("cannot run ") + request.argv.get()[0] + ": execve failed";
   }
   close(reports[0]);
   if (error) {

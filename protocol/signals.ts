@@ -40,8 +40,6 @@ const CLASSIC = [
 const REALTIME_32 = 77;
 const REALTIME_33 = 45;
 const REALTIME_64 = 78;
-const SIGPOLL = 33;
-const LINUX_SIGIO = 29;
 
 const TO_PROTOCOL = [...CLASSIC, REALTIME_32, ...Array.from({ length: 31 }, (_, i) => REALTIME_33 + i), REALTIME_64];
 
@@ -51,6 +49,6 @@ export function toProtocolSignal(linuxSignal: number): number {
 
 /** Undefined for a signal that Linux lacks. */
 export function fromProtocolSignal(signal: number): number | undefined {
-  const linuxSignal = signal === SIGPOLL ? LINUX_SIGIO : TO_PROTOCOL.indexOf(signal);
+  const linuxSignal = TO_PROTOCOL.indexOf(signal);
   return linuxSignal < 0 ? undefined : linuxSignal;
 }

@@ -88,6 +88,8 @@ function decodeHex(digits: string): Buffer {
 export const hexNumber: Field<number> = field('NUMBER', '0*[0-9a-fA-F]{1,13}', (text) => Number.parseInt(text, 16));
 export const address: Field<bigint> = field('ADDRESS', '0*[0-9a-fA-F]{1,16}', (text) => BigInt(`0x${text}`));
 export const length: Field<number> = named('LENGTH', hexNumber);
+/** The last field of a `qXfer` read, which some clients follow with a colon. */
+export const partLength: Field<number> = { ...length, pattern: `${length.pattern}:?` };
 export const offset: Field<number> = named('OFFSET', hexNumber);
 export const pid: Field<number> = named('PID', hexNumber);
 export const decimal: Field<number> = field('DECIMAL', '[0-9]{1,15}', Number);

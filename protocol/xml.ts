@@ -1,10 +1,12 @@
 export type Attributes = Readonly<Record<string, string | number | undefined>>;
 
+const ENTITIES: Readonly<Record<string, string>> = { '<': 'lt', '>': 'gt', '&': 'amp', '"': 'quot', "'": 'apos' };
+
 /** XML 1.0 cannot carry most control characters, even as references; gdb drops a document that has one. */
 export function xmlText(text: string): string {
   return text
     .replace(/[^\t\n\r -\ufffd]/g, '?')
-    .replace(/[<>&"'\t\n\r]/g, (character) => `&#${character.charCodeAt(0)};`);
+    .replace(/[<>&"'\t\n\r]/g, (character) => `&${ENTITIES[character] ?? `#${character.charCodeAt(0)}`};`);
 }
 
 /** `content` is markup. */

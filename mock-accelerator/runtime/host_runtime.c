@@ -3,12 +3,13 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
-#include <spawn.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "../wire.h"
@@ -51,24 +52,28 @@ __attribute__((constructor)) static void initialize(void) {
   pthread_atfork(NULL, NULL, forget_device);
 }
 
-/* `descriptors` are in the order of MA_LISTENER_FD and those after it. */
+/* Not through libc: a breakpoint there would kill the untraced children that use this. */
+static inline __attribute__((always_inline)) long raw_syscall(long number, long a, long b, long c) {
+  __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+  return number;
+}
+
+/* `descriptors` are in the order of MA_LISTENER_FD and those after it. The device is the child of a child that sends no
+ * signal when it exits, so that neither the program nor its debugger sees a process come and go. */
 static int spawn_simulator(const int descriptors[3]) {
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  int copies[3];
-  for (int i = 0; i < 3; i++) {
-    copies[i] = fcntl(descriptors[i], F_DUPFD_CLOEXEC, MA_LIFELINE_FD + 1);
-    posix_spawn_file_actions_adddup2(&actions, copies[i], MA_LISTENER_FD + i);
-  }
+  if (access(simulator, X_OK) < 0) return -1;
   char* arguments[] = {simulator, NULL};
-  pid_t pid;
-  int error = posix_spawn(&pid, simulator, &actions, NULL, arguments, arguments + 1);
-  posix_spawn_file_actions_destroy(&actions);
-  for (int i = 0; i < 3; i++) close(copies[i]);
-  /* It forks and exits at once, so that the program never finds it among its children. */
-  if (!error) TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
-  errno = error;
-  return error ? -1 : 0;
+  long child = raw_syscall(SYS_clone, CLONE_UNTRACED, 0, 0);
+  if (child == 0) {
+    long copies[3];
+    for (int i = 0; i < 3; i++) copies[i] = raw_syscall(SYS_fcntl, descriptors[i], F_DUPFD, MA_LIFELINE_FD + 1);
+    for (int i = 0; i < 3; i++) raw_syscall(SYS_dup2, copies[i], MA_LISTENER_FD + i, 0);
+    if (raw_syscall(SYS_fork, 0, 0, 0) == 0)
+      raw_syscall(SYS_execve, (long)simulator, (long)arguments, (long)&arguments[1]);
+    raw_syscall(SYS_exit, 0, 0, 0);
+  }
+  errno = (int)-child;
+  return child < 0 || TEMP_FAILURE_RETRY(waitpid((pid_t)child, NULL, __WALL)) < 0 ? -1 : 0;
 }
 
 static int start_device(void) {

@@ -1,6 +1,5 @@
 // mockaccel-device: the device's process. The host runtime starts it, and it ends with its host.
 #include <poll.h>
-#include <signal.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -167,7 +166,6 @@ class Server {
 }  // namespace
 
 int main() {
-  if (pid_t child = fork()) return child < 0;
   // Keep nothing of the host's: not its terminal's signals, and no pipe that someone waits to see closed.
   setsid();
   for (int fd = 0; fd < MA_LISTENER_FD; fd++) close(fd);

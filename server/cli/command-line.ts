@@ -146,7 +146,7 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
     multi: given.multi ?? false,
     environment: given.env ?? [],
     disableAslr: !given['no-disable-randomization'],
-    throughShell: given['startup-with-shell'] ?? false,
+    throughShell: given['startup-with-shell'] ?? (dialect === 'gdb' && !given['no-startup-with-shell']),
     newSession: given.setsid ?? false,
     portPipe: given.pipe === undefined ? given['named-pipe'] : descriptor(given.pipe, 'pipe'),
     packetLog: given['packet-log'] ?? (given['remote-debug'] ? '' : undefined),

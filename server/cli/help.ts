@@ -30,7 +30,7 @@ Programs:
   --wrapper COMMAND... --         run programs through a command that ends by executing them
   --env NAME=VALUE                set a variable for programs; repeatable
   --no-disable-randomization      leave address randomization on
-  --startup-with-shell            start the first program through $SHELL
+  --no-startup-with-shell         start the first program directly, not through $SHELL
   --setsid                        run the server in a session of its own
 
   --help, --version

@@ -31,7 +31,8 @@ function explain(error: unknown): string {
   if (error instanceof UsageError) return `accel-server: ${error.message}\nTry "accel-server --help".`;
   // Scripts that look for a free port wait for these words.
   if (errnoOf(error) === 'EADDRINUSE') return "Can't bind address: Address already in use.";
-  const isExpected = error instanceof TargetError || errnoOf(error) !== undefined;
+  if (error instanceof TargetError) return `${error.message}\nExiting`;
+  const isExpected = errnoOf(error) !== undefined;
   return `accel-server: ${isExpected || !(error instanceof Error) ? messageOf(error) : error.stack}`;
 }
 

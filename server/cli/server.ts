@@ -7,7 +7,6 @@ import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { type Targets, withAccelerators } from '../accelerator/accelerators';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { createHost, type LinuxHost } from '../host/host-target';
-import type { PacketLog } from '../session/connection';
 import { PacketTable } from '../session/packet-table';
 import { Session, type SessionOptions } from '../session/session';
 import { TargetError } from '../target/errors';
@@ -16,13 +15,23 @@ import { connectUrl, isLoopback, LOOPBACK } from '../transport/address';
 import { Listener, type SocketAddress } from '../transport/listener';
 import { openStream } from '../transport/streams';
 import type { ServerConfig } from './command-line';
-import { packetWriter, say } from './messages';
+import { Logs } from './logs';
+import { say } from './messages';
+
+const EXIT_COMMAND: MonitorCommand = {
+  name: 'exit',
+  usage: '',
+  summary: 'End the server',
+  run() {
+    setImmediate(() => process.exit(0));
+    return '';
+  },
+};
 
 export class Server {
   private readonly host: LinuxHost;
   private readonly targets: Targets;
   private readonly sessionOptions: SessionOptions;
-  private readonly log: PacketLog = {};
   private readonly deviceSessions = new Set<Session>();
   private hostSession?: Session;
   private listener?: Listener;
@@ -47,7 +56,7 @@ export class Server {
     });
     const plugins = loadPlugins(config.plugins, BUILT_IN_PLUGINS, warn);
     this.targets = withAccelerators(this.host, { plugins, warn, view: config.view, deviceUrl: () => this.deviceUrl() });
-    if (config.packetLog !== undefined) this.log.write = packetWriter(config.packetLog);
+    const logs = new Logs(config.packetLog);
     const disablesAll = disabledPackets.includes('threads');
     const disabled = disablesAll ? ['vCont', 'Tthread', 'qC', 'qfThreadInfo'] : disabledPackets;
     this.sessionOptions = {
@@ -55,8 +64,8 @@ export class Server {
       table: new PacketTable(disabled.filter((name) => !name.startsWith('T'))),
       stopReplies: disabled.includes('T') ? 'signal-only' : disabled.includes('Tthread') ? 'without-thread' : 'full',
       launchDefaults: this.launchSettings(),
-      commands: this.commands(),
-      log: this.log,
+      commands: [logs.command, EXIT_COMMAND],
+      log: logs.packets,
       outputDescriptor: address.kind === 'stdio' ? 2 : 1,
       internalError: (error) => say(`accel-server: internal error: ${error instanceof Error ? error.stack : error}`),
       closed: (session) => this.sessionClosed(session),
@@ -121,6 +130,8 @@ export class Server {
     const { program, attach } = this.config;
     const { launcher } = this.host;
     if (program.length > 0) {
+      if (this.config.address.kind === 'stdio')
+        say('stdin/stdout redirected: the program reads /dev/null and writes to stderr');
       say(`Process ${program[0]} created; pid = ${launcher.launch(program, this.launchSettings()).pid}`);
     } else if (attach !== undefined) {
       const pids = /^\d+$/.test(attach) ? [Number(attach)] : launcher.processesNamed(attach);
@@ -196,24 +207,5 @@ export class Server {
     say(line);
     // Over stdio, gdb shows our stderr by itself.
     if (this.config.address.kind !== 'stdio') this.hostSession?.output(Buffer.from(`${line}\n`));
-  }
-
-  private commands(): MonitorCommand[] {
-    const exit = (): string => {
-      setImmediate(() => process.exit(0));
-      return '';
-    };
-    const set = ([name, state, extra]: readonly string[]): string => {
-      const isOn = state === '1' || state === 'on';
-      if (name !== 'remote-debug' || extra || !(isOn || state === '0' || state === 'off')) {
-        throw new TargetError('refused', 'the only setting is "remote-debug", which is 0 or 1');
-      }
-      this.log.write = isOn ? packetWriter('') : undefined;
-      return `Protocol debug output ${isOn ? 'enabled' : 'disabled'}.\n`;
-    };
-    return [
-      { name: 'set', usage: 'remote-debug 0 | 1', summary: "Log packets to the server's stderr", run: set },
-      { name: 'exit', usage: '', summary: 'End the server', run: exit },
-    ];
   }
 }

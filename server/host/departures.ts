@@ -74,7 +74,7 @@ export class Departures {
       if (child) this.kill(child);
     }
     if (this.table.byPid.has(pid)) native.signalThread(pid, pid, SIGNAL.SIGKILL);
-    for (const thread of process.threads) native.signalThread(pid, thread.tid, SIGNAL.SIGKILL);
+    for (const thread of process.threads) thread.raise(SIGNAL.SIGKILL);
     const deadline = performance.now() + KILL_TIMEOUT_MS;
     while (this.table.byPid.has(pid) && performance.now() < deadline) this.collector.collect(WAIT_SLICE_MICROSECONDS);
     if (this.table.byPid.has(pid)) this.table.removeProcess(process, KILLED);

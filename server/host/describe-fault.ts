@@ -30,5 +30,5 @@ export function isFaultSignal(signal: number): boolean {
 export function describeFault(signalInfo: Buffer): string | undefined {
   const [name, causes] = CAUSES[signalInfo.readInt32LE(0)] ?? [];
   const cause = causes?.[signalInfo.readInt32LE(8)];
-  return cause && `${name}: ${cause} (fault address=${hexAddress(signalInfo.readBigUInt64LE(16))})`;
+  return cause && `signal ${name}: ${cause} (fault address=${hexAddress(signalInfo.readBigUInt64LE(16))})`;
 }

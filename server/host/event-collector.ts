@@ -23,7 +23,6 @@ import { cloneFlags, SYSCALL, syscallNumber, TRAP } from './x86-64/abi';
 import { takeTriggeredSlot } from './x86-64/debug-registers';
 
 const CLONE_VM = 0x100n;
-const CLONE_THREAD = 0x10000n;
 const STOP_SIGNALS = [SIGNAL.SIGSTOP, SIGNAL.SIGTSTP, SIGNAL.SIGTTIN, SIGNAL.SIGTTOU];
 /** A thread in uninterruptible sleep may never stop; the session goes on without it. */
 const STOP_TIMEOUT_MS = 3000;
@@ -99,7 +98,7 @@ export class EventCollector {
         thread.pending = { kind: 'vfork-done' };
         return;
       default:
-        return this.recordChild(thread, status.kind === 'vfork');
+        return this.recordChild(thread, status.kind);
     }
   }
 
@@ -115,7 +114,7 @@ export class EventCollector {
     if (code === undefined) return;
     if (code === TRAP.breakpoint) {
       const address = thread.registers.pc - 1n;
-      if (!thread.process.memory.ownsTrapAt(address)) return this.recordSignal(thread, SIGNAL.SIGTRAP);
+      if (!thread.memory.ownsTrapAt(address)) return this.recordSignal(thread, SIGNAL.SIGTRAP);
       thread.registers.set('rip', address);
       thread.hit = address;
       return;
@@ -153,7 +152,8 @@ export class EventCollector {
     }
   }
 
-  private recordChild(parent: Tracee, isVfork: boolean): void {
+  private recordChild(parent: Tracee, event: 'fork' | 'vfork' | 'clone'): void {
+    const isVfork = event === 'vfork';
     const tid = eventMessage(parent.tid);
     if (tid === undefined) return;
     const first = this.early.get(tid) ?? waitFor(tid, STOP_TIMEOUT_MS * 1000)?.status;
@@ -165,18 +165,22 @@ export class EventCollector {
     // The kind of event follows the exit signal, so it does not say whether the child is a thread.
     const { process } = parent;
     const isSibling = native.signalThread(process.pid, tid, 0) === 0;
-    const flags = isSibling ? CLONE_THREAD : cloneFlags(parent.registers, process.reader);
-    const isThread = isSibling || (!isVfork && (flags & CLONE_VM) !== 0n);
+    const flags = isSibling ? CLONE_VM : cloneFlags(parent.registers, process.reader);
+    const sharesMemory = (flags & CLONE_VM) !== 0n;
+    // Clients show as threads all children that share the memory, and those that do not signal their parent.
+    const isThread = event === 'clone' || (!isVfork && sharesMemory);
     ptrace(PTRACE.setOptions, tid, 0, traceOptions(!process.attached, !isThread));
     const child = this.table.addThread(isThread ? process : this.forkProcess(parent, tid, isVfork), tid);
     child.state = 'paused';
+    child.isOutsider = isThread && !isSibling;
+    if (isThread && !sharesMemory) child.ownMemory = process.memory.copyFor(tid, false);
     if (isThread) this.listener.threadCreated(child, parent);
     else parent.pending = { kind: isVfork ? 'vfork' : 'fork', child: tid };
   }
 
   private forkProcess(parent: Tracee, pid: number, isVfork: boolean): HostProcess {
     const { memory, attached, caughtSyscalls } = parent.process;
-    const child = new HostProcess(this.table, pid, attached, isVfork ? memory.share() : memory.copyFor(pid));
+    const child = new HostProcess(this.table, pid, attached, isVfork ? memory.share() : memory.copyFor(pid, true));
     child.isHidden = true;
     child.caughtSyscalls = caughtSyscalls;
     if (isVfork) child.vforkParent = parent;
@@ -193,7 +197,7 @@ export class EventCollector {
       return void ptrace(PTRACE.detach, pid);
     }
     this.table.endProgram(process, 'exec');
-    for (const thread of process.threads) this.removeThread(thread);
+    this.removeThreads(process);
     process.replaceProgram();
     const thread = this.table.addThread(process, pid);
     thread.state = 'in-syscall';
@@ -224,7 +228,7 @@ export class EventCollector {
     if (thread) this.removeThread(thread);
     const process = this.table.byPid.get(tid);
     if (process) {
-      for (const other of process.threads) this.removeThread(other);
+      this.removeThreads(process);
       this.table.removeProcess(process, status);
       if (!process.isHidden) this.table.departures.push({ kind: 'exited', pid: tid, status });
     } else if (thread) this.noteThreadExit(thread, 'code' in status ? status.code : 0);
@@ -232,6 +236,15 @@ export class EventCollector {
 
   private noteThreadExit(thread: Tracee, code: number): void {
     if (this.table.client.options.threadEvents) this.table.departures.push({ kind: 'thread-exited', thread, code });
+  }
+
+  /** The program has gone. Outsiders live on, and are let go. */
+  private removeThreads(process: HostProcess): void {
+    const outsiders = [...process.threads].filter(({ isOutsider }) => isOutsider);
+    this.stop(outsiders);
+    if (outsiders.length > 0) process.memory.removeAll();
+    for (const thread of outsiders) thread.release(PTRACE.detach);
+    for (const thread of process.threads) this.removeThread(thread);
   }
 
   private removeThread(thread: Tracee): void {

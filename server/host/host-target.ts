@@ -4,13 +4,14 @@ import { hexAddress, TargetError } from '../target/errors';
 import type { Host } from '../target/host';
 import type { RegisterInfo } from '../target/registers';
 import { RUN_ALL } from '../target/stops';
-import type { Allocator, Launcher, Loader, Watchpoints } from '../target/target';
+import type { Allocator, Launcher, Loader, Viewpoint, Watchpoints } from '../target/target';
 import { x86Layout } from '../target/x86-64-layout';
 import { hostFiles } from './files';
 import type { HostProcess } from './host-process';
 import { HostLauncher, type LauncherOptions } from './launcher';
 import { readAuxv, rendezvousPointer } from './link-map';
 import { LoadedObjects } from './loaded-objects';
+import type { ProcessMemory } from './process-memory';
 import { ProcessTable } from './process-table';
 import { RunControl } from './run-control';
 import { SYSCALL } from './x86-64/abi';
@@ -86,6 +87,8 @@ export function createHost(options: HostOptions): LinuxHost {
     control.pause(process);
     return process;
   };
+  const memoryOf = ({ pid, thread }: Viewpoint): ProcessMemory =>
+    table.byTid.get(thread?.tid ?? 0)?.memory ?? table.process(pid).memory;
   const watchpoints: Watchpoints = {
     slots: DEBUG_SLOTS,
     insert: (pid, watch, rule) => paused(pid).watches.insert(watch, rule),
@@ -121,8 +124,8 @@ export function createHost(options: HostOptions): LinuxHost {
     commands: [],
     allocator: createAllocator(table),
     memory: {
-      read: ({ pid }, address, length) => table.process(pid).memory.read(address, length),
-      write: ({ pid }, address, bytes) => table.process(pid).memory.write(address, bytes),
+      read: (from, address, length) => memoryOf(from).read(address, length),
+      write: (from, address, bytes) => memoryOf(from).write(address, bytes),
       region: (pid, address) => table.process(pid).region(address),
     },
     breakpoints: {
@@ -161,7 +164,6 @@ export function createHost(options: HostOptions): LinuxHost {
         if (process.attached) control.detach(process.pid, false);
         else control.kill(process.pid);
       }
-      launcher.reclaimTerminal();
     },
   };
 }

@@ -23,12 +23,10 @@ export interface LauncherOptions {
 
 const START_TIMEOUT_MICROSECONDS = 60_000_000;
 
-function shellQuote(word: string): string {
-  return `'${word.replaceAll("'", "'\\''")}'`;
-}
+const POSIX_SHELL = /\/(a|ba|da|k|mk|z)?sh$/;
 
 export class HostLauncher implements Launcher {
-  private lastProgram?: string;
+  private lastCommand: readonly string[] = [];
   private terminal?: ForwardedTerminal;
   /** The process group that has our terminal, so that a program can read from it. */
   private foreground = 0;
@@ -39,15 +37,18 @@ export class HostLauncher implements Launcher {
     private readonly options: LauncherOptions,
   ) {
     control.beforeStop = () => this.terminal?.flush();
+    // A detached program that kept the terminal would be hung up on when we exit.
+    table.processRemoved = (pid) => void native.passTerminal(pid, 0);
   }
 
   launch(argv: readonly string[], settings: LaunchSettings): Thread {
-    const named = argv[0] || this.lastProgram;
+    const named = argv[0] || this.lastCommand[0];
+    const args = (argv.length > 0 ? argv : this.lastCommand).slice(1);
     if (!named) throw new TargetError('refused', 'no program to run; name one, in gdb by "set remote exec-file"');
     // A file in our directory is meant before one on PATH, wherever the program is to start.
     const program = existsSync(named) && (settings.directory || !named.includes('/')) ? resolve(named) : named;
-    const pid = this.spawn([program, ...argv.slice(1)], settings);
-    this.lastProgram = named;
+    const pid = this.spawn([program, ...args], settings);
+    this.lastCommand = [named, ...args];
     if (native.passTerminal(this.foreground, pid) || native.passTerminal(0, pid)) this.foreground = pid;
 
     const process = new HostProcess(this.table, pid, false, pid);
@@ -70,8 +71,8 @@ export class HostLauncher implements Launcher {
     this.terminal.write(bytes);
   }
 
-  reclaimTerminal(): void {
-    if (this.foreground) native.passTerminal(this.foreground, 0);
+  sendSignal(pid: number, signal: number): void {
+    process.kill(this.table.process(pid).pid, signal);
   }
 
   private adopt(process: HostProcess): Thread {
@@ -91,7 +92,7 @@ export class HostLauncher implements Launcher {
     const { wrapper, reservedDescriptors, warn } = this.options;
     const environment = new Map([...inheritedEnvironment(), ...settings.environment]);
     const wrapped = [...wrapper, ...argv];
-    const shell = inheritedEnvironment().get('SHELL') || '/bin/sh';
+    const shell = inheritedEnvironment().get('SHELL') ?? '';
     const inherited = inheritedState();
     const opened: number[] = [];
     try {
@@ -99,7 +100,9 @@ export class HostLauncher implements Launcher {
         {
           ...inherited,
           descriptors: inherited.descriptors.filter((fd) => !reservedDescriptors.includes(fd)),
-          argv: settings.throughShell ? [shell, '-c', `exec ${wrapped.map(shellQuote).join(' ')}`] : wrapped,
+          argv: settings.throughShell
+            ? [POSIX_SHELL.test(shell) ? shell : '/bin/sh', '-c', 'exec "$0" "$@"', ...wrapped]
+            : wrapped,
           environment: [...environment].flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`)),
           directory: settings.directory?.replace(/^~(?=\/|$)/, homedir()) ?? '.',
           stdio: this.chooseStdio(settings, opened),
@@ -149,9 +152,10 @@ function awaitExecs(pid: number, count: number, program: string): void {
       process.kill(pid, 'SIGKILL');
       throw new TargetError('refused', `cannot run ${program}: the wrapper or shell never executed it`);
     }
+    // The shell or wrapper has said why on stderr.
     if (status.kind === 'gone') {
       const how = 'code' in status.status ? `code ${status.status.code}` : `signal ${status.status.signal}`;
-      throw new TargetError('refused', `cannot run ${program}: during start-up the program exited with ${how}`);
+      throw new TargetError('refused', `During startup program exited with ${how}.`);
     }
     if (status.kind === 'exec' && ++seen === count) return;
     ptrace(PTRACE.continue, pid, 0, status.kind === 'signal' ? status.signal : 0);

@@ -36,10 +36,11 @@ export class ProcessMemory {
     return this;
   }
 
-  /** For a fork child, which has a copy of every patched byte. It keeps the client's breakpoints, not the hooks. */
-  copyFor(pid: number): ProcessMemory {
+  /** For a fork child, which has a copy of every patched byte. It never keeps the hooks. */
+  copyFor(pid: number, keepsBreakpoints: boolean): ProcessMemory {
     const copy = new ProcessMemory(pid);
-    for (const { address, original, rule } of this.sites.values()) {
+    for (const { address, original, ...site } of this.sites.values()) {
+      const rule = keepsBreakpoints ? site.rule : undefined;
       if (rule) copy.sites.set(address, { address, original, rule, hooks: new Set(), lifts: 0 });
       native.writeAt(copy.fd, rule ? TRAP : Buffer.from([original]), address);
     }

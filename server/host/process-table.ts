@@ -10,6 +10,7 @@ import { Tracee } from './tracee';
 export class ProcessTable implements ThreadTable {
   client: Client = NO_CLIENT;
   observer?: ProcessObserver;
+  processRemoved: (pid: number) => void = () => {};
   readonly byPid = new Map<number, HostProcess>();
   readonly byTid = new Map<number, Tracee>();
   /** Stopped threads that the client believes to be running, oldest first, so that none starves. */
@@ -45,10 +46,11 @@ export class ProcessTable implements ThreadTable {
   }
 
   removeThread(thread: Tracee): void {
-    this.byTid.delete(thread.tid);
+    if (!this.byTid.delete(thread.tid)) return;
     this.waiting.delete(thread);
     thread.process.threads.delete(thread);
     thread.closeNameFile();
+    thread.ownMemory?.close();
   }
 
   removeProcess(process: HostProcess, cause: ProgramEnd): void {
@@ -56,6 +58,7 @@ export class ProcessTable implements ThreadTable {
     for (const thread of process.threads) this.removeThread(thread);
     this.byPid.delete(process.pid);
     process.memory.close();
+    this.processRemoved(process.pid);
   }
 
   announce(process: HostProcess): void {

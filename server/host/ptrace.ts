@@ -72,13 +72,17 @@ function decode(status: number): WaitStatus {
   return kind ? { kind } : { kind: 'paused', signal };
 }
 
+export const waitLog: { write?: (line: string) => void } = {};
 export const ANY_THREAD = -1;
 const statusWord = new Int32Array(1);
 
 /** Undefined if nothing happened in time, or if there is no such thread. */
 export function waitFor(tid: number, microseconds: number): { tid: number; status: WaitStatus } | undefined {
   const changed = native.wait(tid, microseconds, statusWord);
-  return changed > 0 ? { tid: changed, status: decode(statusWord[0] as number) } : undefined;
+  if (changed <= 0) return undefined;
+  const status = decode(statusWord[0] as number);
+  waitLog.write?.(`thread ${changed}: ${JSON.stringify(status)}`);
+  return { tid: changed, status };
 }
 
 /** Returns -errno on failure. Any request can fail with ESRCH; the death is then reported by a later wait. */

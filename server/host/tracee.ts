@@ -3,6 +3,7 @@ import { native } from '../../native/host-addon';
 import { NO_REASON, type ResumeAction, type StopReason } from '../target/stops';
 import type { Thread } from '../target/target';
 import type { HostProcess } from './host-process';
+import type { ProcessMemory } from './process-memory';
 import { check, PTRACE, ptrace, SIGINFO_SIZE } from './ptrace';
 import { NO_SLOTS } from './x86-64/debug-registers';
 import { ThreadRegisters } from './x86-64/thread-registers';
@@ -29,6 +30,10 @@ export class Tracee implements Thread {
   hit?: bigint;
   /** The last breakpoint that was dealt with, while the thread still has to get past it. */
   passing?: { readonly address: bigint; readonly reported: boolean };
+  /** A child of `clone` that is shown as a thread, although it is in a thread group of its own. */
+  isOutsider = false;
+  /** If it has its own memory too. No breakpoint is set there. */
+  ownMemory?: ProcessMemory;
   isStepping = false;
   /** Between a vfork and its end a thread cannot be stopped, and runs no code. */
   isInVfork = false;
@@ -52,6 +57,10 @@ export class Tracee implements Thread {
     this.registers = new ThreadRegisters(tid, () => process.owner.client.options.dialect === 'gdb');
   }
 
+  get memory(): ProcessMemory {
+    return this.ownMemory ?? this.process.memory;
+  }
+
   get isRunning(): boolean {
     return this.action !== undefined;
   }
@@ -71,9 +80,9 @@ export class Tracee implements Thread {
   name(): string {
     if (this.nameFile === undefined) {
       try {
-        this.nameFile = openSync(`/proc/${this.tid}/comm`, 'r');
+        this.nameFile = openSync(`/proc/${this.pid}/task/${this.tid}/comm`, 'r');
       } catch {
-        return ''; // It has just exited.
+        return ''; // It has just exited, or is an outsider.
       }
       openNameFiles++;
     }
@@ -96,7 +105,7 @@ export class Tracee implements Thread {
   }
 
   raise(signal: number): boolean {
-    return native.signalThread(this.pid, this.tid, signal) === 0;
+    return native.signalThread(this.isOutsider ? this.tid : this.pid, this.tid, signal) === 0;
   }
 
   /** Lets the thread go by a ptrace request. */

@@ -7,6 +7,7 @@ const CODES: Readonly<Record<TargetErrorKind, number>> = {
   'no-process': 0xff,
   'no-current-process': 0x44,
   'no-thread': 0x15,
+  'no-register': 0x45,
   running: 0x37,
   'bad-address': 0x08,
   'no-slot': 0x09,

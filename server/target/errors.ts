@@ -1,5 +1,5 @@
 export type TargetErrorKind =
-  'no-process' | 'no-current-process' | 'no-thread' | 'running' | 'bad-address' | 'no-slot' | 'refused';
+  'no-process' | 'no-current-process' | 'no-thread' | 'no-register' | 'running' | 'bad-address' | 'no-slot' | 'refused';
 
 /** A request that cannot be met. The client is told, in words where it takes words, and debugging goes on. */
 export class TargetError extends Error {

@@ -150,11 +150,12 @@ export interface LaunchSettings {
 }
 
 export interface Launcher {
-  /** An empty `argv[0]` means the program that was launched last. Returns its only thread, stopped. */
+  /** An empty `argv[0]` means the last program, and an empty `argv` its arguments too. Returns its only thread, stopped. */
   launch(argv: readonly string[], settings: LaunchSettings): Thread;
   attach(pid: number): Thread;
   processesNamed(name: string): number[];
   writeInput(bytes: Buffer): void;
+  sendSignal(pid: number, signal: number): void;
 }
 
 export interface Allocator {

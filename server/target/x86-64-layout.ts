@@ -69,15 +69,16 @@ function gdbLayout(cpu: CpuFeatures): RegisterInfo[] {
 
 export const LLDB_GENERAL_SET = 'General Purpose Registers';
 
-/** lldb adds `eax` and the other slices by itself. */
+/** lldb adds `eax` and the other slices, and `ymm0` from its halves, but only if it is given none of them. */
 function lldbLayout(cpu: CpuFeatures): RegisterInfo[] {
   const [general, float, avx] = [LLDB_GENERAL_SET, 'Floating Point Registers', 'Advanced Vector Extensions'];
-  const widths = ['xmm', ...(cpu.avx ? ['ymm'] : []), ...(cpu.avx512 ? ['zmm'] : [])];
-  const vector = (set: string, width: string, i: number): RegisterInfo =>
-    register(set, `${width}${i}`, 16 << widths.indexOf(width), 'vector', {
-      dwarf: width === 'xmm' ? (i < 16 ? 17 + i : 51 + i) : undefined,
-      overlaps: widths.filter((other) => other !== width).map((other) => `${other}${i}`),
+  const vector = (set: string, width: 0 | 1 | 2, i: number): RegisterInfo => {
+    const names = [`xmm${i}`, i < 16 ? `ymm${i}h` : `ymm${i}`, `zmm${i}`];
+    return register(set, names[width] as string, width === 1 && i < 16 ? 16 : 16 << width, 'vector', {
+      dwarf: width === 0 ? (i < 16 ? 17 + i : 51 + i) : undefined,
+      overlaps: cpu.avx512 ? names.filter((_, other) => other !== width) : undefined,
     });
+  };
   const layout = [
     ...GENERAL.map(([name, dwarf, generic]) => register(general, name, 8, 'uint', { dwarf, generic })),
     register(general, 'rflags', 8, 'uint', { dwarf: 49, generic: 'flags' }),
@@ -92,14 +93,14 @@ function lldbLayout(cpu: CpuFeatures): RegisterInfo[] {
     register(float, 'mxcsr', 4, 'uint', { dwarf: 64 }),
     register(float, 'mxcsrmask', 4, 'uint'),
     ...series(0, 8, (i) => register(float, `st${i}`, 10, 'vector', { dwarf: 33 + i })),
-    ...series(0, 16, (i) => vector(float, 'xmm', i)),
+    ...series(0, 16, (i) => vector(float, 0, i)),
   ];
-  if (cpu.avx) layout.push(...series(0, 16, (i) => vector(avx, 'ymm', i)));
+  if (cpu.avx) layout.push(...series(0, 16, (i) => vector(avx, 1, i)));
   if (cpu.avx512) {
     const set = 'AVX-512 Registers';
     layout.push(
-      ...['xmm', 'ymm'].flatMap((width) => series(16, 32, (i) => vector(set, width, i))),
-      ...series(0, 32, (i) => vector(set, 'zmm', i)),
+      ...([0, 1] as const).flatMap((width) => series(16, 32, (i) => vector(set, width, i))),
+      ...series(0, 32, (i) => vector(set, 2, i)),
       ...series(0, 8, (i) => register(set, `k${i}`, 8, 'uint', { dwarf: 118 + i })),
     );
   }
@@ -110,4 +111,5 @@ export function x86Layout(dialect: Dialect, cpu: CpuFeatures): RegisterInfo[] {
   return dialect === 'gdb' ? gdbLayout(cpu) : lldbLayout(cpu);
 }
 
-export const TRIPLE = 'x86_64-unknown-linux-gnu';
+/** lldb finds no files if the vendor is not that of its own build. `pc` suits those built for `pc` and for `unknown`. */
+export const TRIPLE = 'x86_64-pc-linux-gnu';

@@ -1,9 +1,25 @@
 // The transports that have one peer and no listener.
 import { once } from 'node:events';
+import { closeSync, constants, openSync, readSync } from 'node:fs';
 import { connect, Socket } from 'node:net';
 import { Duplex } from 'node:stream';
+import { errnoOf } from '../target/errors';
 import type { Address } from './address';
 import { tune } from './listener';
+
+/** Opening a port discards its input, where a client that started first has left its first packet. */
+function readWaitingBytes(path: string): Buffer {
+  const fd = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY);
+  const bytes = Buffer.alloc(4096);
+  try {
+    return bytes.subarray(0, readSync(fd, bytes));
+  } catch (error) {
+    if (errnoOf(error) === 'EAGAIN') return Buffer.alloc(0);
+    throw error;
+  } finally {
+    closeSync(fd);
+  }
+}
 
 async function openSerial(path: string, baudRate: number): Promise<Duplex> {
   // Loaded only here: they would add a third to every start.
@@ -11,8 +27,10 @@ async function openSerial(path: string, baudRate: number): Promise<Duplex> {
     import('@serialport/stream'),
     import('@serialport/bindings-cpp'),
   ]);
+  const early = readWaitingBytes(path);
   const port = new SerialPortStream({ path, baudRate, binding: autoDetect(), lock: false });
   await once(port, 'open');
+  port.unshift(early);
   return port;
 }
 

@@ -22,8 +22,9 @@ export const WAVE_SLOTS = 1 << 14;
 export const WINDOW_SIZE = 1n << 36n;
 export const STACK_TOP = 0x8000;
 export const MAX_FRAMES = STACK_TOP / 8 - 1;
-/** lldb reads whole lines of this size, and a slot that cannot be read must fail alone. */
-export const SLOT_SIZE = 512;
+export const CACHE_LINE = 512;
+/** lldb reads whole lines, and a slot that cannot be read must fail alone. */
+export const SLOT_SIZE: number = CACHE_LINE;
 export const RECORD_SIZE = 1 << 24;
 
 const HANDLE_MASK = 0xfffffn << 36n;

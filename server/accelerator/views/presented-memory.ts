@@ -10,7 +10,7 @@ import type { CodeRange } from '../device/module-table';
 import { LaneThread } from '../facade/lane-thread';
 import { laneAfterAssignment, readWindow, writeWindow } from '../facade/lane-windows';
 import { CODE_FILLER } from '../facade/symbol-file';
-import { parseWindow, WINDOW, WINDOW_SIZE, type WindowAddress } from '../facade/windows';
+import { CACHE_LINE, padded, parseWindow, WINDOW, WINDOW_SIZE, type WindowAddress } from '../facade/windows';
 import type { Presentation } from './presentation';
 
 export class PresentedMemory {
@@ -36,7 +36,11 @@ export class PresentedMemory {
     if (!place) return applyPatches(this.host.memory.read(from, address, length), address, patches);
     // What follows may be code, whose real bytes the client must not see.
     const room = Number((place.run.state.modules.codeAfter(address)?.start ?? address + BigInt(length)) - address);
-    return place.run.state.device.readMemory(place.at, Math.min(length, room), place.lane?.id);
+    return this.wholeLine(
+      place.run.state.device.readMemory(place.at, Math.min(length, room), place.lane?.id),
+      address,
+      length,
+    );
   }
 
   write(from: Viewpoint, address: bigint, bytes: Buffer): void {
@@ -69,6 +73,12 @@ export class PresentedMemory {
     if (run || parseWindow(address)) return true;
     const wasCode = this.presentation.retiredCode.some((range) => contains(range, address));
     return wasCode && !this.host.memory.region(pid, address).permissions?.includes('x');
+  }
+
+  /** lldb reads by aligned lines, and fails a value if the line that holds it is short. */
+  private wholeLine(bytes: Buffer, address: bigint, length: number): Buffer {
+    const isLine = length === CACHE_LINE && address % BigInt(CACHE_LINE) === 0n;
+    return isLine && !this.presentation.client.options.memoryFollowsThread ? padded(bytes, 0, length) : bytes;
   }
 
   private vdsoPatches(): Patch[] {
@@ -121,7 +131,7 @@ export class PresentedMemory {
     const thread = from.thread === run.threads.probe ? undefined : run.threads.ofLane(lane.id);
     if (thread && window.tag === WINDOW.stack) run.threads.touch(thread);
     else if (thread && run.offer?.thread === thread) run.offer.wasEvaluated = true;
-    return readWindow(lane, window, length);
+    return this.wholeLine(readWindow(lane, window, length), address, length);
   }
 
   private writeWindow(from: Viewpoint, window: WindowAddress, address: bigint, bytes: Buffer): void {

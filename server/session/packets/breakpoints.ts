@@ -14,7 +14,7 @@ import { MemoryReader } from '../../target/memory-reader';
 import { wordValue } from '../../target/registers';
 import type { BreakpointRule, Thread, Watch } from '../../target/target';
 import { errorReply } from '../error-reply';
-import { keyValues, OK, type Packet, packet } from '../packet';
+import { keyValues, OK, type Packet, packet, UNSUPPORTED } from '../packet';
 import type { Session } from '../session';
 
 const WATCH_TYPES: Readonly<Record<string, Watch['on']>> = { 1: 'execute', 2: 'write', 3: 'read', 4: 'any' };
@@ -79,6 +79,8 @@ export const breakpointPackets: Packet[] = [
     summary: 'Sets a hardware breakpoint, or a write, read or access watchpoint.',
     needs: 'watchpoints',
     run(session, [on, at, size, bytecode], watchpoints) {
+      // x86 cannot trap reads alone. Told so, gdb watches all accesses and picks out the reads by itself.
+      if (on === 'read' && session.options.dialect === 'gdb') return UNSUPPORTED;
       watchpoints.insert(session.selection.pid, { on, address: at, length: size }, ruleFor(session, bytecode));
       return OK;
     },

@@ -1,7 +1,7 @@
 import { hostname, release, version } from 'node:os';
 import { hex, textToHex } from '../../../protocol/encoding';
 import { PACKET_SIZE } from '../../../protocol/framing';
-import { field, list, optional, text, wire } from '../../../protocol/syntax';
+import { field, text, wire } from '../../../protocol/syntax';
 import { dialectOptions } from '../../target/client';
 import { TRIPLE } from '../../target/x86-64-layout';
 import { negotiate } from '../features';
@@ -9,18 +9,20 @@ import { keyValues, NO_REPLY, OK, type Packet, packet } from '../packet';
 
 export const MACHINE_FIELDS = { triple: textToHex(TRIPLE), ptrsize: 8, endian: 'little' } as const;
 
+const offers = field('[:FEATURE;...]', '(?:[:;].*)?', (list) => list.slice(1).split(';'));
+
 export const handshakePackets: Packet[] = [
   packet({
-    syntax: wire`qSupported${optional(':', list(';', field('FEATURE', '.*', String)))}`,
+    syntax: wire`qSupported${offers}`,
     summary: 'Settles the features and the dialect. Asking again changes nothing else.',
     advertises: (features) => [
       `PacketSize=${hex(PACKET_SIZE)}`,
       features.dialect === 'lldb' && 'native-signals+',
       features.errorText === 'gdb' && 'error-message+',
-      'multiprocess+',
+      features.multiprocess && 'multiprocess+',
     ],
-    run({ options, server, target }, [offers = []]) {
-      negotiate(options, offers);
+    run({ options, server, target }, [clientOffers]) {
+      negotiate(options, clientOffers);
       const offered = server.table.all
         .filter(({ needs }) => !needs || target[needs])
         .flatMap(({ advertises }) => (typeof advertises === 'function' ? advertises(options) : advertises));

@@ -4,6 +4,7 @@ import {
   field,
   flag,
   hexBytes,
+  hexNumber,
   hexText,
   optional,
   parseField,
@@ -129,6 +130,22 @@ export const launchPackets: Packet[] = [
     run(session, [argv], launcher) {
       launch(session, launcher, argv);
       return OK;
+    },
+  }),
+  packet({
+    syntax: wire`R${hexNumber}`,
+    summary: 'Kills every process, and launches the last program again. It has no reply.',
+    needs: 'launcher',
+    run(session, _, launcher) {
+      for (const process of session.target.threads.processes()) session.target.execution?.kill(process.pid);
+      session.lastStop = undefined;
+      try {
+        launch(session, launcher, []);
+      } catch (error) {
+        // The `?` that follows says that there is no program.
+        if (!(error instanceof TargetError)) throw error;
+      }
+      return NO_REPLY;
     },
   }),
   packet({
@@ -276,7 +293,7 @@ export const launchPackets: Packet[] = [
   ),
   setting(
     wire`QStartupWithShell:${flag}`,
-    'Launches through `$SHELL`. Arguments are quoted, and stay text.',
+    'Launches through `$SHELL`, which reads its start-up files but expands no argument.',
     (settings, [throughShell]) => Object.assign(settings, { throughShell }),
     'QStartupWithShell+',
   ),

@@ -1,5 +1,5 @@
 import { hex } from '../../../protocol/encoding';
-import { address, annex, field, length, named, offset, threadId, wire } from '../../../protocol/syntax';
+import { address, annex, field, named, offset, partLength, threadId, wire } from '../../../protocol/syntax';
 import { element } from '../../../protocol/xml';
 import { hexAddress, TargetError } from '../../target/errors';
 import type { Library } from '../../target/target';
@@ -24,20 +24,20 @@ const optionalPid = field('[PID]', '[0-9a-fA-F]{0,8}', (digits) => Number.parseI
 
 export const loaderPackets: Packet[] = [
   packet({
-    syntax: wire`qXfer:auxv:read::${offset},${length}`,
+    syntax: wire`qXfer:auxv:read::${offset},${partLength}`,
     summary: 'The auxiliary vector, by which clients locate the program and the vDSO.',
     advertises: 'qXfer:auxv:read+',
     run: ({ target, selection }, [at, size]) => chunk(target.loader.auxv(selection.pid), at, size),
   }),
   packet({
-    syntax: wire`qXfer:exec-file:read:${optionalPid}:${offset},${length}`,
+    syntax: wire`qXfer:exec-file:read:${optionalPid}:${offset},${partLength}`,
     summary: "The program's path.",
     advertises: 'qXfer:exec-file:read+',
     run: ({ target, selection }, [pid = selection.pid, at, size]) =>
       chunk(Buffer.from(target.loader.executable(pid)), at, size),
   }),
   packet({
-    syntax: wire`qXfer:libraries-svr4:read:${annex}:${offset},${length}`,
+    syntax: wire`qXfer:libraries-svr4:read:${annex}:${offset},${partLength}`,
     summary: 'The shared libraries of every linker namespace.',
     advertises: ({ xml }) => [xml && 'qXfer:libraries-svr4:read+'],
     run: (session, [, ...range]) => documentChunk(session, 'libraries', range, () => libraryList(session)),

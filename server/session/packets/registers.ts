@@ -4,12 +4,13 @@ import {
   decimal,
   hexBytes,
   hexNumber,
-  length,
   named,
   offset,
+  partLength,
   threadSuffix,
   wire,
 } from '../../../protocol/syntax';
+import { ANY } from '../../../protocol/thread-id';
 import { TargetError } from '../../target/errors';
 import type { RegisterInfo } from '../../target/registers';
 import type { Thread } from '../../target/target';
@@ -24,7 +25,7 @@ let lastSaveId = 0;
 
 function infoOf(session: Session, number: number): RegisterInfo {
   const info = session.registerLayout[number];
-  if (!info) throw new TargetError('refused', `there is no register ${number}`);
+  if (!info) throw new TargetError('no-register', `there is no register ${number}`);
   return info;
 }
 
@@ -40,10 +41,12 @@ function hexValue(thread: Thread, info: RegisterInfo): string {
 
 export const registerPackets: Packet[] = [
   packet({
-    syntax: wire`qXfer:features:read:${annex}:${offset},${length}`,
+    syntax: wire`qXfer:features:read:${annex}:${offset},${partLength}`,
     summary: 'The target description, `target.xml`.',
     advertises: 'qXfer:features:read+',
     run(session, [name, ...range]) {
+      // Until there is a program, gdb's user may choose any architecture.
+      if (session.options.dialect === 'gdb') session.selection.thread({ tid: ANY });
       if (name !== 'target.xml') throw new TargetError('refused', `there is no description named ${name}`);
       return documentChunk(session, name, range, () => targetXml(session.registerLayout, session.options.dialect));
     },

@@ -26,7 +26,9 @@ function planFor(session: Session, wireActions: readonly WireAction[]): ResumePl
   }
   // Until it has taken a stop from the queue, gdb believes that the thread runs.
   const queued = options.nonStop
-    ? session.stops.events.flatMap((stop) => (stop.kind === 'thread' ? stop.thread : []))
+    ? [...session.stops.events, ...session.stops.deferred].flatMap((stop) =>
+        stop.kind === 'thread' ? stop.thread : [],
+      )
     : [];
   const queuedChildren = queued.flatMap(({ reason }) => ('child' in reason ? reason.child : []));
   // lldb has no wildcard: to run everything beside a stepping thread, it names each thread that it knows.
@@ -84,6 +86,12 @@ function resumeSelected(
   const chosen = selection.toResume;
   const isChosen = chosen.tid > ANY && session.target.threads.find(chosen.tid) !== undefined;
   const { pid, tid } = selection.thread(isChosen ? chosen : undefined);
+  // This is how lldb sends a signal of the user's own, which it then expects to see arrive.
+  const isNew = signal !== 0 && kind === 'continue' && !isChosen && options.dialect === 'lldb' && !session.awaited;
+  if (isNew && session.target.launcher) {
+    session.target.launcher.sendSignal(pid, signal);
+    return resumeSelected(session, execution, kind);
+  }
   const first: WireAction = { kind, signal, thread: { pid, tid } };
   const isAlone = options.dialect === 'lldb' ? kind === 'step' : isChosen;
   const others = options.dialect === 'lldb' ? { pid, tid: ALL } : undefined;
@@ -101,9 +109,11 @@ function currentStop(session: Session): Stop | undefined {
 function haltReason(session: Session): Reply {
   const { options, target, stops } = session;
   if (options.nonStop) {
-    stops.events = target.threads
+    const all = target.threads
       .list()
       .flatMap((thread): Stop[] => (thread.isRunning ? [] : [{ kind: 'thread', thread }]));
+    // gdb 13 aborts if this reply leads to more than one stop, so the others follow as notifications.
+    [stops.events, stops.deferred] = [all.slice(0, 1), all.slice(1)];
     return stops.head();
   }
   if (session.awaited && options.notifiesStops) return OK;
@@ -119,7 +129,7 @@ function signalSet(features: Features, signals: readonly number[]): Set<number> 
   return new Set(signals.flatMap((signal) => signalFromClient(features, signal) ?? []));
 }
 
-const signal = named('SIGNAL', hexNumber);
+const signal = { ...named('SIGNAL', hexNumber), pattern: `${hexNumber.pattern} *` };
 
 export const runControlPackets: Packet[] = [
   packet({
@@ -199,9 +209,11 @@ export const runControlPackets: Packet[] = [
   packet({
     syntax: wire`vStopped`,
     summary: 'Acknowledges a stop notification, and takes the next.',
-    run({ stops, options }) {
+    run({ stops, options, connection }) {
       if (!options.notifiesStops) throw new TargetError('refused', 'stops are not sent as notifications');
-      return stops.acknowledge();
+      connection.send(stops.acknowledge());
+      stops.releaseDeferred();
+      return NO_REPLY;
     },
   }),
   packet({

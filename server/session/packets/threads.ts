@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { hex, textToHex } from '../../../protocol/encoding';
 import { encodeJson } from '../../../protocol/json';
-import { binary, length, offset, threadId, wire } from '../../../protocol/syntax';
-import { ALL, ANY, formatThreadId, type ThreadId } from '../../../protocol/thread-id';
+import { binary, offset, partLength, threadId, wire } from '../../../protocol/syntax';
+import { ALL, ANY, formatThreadId, matchesThread, type ThreadId } from '../../../protocol/thread-id';
 import { element } from '../../../protocol/xml';
 import { TargetError } from '../../target/errors';
 import type { Thread } from '../../target/target';
@@ -69,10 +69,11 @@ export const threadPackets: Packet[] = [
   }),
   packet({
     syntax: wire`T${threadId}`,
-    summary: 'Says whether a thread is alive.',
-    run({ selection }, [id]) {
-      selection.resolve(id);
-      return OK;
+    summary: 'Says whether a thread is alive: `E01` for no such process, `E02` for no such thread.',
+    run({ target: { threads } }, [id]) {
+      const thread = threads.find(id.tid);
+      if (thread && matchesThread(id, thread)) return OK;
+      return id.pid === undefined || threads.processes().some(({ pid }) => pid === id.pid) ? 'E02' : 'E01';
     },
   }),
   packet({
@@ -85,7 +86,7 @@ export const threadPackets: Packet[] = [
   }),
   packet({ syntax: wire`qsThreadInfo`, summary: 'Ends that list.', run: () => 'l' }),
   packet({
-    syntax: wire`qXfer:threads:read::${offset},${length}`,
+    syntax: wire`qXfer:threads:read::${offset},${partLength}`,
     summary: 'Lists all threads with their names.',
     // A gdb without XML that is offered this never asks for names in the way that it can read.
     advertises: ({ xml, dialect }) => [xml && dialect === 'gdb' && 'qXfer:threads:read+'],
@@ -123,7 +124,7 @@ export const threadPackets: Packet[] = [
       keyValues({ pid: hex(pid), ...ownerFields(pid), ...MACHINE_FIELDS, ostype: 'linux' }),
   }),
   packet({
-    syntax: wire`qXfer:siginfo:read::${offset},${length}`,
+    syntax: wire`qXfer:siginfo:read::${offset},${partLength}`,
     summary: "Reads the selected thread's `siginfo_t`.",
     advertises: 'qXfer:siginfo:read+',
     run: (session, [at, size]) => chunk(signalInfoOf(session).read(), at, size),
