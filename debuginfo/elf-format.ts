@@ -9,7 +9,7 @@ export const MAGIC: Buffer = Buffer.from('\x7fELF\x02\x01', 'latin1');
 /** Offsets in the file header. */
 export const HEADER = { segments: 32, sections: 40, segmentCount: 56, sectionCount: 60, sectionNames: 62 } as const;
 
-export const PT = { load: 1, dynamic: 2, programHeaders: 6 } as const;
+export const PT = { load: 1, dynamic: 2, note: 4, programHeaders: 6 } as const;
 export const DT = { needed: 1n, debug: 21n } as const;
 export const SHT = { progbits: 1, symtab: 2, strtab: 3, dynamic: 6, note: 7, nobits: 8, dynsym: 11 } as const;
 export const SHF = { write: 1, alloc: 2, execute: 4, compressed: 0x800 } as const;

@@ -28,7 +28,8 @@ export function withAccelerators(host: Host, { plugins, view: name, deviceUrl, w
   const view = name === 'merged' ? new MergedView(host, plugins) : new SeparateView(host, plugins, deviceUrl);
   const programs = new Map<number, AcceleratedProgram>();
   host.observe({
-    programStarted: (pid) => void programs.set(pid, new AcceleratedProgram(pid, host, plugins, view, warn)),
+    programStarted: (pid, origin) =>
+      void programs.set(pid, new AcceleratedProgram(pid, origin, host, plugins, view, warn)),
     programEnded(pid, cause) {
       programs.get(pid)?.end(cause);
       programs.delete(pid);

@@ -88,7 +88,7 @@ export class PluginSession implements HostProgram {
 
   offerDevice(device: Device): void {
     // The server may be in the middle of using the device, so it is taken away only afterwards.
-    const guarded = guardDevice(device, (error) => setImmediate(() => this.fail('has lost its device', error)));
+    const guarded = guardDevice(device, (error) => setImmediate(() => this.loseDevice(error)));
     const memory = { reader: this.reader, write: this.writeMemory.bind(this) };
     const state = new DeviceState(this.plugin, guarded, memory, (message) => this.owner.warn(message));
     this.hasFoundRuntime = true;
@@ -156,6 +156,13 @@ export class PluginSession implements HostProgram {
       return this.owner.afterRuntimeHit();
     });
     registration.planted = { address, remove };
+  }
+
+  /** A device also goes when its program exits or execs, and the plugin may be the first to notice. */
+  private loseDevice(error: unknown): void {
+    const release = this.host.execution.hold();
+    if (this.host.threads.list().some(({ pid }) => pid === this.pid)) this.fail('has lost its device', error);
+    release();
   }
 
   private attempt(failure: string, action: () => void): void {

@@ -1,5 +1,5 @@
 import type { Plugin } from '../../plugins/api';
-import type { Host, ProgramEnd } from '../target/host';
+import type { Host, ProgramEnd, ProgramOrigin } from '../target/host';
 import type { PluginSet } from './plugin-loader';
 import { PluginSession, type PluginSessionOwner } from './plugin-session';
 import type { View } from './views/view';
@@ -13,6 +13,7 @@ export class AcceleratedProgram {
 
   constructor(
     readonly pid: number,
+    readonly origin: ProgramOrigin,
     private readonly host: Host,
     plugins: PluginSet,
     private readonly view: View,

@@ -66,6 +66,7 @@ export class Server {
       launchDefaults: this.launchSettings(),
       commands: [logs.command, EXIT_COMMAND],
       log: logs.packets,
+      say,
       outputDescriptor: address.kind === 'stdio' ? 2 : 1,
       internalError: (error) => say(`accel-server: internal error: ${error instanceof Error ? error.stack : error}`),
       closed: (session) => this.sessionClosed(session),

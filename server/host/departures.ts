@@ -1,10 +1,11 @@
 // The ways a process leaves the server: detach, kill, and the release of a child that the client does not follow.
 import { native } from '../../native/host-addon';
 import type { ExitStatus } from '../target/stops';
+import { isFaultSignal } from './describe-fault';
 import type { EventCollector } from './event-collector';
 import type { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
-import { PTRACE, SIGNAL } from './ptrace';
+import { PTRACE, SIGNAL, signalCode } from './ptrace';
 import type { Tracee } from './tracee';
 
 const KILLED: ExitStatus = { signal: SIGNAL.SIGKILL };
@@ -99,7 +100,9 @@ export class Departures {
   private passOnSignals(thread: Tracee): void {
     const reason = thread.pending ?? thread.reason;
     const { programSignals } = this.table.client.options;
-    if (reason.kind === 'signal' && thread.state === 'signal') {
+    // A real fault comes again by itself. Others are how gdb ends a function call, by a return to the stack.
+    const isFault = reason.kind === 'signal' && isFaultSignal(reason.signal) && (signalCode(thread.tid) ?? 0) > 0;
+    if (reason.kind === 'signal' && thread.state === 'signal' && !isFault) {
       const { signal } = reason;
       if (programSignals ? programSignals.has(signal) : !WITHHELD_SIGNALS.includes(signal)) thread.deliver(signal);
     }

@@ -182,6 +182,7 @@ export class EventCollector {
     const { memory, attached, caughtSyscalls } = parent.process;
     const child = new HostProcess(this.table, pid, attached, isVfork ? memory.share() : memory.copyFor(pid, true));
     child.isHidden = true;
+    child.origin = 'fork';
     child.caughtSyscalls = caughtSyscalls;
     if (isVfork) child.vforkParent = parent;
     return child;

@@ -1,5 +1,6 @@
 import { readFileSync, readlinkSync } from 'node:fs';
 import type { Client } from '../target/client';
+import type { ProgramOrigin } from '../target/host';
 import { MemoryReader } from '../target/memory-reader';
 import type { MemoryRegion, ProcessInfo } from '../target/target';
 import { ProcessMemory } from './process-memory';
@@ -27,6 +28,7 @@ export class HostProcess implements ProcessInfo {
   isHidden = false;
   /** The thread that waits for this vfork child to exec or exit. */
   vforkParent?: Tracee;
+  origin: ProgramOrigin = 'request';
   /** Observers have been told of the current program. */
   isAnnounced = false;
   /** The leader is in an exit that takes every thread with it. */
@@ -62,6 +64,7 @@ export class HostProcess implements ProcessInfo {
     this.memory = new ProcessMemory(this.pid);
     this.watches = new DebugRegisters();
     this.vforkParent = undefined;
+    this.origin = 'exec';
     this.isDying = false;
     this.allocations.clear();
     this.forgetMappings();

@@ -138,6 +138,7 @@ export function createHost(options: HostOptions): LinuxHost {
       },
     },
     addHook: (pid, address, hook) => table.process(pid).memory.addHook(address, hook),
+    takeInterestIn: (pid) => table.announce(table.process(pid)),
     observe(observer) {
       table.observer = observer;
     },

@@ -65,7 +65,7 @@ export class ProcessTable implements ThreadTable {
     // A vfork child runs in its parent's memory, which the observer knows already.
     if (process.isAnnounced || process.vforkParent) return;
     process.isAnnounced = true;
-    this.observer?.programStarted(process.pid);
+    this.observer?.programStarted(process.pid, process.origin);
   }
 
   endProgram(process: HostProcess, cause: ProgramEnd): void {

@@ -19,7 +19,7 @@ interface Description<Values> {
   readonly summary: string;
   /** Its part of the `qSupported` reply. */
   readonly advertises?: string | ((features: Features) => readonly (string | false)[]);
-  /** gdb shows this packet's `E.text` even where it has not asked for error messages. */
+  /** gdb takes `E.text` for this packet even where it has not asked for error messages. */
   readonly errorsInWords?: boolean;
 }
 
@@ -43,6 +43,10 @@ export function packet<Values, Needs extends keyof Target = 'threads'>(
       return capability ? run(session, syntax.parse(payload), capability) : UNSUPPORTED;
     },
   };
+}
+
+export function advertisements({ advertises = () => [] }: Packet, features: Features): string[] {
+  return typeof advertises === 'string' ? advertises.split(';') : advertises(features).filter((each) => each !== false);
 }
 
 export function checkReadLength(length: number): number {

@@ -4,7 +4,7 @@ import type { Duplex } from 'node:stream';
 import { MalformedPacket } from '../../protocol/encoding';
 import { MAX_PAYLOAD } from '../../protocol/framing';
 import type { Client, Dialect } from '../target/client';
-import { errnoOf, TargetError } from '../target/errors';
+import { errnoOf, messageOf, TargetError } from '../target/errors';
 import type { RegisterInfo } from '../target/registers';
 import type { Stop } from '../target/stops';
 import type { LaunchSettings, MonitorCommand, Target } from '../target/target';
@@ -28,6 +28,8 @@ export interface SessionOptions {
   readonly outputDescriptor: number;
   /** The shorter forms are those of the oldest stubs, for testing clients. */
   readonly stopReplies: 'full' | 'without-thread' | 'signal-only';
+  /** To the server's own console. */
+  say(line: string): void;
   /** A request failed in a way that nobody foresaw. */
   internalError(error: unknown): void;
   closed(session: Session): void;
@@ -91,6 +93,8 @@ export class Session implements Client {
     if (!(error instanceof TargetError || error instanceof MalformedPacket || errnoOf(error))) {
       this.server.internalError(error);
     }
+    // gdb 13 drops these words.
+    if (inWords && this.options.dialect === 'gdb') this.server.say(messageOf(error));
     return errorReply(error, inWords && this.options.dialect === 'gdb' ? 'gdb' : this.options.errorText);
   }
 

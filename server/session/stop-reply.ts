@@ -103,7 +103,8 @@ function expedited(session: Session, thread: Thread, all: boolean): [number, str
   const values: [number, string][] = [];
   unlessGone(() => {
     for (const [number, info] of session.registerLayout.entries()) {
-      if (number > 32) break;
+      // The general registers come first, and their slices after them.
+      if (info.sliceOf || info.size > 8) break;
       const isWanted = all ? info.set === LLDB_GENERAL_SET : FRAME_REGISTERS.includes(info.name);
       const value = isWanted && thread.registers.read(info.key);
       if (value) values.push([number, value.toString('hex')]);

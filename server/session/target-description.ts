@@ -54,47 +54,42 @@ function gdbFeatures(layout: readonly RegisterInfo[]): string {
 /** What both `qRegisterInfo` and lldb's XML say of a register. */
 interface LldbRegister extends Pick<RegisterInfo, 'set' | 'dwarf'> {
   readonly common: Attributes;
-  readonly overlaps?: readonly number[];
+  readonly container?: number;
+  readonly overlaps: readonly number[];
 }
 
-function lldbRegister(layout: readonly RegisterInfo[], number: number): LldbRegister {
-  const info = layout[number] as RegisterInfo;
-  const [encoding, format] =
-    info.type === 'vector'
-      ? ['vector', 'vector-uint8']
-      : info.type === 'ieee_single'
-        ? ['ieee754', 'float']
-        : ['uint', 'hex'];
-  return {
-    common: {
-      name: info.name,
-      bitsize: 8 * info.size,
-      offset: layout.slice(0, number).reduce((sum, { size }) => sum + size, 0),
-      encoding,
-      format,
-      generic: info.generic,
-    },
-    set: info.set,
-    dwarf: info.dwarf,
-    overlaps: info.overlaps?.map((name) => layout.findIndex((other) => other.name === name)),
+const LLDB_FORMATS: Readonly<Record<string, readonly [encoding: string, format: string]>> = {
+  vector: ['vector', 'vector-uint8'],
+  ieee_single: ['ieee754', 'float'],
+};
+
+export function lldbRegisters(layout: readonly RegisterInfo[]): LldbRegister[] {
+  const numbers = new Map(layout.map(({ name }, number) => [name, number]));
+  const offsets: number[] = [];
+  let end = 0;
+  return layout.map(({ name, size, type, set, dwarf, generic, sliceOf, overlaps = [] }) => {
+    const container = sliceOf && numbers.get(sliceOf.key);
+    const offset = sliceOf ? (offsets[container ?? 0] ?? 0) + sliceOf.offset : end;
+    offsets.push(offset);
+    if (!sliceOf) end += size;
+    const [encoding, format] = LLDB_FORMATS[type] ?? ['uint', 'hex'];
+    const common = { name, bitsize: 8 * size, offset, encoding, format, generic };
+    return { common, set, dwarf, container, overlaps: overlaps.flatMap((other) => numbers.get(other) ?? []) };
+  });
+}
+
+export function registerInfoFields({ common, set, dwarf, container, overlaps }: LldbRegister): Attributes {
+  const relatives = {
+    'container-regs': container?.toString(16),
+    'invalidate-regs': overlaps.map(hex).join() || undefined,
   };
-}
-
-export function registerInfoFields(layout: readonly RegisterInfo[], number: number): Attributes {
-  const { common, set, dwarf, overlaps } = lldbRegister(layout, number);
-  return { ...common, set, ehframe: dwarf, dwarf, 'invalidate-regs': overlaps?.map(hex).join() || undefined };
+  return { ...common, set, ehframe: dwarf, dwarf, ...relatives };
 }
 
 function lldbFeature(layout: readonly RegisterInfo[]): string {
-  const registers = layout.map((_, regnum) => {
-    const { common, set, dwarf, overlaps } = lldbRegister(layout, regnum);
-    const numbers = {
-      regnum,
-      ehframe_regnum: dwarf,
-      dwarf_regnum: dwarf,
-      invalidate_regnums: overlaps?.join() || undefined,
-    };
-    return element('reg', { ...common, group: set, ...numbers });
+  const registers = lldbRegisters(layout).map(({ common, set, dwarf, container, overlaps }, regnum) => {
+    const relatives = { value_regnums: container, invalidate_regnums: overlaps.join() || undefined };
+    return element('reg', { ...common, group: set, regnum, ehframe_regnum: dwarf, dwarf_regnum: dwarf, ...relatives });
   });
   return element('feature', {}, registers.join(''));
 }

@@ -2,11 +2,13 @@
 import type { ExitStatus, Stop, StopReason } from './stops';
 import type { Breakpoints, Execution, Target, Thread, Watchpoints } from './target';
 
+/** 'request' is a launch or an attach. */
+export type ProgramOrigin = 'request' | 'exec' | 'fork';
 export type ProgramEnd = 'detach' | 'exec' | ExitStatus;
 
 export interface ProcessObserver {
   /** The process is stopped, and has a program that the observer has not seen. */
-  programStarted(pid: number): void;
+  programStarted(pid: number, origin: ProgramOrigin): void;
   /** Before a detach the process is still there, stopped. Otherwise the program is gone already. */
   programEnded(pid: number, cause: ProgramEnd): void;
 }
@@ -36,6 +38,8 @@ export interface Host extends Target {
   readonly breakpoints: Breakpoints;
   readonly watchpoints: Watchpoints;
   observe(observer: ProcessObserver): void;
+  /** The observer hears of a forked child only when it runs, or at this call: most are detached at once. */
+  takeInterestIn(pid: number): void;
   /** Returns the way to remove it. */
   addHook(pid: number, address: bigint, hook: Hook): () => void;
   objects(pid: number): ProgramObjects;

@@ -14,6 +14,8 @@ export interface RegisterInfo {
   readonly generic?: string;
   /** The names of registers whose values change when this one is written. */
   readonly overlaps?: readonly string[];
+  /** It is a part of another register, and has no key of its own in `Registers`. */
+  readonly sliceOf?: { readonly key: string; readonly offset: number };
   /** Left out of `g` and `G`, and read one at a time. */
   readonly onDemand?: boolean;
 }

@@ -69,22 +69,36 @@ function gdbLayout(cpu: CpuFeatures): RegisterInfo[] {
 
 export const LLDB_GENERAL_SET = 'General Purpose Registers';
 
-/** lldb adds `eax` and the other slices, and `ymm0` from its halves, but only if it is given none of them. */
+/** `eax`, `ax`, `al` and `ah`, and their like. */
+function slicesOf(whole: string): RegisterInfo[] {
+  const stem = whole.slice(1);
+  const names = /\d/.test(whole)
+    ? [`${whole}d`, `${whole}w`, `${whole}l`]
+    : [`e${stem}`, stem, `${stem.replace('x', '')}l`];
+  const slice = (name: string, size: number, offset: number): RegisterInfo =>
+    register(LLDB_GENERAL_SET, name, size, 'uint', { sliceOf: { key: whole, offset }, onDemand: true });
+  return [
+    ...names.map((name, i) => slice(name, 4 >> i, 0)),
+    ...(stem.endsWith('x') ? [slice(`${stem[0]}h`, 1, 1)] : []),
+  ];
+}
+
+/** lldb can add the slices by itself, but not when it attaches without knowing the program. */
 function lldbLayout(cpu: CpuFeatures): RegisterInfo[] {
   const [general, float, avx] = [LLDB_GENERAL_SET, 'Floating Point Registers', 'Advanced Vector Extensions'];
-  const vector = (set: string, width: 0 | 1 | 2, i: number): RegisterInfo => {
-    const names = [`xmm${i}`, i < 16 ? `ymm${i}h` : `ymm${i}`, `zmm${i}`];
-    return register(set, names[width] as string, width === 1 && i < 16 ? 16 : 16 << width, 'vector', {
+  const widths = ['xmm', ...(cpu.avx ? ['ymm'] : []), ...(cpu.avx512 ? ['zmm'] : [])];
+  const vector = (set: string, width: 0 | 1 | 2, i: number): RegisterInfo =>
+    register(set, `${widths[width]}${i}`, 16 << width, 'vector', {
       dwarf: width === 0 ? (i < 16 ? 17 + i : 51 + i) : undefined,
-      overlaps: cpu.avx512 ? names.filter((_, other) => other !== width) : undefined,
+      overlaps: widths.flatMap((name, other) => (other === width ? [] : `${name}${i}`)),
     });
-  };
   const layout = [
     ...GENERAL.map(([name, dwarf, generic]) => register(general, name, 8, 'uint', { dwarf, generic })),
     register(general, 'rflags', 8, 'uint', { dwarf: 49, generic: 'flags' }),
     ...Object.entries(SEGMENTS).map(([name, dwarf]) => register(general, name, 8, 'uint', { key: `${name}64`, dwarf })),
     register(general, 'fs_base', 8, 'uint', { dwarf: 58, generic: 'tp' }),
     register(general, 'gs_base', 8, 'uint', { dwarf: 59 }),
+    ...GENERAL.slice(0, -1).flatMap(([name]) => slicesOf(name)),
     ...['fctrl', 'fstat', 'ftag', 'fop'].map((name) => register(float, name, 2, 'uint', { key: `${name}16` })),
     ...['fiseg', 'fioff'].map((name) => register(float, name, 4, 'uint', { overlaps: ['fip'] })),
     register(float, 'fip', 8, 'uint', { overlaps: ['fiseg', 'fioff'] }),
@@ -93,6 +107,9 @@ function lldbLayout(cpu: CpuFeatures): RegisterInfo[] {
     register(float, 'mxcsr', 4, 'uint', { dwarf: 64 }),
     register(float, 'mxcsrmask', 4, 'uint'),
     ...series(0, 8, (i) => register(float, `st${i}`, 10, 'vector', { dwarf: 33 + i })),
+    ...series(0, 8, (i) =>
+      register(float, `mm${i}`, 8, 'uint', { sliceOf: { key: `st${i}`, offset: 0 }, onDemand: true }),
+    ),
     ...series(0, 16, (i) => vector(float, 0, i)),
   ];
   if (cpu.avx) layout.push(...series(0, 16, (i) => vector(avx, 1, i)));

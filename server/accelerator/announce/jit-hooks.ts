@@ -4,10 +4,11 @@ import { readFileSync } from 'node:fs';
 import { AT, auxvEntry } from '../../../debuginfo/auxv';
 import { ByteWriter } from '../../../debuginfo/byte-writer';
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
-import { type ElfSymbol, HEADER_SIZE, PT, type Section, SHF, SHT, STB, STT } from '../../../debuginfo/elf-format';
+import { type ElfSymbol, HEADER, HEADER_SIZE, PROGRAM_HEADER_SIZE, PT, type Section, SHF, SHT, STB, STT } from '../../../debuginfo/elf-format';
 import { appendTables } from '../../../debuginfo/elf-writer';
 import { FormatError } from '../../../debuginfo/errors';
 import { builtFile } from '../../../native/load-addon';
+import type { Dialect } from '../../target/client';
 import { TargetError } from '../../target/errors';
 import { MemoryReader } from '../../target/memory-reader';
 import type { Library, Target } from '../../target/target';
@@ -29,7 +30,8 @@ export const VDSO_HOOK: JitHook = { function: inHooks(PAGE), descriptor: inHooks
 /** Where a thread stands that has nothing to do. */
 export const IDLE_PC: bigint = inHooks(3 * PAGE);
 const LIBRARY_BIAS = inHooks(16 * PAGE);
-const KEPT_SECTIONS = ['.text', '.eh_frame', '.note'];
+/** Without its build id for lldb, which keeps symbol tables on disk by it, and would take another's for this one. */
+const KEPT_SECTIONS = { gdb: ['.text', '.eh_frame', '.note'], lldb: ['.text', '.eh_frame'] };
 
 /** Bytes that clients see in place of the real ones. */
 export interface Patch {
@@ -47,11 +49,11 @@ export function applyPatches(bytes: Buffer, address: bigint, patches: readonly P
 }
 
 /** A new section table and symbol table, where the old section table was. Nothing if they do not fit. */
-function addHookSymbols(original: Buffer, base: bigint): Patch[] {
+function addHookSymbols(original: Buffer, base: bigint, dialect: Dialect): Patch[] {
   const elf = new ElfFile(bufferSource(original));
   const loaded = elf.segments().filter(({ type }) => type === PT.load);
   const bias = base - (loaded[0]?.address ?? 0n);
-  const sections: Section[] = elf.sections().filter(({ name }) => KEPT_SECTIONS.includes(name));
+  const sections: Section[] = elf.sections().filter(({ name }) => KEPT_SECTIONS[dialect].includes(name));
   const symbols: ElfSymbol[] = elf.symbols().flatMap((symbol) => {
     const section = sections.indexOf(elf.sections()[symbol.section] as Section) + 1;
     return section > 0 ? { ...symbol, section } : [];
@@ -84,19 +86,24 @@ function addHookSymbols(original: Buffer, base: bigint): Patch[] {
   const end = Math.max(...loaded.map(({ offset, fileSize }) => offset + fileSize));
   const image = appendTables(new ByteWriter().bytes(original.subarray(0, end)), sections, symbols);
   if (image.length > original.length) return [];
+  const segmentTable = base + original.readBigUInt64LE(HEADER.segments);
+  const hiddenNotes = elf.segments().flatMap(({ type }, i) =>
+    type === PT.note && dialect === 'lldb' ? { address: segmentTable + BigInt(i * PROGRAM_HEADER_SIZE), bytes: Buffer.alloc(4) } : [],
+  );
   return [
+    ...hiddenNotes,
     { address: base, bytes: image.subarray(0, HEADER_SIZE) },
     { address: base + BigInt(end), bytes: image.subarray(end) },
   ];
 }
 
 /** Both clients read the vDSO from memory, so this route needs no file, wherever the client runs. */
-export function vdsoPatches(host: Target, pid: number): Patch[] {
+export function vdsoPatches(host: Target, pid: number, dialect: Dialect): Patch[] {
   const start = auxvEntry(host.loader.auxv(pid), AT.vdso);
   if (!start) return [];
   try {
     const size = Number(host.memory.region(pid, start).end - start);
-    return addHookSymbols(new MemoryReader(host.memory, { pid }).bytes(start, size), start);
+    return addHookSymbols(new MemoryReader(host.memory, { pid }).bytes(start, size), start, dialect);
   } catch (error) {
     if (error instanceof FormatError || error instanceof TargetError) return [];
     throw error;

@@ -44,8 +44,13 @@ export class ModuleTable {
   }
 
   codeAt(address: bigint): CodeRange | undefined {
-    const range = this.ranges[this.countUpTo(address) - 1];
+    const range = this.codeBefore(address);
     return range && contains(range, address) ? range : undefined;
+  }
+
+  /** The last code that starts at or before the address. */
+  codeBefore(address: bigint): CodeRange | undefined {
+    return this.ranges[this.countUpTo(address) - 1];
   }
 
   /** The first code that starts after the address. */

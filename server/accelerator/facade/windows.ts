@@ -1,7 +1,7 @@
 // Addresses that name what they belong to: tag (8 bits), lane handle (20 bits), offset (36 bits). They are not
 // canonical on x86-64, so they never collide with host memory, and since each names its lane, clients may cache them.
 import { OP } from '../../../debuginfo/dwarf/constants';
-import { type Expression, operation } from '../../../debuginfo/dwarf/model';
+import { contains, type Expression, operation, type Range } from '../../../debuginfo/dwarf/model';
 
 export const WINDOW = {
   /** One return address for each frame, growing down from STACK_TOP. */
@@ -39,10 +39,10 @@ export function windowAddress(tag: number, handle: number, offset: number | bigi
   return (BigInt(tag * 2 ** 20 + handle) << 36n) + BigInt(offset);
 }
 
-const [FIRST, END] = [windowAddress(WINDOW.stack, 0, 0), windowAddress(WINDOW.symbolFiles + 1, 0, 0)];
+export const WINDOWS: Range = { start: windowAddress(WINDOW.stack, 0, 0), end: windowAddress(WINDOW.symbolFiles + 1, 0, 0) };
 
 export function parseWindow(address: bigint): WindowAddress | undefined {
-  if (address < FIRST || address >= END) return undefined;
+  if (!contains(WINDOWS, address)) return undefined;
   const high = Number(address >> 36n);
   return { tag: high >> 20, handle: high & 0xfffff, offset: Number(address & (WINDOW_SIZE - 1n)) };
 }

@@ -36,7 +36,6 @@ export class MergedExecution implements Execution {
     this.host.disconnect();
     for (const process of this.processes.values()) {
       process.hostBreakpoints.clear();
-      process.isAfterExec = false;
       this.adopt(process);
     }
     this.poll();

@@ -14,8 +14,6 @@ export class MergedProcess {
   readonly presentation: Presentation;
   readonly memory: PresentedMemory;
   readonly hostBreakpoints = new Set<bigint>();
-  /** gdb reads the vDSO when it starts or attaches, and not again after an exec. */
-  isAfterExec = false;
   private ownHook?: JitHook;
 
   constructor(
@@ -34,7 +32,9 @@ export class MergedProcess {
   libraries(): readonly Library[] {
     const libraries = this.host.loader.libraries(this.program.pid);
     const { announcer, client } = this.presentation;
-    const lacksVdso = (this.isAfterExec && client.options.dialect === 'gdb') || !this.memory.hasVdsoHook;
+    // gdb reads the vDSO when it launches or attaches, and not after an exec or in a child.
+    const lacksVdso =
+      (this.program.origin !== 'request' && client.options.dialect === 'gdb') || !this.memory.hasVdsoHook;
     const [main] = libraries;
     if (!main || !lacksVdso || this.program.pluginsInUse().length === 0) return libraries;
     const { hook, library } = libraryHook();

@@ -3,7 +3,7 @@ import type { Plugin } from '../../../plugins/api';
 import type { AcceleratorPlugins } from '../../target/accelerators';
 import type { Dialect } from '../../target/client';
 import { TargetError } from '../../target/errors';
-import type { Host, ProgramEnd } from '../../target/host';
+import type { Host } from '../../target/host';
 import type { RegisterInfo } from '../../target/registers';
 import type { Breakpoints, Memory, Target, ThreadTable, Watchpoints } from '../../target/target';
 import { type LaneSettings, resetSettings } from '../device/device-context';
@@ -25,7 +25,6 @@ export class MergedView implements View {
   private readonly processes = new Map<number, MergedProcess>();
   private readonly execution: MergedExecution;
   private readonly settings: LaneSettings = {};
-  private readonly execed = new Set<number>();
   /** The plugins whose registers the client has been told of. Other programs are spared them. */
   private readonly described = new Set<Plugin>();
   private readonly layouts = new Map<Dialect, readonly RegisterInfo[]>();
@@ -44,7 +43,7 @@ export class MergedView implements View {
       memory: this.memory(),
       breakpoints: this.breakpoints(),
       watchpoints: this.watchpoints(),
-      loader: { ...host.loader, libraries: (pid) => processes.get(pid)?.libraries() ?? host.loader.libraries(pid) },
+      loader: { ...host.loader, libraries: (pid) => this.engage(pid)?.libraries() ?? host.loader.libraries(pid) },
       commands: deviceCommands({ plugins, runs, settings: this.settings }),
       addressSpaces: namedSpaces(plugins.loaded, () => runs().map(({ state }) => state)),
       plugins: listedOnly(plugins.loaded),
@@ -66,16 +65,14 @@ export class MergedView implements View {
 
   programStarted(program: AcceleratedProgram): void {
     const process = new MergedProcess(this.host, program, this.settings, () => this.wake());
-    process.isAfterExec = this.execed.delete(program.pid);
     this.processes.set(program.pid, process);
     this.layouts.clear();
     this.execution.adopt(process);
   }
 
-  programEnded({ pid }: AcceleratedProgram, cause: ProgramEnd): void {
+  programEnded({ pid }: AcceleratedProgram): void {
     this.processes.get(pid)?.presentation.end();
     this.processes.delete(pid);
-    if (cause === 'exec') this.execed.add(pid);
   }
 
   librariesChanged({ pid }: AcceleratedProgram): void {
@@ -99,6 +96,11 @@ export class MergedView implements View {
 
   afterRuntimeHit(): undefined {
     return undefined;
+  }
+
+  private engage(pid: number): MergedProcess | undefined {
+    if (!this.processes.has(pid)) this.host.takeInterestIn(pid);
+    return this.processes.get(pid);
   }
 
   /** Clients read it once for each program, so it changes only then, and only by growing. */
@@ -131,7 +133,7 @@ export class MergedView implements View {
   }
 
   private memory(): Memory {
-    const of = (pid: number): Memory => this.processes.get(pid)?.memory ?? this.host.memory;
+    const of = (pid: number): Memory => this.engage(pid)?.memory ?? this.host.memory;
     return {
       read: (from, address, length) => of(from.pid).read(from, address, length),
       write: (from, address, bytes) => of(from.pid).write(from, address, bytes),
@@ -143,7 +145,7 @@ export class MergedView implements View {
     const { breakpoints } = this.host;
     return {
       insert: (pid, address, rule) => {
-        const process = this.processes.get(pid);
+        const process = this.engage(pid);
         if (process?.memory.claimsBreakpoint(pid, address)) return process.presentation.insertBreakpoint(address, rule);
         breakpoints.insert(pid, address, rule);
         process?.hostBreakpoints.add(address);

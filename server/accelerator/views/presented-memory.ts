@@ -1,6 +1,7 @@
 // The memory that a client sees: the host's, with the windows and the devices' own memory laid over it.
 import { contains } from '../../../debuginfo/dwarf/model';
 import type { SpaceAddress } from '../../../plugins/api';
+import type { Dialect } from '../../target/client';
 import { badAddress, hexAddress, TargetError } from '../../target/errors';
 import type { MemoryRegion, Target, Viewpoint } from '../../target/target';
 import { applyPatches, type Patch, vdsoPatches } from '../announce/jit-hooks';
@@ -10,11 +11,11 @@ import type { CodeRange } from '../device/module-table';
 import { LaneThread } from '../facade/lane-thread';
 import { laneAfterAssignment, readWindow, writeWindow } from '../facade/lane-windows';
 import { CODE_FILLER } from '../facade/symbol-file';
-import { CACHE_LINE, padded, parseWindow, WINDOW, WINDOW_SIZE, type WindowAddress } from '../facade/windows';
+import { CACHE_LINE, padded, parseWindow, WINDOW, WINDOW_SIZE, WINDOWS, type WindowAddress } from '../facade/windows';
 import type { Presentation } from './presentation';
 
 export class PresentedMemory {
-  private vdso?: Patch[];
+  private readonly vdso: Partial<Record<Dialect, Patch[]>> = {};
 
   constructor(
     private readonly host: Target,
@@ -27,20 +28,15 @@ export class PresentedMemory {
   }
 
   read(from: Viewpoint, address: bigint, length: number): Buffer {
-    const window = parseWindow(address);
-    if (window) return this.readWindow(from, window, address, length);
-    const code = this.codeAt(address);
-    if (code) return Buffer.alloc(Math.min(length, Number(code.end - address)), CODE_FILLER);
-    const patches = [...this.vdsoPatches(), ...this.presentation.announcer.patches()];
-    const place = this.deviceMemoryAt(from, address);
-    if (!place) return applyPatches(this.host.memory.read(from, address, length), address, patches);
-    // What follows may be code, whose real bytes the client must not see.
-    const room = Number((place.run.state.modules.codeAfter(address)?.start ?? address + BigInt(length)) - address);
-    return this.wholeLine(
-      place.run.state.device.readMemory(place.at, Math.min(length, room), place.lane?.id),
-      address,
-      length,
-    );
+    const bytes = this.readPart(from, address, length);
+    if (!bytes) {
+      const patches = [...this.vdsoPatches(), ...this.presentation.announcer.patches()];
+      return applyPatches(this.host.memory.read(from, address, length), address, patches);
+    }
+    const isLine = length === CACHE_LINE && address % BigInt(CACHE_LINE) === 0n;
+    return isLine && !this.presentation.client.options.memoryFollowsThread
+      ? this.wholeLine(from, address, bytes)
+      : bytes;
   }
 
   write(from: Viewpoint, address: bigint, bytes: Buffer): void {
@@ -59,9 +55,16 @@ export class PresentedMemory {
       return { start, end: start + WINDOW_SIZE, permissions: window.tag === WINDOW.hooks ? 'rx' : 'rw' };
     }
     const code = this.codeAt(address);
-    return code
-      ? { start: code.start, end: code.end, permissions: 'rx', name: code.module.name }
-      : this.host.memory.region(pid, address);
+    if (code) return { start: code.start, end: code.end, permissions: 'rx', name: code.module.name };
+    // lldb remembers regions, so the host's must end where one of ours starts.
+    const region = this.host.memory.region(pid, address);
+    const neighbours = this.presentation.runs.flatMap(({ state: { modules } }) => [modules.codeBefore(address), modules.codeAfter(address)]);
+    let { start, end } = region;
+    for (const range of [WINDOWS, ...neighbours]) {
+      if (range && range.end <= address && range.end > start) start = range.end;
+      if (range && range.start > address && range.start < end) end = range.start;
+    }
+    return { ...region, start, end };
   }
 
   /** Whether a breakpoint at the address is the devices' business. Throws if it is, but cannot be there. */
@@ -75,15 +78,36 @@ export class PresentedMemory {
     return wasCode && !this.host.memory.region(pid, address).permissions?.includes('x');
   }
 
-  /** lldb reads by aligned lines, and fails a value if the line that holds it is short. */
-  private wholeLine(bytes: Buffer, address: bigint, length: number): Buffer {
-    const isLine = length === CACHE_LINE && address % BigInt(CACHE_LINE) === 0n;
-    return isLine && !this.presentation.client.options.memoryFollowsThread ? padded(bytes, 0, length) : bytes;
+  /** As far as one kind of memory goes. Undefined for the host's. */
+  private readPart(from: Viewpoint, address: bigint, length: number): Buffer | undefined {
+    const window = parseWindow(address);
+    if (window) return this.readWindow(from, window, address, length);
+    const code = this.codeAt(address);
+    if (code) return Buffer.alloc(Math.min(length, Number(code.end - address)), CODE_FILLER);
+    const place = this.deviceMemoryAt(from, address);
+    if (!place) return undefined;
+    // What follows may be code, whose real bytes the client must not see.
+    const room = Number((place.run.state.modules.codeAfter(address)?.start ?? address + BigInt(length)) - address);
+    return place.run.state.device.readMemory(place.at, Math.min(length, room), place.lane?.id);
+  }
+
+  /** lldb reads by aligned lines, and fails a value if the line that holds it is short. Past the end come zeros. */
+  private wholeLine(from: Viewpoint, address: bigint, first: Buffer): Buffer {
+    const line = padded(first, 0, CACHE_LINE);
+    try {
+      for (let filled = first.length, count = filled; count > 0 && filled < CACHE_LINE; filled += count) {
+        count = this.readPart(from, address + BigInt(filled), CACHE_LINE - filled)?.copy(line, filled) ?? 0;
+      }
+    } catch (error) {
+      if (!(error instanceof TargetError)) throw error;
+    }
+    return line;
   }
 
   private vdsoPatches(): Patch[] {
-    this.vdso ??= vdsoPatches(this.host, this.presentation.pid);
-    return this.vdso;
+    const { dialect } = this.presentation.client.options;
+    this.vdso[dialect] ??= vdsoPatches(this.host, this.presentation.pid, dialect);
+    return this.vdso[dialect];
   }
 
   private codeAt(address: bigint): CodeRange | undefined {
@@ -131,7 +155,7 @@ export class PresentedMemory {
     const thread = from.thread === run.threads.probe ? undefined : run.threads.ofLane(lane.id);
     if (thread && window.tag === WINDOW.stack) run.threads.touch(thread);
     else if (thread && run.offer?.thread === thread) run.offer.wasEvaluated = true;
-    return this.wholeLine(readWindow(lane, window, length), address, length);
+    return readWindow(lane, window, length);
   }
 
   private writeWindow(from: Viewpoint, window: WindowAddress, address: bigint, bytes: Buffer): void {

@@ -109,7 +109,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
   }
 
   loaderAdopted(): void {
-    this.isModern = this.isPaired;
+    this.isModern ||= this.isPaired;
   }
 
   stopHost({ state }: DeviceTarget): void {

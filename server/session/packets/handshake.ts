@@ -5,7 +5,7 @@ import { field, text, wire } from '../../../protocol/syntax';
 import { dialectOptions } from '../../target/client';
 import { TRIPLE } from '../../target/x86-64-layout';
 import { negotiate } from '../features';
-import { keyValues, NO_REPLY, OK, type Packet, packet } from '../packet';
+import { advertisements, keyValues, NO_REPLY, OK, type Packet, packet } from '../packet';
 
 export const MACHINE_FIELDS = { triple: textToHex(TRIPLE), ptrsize: 8, endian: 'little' } as const;
 
@@ -23,10 +23,8 @@ export const handshakePackets: Packet[] = [
     ],
     run({ options, server, target }, [clientOffers]) {
       negotiate(options, clientOffers);
-      const offered = server.table.all
-        .filter(({ needs }) => !needs || target[needs])
-        .flatMap(({ advertises }) => (typeof advertises === 'function' ? advertises(options) : advertises));
-      return offered.filter(Boolean).join(';');
+      const served = server.table.all.filter(({ needs }) => !needs || target[needs]);
+      return served.flatMap((entry) => advertisements(entry, options)).join(';');
     },
   }),
   packet({

@@ -7,9 +7,9 @@ import { chunk, OK, type Packet, packet } from '../packet';
 import type { Session } from '../session';
 import { documentChunk } from './transfer';
 
-function libraryElement({ path, linkMap, bias, dynamic, namespace }: Library): string {
+function libraryElement({ path, linkMap, bias, dynamic, namespace }: Library, hasNamespaces: boolean): string {
   const [lm, l_addr, l_ld, lmid] = [linkMap, bias, dynamic, namespace].map(hexAddress);
-  return element('library', { name: path, lm, l_addr, l_ld, lmid });
+  return element('library', { name: path, lm, l_addr, l_ld, lmid: hasNamespaces ? lmid : undefined });
 }
 
 function libraryList({ target, selection, options }: Session): string {
@@ -17,7 +17,11 @@ function libraryList({ target, selection, options }: Session): string {
   // Given `main-lm`, lldb takes it for the address of `r_debug`.
   const main = options.dialect === 'gdb' && program ? hexAddress(program.linkMap) : undefined;
   const named = libraries.filter(({ path }) => path !== '');
-  return element('library-list-svr4', { version: '1.0', 'main-lm': main }, named.map(libraryElement).join(''));
+  return element(
+    'library-list-svr4',
+    { version: '1.0', 'main-lm': main },
+    named.map((library) => libraryElement(library, options.dialect === 'gdb')).join(''),
+  );
 }
 
 const optionalPid = field('[PID]', '[0-9a-fA-F]{0,8}', (digits) => Number.parseInt(digits, 16) || undefined);

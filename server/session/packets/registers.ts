@@ -16,17 +16,17 @@ import type { RegisterInfo } from '../../target/registers';
 import type { Thread } from '../../target/target';
 import { keyValues, OK, type Packet, packet } from '../packet';
 import type { Session } from '../session';
-import { registerInfoFields, targetXml } from '../target-description';
+import { lldbRegisters, registerInfoFields, targetXml } from '../target-description';
 import { documentChunk } from './transfer';
 
 const MAX_SAVED_STATES = 1024;
 const register = named('REGISTER', hexNumber);
 let lastSaveId = 0;
 
-function infoOf(session: Session, number: number): RegisterInfo {
-  const info = session.registerLayout[number];
-  if (!info) throw new TargetError('no-register', `there is no register ${number}`);
-  return info;
+function numbered<T>(registers: readonly T[], number: number): T {
+  const found = registers[number];
+  if (!found) throw new TargetError('no-register', `there is no register ${number}`);
+  return found;
 }
 
 function bulkRegisters({ registerLayout, options }: Session): readonly RegisterInfo[] {
@@ -35,8 +35,15 @@ function bulkRegisters({ registerLayout, options }: Session): readonly RegisterI
   return registerLayout.slice(0, end).filter((info) => !info.onDemand);
 }
 
-function hexValue(thread: Thread, info: RegisterInfo): string {
-  return thread.registers.read(info.key)?.toString('hex') ?? 'xx'.repeat(info.size);
+function hexValue({ registers }: Thread, { key, size, sliceOf }: RegisterInfo): string {
+  const start = sliceOf?.offset ?? 0;
+  return registers.read(sliceOf?.key ?? key)?.toString('hex', start, start + size) ?? 'xx'.repeat(size);
+}
+
+function writeValue({ registers }: Thread, { key, sliceOf }: RegisterInfo, bytes: Buffer): void {
+  const whole = Buffer.from((sliceOf && registers.read(sliceOf.key)) ?? bytes);
+  bytes.copy(whole, sliceOf?.offset);
+  registers.write(sliceOf?.key ?? key, whole);
 }
 
 export const registerPackets: Packet[] = [
@@ -54,10 +61,7 @@ export const registerPackets: Packet[] = [
   packet({
     syntax: wire`qRegisterInfo${register}`,
     summary: 'Describes one register, for an lldb without XML.',
-    run(session, [number]) {
-      infoOf(session, number);
-      return keyValues(registerInfoFields(session.registerLayout, number));
-    },
+    run: (session, [number]) => keyValues(registerInfoFields(numbered(lldbRegisters(session.registerLayout), number))),
   }),
   packet({
     syntax: wire`g${threadSuffix}`,
@@ -93,7 +97,7 @@ export const registerPackets: Packet[] = [
     syntax: wire`p${register}${threadSuffix}`,
     summary: 'Reads one register.',
     run(session, [number, id]) {
-      const [thread, info] = [session.selection.thread(id), infoOf(session, number)];
+      const [thread, info] = [session.selection.thread(id), numbered(session.registerLayout, number)];
       const value = hexValue(thread, info);
       // lldb would read the crosses as a value.
       if (value[0] === 'x' && session.options.dialect === 'lldb') {
@@ -106,10 +110,10 @@ export const registerPackets: Packet[] = [
     syntax: wire`P${register}=${hexBytes}${threadSuffix}`,
     summary: 'Writes one register.',
     run(session, [number, bytes, id]) {
-      const info = infoOf(session, number);
+      const info = numbered(session.registerLayout, number);
       if (bytes.length !== info.size)
         throw new MalformedPacket(`malformed packet: ${info.name} has ${info.size} bytes`);
-      session.selection.thread(id).registers.write(info.key, bytes);
+      writeValue(session.selection.thread(id), info, bytes);
       return OK;
     },
   }),

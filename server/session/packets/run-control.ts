@@ -3,7 +3,7 @@ import { resumeActions, type WireAction } from '../../../protocol/resume-actions
 import { flag, hexNumber, list, named, optional, wire } from '../../../protocol/syntax';
 import { ALL, ANY, matchesThread } from '../../../protocol/thread-id';
 import { TargetError } from '../../target/errors';
-import type { ResumeAction, ResumePlan, Stop } from '../../target/stops';
+import { CONTINUE, type ResumeAction, type ResumePlan, type Stop } from '../../target/stops';
 import type { Execution, Thread } from '../../target/target';
 import type { Reply } from '../connection';
 import { type Features, signalFromClient } from '../features';
@@ -109,6 +109,13 @@ function currentStop(session: Session): Stop | undefined {
 function haltReason(session: Session): Reply {
   const { options, target, stops } = session;
   if (options.nonStop) {
+    // An attach in non-stop mode stops one thread, but ours came before the client had said which mode it wants.
+    const attached = target.threads.list().find(({ reason }) => reason.kind === 'start');
+    if (attached) {
+      const actionFor = (thread: Thread): ResumeAction | undefined =>
+        thread.pid === attached.pid && thread !== attached ? CONTINUE : undefined;
+      target.execution?.resume({ actionFor, freesProcess: () => false });
+    }
     const all = target.threads
       .list()
       .flatMap((thread): Stop[] => (thread.isRunning ? [] : [{ kind: 'thread', thread }]));

@@ -1,0 +1,10 @@
+export default {
+  roots: ['<rootDir>/test'],
+  testMatch: ['**/*.test.ts'],
+  transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022', parser: { syntax: 'typescript' } } }] },
+  setupFilesAfterEnv: ['<rootDir>/test/support/each-test.ts'],
+  reporters: ['default', '<rootDir>/test/support/summary-reporter.cjs'],
+  // A test waits for events, so this is only how long a hang takes to show.
+  testTimeout: 120_000,
+  maxWorkers: 2,
+};

@@ -1,0 +1,45 @@
+#!/usr/bin/env bash
+# Installs what a job lacks on Debian, saying what first, and builds. Usage: setup.sh demo|demo-lldb|test|bench
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+packages=(g++ make cmake clang lld gdb)
+newer_lldbs=()
+case "${1:-}" in
+  demo) ;;
+  demo-lldb) newer_lldbs=(23) ;;
+  test)
+    packages+=(clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux)
+    newer_lldbs=(23 24)
+    ;;
+  bench) packages+=(gdbserver lldb-22 python3-lldb-22) ;;
+  *) echo "usage: $0 demo|demo-lldb|test|bench" >&2; exit 2 ;;
+esac
+
+if command -v dpkg-query >/dev/null; then
+  missing=()
+  for package in "${packages[@]}"; do
+    [ "$(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] || missing+=("$package")
+  done
+  if [ ${#missing[@]} -gt 0 ]; then
+    echo "Installing Debian packages: ${missing[*]}"
+    apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300)
+    [ "$(id -u)" = 0 ] || apt=(sudo "${apt[@]}")
+    # A source that has nothing to do with us may be down.
+    "${apt[@]}" update || true
+    "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
+  fi
+else
+  echo "This is not Debian, so nothing is installed for you. Needed: ${packages[*]}"
+fi
+
+for version in "${newer_lldbs[@]}"; do
+  scripts/fetch-lldb.sh "$version" || echo "*** WARNING: lldb $version could not be installed. ***" >&2
+done
+
+if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
+  echo "Installing npm packages"
+  npm ci --ignore-scripts --loglevel=error
+fi
+echo "Building"
+node scripts/build.mjs

@@ -1,0 +1,296 @@
+import { Child } from '../support/child';
+import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
+import { launchOf, lineOf, placeOf } from '../support/programs';
+import { serve, startServer } from '../support/server';
+
+const at = (mark: string) => placeOf('kernels.c', mark);
+const line = (mark: string) => lineOf('kernels.c', mark);
+const lanesIn = (output: string) =>
+  Array.from(
+    output.matchAll(/block\((\d+),0,0\) thread\((\d+),0,0\)['"],? (?:hit|stop reason)/g),
+    ([, b, t]) => `${b}.${t}`,
+  );
+
+describe('each wave that reaches a breakpoint is reported once', () => {
+  const WAVES = ['0.0', '0.32', '1.0', '1.32'];
+
+  test.each(['before', 'barrier', 'end'])('on the line %s, in gdb and lldb', async (mark) => {
+    const { gdb } = await gdbOn(launchOf('exchange', 2, 64));
+    const { lldb } = await lldbOn(launchOf('exchange', 2, 64));
+    for (const client of [gdb, lldb]) {
+      await client.command(`b ${at(mark)}`);
+      let output = '';
+      while (!/exited/.test(output)) output += await client.command('continue');
+      expect(lanesIn(output).sort()).toEqual(WAVES);
+    }
+  });
+
+  test('also while another steps across a barrier that it has to reach', async () => {
+    const { gdb } = await gdbOn(launchOf('exchange', 1, 64));
+    const { lldb } = await lldbOn(launchOf('exchange', 1, 64));
+    for (const client of [gdb, lldb]) {
+      await client.command(`b ${at('before')}`);
+      let output = await client.command('continue');
+      output += await client.command('next');
+      output += await client.command('next');
+      expect(lanesIn(output).filter((lane, i, all) => all.indexOf(lane) === i)).toEqual(['0.0', '0.32']);
+      // lldb first finishes the step that was cut short.
+      while (!/exited/.test(output)) output += await client.command('continue');
+      expect(output.match(/hit Breakpoint|stop reason = breakpoint/g)).toHaveLength(2);
+    }
+  });
+});
+
+test('stepping off the end of a kernel carries on with the program', async () => {
+  const { gdb } = await gdbOn(launchOf('exchange', 1, 32));
+  await gdb.transcript(`(gdb) break ${at('end')}\n(gdb) continue\n(gdb) next\n exited normally`);
+  const { lldb } = await lldbOn(launchOf('exchange', 1, 32));
+  await lldb.transcript(`(lldb) b ${at('end')}\n(lldb) continue\n(lldb) next\n exited with status = 0`);
+});
+
+test('`next` over a call that waits for another wave comes back', async () => {
+  const { gdb } = await gdbOn(launchOf('handshake', 1, 64));
+  await gdb.transcript(
+    `(gdb) tbreak handshake\n(gdb) continue\n(gdb) until ${line('shake')}\n(gdb) print **data\n = 0\n(gdb) next\n ${line('shaken')} (*data)[1] = 5`,
+  );
+});
+
+test('`next` and `finish` keep their thread while other waves sit on the breakpoint, in recursion too', async () => {
+  const { gdb } = await gdbOn(launchOf('recurse', 2, 64));
+  await gdb.transcript(`
+    (gdb) break recurse
+    (gdb) continue
+    thread(0,0,0)" hit
+    (gdb) step
+    descend (depth=2)
+    (gdb) next
+    ${line('descend')} return descend
+    (gdb) step
+    descend (depth=1)
+    (gdb) backtrace
+    #1 ... descend (depth=2)
+    #2 ... recurse
+    (gdb) finish
+    Value returned is $1 = 2
+    (gdb) finish
+    Value returned is $2 = 4
+    (gdb) print threadIdx.x + blockIdx.x
+    $3 = 0`);
+});
+
+test('`finish` prints results of each kind', async () => {
+  const { gdb } = await gdbOn(launchOf('results', 1, 1));
+  await gdb.transcript('(gdb) break results\n(gdb) continue\n(gdb) rbreak ^give_\n give_pointer');
+  const values = [];
+  for (let i = 0; i < 5; i++)
+    values.push(/returned is \$\d+ = (.*)/.exec((await gdb.command('continue')) + (await gdb.command('finish')))[1]);
+  expect(values.slice(0, 4)).toEqual(['1.5', '-2.25', '{ratio = 0.5, count = -7}', '{a = 3.5, b = 4.5}']);
+  await gdb.transcript('(gdb) print *$\n = 41');
+});
+
+test('pointers to shared and local memory can be followed and assigned', async () => {
+  const { gdb, server } = await gdbOn(launchOf('exchange', 1, 32));
+  await gdb.transcript(`
+    (gdb) break ${at('before')} if threadIdx.x == 4
+    (gdb) continue
+    (gdb) print mine == &tile[4] && own == &id && *own == 4
+    $1 = 1
+    (gdb) print tile[100] = 1004
+    (gdb) print own = &tile[100]
+    (gdb) continue
+    exited normally`);
+  await server.waitFor(new RegExp(`status 0, sum ${32 * 100 + 496 + 1000}`));
+});
+
+test('the focus moves to any resident lane, and to no other', async () => {
+  const { gdb } = await gdbOn(launchOf('exchange', 2, 64));
+  await gdb.transcript(`
+    (gdb) tbreak ${at('barrier')}
+    (gdb) continue
+    (gdb) set var threadIdx.x = 40
+    (gdb) set var blockIdx.x = 1
+    (gdb) print id
+    = 104
+    (gdb) set $lane = 3
+    (gdb) print id
+    = 99
+    (gdb) set $gpu_thread = 64
+    Could not write register
+    (gdb) next
+    (gdb) info threads
+    * ... "exchange block(1,0,0) thread(35,0,0)" ...${at('after')}`);
+  const { lldb } = await lldbOn(launchOf('exchange', 2, 64));
+  await lldb.transcript(`
+    (lldb) tbreak ${at('barrier')}
+    (lldb) continue
+    (lldb) register write gpu_block 1
+    (lldb) register write gpu_thread 40
+    (lldb) frame variable id
+    id = 104
+    (lldb) process plugin packet monitor pin block 2 thread 0
+    block(2,0,0) thread(0,0,0) is not resident
+    (lldb) process plugin packet monitor pin block 0 thread 7
+    (lldb) next
+    (lldb) thread list
+    exchange block(0,0,0) thread(7,0,0)`);
+});
+
+describe('a condition is tested for every lane', () => {
+  test.each(['id == 77', 'half == 38.5'])('gdb: %s', async (condition) => {
+    const { gdb } = await gdbOn(launchOf('fill', 2, 64));
+    await gdb.transcript(`
+      (gdb) break ${at('fill')} if ${condition}
+      (gdb) continue
+      "fill block(1,0,0) thread(13,0,0)" hit Breakpoint 1
+      (gdb) continue
+      exited normally`);
+  });
+
+  test('lldb: monitor filter', async () => {
+    const { lldb } = await lldbOn(launchOf('fill', 2, 64));
+    await lldb.transcript(`
+      (lldb) b ${at('fill')}
+      (lldb) process plugin packet monitor filter threadIdx.w == 1
+      cannot read the filter at "threadIdx.w"
+      (lldb) process plugin packet monitor filter blockIdx.x * 64 + threadIdx.x == 77 && !(lane & 2)
+      (lldb) continue
+      'fill block(1,0,0) thread(13,0,0)', stop reason = breakpoint
+      (lldb) continue
+      exited with status = 0`);
+  });
+});
+
+describe('a fault selects its lane and is told in words', () => {
+  test.each([
+    ['bad_address', 'SIGSEGV', 'bad address 0x40', 1],
+    ['misaligned', 'SIGBUS', 'misaligned address 0x', 2],
+    ['illegal', 'SIGILL', 'illegal instruction at 0x', 3],
+    ['asserting', 'SIGABRT', "assertion `ID != 70' failed", 4],
+  ])('%s', async (name, signal, words, status) => {
+    const told = `Device fault: ${words}... in kernel ${name}, block(1,0,0) thread(6,0,0), at kernels.c:`;
+    const { gdb, server } = await gdbOn(launchOf(name, 2, 64));
+    await gdb.transcript(
+      `(gdb) continue\n ${told}\n thread(6,0,0)" received signal ${signal}\n(gdb) continue\n exited with code 0${status}`,
+    );
+    await server.waitFor(new RegExp(`status ${status}, .*block\\(1,0,0\\) thread\\(6,0,0\\)`));
+    const { lldb } = await lldbOn(launchOf(name, 2, 64));
+    await lldb.transcript(
+      `(lldb) continue\n thread(6,0,0)', stop reason = ${told}\n(lldb) continue\n exited with status = ${status}`,
+    );
+  });
+
+  test('it comes before a breakpoint of the same moment, and can be mended', async () => {
+    const { gdb, server } = await gdbOn(launchOf('bad_address', 2, 64));
+    await gdb.transcript(`
+      (gdb) break kernels.c:${line('bad') + 1} if blockIdx.x == 0 && threadIdx.x == 0
+      (gdb) continue
+      SIGSEGV
+      (gdb) monitor disassemble
+      => ... sw a0, 0(a1)
+      (gdb) set $gpu_a1 = (long) *data
+      (gdb) signal 0
+      hit Breakpoint 1
+      (gdb) continue
+      exited normally`);
+    await server.waitFor(/status 0/);
+  });
+});
+
+test('a watchpoint stops at the lane that writes', async () => {
+  const { gdb } = await gdbOn(launchOf('fill', 2, 64));
+  await gdb.transcript(`
+    (gdb) break ma_launch
+    (gdb) continue
+    (gdb) watch -location data[1 + 77]
+    (gdb) continue
+    "fill block(1,0,0) thread(13,0,0)" hit Hardware watchpoint 2
+    New value = 77`);
+});
+
+test('break-on-launch stops once at the entry of a kernel', async () => {
+  const { gdb } = await gdbOn(launchOf('fill', 4, 64));
+  await gdb.transcript(`
+    (gdb) monitor break-on-launch on
+    (gdb) continue
+    Kernel fill is starting, with grid (4,1,1) and block (64,1,1)
+    (gdb) monitor kernels
+    fill grid(4,1,1) block(64,1,1): 4 of 4 blocks resident, 0 done
+    (gdb) continue
+    exited normally`);
+});
+
+test('a function can be called on the host beside waves with hits, and not on a lane', async () => {
+  const { gdb } = await gdbOn(launchOf('fill', 2, 64));
+  await gdb.transcript(`
+    (gdb) break ${at('fill')}
+    (gdb) continue
+    (gdb) print twice(4)
+    Cannot access memory
+    (gdb) thread 1
+    (gdb) print twice(21)
+    = 42
+    (gdb) continue
+    thread(32,0,0)" hit Breakpoint 1`);
+  const { lldb } = await lldbOn(launchOf('fill', 2, 64));
+  await lldb.transcript(`
+    (lldb) b ${at('fill')}
+    (lldb) continue
+    (lldb) expression twice(4)
+    error:
+    (lldb) thread select 1
+    (lldb) expression twice(21)
+    = 42
+    (lldb) continue
+    thread(32,0,0)', stop reason = breakpoint`);
+});
+
+test('an interrupt shows a kernel that spins', async () => {
+  const { gdb, server } = await gdbOn(launchOf('spin', 1, 64));
+  const stop = gdb.command('continue');
+  await server.waitFor(/spinning/);
+  gdb.child.process.kill('SIGINT');
+  expect(await stop).toMatch(/received signal SIGINT/);
+  await gdb.transcript('(gdb) info threads\n "spin block(0,0,0) thread(0,0,0)"\n "spin block(0,0,0) thread(32,0,0)"');
+  server.type('');
+  await gdb.transcript('(gdb) continue\n exited normally');
+});
+
+test('a late attach to a full device lists few threads and counts every lane, and the job runs on', async () => {
+  const command = launchOf('spin', 264, 1024);
+  const job = new Child(command);
+  await job.waitFor(/spinning/);
+  const server = await startServer(['--attach', ':0', String(job.pid)]);
+  const gdb = await connectGdb(server.port, command[0]);
+  await gdb.transcript(`
+    (gdb) monitor where
+    270336 lanes
+    await ${at('await')}
+    spin ${at('spin')}
+    block (0,0,0)-(263,0,0) thread (0,0,0)-(1023,0,0)
+    (gdb) monitor pin block 200 thread 777
+    (gdb) info threads
+    "spin block(200,0,0) thread(777,0,0)"`);
+  expect((await gdb.command('info threads')).split('\n').length).toBeLessThan(20);
+  await gdb.transcript(
+    `(gdb) thread 2\n(gdb) break *$pc\n(gdb) continue\n hit Breakpoint 1\n(gdb) output $_inferior_thread_count <= 257\n 1\n(gdb) detach`,
+  );
+  job.type('');
+  expect(await job.finish()).toMatchObject({ status: 0, output: expect.stringContaining(`sum ${2 * 270336}`) });
+});
+
+test('in non-stop mode gdb breaks, steps and finishes on a lane', async () => {
+  const command = launchOf('recurse', 1, 32);
+  const server = await serve(command);
+  const gdb = await connectGdb(server.port, command[0], { first: ['set sysroot /', 'set non-stop on'] });
+  await gdb.transcript(`
+    (gdb) break recurse
+    (gdb) continue
+    Thread 3 ... hit Breakpoint 1
+    (gdb) thread 3
+    (gdb) step
+    descend (depth=2)
+    (gdb) finish
+    Value returned is $1 = 4
+    (gdb) continue
+    exited normally`);
+});

@@ -1,0 +1,108 @@
+// What a user does, in each client's own words, so that one transcript serves them all.
+import { basename } from 'node:path';
+import type { Gdb, Lldb } from './command-client';
+import { DapClient } from './dap-client';
+import { lineOf, placeOf, source } from './programs';
+
+export type Motion = 'continue' | 'next' | 'step' | 'finish';
+
+export interface Driver {
+  breakAt(file: string, mark: string): Promise<void>;
+  deleteBreakpoints(): Promise<void>;
+  /** Returns what the client says of the stop or exit. */
+  move(motion: Motion): Promise<string>;
+  /** `function file:line`, innermost first. */
+  frames(): Promise<string[]>;
+  threadName(): Promise<string>;
+  value(expression: string, frame?: number): Promise<string>;
+  assign(variable: string, value: string, frame?: number): Promise<void>;
+}
+
+function found(pattern: RegExp, output: string): string {
+  const match = pattern.exec(output);
+  if (!match) throw new Error(`${pattern} is not in:\n${output}`);
+  return match[1];
+}
+
+const framesIn = (pattern: RegExp, output: string) =>
+  Array.from(output.matchAll(pattern), ([, name, path, line]) => (path ? `${name} ${basename(path)}:${line}` : name));
+
+export function gdbDriver(gdb: Gdb): Driver {
+  const inFrame = (frame: number, command: string) => gdb.command(`frame apply level ${frame} -q ${command}`);
+  return {
+    breakAt: (file, mark) => gdb.transcript(`(gdb) break ${placeOf(file, mark)}\n Breakpoint`),
+    deleteBreakpoints: () => gdb.transcript('(gdb) delete'),
+    move: (motion) => gdb.command(motion),
+    frames: async () =>
+      framesIn(/^#\d+ +(?:0x\w+ in )?(\S+) \(.*?(?: at (\S+):(\d+))?$/gm, await gdb.command('backtrace')),
+    threadName: async () => found(/"(.*)"/, await gdb.command('python print(\'"%s"\' % gdb.selected_thread().name)')),
+    value: async (expression, frame = 0) => found(/^\$\d+ = (.*)/m, await inFrame(frame, `print ${expression}`)),
+    assign: async (variable, value, frame = 0) =>
+      void found(/^(\$\d+) = /m, await inFrame(frame, `print ${variable} = ${value}`)),
+  };
+}
+
+export function lldbDriver(lldb: Lldb): Driver {
+  const value = async (expression: string, frame = 0) => {
+    await lldb.command(`frame select ${frame}`);
+    const output = await lldb.command(`expression -- ${expression}`);
+    await lldb.command('frame select 0');
+    return found(/\$\d+ = (.*)/, output);
+  };
+  return {
+    breakAt: (file, mark) => lldb.transcript(`(lldb) b ${placeOf(file, mark)}\n Breakpoint`),
+    deleteBreakpoints: () => lldb.transcript('(lldb) breakpoint delete --force'),
+    move: (motion) => lldb.command(motion),
+    frames: async () =>
+      framesIn(/frame #\d+: 0x\w+(?: .*?`([\w:]+)(?:.* at (\S+?):(\d+))?)?/g, await lldb.command('thread backtrace')),
+    threadName: async () => found(/name = '(.*?)'/, await lldb.command('thread info')),
+    value,
+    assign: async (variable, assigned, frame) => void (await value(`${variable} = ${assigned}`, frame)),
+  };
+}
+
+/** Attaches as an IDE would; the program starts at the first `continue`. */
+export async function dapDriver(port: number, program: string): Promise<Driver> {
+  const dap = new DapClient();
+  await dap.request('initialize', {
+    adapterID: 'lldb-dap',
+    linesStartAt1: true,
+    columnsStartAt1: true,
+    pathFormat: 'path',
+  });
+  const attach = dap.send('attach', { program, stopOnEntry: true, attachCommands: [`gdb-remote 127.0.0.1:${port}`] });
+  await dap.event('initialized');
+  await dap.request('configurationDone');
+  await dap.response(attach);
+  let { threadId } = (await dap.event('stopped')).body;
+  const lines = new Map<string, number[]>();
+  const setLines = (file: string, list: number[]) => {
+    lines.set(file, list);
+    return dap.request('setBreakpoints', {
+      source: { path: source(file) },
+      breakpoints: list.map((line) => ({ line })),
+    });
+  };
+  const stack = async () => (await dap.request('stackTrace', { threadId })).stackFrames;
+  const value = async (expression: string, frame = 0) =>
+    (await dap.request('evaluate', { expression, frameId: (await stack())[frame].id, context: 'watch' })).result;
+  // The first answer to this is the list from the time of the attach.
+  await dap.request('threads');
+  return {
+    breakAt: (file, mark) => setLines(file, [...(lines.get(file) ?? []), lineOf(file, mark)]),
+    async deleteBreakpoints() {
+      for (const file of lines.keys()) await setLines(file, []);
+    },
+    async move(motion) {
+      await dap.request({ step: 'stepIn', finish: 'stepOut' }[motion] ?? motion, { threadId });
+      const { event, body } = await dap.event('stopped', 'exited');
+      threadId = body.threadId;
+      return event === 'exited' ? `exited with status = ${body.exitCode}` : body.description;
+    },
+    frames: async () =>
+      (await stack()).map(({ name, source: file, line }) => `${/[\w:]+/.exec(name)[0]} ${file?.name}:${line}`),
+    threadName: async () => (await dap.request('threads')).threads.find(({ id }) => id === threadId).name,
+    value,
+    assign: async (variable, assigned, frame) => void (await value(`${variable} = ${assigned}`, frame)),
+  };
+}
