@@ -37,7 +37,7 @@ export function wire<Fields extends Field<unknown>[]>(
     prefix: literals[0] ?? '',
     valueFollowsName: fields[0] !== undefined && !/^\[[;:]/.test(fields[0].label),
     get display() {
-      return weave(String, (field) => field.label);
+      return weave(String, ({ label }) => label.replace(/[A-Z]{3,}/g, '<$&>'));
     },
     parse(payload) {
       expression ??= new RegExp(`^${weave(quote, (field) => `(${field.pattern})`)}$`, 's');

@@ -16,13 +16,24 @@ of which goes to one kind of client only, or only to a client that offers the sa
 const code = (text: string): string => `\`${text.replaceAll('|', '\\|')}\``;
 
 function row(packet: Packet): string {
-  const offers = { multiprocess: true, forkEvents: true, vforkEvents: true, execEvents: true, nothingResumedEvents: true };
-  const clients = (['gdb', 'lldb'] as const).map((dialect) => ({ ...initialFeatures(dialect), ...offers, errorText: dialect }));
+  const offers = {
+    multiprocess: true,
+    forkEvents: true,
+    vforkEvents: true,
+    execEvents: true,
+    nothingResumedEvents: true,
+  };
+  const clients = (['gdb', 'lldb'] as const).map((dialect) => ({
+    ...initialFeatures(dialect),
+    ...offers,
+    errorText: dialect,
+  }));
   const features = new Set(clients.flatMap((client) => advertisements(packet, client)));
   return `| ${code(packet.syntax.display)} | ${packet.summary} | ${packet.needs ?? ''} | ${[...features].map(code).join(' ')} |\n`;
 }
 
 const sections = Object.entries(PACKETS_BY_SUBJECT).map(
-  ([subject, packets]) => `## ${subject}\n\n| Packet | What it does | Needs | Feature |\n|---|---|---|---|\n${packets.map(row).join('')}`,
+  ([subject, packets]) =>
+    `## ${subject}\n\n| Packet | What it does | Needs | Feature |\n|---|---|---|---|\n${packets.map(row).join('')}`,
 );
 process.stdout.write([INTRODUCTION, ...sections].join('\n'));

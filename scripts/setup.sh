@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a job lacks on Debian, saying what first, and builds. Usage: setup.sh demo|demo-lldb|test|bench
+# Installs what a job lacks on Debian, saying what first, and builds. Usage: setup.sh demo|demo-lldb|test|conformance|bench
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -7,13 +7,14 @@ packages=(g++ make cmake clang lld gdb)
 newer_lldbs=()
 case "${1:-}" in
   demo) ;;
+  conformance) packages+=(python3) ;;
   demo-lldb) newer_lldbs=(23) ;;
   test)
     packages+=(clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux)
     newer_lldbs=(23 24)
     ;;
   bench) packages+=(gdbserver lldb-22 python3-lldb-22) ;;
-  *) echo "usage: $0 demo|demo-lldb|test|bench" >&2; exit 2 ;;
+  *) echo "usage: $0 demo|demo-lldb|test|conformance|bench" >&2; exit 2 ;;
 esac
 
 if command -v dpkg-query >/dev/null; then

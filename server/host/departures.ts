@@ -29,6 +29,13 @@ export class Departures {
     return [...this.vforks.keys()].some((parent) => parent.process === thread.process);
   }
 
+  /** Lets the vforks that hold threads back come to their end, which runs no code. lldb may resume none of them. */
+  runVforks(): boolean {
+    const held = [...this.vforks.keys()].filter((parent) => parent.state !== 'running');
+    for (const parent of held) parent.release(PTRACE.continue);
+    return held.length > 0;
+  }
+
   endVfork(parent: Tracee): void {
     for (const restore of this.vforks.get(parent) ?? []) restore();
     this.vforks.delete(parent);

@@ -15,7 +15,7 @@ import { type CollectorListener, EventCollector } from './event-collector';
 import type { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, type WaitStatus } from './ptrace';
-import { StepOver, siteToPass } from './step-over';
+import { postponeSignal, StepOver, siteToPass } from './step-over';
 import type { Tracee } from './tracee';
 
 /** After a resume most stops come sooner than the event loop could be woken for them. */
@@ -131,11 +131,15 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   threadChanged(thread: Tracee, status: WaitStatus): 'handled' | undefined {
-    if (this.stepOver?.thread !== thread) return undefined;
-    if (this.stepOver.absorbs(status)) {
+    if (status.kind === 'vfork-done') this.departures.endVfork(thread);
+    const stepOver = this.stepOver?.thread === thread ? this.stepOver : undefined;
+    const isPassed = status.kind === 'signal' && thread.leaving?.passedSignals.has(status.signal);
+    const address = stepOver?.site.address ?? (isPassed ? thread.leaving?.address : undefined);
+    if (address !== undefined && postponeSignal(thread, status, address)) {
       this.table.waiting.delete(thread);
       return 'handled';
     }
+    if (!stepOver) return undefined;
     this.endStepOver();
     if (status.kind !== 'paused') thread.passing = undefined;
     return undefined;
@@ -184,6 +188,8 @@ export class RunControl implements HostExecution, CollectorListener {
   private start(thread: Tracee, action: ResumeAction): void {
     thread.action = action;
     thread.reason = NO_REASON;
+    const leaves = action.kind === 'step' && action.signal === 0 && thread.passing?.reported;
+    thread.leaving = leaves ? thread.passing : undefined;
     if (action.signal !== 0) {
       thread.reportsGroupStop = thread.state === 'signal';
       // gdb hands back the signal of a group-stop too, which has been delivered already.
@@ -206,7 +212,8 @@ export class RunControl implements HostExecution, CollectorListener {
   private proceed(): boolean {
     const { nonStop } = this.table.client.options;
     if (this.holds > 0 && !this.hasInterrupt()) return false;
-    if (!nonStop && !this.plan) return false;
+    // With no process left there may be no next resume, and so the last exit cannot wait for one.
+    if (!nonStop && !this.plan && (this.table.byPid.size > 0 || this.table.departures.length === 0)) return false;
     for (let stop = this.nextStop(); stop; stop = this.nextStop()) {
       if (!nonStop) {
         this.collector.stop(this.table.byTid.values());
@@ -264,6 +271,8 @@ export class RunControl implements HostExecution, CollectorListener {
 
   /** Deals with what the client need not see. Returns whether an event is left for it. */
   private settle(thread: Tracee): boolean {
+    // At this event lldb puts its breakpoints back, although another thread's child may still be running.
+    if (thread.pending?.kind === 'vfork-done' && this.departures.holdsBack(thread)) return false;
     try {
       if (thread.hit !== undefined) this.settleHit(thread, thread.hit);
       if (!thread.pending && !thread.passing && thread.signalToDeliver === 0) this.replayDeferredSignal(thread);
@@ -285,7 +294,7 @@ export class RunControl implements HostExecution, CollectorListener {
     }
     const reported = site.rule !== undefined && (site.rule.test?.(thread) ?? true);
     if (reported) thread.pending = { kind: 'breakpoint' };
-    thread.passing = { address, reported };
+    thread.passing = { address, reported, passedSignals: this.table.client.options.passedSignals };
   }
 
   private replayDeferredSignal(thread: Tracee): void {
@@ -318,7 +327,6 @@ export class RunControl implements HostExecution, CollectorListener {
         this.departures.releaseChild(reason.child);
         return false;
       case 'vfork-done':
-        this.departures.endVfork(thread);
         return options.vforkEvents;
       case 'exec':
         this.table.announce(thread.process);
@@ -365,7 +373,7 @@ export class RunControl implements HostExecution, CollectorListener {
       thread.release(this.requestFor(thread));
       started = true;
     }
-    return started;
+    return (waiting.size > 0 && this.departures.runVforks()) || started;
   }
 
   private requestFor(thread: Tracee): number {

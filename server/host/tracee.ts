@@ -16,6 +16,13 @@ const nameBuffer = Buffer.alloc(64);
 /** Where the kernel holds a thread. A signal can be handed over only at a 'signal' stop. */
 export type KernelState = 'running' | 'signal' | 'paused' | 'in-syscall' | 'group-stop';
 
+interface Hit {
+  readonly address: bigint;
+  readonly reported: boolean;
+  /** As they were then: gdb passes none while it steps past a breakpoint. */
+  readonly passedSignals: ReadonlySet<number>;
+}
+
 /** One traced thread: what the kernel is doing with it, and what the client wants of it. */
 export class Tracee implements Thread {
   readonly pid: number;
@@ -29,7 +36,9 @@ export class Tracee implements Thread {
   /** The breakpoint that the thread has hit, until its hooks and its condition have run. */
   hit?: bigint;
   /** The last breakpoint that was dealt with, while the thread still has to get past it. */
-  passing?: { readonly address: bigint; readonly reported: boolean };
+  passing?: Hit;
+  /** The client is stepping the thread off the breakpoint that it was told of. */
+  leaving?: Hit;
   /** A child of `clone` that is shown as a thread, although it is in a thread group of its own. */
   isOutsider = false;
   /** If it has its own memory too. No breakpoint is set there. */

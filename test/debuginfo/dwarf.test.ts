@@ -35,9 +35,21 @@ const expression = fc
       fc.nat().map((destination) => operation(OP.bra, destination)),
     ),
   )
-  .map((all) => all.map((each, i) => (each.code === OP.bra ? operation(OP.bra, (Number(each.operands[0]) % (all.length + 1)) - i - 1) : each)));
+  .map((all) =>
+    all.map((each, i) =>
+      each.code === OP.bra ? operation(OP.bra, (Number(each.operands[0]) % (all.length + 1)) - i - 1) : each,
+    ),
+  );
 
-const row = record({ address, file: fc.nat(), line: fc.nat(), column: fc.nat(), discriminator: fc.nat(), isStatement: fc.boolean(), endsPrologue: fc.boolean() });
+const row = record({
+  address,
+  file: fc.nat(),
+  line: fc.nat(),
+  column: fc.nat(),
+  discriminator: fc.nat(),
+  isStatement: fc.boolean(),
+  endsPrologue: fc.boolean(),
+});
 const lines = record({
   directories: fc.array(name),
   files: fc.array(record({ name, directory: fc.nat() })),
@@ -63,7 +75,14 @@ const attribute = fc.oneof(
   attributeOf(0x1c, 'block', fc.uint8Array().map(Buffer.from)),
   attributeOf(AT.type, 'reference', fc.nat()),
   attributeOf(AT.frameBase, 'expression', expression),
-  attributeOf(AT.location, 'locations', fc.array(fc.tuple(range, expression).map(([span, each]) => ({ ...span, expression: each })), { maxLength: 3 })),
+  attributeOf(
+    AT.location,
+    'locations',
+    fc.array(
+      fc.tuple(range, expression).map(([span, each]) => ({ ...span, expression: each })),
+      { maxLength: 3 },
+    ),
+  ),
   attributeOf(AT.ranges, 'ranges', fc.array(range)),
   constant.map((fields) => [AT.byteSize, { kind: 'constant', ...fields }]),
 );
@@ -71,7 +90,11 @@ const { entry } = fc.letrec((tie) => ({
   entry: record({
     tag: fc.integer({ min: 1, max: 0x47 }),
     attributes: fc.array(attribute, { maxLength: 4 }).map((pairs) => new Map(pairs)),
-    children: fc.oneof({ maxDepth: 3 }, fc.constant(null).map(() => []), fc.array(tie('entry'), { maxLength: 3 })),
+    children: fc.oneof(
+      { maxDepth: 3 },
+      fc.constant(null).map(() => []),
+      fc.array(tie('entry'), { maxLength: 3 }),
+    ),
   }),
 }));
 
@@ -81,7 +104,11 @@ const flatten = (entries) => entries.flatMap((each) => [each, ...flatten(each.ch
 function comparable(units) {
   const all = flatten(units);
   const value = (each) => (each.kind === 'reference' ? all.indexOf(each.value) : each);
-  return all.map(({ tag, attributes, children }) => [tag, children.length, [...attributes].map(([number, each]) => [number, value(each)])]);
+  return all.map(({ tag, attributes, children }) => [
+    tag,
+    children.length,
+    [...attributes].map(([number, each]) => [number, value(each)]),
+  ]);
 }
 
 test('what the DWARF writer writes, the reader reads back', () => {
@@ -119,10 +146,19 @@ function load(image: Buffer, warn = (message: string) => expect(message).toBeUnd
 }
 
 describe.each(['2', '3', '4', '5'])('DWARF %s', (version) => {
-  const files = () => [kernel('kernels.c', '-O2', `-gdwarf-${version}`), cpuProgram('exceptions.cc', '-O2', `-gdwarf-${version}`)];
+  const files = () => [
+    kernel('kernels.c', '-O2', `-gdwarf-${version}`),
+    cpuProgram('exceptions.cc', '-O2', `-gdwarf-${version}`),
+  ];
   const symbolize = (file: string, addresses: bigint[]) =>
-    execFileSync('llvm-symbolizer-22', ['--obj', file, '--basenames', '--functions=none'], { input: addresses.map((each) => `0x${each.toString(16)}\n`).join(''), encoding: 'utf8' });
-  const pcsOf = (code: CodeObject) => code.codeSections.flatMap(({ address: start, size }) => Array.from({ length: size >> 2 }, (_, i) => start + BigInt(4 * i)));
+    execFileSync('llvm-symbolizer-22', ['--obj', file, '--basenames', '--functions=none'], {
+      input: addresses.map((each) => `0x${each.toString(16)}\n`).join(''),
+      encoding: 'utf8',
+    });
+  const pcsOf = (code: CodeObject) =>
+    code.codeSections.flatMap(({ address: start, size }) =>
+      Array.from({ length: size >> 2 }, (_, i) => start + BigInt(4 * i)),
+    );
 
   test('of clang and gcc becomes a symbol file that LLVM finds sound, with the same lines and inlined calls', () => {
     for (const original of files()) {
@@ -132,7 +168,12 @@ describe.each(['2', '3', '4', '5'])('DWARF %s', (version) => {
       if (original.endsWith('.elf')) execFileSync('llvm-dwarfdump-22', ['--verify', '--quiet', translated]);
       const pcs = pcsOf(module.code).filter((pc) => module.code.functionAt(pc));
       expect(pcs.length).toBeGreaterThan(100);
-      expect(symbolize(translated, pcs.map((pc) => pc + BIAS))).toBe(symbolize(original, pcs));
+      expect(
+        symbolize(
+          translated,
+          pcs.map((pc) => pc + BIAS),
+        ),
+      ).toBe(symbolize(original, pcs));
     }
   });
 });
@@ -140,7 +181,11 @@ describe.each(['2', '3', '4', '5'])('DWARF %s', (version) => {
 test('a damaged module is refused or loses debug information, and nothing worse happens', () => {
   const image = readFileSync(kernel('kernels.c', '-O2'));
   const { elf } = new CodeObject(image);
-  const regions = [...elf.sections().filter(({ name: title }) => /debug|eh_frame|tab/.test(title)), { offset: 0, size: 64 }, { offset: image.length - 1500, size: 1500 }];
+  const regions = [
+    ...elf.sections().filter(({ name: title }) => /debug|eh_frame|tab/.test(title)),
+    { offset: 0, size: 64 },
+    { offset: image.length - 1500, size: 1500 },
+  ];
   const damage = fc.tuple(fc.constantFrom(...regions), fc.nat(), fc.oneof(fc.nat(255), fc.constantFrom(0, 0x80, 0xff)));
   fc.assert(
     fc.property(fc.array(damage, { minLength: 1, maxLength: 4 }), (changes) => {

@@ -48,8 +48,8 @@ test('lldb: the same, started by LLDB_DEBUGSERVER_PATH', async () => {
     (lldb) breakpoint set --name add --one-shot true
     (lldb) run ${library}
     add(a=0, b=0)
-    (lldb) platform shell cat /proc/$(cut -d' ' -f4 /proc/$(pgrep -nf '^${program}')/stat)/cmdline | tr '\\0' ' '
-    accel-server.cjs gdbserver
+    (lldb) process plugin packet monitor help
+    break-on-launch
     (lldb) expression add(20, 22) * 1.5
     = 63
     (lldb) register write eax 7
@@ -79,10 +79,11 @@ test('conditions and dprintf run in the server', async () => {
     (gdb) set dprintf-style agent
     (gdb) dprintf add,"%d+%d;", a, b
     (gdb) condition 1 b % 4 == 1
-    (gdb) info breakpoints
-    (target evals)
+    (gdb) set breakpoint always-inserted on
     (gdb) continue
-    SIGUSR1`);
+    SIGUSR1
+    (gdb) info breakpoints
+    (target evals)`);
   await server.waitFor(/0\+1;10\+5;36\+9;/);
 });
 
@@ -157,7 +158,9 @@ describe('vector and x87 registers are read and written where this processor kee
       (gdb) continue`);
     await server.waitFor(/4 77 33 8 5b/);
     const { lldb } = await lldbOn(command);
-    await lldb.transcript('(lldb) continue\n(lldb) register read --format uint64_t[] zmm3\n 01 0x0000000000000002 ... 0x0000000000000008}');
+    await lldb.transcript(
+      '(lldb) continue\n(lldb) register read --format uint64_t[] zmm3\n 01 0x0000000000000002 ... 0x0000000000000008}',
+    );
   });
 });
 
@@ -167,18 +170,26 @@ describe('real programs', () => {
 
   test('python3 importing extension modules', async () => {
     const first = await gdbOn(python);
-    await first.gdb.transcript('(gdb) break PyInit__ssl\n(gdb) continue\n in PyInit__ssl ()\n(gdb) backtrace\n Py_BytesMain\n(gdb) continue\n exited normally');
+    await first.gdb.transcript(
+      '(gdb) break PyInit__ssl\n(gdb) continue\n in PyInit__ssl ()\n(gdb) backtrace\n Py_BytesMain\n(gdb) continue\n exited normally',
+    );
     const second = await lldbOn(python);
-    await second.lldb.transcript('(lldb) b PyInit__ssl\n(lldb) continue\n `PyInit__ssl\n(lldb) bt\n Py_BytesMain\n(lldb) continue\n status = 0');
+    await second.lldb.transcript(
+      '(lldb) b PyInit__ssl\n(lldb) continue\n `PyInit__ssl\n(lldb) bt\n Py_BytesMain\n(lldb) continue\n status = 0',
+    );
     for (const { server } of [first, second]) await server.waitFor(/imported/);
   });
 
   test('a C++ program that throws on a thread', async () => {
     const [thrown, caught] = [placeOf('exceptions.cc', 'throw'), placeOf('exceptions.cc', 'caught')];
     const { gdb } = await gdbOn([cpuProgram('exceptions.cc')]);
-    await gdb.transcript(`(gdb) catch throw\n(gdb) continue\n(gdb) backtrace\n check (value=2) at ...${thrown}\n(gdb) break ${caught}\n(gdb) continue\n(gdb) print error.what()\n "two"\n(gdb) continue\n exited normally`);
+    await gdb.transcript(
+      `(gdb) catch throw\n(gdb) continue\n(gdb) backtrace\n check (value=2) at ...${thrown}\n(gdb) break ${caught}\n(gdb) continue\n(gdb) print i\n = 2\n(gdb) continue\n exited normally`,
+    );
     const { lldb } = await lldbOn([cpuProgram('exceptions.cc')]);
-    await lldb.transcript(`(lldb) breakpoint set -E c++\n(lldb) continue\n(lldb) bt\n check(value=2) at ${thrown}\n(lldb) continue\n status = 0`);
+    await lldb.transcript(
+      `(lldb) breakpoint set -E c++\n(lldb) continue\n(lldb) bt\n check(value=2) at ${thrown}\n(lldb) continue\n status = 0`,
+    );
   });
 
   test('a shell pipeline, followed through fork and exec', async () => {

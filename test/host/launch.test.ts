@@ -15,28 +15,45 @@ const threads = () => cpuProgram('threads.c', '-no-pie');
 const state = (output: string) => /<state>[\s\S]*<\/state>/.exec(output)[0].replaceAll('\r', '');
 const AWKWARD = ['two words', '', '$HOME `id` *', `'"\\`, 'é\n;#}'];
 
-test.each(['--startup-with-shell', '--no-startup-with-shell'])('a program starts with the state that it would have had without us (%s)', async (option) => {
-  const prefix = ['bash', '-c', 'ulimit -Sn 300; trap "" HUP; exec 7</dev/null 40</dev/null; exec "$@"', 'bash'];
-  const options = { env: { NODE_OPTIONS: '--no-warnings', TEST_VALUE: 'a=b c' } };
-  const command = [cpuProgram('inherited.c'), ...AWKWARD];
-  const server = await startServer([option, ':0', ...command], { ...options, prefix });
-  await (await RawClient.connect(server.port)).ask('c');
-  const [[debugged], [plain]] = await Promise.all([server, new Child([...prefix, ...command], options)].map((each) => each.waitFor(/<state>[\s\S]*<\/state>/)));
-  expect(debugged.split('\n').sort()).toEqual(plain.split('\n').sort());
-  expect(debugged).toMatch(/fd 7\nfd 40\n.*\nSigIgn:\s+0+1\nfiles 300/);
-});
+test.each(['--startup-with-shell', '--no-startup-with-shell'])(
+  'a program starts with the state that it would have had without us (%s)',
+  async (option) => {
+    const prefix = ['bash', '-c', 'ulimit -Sn 300; trap "" HUP; exec 7</dev/null 40</dev/null; exec "$@"', 'bash'];
+    const options = { env: { NODE_OPTIONS: '--no-warnings', TEST_VALUE: 'a=b c' } };
+    const command = [cpuProgram('inherited.c'), ...AWKWARD];
+    const server = await startServer([option, ':0', ...command], { ...options, prefix });
+    await (await RawClient.connect(server.port)).ask('c');
+    const [[debugged], [plain]] = await Promise.all(
+      [server, new Child([...prefix, ...command], options)].map((each) => each.waitFor(/<state>[\s\S]*<\/state>/)),
+    );
+    expect(debugged.split('\n').sort()).toEqual(plain.split('\n').sort());
+    expect(debugged).toMatch(/fd 7\nfd 40\n.*SigIgn:\s+0+1\nfiles 300/s);
+  },
+);
 
 test("the client's arguments, environment and directory, and --wrapper", async () => {
   const directory = scratchDirectory();
-  const server = await startServer(['--multi', '--wrapper', 'env', 'TEST_WRAPPED=1', '--', ':0'], { env: { TEST_GONE: '1' } });
+  const server = await startServer(['--multi', '--wrapper', 'env', 'TEST_WRAPPED=1', '--', ':0'], {
+    env: { TEST_GONE: '1' },
+  });
   const client = await RawClient.connect(server.port);
-  for (const packet of [`QEnvironmentHexEncoded:${toHex('TEST_SET=#$é')}`, `QEnvironmentUnset:${toHex('TEST_GONE')}`, `QSetWorkingDir:${toHex(directory)}`]) {
+  for (const packet of [
+    `QEnvironmentHexEncoded:${toHex('TEST_SET=#$é')}`,
+    `QEnvironmentUnset:${toHex('TEST_GONE')}`,
+    `QSetWorkingDir:${toHex(directory)}`,
+  ]) {
     expect(await client.ask(packet)).toBe('OK');
   }
   expect(await client.ask(`vRun;${[cpuProgram('inherited.c'), ...AWKWARD].map(toHex).join(';')}`)).toMatch(/^T05/);
   expect(await client.ask('c')).toMatch(/^W00/);
   const seen = state((await server.waitFor(/<state>[\s\S]*<\/state>/))[0]);
-  for (const part of [`directory ${directory}`, 'TEST_SET=#$é', 'TEST_WRAPPED=1', AWKWARD.map((arg) => `argument [${arg}]`).join('\n')]) expect(seen).toContain(part);
+  for (const part of [
+    `directory ${directory}`,
+    'TEST_SET=#$é',
+    'TEST_WRAPPED=1',
+    AWKWARD.map((arg) => `argument [${arg}]`).join('\n'),
+  ])
+    expect(seen).toContain(part);
   expect(seen).not.toContain('TEST_GONE');
 });
 
@@ -62,14 +79,18 @@ test('the first step after a launch moves the pc, and addresses repeat from run 
 test('where personality is denied, the launch warns and goes on', async () => {
   const server = await startServer([':0', cpuProgram('basics.c')], { prefix: [cpuProgram('deny-personality.c')] });
   expect(server.output.all).toContain('cannot turn off randomization (Operation not permitted)');
-  await (await connectGdb(server.port, cpuProgram('basics.c'))).transcript('(gdb) break add\n(gdb) continue\n add (a=0, b=0)');
+  await (await connectGdb(server.port, cpuProgram('basics.c'))).transcript(
+    '(gdb) break add\n(gdb) continue\n add (a=0, b=0)',
+  );
 });
 
 test('a 32-bit program is refused clearly', async () => {
   const program = join(scratchDirectory(), 'exit32');
   execFileSync('gcc', ['-m32', '-nostdlib', '-static', source('exit32.s'), '-o', program]);
   // A kernel without 32-bit support refuses it before we can.
-  expect((await run([SERVER, '--no-startup-with-shell', ':0', program])).output).toMatch(/this is a 32-bit program|Exec format error|exited with/);
+  expect((await run([SERVER, '--no-startup-with-shell', ':0', program])).output).toMatch(
+    /this is a 32-bit program|Exec format error|exited with/,
+  );
 });
 
 test('static and stripped programs work like others', async () => {
@@ -83,11 +104,24 @@ test("files are read in the program's own mount namespace", async () => {
   const directory = scratchDirectory();
   writeFileSync(join(directory, 'file'), 'outside');
   const script = `mount -t tmpfs none ${directory} && echo inside > ${directory}/real && ln -s ${directory}/real ${directory}/file && exec "$@"`;
-  const { job, server } = await attachTo(['unshare', '--map-root-user', '--mount', 'sh', '-c', script, 'sh', threads(), 'rest', '0']);
+  const { job, server } = await attachTo([
+    'unshare',
+    '--map-root-user',
+    '--mount',
+    'sh',
+    '-c',
+    script,
+    'sh',
+    threads(),
+    'rest',
+    '0',
+  ]);
   const client = await RawClient.connect(server.port);
   const readAs = async (pid: number) => {
     await client.ask(`vFile:setfs:${pid.toString(16)}`);
-    return client.ask(`vFile:pread:${(await client.ask(`vFile:open:${toHex(join(directory, 'file'))},0,0`)).slice(1)},6,0`);
+    return client.ask(
+      `vFile:pread:${(await client.ask(`vFile:open:${toHex(join(directory, 'file'))},0,0`)).slice(1)},6,0`,
+    );
   };
   expect([await readAs(job.pid), await readAs(0)]).toEqual(['F6;inside', 'F6;outsid']);
 });
@@ -97,7 +131,10 @@ describe('attaching', () => {
     const { job, server } = await attachTo([threads(), 'churn'], '--multi');
     const client = await RawClient.connect(server.port);
     for (let round = 0; round < 30; round++) {
-      const tasks = execFileSync('ls', [`/proc/${job.pid}/task`], { encoding: 'utf8' }).trim().split('\n').map(Number);
+      const tasks = execFileSync('ls', [`/proc/${job.pid}/task`], { encoding: 'utf8' })
+        .trim()
+        .split('\n')
+        .map(Number);
       expect(tasks.map(stateOf).filter((letter) => !/t|Z|X|undefined/.test(letter))).toEqual([]);
       expect((await listThreads(client)).length).toBeGreaterThanOrEqual(9);
       expect(await client.ask('D')).toBe('OK');
@@ -135,7 +172,9 @@ describe('attaching', () => {
 
   test('is refused where another tracer has the process', async () => {
     const { job, server } = await attachTo([threads(), 'rest', '1']);
-    expect((await run([SERVER, '--attach', ':0', String(job.pid)])).output).toContain(`process ${server.pid} is tracing it already`);
+    expect((await run([SERVER, '--attach', ':0', String(job.pid)])).output).toContain(
+      `process ${server.pid} is tracing it already`,
+    );
   });
 
   asRoot('is refused with the cause: owner, capability or Yama', async () => {
@@ -146,11 +185,20 @@ describe('attaching', () => {
     copyFileSync(threads(), join(directory, 'threads'));
     const nobody = ['setpriv', '--reuid=nobody', '--regid=nogroup', '--clear-groups', 'env', `PATH=${directory}`];
     // This machine may have no Yama, so its setting is a stand-in; the kernel's refusal is real.
-    const withScope = (scope: number) => ['unshare', '--mount', 'sh', '-c', `mount -t tmpfs none /proc/sys/kernel && cd /proc/sys/kernel && mkdir yama && echo ${scope} > yama/ptrace_scope && exec "$@"`, 'sh'];
+    const withScope = (scope: number) => [
+      'unshare',
+      '--mount',
+      'sh',
+      '-c',
+      `mount -t tmpfs none /proc/sys/kernel && cd /proc/sys/kernel && mkdir yama && echo ${scope} > yama/ptrace_scope && exec "$@"`,
+      'sh',
+    ];
     const refusal = async (owner: string[], scope: number) => {
       const job = new Child([...owner, join(directory, 'threads'), 'private', '0'], { cwd: '/' });
       await job.waitFor(/ready/);
-      return (await run([...withScope(scope), ...nobody, join(directory, 'accel-server'), '--attach', ':0', String(job.pid)])).output;
+      return (
+        await run([...withScope(scope), ...nobody, join(directory, 'accel-server'), '--attach', ':0', String(job.pid)])
+      ).output;
     };
     expect(await refusal([], 0)).toContain('its owner is user 0');
     expect(await refusal(nobody, 0)).toContain('needs the capability CAP_SYS_PTRACE');
@@ -188,7 +236,9 @@ describe('when the client or the server goes', () => {
     await gdb.transcript('(gdb) break add if b == 5\n(gdb) continue');
     gdb.child.process.kill('SIGKILL');
     await server.waitFor(/is stopped, and waits/);
-    await new Gdb(cpuProgram('basics.c')).transcript(`(gdb) target remote :${server.port}\n add (a=10, b=5)\n(gdb) continue\n SIGUSR1`);
+    await new Gdb(cpuProgram('basics.c')).transcript(
+      `(gdb) target remote :${server.port}\n add (a=10, b=5)\n(gdb) continue\n SIGUSR1`,
+    );
   });
 
   test.each(['SIGTERM', 'SIGHUP', 'SIGINT'])('at %s an attached program is cleaned and runs on', async (signal) => {

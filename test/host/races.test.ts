@@ -1,7 +1,7 @@
 // Where threads, children and signals race with the debugger.
 import { Child } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
-import { addressOf, attachTo, listThreads, reachesState } from '../support/processes';
+import { addressOf, attachTo, listThreads } from '../support/processes';
 import { cpuProgram } from '../support/programs';
 import { LLDB_FEATURES, RawClient, stopFields, toHex } from '../support/raw-client';
 import { serve, startServer } from '../support/server';
@@ -27,9 +27,13 @@ async function countHits(client: RawClient, address: string) {
 describe('threads on one breakpoint', () => {
   test('lose no hit in gdb or lldb', async () => {
     const { gdb } = await gdbOn([threads(), 'cross', '40']);
-    await gdb.transcript('(gdb) break crossed\n(gdb) ignore 1 9999\n(gdb) continue\n exited normally\n(gdb) info breakpoints\n hit 200 times');
+    await gdb.transcript(
+      '(gdb) break crossed\n(gdb) ignore 1 9999\n(gdb) continue\n exited normally\n(gdb) info breakpoints\n hit 200 times',
+    );
     const { lldb } = await lldbOn([threads(), 'cross', '40']);
-    await lldb.transcript('(lldb) breakpoint set -n crossed -i 9999\n(lldb) continue\n status = 0\n(lldb) breakpoint list\n hit count = 200');
+    await lldb.transcript(
+      '(lldb) breakpoint set -n crossed -i 9999\n(lldb) continue\n status = 0\n(lldb) breakpoint list\n hit count = 200',
+    );
   });
 
   test('take turns', async () => {
@@ -68,12 +72,16 @@ describe('eight threads vfork while a ninth crosses a breakpoint', () => {
 
   test('gdb', async () => {
     const { gdb } = await gdbOn(command());
-    await gdb.transcript('(gdb) break crossed\n(gdb) ignore 1 9999\n(gdb) continue\n exited normally\n(gdb) info breakpoints\n hit 200 times');
+    await gdb.transcript(
+      '(gdb) break crossed\n(gdb) ignore 1 9999\n(gdb) continue\n exited normally\n(gdb) info breakpoints\n hit 200 times',
+    );
   });
 
   test('lldb', async () => {
     const { lldb } = await lldbOn(command());
-    await lldb.transcript('(lldb) process handle SIGCHLD -n false\n(lldb) breakpoint set -n crossed -i 9999\n(lldb) continue\n status = 0\n(lldb) breakpoint list\n hit count = 200');
+    await lldb.transcript(
+      '(lldb) process handle SIGCHLD -n false\n(lldb) breakpoint set -n crossed -i 9999\n(lldb) continue\n status = 0\n(lldb) breakpoint list\n hit count = 200',
+    );
   });
 });
 
@@ -114,27 +122,32 @@ describe('an interrupt', () => {
 describe('threads that end', () => {
   test("a breakpoint still hits after the leader has exited, and the status is the process's", async () => {
     const { gdb } = await gdbOn([threads(), 'leader-exits']);
-    await gdb.transcript('(gdb) break crossed\n(gdb) continue\n Thread 2 ... hit Breakpoint 1\n(gdb) continue\n exited with code 07');
+    await gdb.transcript(
+      '(gdb) break crossed\n(gdb) continue\n Thread 2 ... hit Breakpoint 1\n(gdb) continue\n exited with code 07',
+    );
   });
 
   test('the only resumed thread exits, and the client is told', async () => {
     const { gdb } = await gdbOn([threads(), 'cross', '1']);
-    await gdb.transcript('(gdb) tbreak crossed\n(gdb) continue\n(gdb) set scheduler-locking on\n(gdb) continue\n No unwaited-for children left');
+    await gdb.transcript(
+      '(gdb) tbreak crossed\n(gdb) continue\n(gdb) set scheduler-locking on\n(gdb) continue\n No unwaited-for children left',
+    );
   });
 
   test('a thread executes a new program, in which breakpoints hit', async () => {
     const { gdb } = await gdbOn([threads(), 'exec']);
-    await gdb.transcript('(gdb) tbreak crossed\n(gdb) continue\n is executing new program\n hit Temporary breakpoint 1\n(gdb) continue\n exited normally');
+    await gdb.transcript(
+      '(gdb) tbreak crossed\n(gdb) continue\n is executing new program\n hit Temporary breakpoint 1\n(gdb) continue\n exited normally',
+    );
   });
 
   test('the program is killed from outside while it is stopped', async () => {
     const { job, server } = await attachTo([threads(), 'rest', '20']);
-    const client = await RawClient.connect(server.port);
-    await client.ask('?');
+    const gdb = await connectGdb(server.port, threads());
+    await gdb.command('break ready');
     job.process.kill('SIGKILL');
-    await reachesState(job.pid, /Z|t/);
-    await client.ask('g');
-    expect(await client.ask('vCont;c')).toMatch(/^X09/);
+    await job.exited;
+    await gdb.transcript('(gdb) continue\n terminated with signal SIGKILL');
   });
 
   test('a kill leaves no thread behind', async () => {
@@ -156,13 +169,18 @@ describe('a child does not die of the breakpoints that it inherits', () => {
 
   test('a clone that shares the memory is a thread, and hits them', async () => {
     const { gdb, server } = await gdbOn([processes(), 'clone-vm']);
-    await gdb.transcript('(gdb) break crossed\n(gdb) continue\n Thread 2 hit\n(gdb) continue\n Thread 1 ... hit\n(gdb) continue\n exited normally');
+    await gdb.transcript(
+      '(gdb) break crossed\n(gdb) continue\n Thread 2 hit\n(gdb) continue\n Thread 1 ... hit\n(gdb) continue\n exited normally',
+    );
     await server.waitFor(/child status 0x400/);
   });
 
   test('even when the client detaches before it has heard of the fork', async () => {
     const server = await serve([threads(), 'vfork', '400']);
-    const client = await RawClient.connect(server.port, 'multiprocess+;swbreak+;vContSupported+;fork-events+;vfork-events+');
+    const client = await RawClient.connect(
+      server.port,
+      'multiprocess+;swbreak+;vContSupported+;fork-events+;vfork-events+',
+    );
     await client.ask(`Z0,${addressOf(threads(), 'ready')},1`);
     expect(await client.ask('vCont;c')).toMatch(/vfork:/);
     expect(await client.ask('D')).toBe('OK');
@@ -173,7 +191,9 @@ describe('a child does not die of the breakpoints that it inherits', () => {
 describe('signals', () => {
   test("the program's own int3 and SIGTRAP are signals, and it goes on past them", async () => {
     const { gdb, server } = await gdbOn([processes(), 'trap']);
-    await gdb.transcript('(gdb) continue\n received signal SIGTRAP\n(gdb) signal SIGTRAP\n received signal SIGTRAP\n(gdb) signal SIGTRAP\n exited normally');
+    await gdb.transcript(
+      '(gdb) continue\n received signal SIGTRAP\n(gdb) signal SIGTRAP\n received signal SIGTRAP\n(gdb) signal SIGTRAP\n exited normally',
+    );
     await server.waitFor(/2 traps/);
   });
 

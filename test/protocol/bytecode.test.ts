@@ -3,7 +3,10 @@ import { BytecodeError, runBytecode } from '../../protocol/agent-expression';
 import { formatPrintf } from '../../protocol/agent-printf';
 
 const context = { register: () => 7n, read: (_, length) => Buffer.alloc(length), print() {} };
-const constant = (value: bigint) => [0x25, ...Buffer.from(BigInt.asUintN(64, value).toString(16).padStart(16, '0'), 'hex')];
+const constant = (value: bigint) => [
+  0x25,
+  ...Buffer.from(BigInt.asUintN(64, value).toString(16).padStart(16, '0'), 'hex'),
+];
 const evaluate = (...code: number[]) => BigInt.asIntN(64, runBytecode(Buffer.from([...code, 0x27]), context));
 
 test('signed arithmetic is that of C', () => {

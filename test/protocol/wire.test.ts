@@ -10,7 +10,12 @@ import { frame } from '../support/raw-client';
 jest.mock('../../native/load-addon', () => ({ loadAddon: (name) => require(`../../dist/${name}.node`) }));
 
 /** Rich in the bytes that mean something on the wire. */
-const bytes = fc.array(fc.oneof(fc.nat(255), fc.constantFrom(0x23, 0x24, 0x2a, 0x7d, 0x03, 0x2b, 0x2d)), { maxLength: 100, size: 'max' }).map((values) => Buffer.from(values));
+const bytes = fc
+  .array(fc.oneof(fc.nat(255), fc.constantFrom(0x23, 0x24, 0x2a, 0x7d, 0x03, 0x2b, 0x2d)), {
+    maxLength: 100,
+    size: 'max',
+  })
+  .map((values) => Buffer.from(values));
 
 function decode(chunks: readonly Buffer[]) {
   const events = [];
@@ -38,7 +43,10 @@ test('packets and interrupts come out as they went in, however the stream is cut
   const item = fc.oneof(bytes.map(escapeBinary), fc.constant({ interrupt: true }));
   fc.assert(
     fc.property(fc.array(item), fc.array(fc.nat(600)), (items, cuts) => {
-      const stream = Buffer.from(items.map((each) => (typeof each === 'string' ? `+${framePacket(each)}` : '\x03')).join(''), 'latin1');
+      const stream = Buffer.from(
+        items.map((each) => (typeof each === 'string' ? `+${framePacket(each)}` : '\x03')).join(''),
+        'latin1',
+      );
       const edges = [0, ...cuts.sort((a, b) => a - b), Math.max(stream.length, 600)];
       expect(decode(edges.slice(1).map((end, i) => stream.subarray(edges[i], end)))).toEqual(items);
     }),
@@ -56,7 +64,10 @@ test('a changed byte fails the checksum', () => {
 });
 
 test('an oversized packet is dropped, and the next one is read', () => {
-  expect(decode([Buffer.from('$'), Buffer.alloc(MAX_PAYLOAD + 1, 'a'), Buffer.from('#00$g#67')])).toEqual([{ oversized: true }, 'g']);
+  expect(decode([Buffer.from('$'), Buffer.alloc(MAX_PAYLOAD + 1, 'a'), Buffer.from('#00$g#67')])).toEqual([
+    { oversized: true },
+    'g',
+  ]);
 });
 
 test("the addon's bulk encoding is the same as the plain one", () => {
@@ -111,6 +122,12 @@ describe('JSON', () => {
 
 test('thread ids and signal numbers come back whole', () => {
   const id = fc.integer({ min: 1, max: 2 ** 31 - 1 });
-  fc.assert(fc.property(id, id, (pid, tid) => void expect(parseThreadId(formatThreadId({ pid, tid }, true))).toEqual({ pid, tid })));
+  fc.assert(
+    fc.property(
+      id,
+      id,
+      (pid, tid) => void expect(parseThreadId(formatThreadId({ pid, tid }, true))).toEqual({ pid, tid }),
+    ),
+  );
   for (let signal = 0; signal <= 64; signal++) expect(fromProtocolSignal(toProtocolSignal(signal))).toBe(signal);
 });

@@ -2,7 +2,16 @@ import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { run } from '../support/child';
 import { cpuProgram, launchOf } from '../support/programs';
-import { errorText, frame, LLDB_FEATURES, littleEndian, RawClient, stopFields, toHex, unescaped } from '../support/raw-client';
+import {
+  errorText,
+  frame,
+  LLDB_FEATURES,
+  littleEndian,
+  RawClient,
+  stopFields,
+  toHex,
+  unescaped,
+} from '../support/raw-client';
 import { serve } from '../support/server';
 
 async function start(features?: string) {
@@ -14,7 +23,20 @@ async function start(features?: string) {
 
 test('an unknown packet gets the empty reply, even one that starts like a known one', async () => {
   const { client } = await start();
-  for (const packet of ['', 'vMustReplyEmpty', 'qNoSuchThing', 'qCx', 'garbage', 'kill', 'cx', 'jUnknown:{}]', 'qXfer:other:read::0,1', 'vFile:other:', 'Z9,0,0', '\xff']) {
+  for (const packet of [
+    '',
+    'vMustReplyEmpty',
+    'qNoSuchThing',
+    'qCx',
+    'garbage',
+    'kill',
+    'cx',
+    'jUnknown:{}]',
+    'qXfer:other:read::0,1',
+    'vFile:other:',
+    'Z9,0,0',
+    '\xff',
+  ]) {
     expect([packet, await client.ask(packet)]).toEqual([packet, packet === 'Z9,0,0' ? 'E03' : '']);
   }
 });
@@ -22,10 +44,27 @@ test('an unknown packet gets the empty reply, even one that starts like a known 
 test('a malformed packet gets an error that shows its syntax, and the session goes on', async () => {
   const { client, sp } = await start(LLDB_FEATURES);
   const before = await client.ask(`m${sp},8`);
-  for (const packet of ['m', 'mzz,1', `m${sp}`, `M${sp},2:00`, `M${sp},1:0`, `X${sp},1:}`, 'Z0,1', 'p', 'P0=00', 'Hgp', 'vCont;', 'vCont;x', 'vRun;6', 'G00', 'qRcmd,x', `m1${'0'.repeat(16)},1`]) {
+  for (const packet of [
+    'm',
+    'mzz,1',
+    `m${sp}`,
+    `M${sp},2:00`,
+    `M${sp},1:0`,
+    `X${sp},1:}`,
+    'Z0,1',
+    'p',
+    'P0=00',
+    'Hgp',
+    'vCont;',
+    'vCont;x',
+    'vRun;6',
+    'G00',
+    'qRcmd,x',
+    `m1${'0'.repeat(16)},1`,
+  ]) {
     expect([packet, await client.ask(packet)]).toEqual([packet, expect.stringMatching(/^E03;/)]);
   }
-  expect(errorText(await client.ask('mzz,1'))).toContain('expected mADDRESS,LENGTH');
+  expect(errorText(await client.ask('mzz,1'))).toContain('expected m<ADDRESS>,<LENGTH>');
   expect(errorText(await client.ask(`m${sp},ffffffffff`))).toContain('at most 16 MiB');
   expect(await client.ask(`m${sp},8`)).toBe(before);
   expect(await client.ask('c')).toMatch(/^T0a/);
@@ -38,17 +77,46 @@ test('no mutation of a packet breaks the session, with a kernel stopped', async 
   const [rsp, rip] = [stop['07'], stop['10']].map((value) => littleEndian(value).toString(16));
   // None of these can become one that resumes, kills, or touches a file.
   const seeds = [
-    ...[rsp, rip, `42${rsp.slice(2, 7)}fff000000`, '6000000000002000', '6100001000000000'].flatMap((at) => [`m${at},200`, `M${at},2:0102`, `Z0,${at},1;X3,220127`, `Z2,${at},4`, `qMemoryRegionInfo:${at}`]),
-    ...[`m0,8;address_space:5;thread:${stop.thread};`, `p10;thread:${stop.thread};`, 'Pf0=0100000000000000', 'qXfer:features:read:target.xml:0,100', `qSearch:memory:${rsp};100;ab`],
-    ...['jMultiBreakpoint:{"breakpoint_requests":["Z0,1,1"]}]', `MultiMemRead:ranges:${rsp},8,0,8;`, `qGetTLSAddr:${stop.thread},0,0`, `qThreadStopInfo${stop.thread}`, `qCRC:${rip},8`],
+    ...[rsp, rip, `42${rsp.slice(2, 7)}fff000000`, '6000000000002000', '6100001000000000'].flatMap((at) => [
+      `m${at},200`,
+      `M${at},2:0102`,
+      `Z0,${at},1;X3,220127`,
+      `Z2,${at},4`,
+      `qMemoryRegionInfo:${at}`,
+    ]),
+    ...[
+      `m0,8;address_space:5;thread:${stop.thread};`,
+      `p10;thread:${stop.thread};`,
+      'Pf0=0100000000000000',
+      'qXfer:features:read:target.xml:0,100',
+      `qSearch:memory:${rsp};100;ab`,
+    ],
+    ...[
+      'jMultiBreakpoint:{"breakpoint_requests":["Z0,1,1"]}]',
+      `MultiMemRead:ranges:${rsp},8,0,8;`,
+      `qGetTLSAddr:${stop.thread},0,0`,
+      `qThreadStopInfo${stop.thread}`,
+      `qCRC:${rip},8`,
+    ],
   ];
-  const commands = ['read local 0 16 block 1 thread 6', 'disassemble 0x200000001000 4', 'pin block 0,0 thread 1,0,0', 'filter (lane + 1) % 2 == 0', 'registers thread 3'];
+  const commands = [
+    'read local 0 16 block 1 thread 6',
+    'disassemble 0x200000001000 4',
+    'pin block 0,0 thread 1,0,0',
+    'filter (lane + 1) % 2 == 0',
+    'registers thread 3',
+  ];
   const mutated = (texts: string[], kept: number) =>
-    fc.tuple(fc.constantFrom(...texts), fc.nat(), fc.nat(3), fc.stringMatching(/^[0-9a-f,:;=() "-]{0,6}$/)).map(([text, at, cut, junk]) => {
-      const place = kept + (at % (text.length - kept + 1));
-      return text.slice(0, place) + junk + text.slice(place + cut);
-    });
-  const packets = fc.oneof(mutated(seeds, 1), mutated(commands, 0).map((command) => `qRcmd,${toHex(command)}`));
+    fc
+      .tuple(fc.constantFrom(...texts), fc.nat(), fc.nat(3), fc.stringMatching(/^[0-9a-f,:;=() "-]{0,6}$/))
+      .map(([text, at, cut, junk]) => {
+        const place = kept + (at % (text.length - kept + 1));
+        return text.slice(0, place) + junk + text.slice(place + cut);
+      });
+  const packets = fc.oneof(
+    mutated(seeds, 1),
+    mutated(commands, 0).map((command) => `qRcmd,${toHex(command)}`),
+  );
   for (const packet of fc.sample(packets, 10 * fc.readConfigureGlobal().numRuns)) await client.ask(packet);
   expect(await client.ask('qC')).toMatch(/^QC/);
 });

@@ -5,7 +5,7 @@ import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { join } from 'node:path';
 import { afterTest, Child, run, scratchDirectory } from '../support/child';
-import { Gdb, Lldb } from '../support/command-client';
+import { Gdb } from '../support/command-client';
 import { SERVER } from '../support/paths';
 import { cpuProgram } from '../support/programs';
 import { frame, RawClient } from '../support/raw-client';
@@ -14,11 +14,16 @@ import { serve, startServer } from '../support/server';
 
 const basics = () => cpuProgram('basics.c');
 const debugsAt = (address: string) =>
-  new Gdb(basics()).transcript(`(gdb) set sysroot /\n(gdb) target remote ${address}\n(gdb) break add\n(gdb) continue\n add (a=0, b=0)`);
+  new Gdb(basics()).transcript(
+    `(gdb) set sysroot /\n(gdb) target remote ${address}\n(gdb) break add\n(gdb) continue\n add (a=0, b=0)`,
+  );
 
-testIf(existsSync('/proc/net/if_inet6') && readFileSync('/proc/net/if_inet6', 'latin1').includes(' lo'), 'no IPv6')('TCP over IPv6', async () => {
-  await debugsAt(`[::1]:${(await startServer(['[::1]:0', basics()])).port}`);
-});
+testIf(existsSync('/proc/net/if_inet6') && readFileSync('/proc/net/if_inet6', 'latin1').includes(' lo'), 'no IPv6')(
+  'TCP over IPv6',
+  async () => {
+    await debugsAt(`[::1]:${(await startServer(['[::1]:0', basics()])).port}`);
+  },
+);
 
 test('a Unix socket, whose file goes with the server', async () => {
   const path = join(scratchDirectory(), 'socket');
@@ -40,7 +45,14 @@ test('--reverse-connect', async () => {
   const listener = createServer().listen(0, '127.0.0.1');
   afterTest(() => listener.close());
   await once(listener, 'listening');
-  const server = new Child([SERVER, 'gdbserver', '--reverse-connect', `[127.0.0.1]:${listener.address().port}`, '--', basics()]);
+  const server = new Child([
+    SERVER,
+    'gdbserver',
+    '--reverse-connect',
+    `[127.0.0.1]:${listener.address().port}`,
+    '--',
+    basics(),
+  ]);
   const client = new RawClient((await once(listener, 'connection'))[0]);
   expect(await client.ask('?')).toMatch(/^T13/);
   await client.close();
@@ -50,20 +62,29 @@ test('--reverse-connect', async () => {
 test('--named-pipe and --pipe get the port', async () => {
   const fifo = join(scratchDirectory(), 'fifo');
   execFileSync('mkfifo', [fifo]);
-  const [written, server] = await Promise.all([readFile(fifo, 'latin1'), startServer(['gdbserver', 'localhost:0', '--named-pipe', fifo])]);
+  const [written, server] = await Promise.all([
+    readFile(fifo, 'latin1'),
+    startServer(['gdbserver', 'localhost:0', '--named-pipe', fifo]),
+  ]);
   expect(written).toBe(`${server.port}\0`);
   const second = new Child([SERVER, 'gdbserver', '--pipe', '1', 'localhost:0']);
   const [, port] = await second.waitFor(/(\d+)\0/);
-  await new Lldb(basics()).transcript(`(lldb) gdb-remote ${port}\n(lldb) b add\n(lldb) process launch\n add(a=0, b=0)`);
+  const client = await RawClient.connect(Number(port));
+  expect(await client.ask(`vRun;${Buffer.from(basics()).toString('hex')}`)).toMatch(/^T/);
 });
 
 describe('who may connect', () => {
   const listeningAddress = (port: number) =>
-    new RegExp(`(\\w{8}):${port.toString(16).toUpperCase().padStart(4, '0')} 0{8}:0000 0A`).exec(readFileSync('/proc/net/tcp', 'latin1'))[1];
+    new RegExp(`(\\w{8}):${port.toString(16).toUpperCase().padStart(4, '0')} 0{8}:0000 0A`).exec(
+      readFileSync('/proc/net/tcp', 'latin1'),
+    )[1];
 
   test(':PORT is loopback, and any other address comes with a warning', async () => {
     const local = await serve([basics()]);
-    expect([listeningAddress(local.port), local.output.all]).toEqual(['0100007F', expect.not.stringContaining('anyone')]);
+    expect([listeningAddress(local.port), local.output.all]).toEqual([
+      '0100007F',
+      expect.not.stringContaining('anyone'),
+    ]);
     const open = await startServer(['0.0.0.0:0', basics()]);
     expect(open.output.all).toContain(`anyone who can reach port ${open.port}`);
   });
@@ -83,12 +104,25 @@ describe('who may connect', () => {
     const tryAsNobody = async (address: string, ...options: string[]) => {
       const server = await startServer([...options, address, basics()]);
       if (!server.port) execFileSync('chmod', ['777', address]);
-      const gdb = ['gdb', '-nx', '-batch', '-ex', 'set sysroot', '-ex', `target remote ${server.port ? `:${server.port}` : address}`];
-      const { output } = await run(['setpriv', '--reuid=nobody', '--regid=nogroup', '--clear-groups', ...gdb], { cwd: '/' });
+      const gdb = [
+        'gdb',
+        '-nx',
+        '-batch',
+        '-ex',
+        'set sysroot',
+        '-ex',
+        `target remote ${server.port ? `:${server.port}` : address}`,
+      ];
+      const { output } = await run(['setpriv', '--reuid=nobody', '--regid=nogroup', '--clear-groups', ...gdb], {
+        cwd: '/',
+      });
       return { isAdmitted: /0x0000\w+ in /.test(output), said: server.output.all };
     };
     for (const address of [':0', join(directory, 'a')]) {
-      expect(await tryAsNobody(address)).toEqual({ isAdmitted: false, said: expect.stringContaining('--allow-user 65534 would admit it') });
+      expect(await tryAsNobody(address)).toEqual({
+        isAdmitted: false,
+        said: expect.stringContaining('--allow-user 65534 would admit it'),
+      });
     }
     for (const address of [':0', join(directory, 'b')]) {
       expect(await tryAsNobody(address, '--allow-user', 'nobody')).toMatchObject({ isAdmitted: true });

@@ -4,7 +4,18 @@ import { readFileSync } from 'node:fs';
 import { AT, auxvEntry } from '../../../debuginfo/auxv';
 import { ByteWriter } from '../../../debuginfo/byte-writer';
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
-import { type ElfSymbol, HEADER, HEADER_SIZE, PROGRAM_HEADER_SIZE, PT, type Section, SHF, SHT, STB, STT } from '../../../debuginfo/elf-format';
+import {
+  type ElfSymbol,
+  HEADER,
+  HEADER_SIZE,
+  PROGRAM_HEADER_SIZE,
+  PT,
+  type Section,
+  SHF,
+  SHT,
+  STB,
+  STT,
+} from '../../../debuginfo/elf-format';
 import { appendTables } from '../../../debuginfo/elf-writer';
 import { FormatError } from '../../../debuginfo/errors';
 import { builtFile } from '../../../native/load-addon';
@@ -87,9 +98,13 @@ function addHookSymbols(original: Buffer, base: bigint, dialect: Dialect): Patch
   const image = appendTables(new ByteWriter().bytes(original.subarray(0, end)), sections, symbols);
   if (image.length > original.length) return [];
   const segmentTable = base + original.readBigUInt64LE(HEADER.segments);
-  const hiddenNotes = elf.segments().flatMap(({ type }, i) =>
-    type === PT.note && dialect === 'lldb' ? { address: segmentTable + BigInt(i * PROGRAM_HEADER_SIZE), bytes: Buffer.alloc(4) } : [],
-  );
+  const hiddenNotes = elf
+    .segments()
+    .flatMap(({ type }, i) =>
+      type === PT.note && dialect === 'lldb'
+        ? { address: segmentTable + BigInt(i * PROGRAM_HEADER_SIZE), bytes: Buffer.alloc(4) }
+        : [],
+    );
   return [
     ...hiddenNotes,
     { address: base, bytes: image.subarray(0, HEADER_SIZE) },

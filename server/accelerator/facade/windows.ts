@@ -39,7 +39,10 @@ export function windowAddress(tag: number, handle: number, offset: number | bigi
   return (BigInt(tag * 2 ** 20 + handle) << 36n) + BigInt(offset);
 }
 
-export const WINDOWS: Range = { start: windowAddress(WINDOW.stack, 0, 0), end: windowAddress(WINDOW.symbolFiles + 1, 0, 0) };
+export const WINDOWS: Range = {
+  start: windowAddress(WINDOW.stack, 0, 0),
+  end: windowAddress(WINDOW.symbolFiles + 1, 0, 0),
+};
 
 export function parseWindow(address: bigint): WindowAddress | undefined {
   if (!contains(WINDOWS, address)) return undefined;

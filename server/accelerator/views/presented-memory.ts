@@ -58,7 +58,10 @@ export class PresentedMemory {
     if (code) return { start: code.start, end: code.end, permissions: 'rx', name: code.module.name };
     // lldb remembers regions, so the host's must end where one of ours starts.
     const region = this.host.memory.region(pid, address);
-    const neighbours = this.presentation.runs.flatMap(({ state: { modules } }) => [modules.codeBefore(address), modules.codeAfter(address)]);
+    const neighbours = this.presentation.runs.flatMap(({ state: { modules } }) => [
+      modules.codeBefore(address),
+      modules.codeAfter(address),
+    ]);
     let { start, end } = region;
     for (const range of [WINDOWS, ...neighbours]) {
       if (range && range.end <= address && range.end > start) start = range.end;

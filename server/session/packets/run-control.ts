@@ -56,6 +56,7 @@ function stopAll(session: Session, execution: Execution, plan: ResumePlan): Repl
 
 function resume(session: Session, execution: Execution, actions: readonly WireAction[]): Reply | undefined {
   const { options, target } = session;
+  if (session.untoldExit) return session.adoptStop(session.untoldExit);
   const plan = planFor(session, actions);
   if (!options.nonStop) {
     const processes = target.threads.processes();
@@ -83,6 +84,7 @@ function resumeSelected(
   signal = 0,
 ): Reply | undefined {
   const { selection, options } = session;
+  if (session.untoldExit) return resume(session, execution, []);
   const chosen = selection.toResume;
   const isChosen = chosen.tid > ANY && session.target.threads.find(chosen.tid) !== undefined;
   const { pid, tid } = selection.thread(isChosen ? chosen : undefined);

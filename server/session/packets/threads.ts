@@ -81,7 +81,9 @@ export const threadPackets: Packet[] = [
     summary: 'Lists all threads at once.',
     run(session) {
       const ids = listForUser(session).map((thread) => formatThreadId(thread, session.options.multiprocess));
-      return ids.length > 0 ? `m${ids.join()}` : 'l';
+      if (ids.length > 0) return `m${ids.join()}`;
+      // lldb takes an empty list for a bare-metal stub's, with one process that has the id 1.
+      return session.options.dialect === 'lldb' ? OK : 'l';
     },
   }),
   packet({ syntax: wire`qsThreadInfo`, summary: 'Ends that list.', run: () => 'l' }),
