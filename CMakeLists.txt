@@ -17,7 +17,10 @@ function(add_addon name)
 endfunction()
 
 add_addon(host native/host_addon.cc native/tracing.cc native/spawn.cc native/system.cc native/encoding.cc)
-add_addon(mock plugins/mock/addon.cc)
+file(GLOB plugin_builds CONFIGURE_DEPENDS plugins/*/addon.cmake)
+foreach(build ${plugin_builds})
+  include(${build})
+endforeach()
 
 add_executable(accel-server native/launcher.cc)
 target_link_options(accel-server PRIVATE -Wl,--as-needed)

@@ -17,6 +17,15 @@ export interface Plugin {
   readonly spaces: readonly AddressSpace[];
   /** Called with the host stopped, after each launch, attach and exec. A throw disables the plugin for that program. */
   start(host: HostProgram): PluginInstance;
+  /** For `accel-server doctor`. It may load the vendor's library. */
+  diagnose?(): Diagnosis;
+}
+
+export interface Diagnosis {
+  /** Whether live programs can be debugged on this machine. */
+  readonly works: boolean;
+  /** What was found, or what is missing and what to do about it. */
+  readonly detail: string;
 }
 
 export interface PluginInstance {

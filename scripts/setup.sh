@@ -38,6 +38,11 @@ for version in "${newer_lldbs[@]}"; do
   scripts/fetch-lldb.sh "$version" || echo "*** WARNING: lldb $version could not be installed. ***" >&2
 done
 
+if [ "$1" = test ] || [ "$1" = bench ]; then
+  shopt -s nullglob
+  for fetch in plugins/*/fetch.sh; do "$fetch"; done
+fi
+
 if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
   echo "Installing npm packages"
   npm ci --ignore-scripts --loglevel=error

@@ -1,0 +1,1 @@
+add_addon(mock plugins/mock/addon.cc)
