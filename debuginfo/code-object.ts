@@ -43,6 +43,9 @@ function placeOf(
   return name && line ? `${basename(name)}:${line}` : undefined;
 }
 
+/** Mends what a compiler has written, or stands in for what it has left out. */
+export type UnitCompleter = (units: Entry[], code: CodeObject) => Entry[];
+
 export class CodeObject {
   readonly elf: ElfFile;
   /** A section at 0 is one that the linker discarded or the loader has not loaded. */
@@ -56,7 +59,10 @@ export class CodeObject {
   private readonly rules = new Map<bigint, FrameRules | undefined>();
   private readonly sourceFrames = new Map<bigint, SourceFrame[]>();
 
-  constructor(readonly image: Buffer) {
+  constructor(
+    readonly image: Buffer,
+    private readonly completeUnits: UnitCompleter = (units) => units,
+  ) {
     this.elf = new ElfFile(bufferSource(image));
     this.loadedSections = this.elf
       .sections()
@@ -94,10 +100,11 @@ export class CodeObject {
   units(): readonly Entry[] {
     this.cachedUnits ??= this.tolerating([], () => {
       const sections = new Map<string, Buffer>();
-      return readDebugInfo((name) => {
+      const units = readDebugInfo((name) => {
         if (!sections.has(name)) sections.set(name, this.elf.data(this.elf.section(name)));
         return sections.get(name) as Buffer;
       });
+      return this.completeUnits(units, this);
     });
     return this.cachedUnits;
   }

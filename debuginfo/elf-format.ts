@@ -7,7 +7,17 @@ export const SECTION_HEADER_SIZE = 64;
 export const SYMBOL_SIZE = 24;
 export const MAGIC: Buffer = Buffer.from('\x7fELF\x02\x01', 'latin1');
 /** Offsets in the file header. */
-export const HEADER = { segments: 32, sections: 40, segmentCount: 56, sectionCount: 60, sectionNames: 62 } as const;
+export const HEADER = {
+  type: 16,
+  machine: 18,
+  entry: 24,
+  flags: 48,
+  segments: 32,
+  sections: 40,
+  segmentCount: 56,
+  sectionCount: 60,
+  sectionNames: 62,
+} as const;
 
 export const PT = { load: 1, dynamic: 2, note: 4, programHeaders: 6 } as const;
 export const DT = { needed: 1n, debug: 21n } as const;
