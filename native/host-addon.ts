@@ -22,6 +22,7 @@ export interface HostAddon {
   transferRegisterSet(request: number, tid: number, set: number, bytes: Uint8Array): number;
   /** Returns the tid that changed state, or 0 if none did in time. */
   wait(tid: number, timeoutMicroseconds: number, status: Int32Array): number;
+  signalChildStops(on: boolean): number;
   readAt(fd: number, into: Uint8Array, position: bigint): number;
   writeAt(fd: number, bytes: Uint8Array, position: bigint): number;
   signalThread(pid: number, tid: number, signal: number): number;

@@ -1,5 +1,6 @@
 // ptrace, wait and memory access. These run at every stop, so they return -errno: a throw costs microseconds.
 #include <sched.h>
+#include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -75,12 +76,21 @@ Value WriteAt(const CallbackInfo& info) {
 
 Value SignalThread(const CallbackInfo& info) { return Result(info, tgkill(Int(info[0]), Int(info[1]), Int(info[2]))); }
 
+// Whether a traced thread's stop raises SIGCHLD. An exit always does.
+Value SignalChildStops(const CallbackInfo& info) {
+  struct sigaction action;
+  sigaction(SIGCHLD, nullptr, &action);
+  action.sa_flags = info[0].ToBoolean() ? action.sa_flags & ~SA_NOCLDSTOP : action.sa_flags | SA_NOCLDSTOP;
+  return Result(info, sigaction(SIGCHLD, &action, nullptr));
+}
+
 }  // namespace
 
 void ExportTracing(Napi::Object exports) {
   Export<Ptrace>(exports, "ptrace");
   Export<TransferRegisterSet>(exports, "transferRegisterSet");
   Export<Wait>(exports, "wait");
+  Export<SignalChildStops>(exports, "signalChildStops");
   Export<ReadAt>(exports, "readAt");
   Export<WriteAt>(exports, "writeAt");
   Export<SignalThread>(exports, "signalThread");

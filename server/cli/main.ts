@@ -31,6 +31,7 @@ function explain(error: unknown): string {
   if (error instanceof UsageError) return `accel-server: ${error.message}\nTry "accel-server --help".`;
   // Scripts that look for a free port wait for these words.
   if (errnoOf(error) === 'EADDRINUSE') return "Can't bind address: Address already in use.";
+  if (error instanceof Error && 'hostname' in error) return `${error.hostname}: cannot resolve name: ${errnoOf(error)}`;
   if (error instanceof TargetError) return `${error.message}\nExiting`;
   const isExpected = errnoOf(error) !== undefined;
   return `accel-server: ${isExpected || !(error instanceof Error) ? messageOf(error) : error.stack}`;

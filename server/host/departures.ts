@@ -8,7 +8,7 @@ import type { ProcessTable } from './process-table';
 import { PTRACE, SIGNAL, signalCode } from './ptrace';
 import type { Tracee } from './tracee';
 
-const KILLED: ExitStatus = { signal: SIGNAL.SIGKILL };
+export const KILLED: ExitStatus = { signal: SIGNAL.SIGKILL };
 const KILL_TIMEOUT_MS = 10_000;
 const WAIT_SLICE_MICROSECONDS = 10_000;
 /** Without word from the client, these are taken to be the debugger's own. */
@@ -75,7 +75,7 @@ export class Departures {
     this.table.removeProcess(process, 'detach');
   }
 
-  kill(process: HostProcess): ExitStatus {
+  kill(process: HostProcess): void {
     const { pid } = process;
     for (const thread of process.threads) {
       const child = thread.pending && 'child' in thread.pending && this.table.byPid.get(thread.pending.child);
@@ -86,11 +86,14 @@ export class Departures {
     const deadline = performance.now() + KILL_TIMEOUT_MS;
     while (this.table.byPid.has(pid) && performance.now() < deadline) this.collector.collect(WAIT_SLICE_MICROSECONDS);
     if (this.table.byPid.has(pid)) this.table.removeProcess(process, KILLED);
+    this.forgetEventsOf(pid);
+  }
+
+  forgetEventsOf(pid: number): void {
     const others = this.table.departures.filter(
       (stop) => (stop.kind === 'exited' ? stop.pid : 'thread' in stop && stop.thread.pid) !== pid,
     );
     this.table.departures.splice(0, Number.POSITIVE_INFINITY, ...others);
-    return KILLED;
   }
 
   private liftForVfork(parent: Tracee): void {

@@ -7,7 +7,8 @@ import { ProcessMemory } from './process-memory';
 import type { Tracee } from './tracee';
 import { DebugRegisters } from './x86-64/debug-registers';
 
-const END_OF_MEMORY = 1n << 64n;
+/** lldb walks the regions until one ends here. One more would wrap round to 0. */
+const END_OF_MEMORY = (1n << 64n) - 1n;
 
 function parseMappings(text: string): MemoryRegion[] {
   return Array.from(text.matchAll(/^(\w+)-(\w+) (...)\S* \S+ \S+ \S+ *(.*)$/gm), ([, start, end, flags, name]) => ({

@@ -11,6 +11,7 @@ import type { HostProcess } from './host-process';
 import { HostLauncher, type LauncherOptions } from './launcher';
 import { readAuxv, rendezvousPointer } from './link-map';
 import { LoadedObjects } from './loaded-objects';
+import { OS_TABLES } from './os-data';
 import type { ProcessMemory } from './process-memory';
 import { ProcessTable } from './process-table';
 import { RunControl } from './run-control';
@@ -122,6 +123,7 @@ export function createHost(options: HostOptions): LinuxHost {
     objects,
     files: hostFiles,
     commands: [],
+    osTables: OS_TABLES,
     allocator: createAllocator(table),
     memory: {
       read: (from, address, length) => memoryOf(from).read(address, length),
@@ -152,6 +154,7 @@ export function createHost(options: HostOptions): LinuxHost {
     disconnect() {
       const wasRunning = table.list().some((thread) => thread.isRunning);
       control.freeze();
+      table.listedForUser();
       table.client = absentClient;
       for (const process of table.byPid.values()) {
         for (const address of [...process.memory.sites.keys()]) process.memory.removeRule(address);

@@ -15,6 +15,8 @@ export class ProcessTable implements ThreadTable {
   readonly byTid = new Map<number, Tracee>();
   /** Stopped threads that the client believes to be running, oldest first, so that none starves. */
   readonly waiting = new Set<Tracee>();
+  /** Counts the stops that the user has seen. */
+  listings = 0;
   /** Events that belong to no living thread. */
   readonly departures: Stop[] = [];
 
@@ -29,6 +31,14 @@ export class ProcessTable implements ThreadTable {
   find(tid: number): Tracee | undefined {
     const thread = this.byTid.get(tid);
     return thread?.process.isHidden ? undefined : thread;
+  }
+
+  hasUntoldExit(pid?: number): boolean {
+    return this.departures.some((stop) => stop.kind === 'exited' && (pid === undefined || stop.pid === pid));
+  }
+
+  listedForUser(): void {
+    this.listings++;
   }
 
   process(pid: number): HostProcess {

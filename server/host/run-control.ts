@@ -10,18 +10,15 @@ import {
   type Stop,
   type StopReason,
 } from '../target/stops';
-import { Departures } from './departures';
+import { Departures, KILLED } from './departures';
 import { type CollectorListener, EventCollector } from './event-collector';
 import type { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, type WaitStatus } from './ptrace';
+import { Pump } from './pump';
 import { postponeSignal, StepOver, siteToPass } from './step-over';
 import type { Tracee } from './tracee';
 
-/** After a resume most stops come sooner than the event loop could be woken for them. */
-const SPIN_MICROSECONDS = 100;
-/** Packets and plugins get a turn this often while events keep coming. */
-const BURST_MS = 5;
 const FLEETING: readonly StopReason['kind'][] = ['step', 'interrupt', 'none', 'notice', 'target-sync'];
 
 export class RunControl implements HostExecution, CollectorListener {
@@ -32,14 +29,19 @@ export class RunControl implements HostExecution, CollectorListener {
   /** In all-stop mode, the resume that the client awaits a stop for. */
   private plan?: ResumePlan;
   private stepOver?: StepOver;
+  /**
+   * gdb's interrupt may cross a stop that gdb then resumes from unseen, such as a step, and it sends no second one.
+   * So it is owed until it is reported, or the user has seen some other stop.
+   */
+  private interruptOwedAt?: number;
   private holds = 0;
-  private isScheduled = false;
+  private readonly pump: Pump;
   private lostResumedThread = false;
 
   constructor(private readonly table: ProcessTable) {
     this.collector = new EventCollector(table, this);
     this.departures = new Departures(table, this.collector);
-    process.on('SIGCHLD', () => this.pump(0));
+    this.pump = new Pump(this.collector, () => this.proceed());
   }
 
   get isResumed(): boolean {
@@ -66,13 +68,15 @@ export class RunControl implements HostExecution, CollectorListener {
     for (const thread of halting) thread.pending ??= NO_REASON;
     // The client may name only threads that have just exited.
     this.lostResumedThread ||= !nonStop;
+    if (this.interruptOwedAt === this.table.listings) this.interrupt();
     this.schedule();
   }
 
   interrupt(): void {
     const running = this.table.list().filter((thread) => thread.action);
     if (this.table.client.options.nonStop) running.length = Math.min(running.length, 1);
-    else if (!this.plan) return;
+    else if (this.table.client.options.dialect === 'gdb') this.interruptOwedAt = this.table.listings;
+    if (!this.table.client.options.nonStop && !this.plan) return;
     this.collector.stop(running);
     this.blame({ kind: 'interrupt' });
     this.schedule();
@@ -91,13 +95,15 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   kill(pid: number): ExitStatus {
-    const status = this.departures.kill(this.table.process(pid));
+    if (this.table.hasUntoldExit(pid)) this.departures.forgetEventsOf(pid);
+    else this.departures.kill(this.table.process(pid));
     this.afterDeparture();
-    return status;
+    return KILLED;
   }
 
   detach(pid: number, keepStopped: boolean): void {
-    this.departures.detach(this.table.process(pid), keepStopped);
+    if (this.table.hasUntoldExit(pid)) this.departures.forgetEventsOf(pid);
+    else this.departures.detach(this.table.process(pid), keepStopped);
     this.afterDeparture();
   }
 
@@ -122,12 +128,7 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   schedule(): void {
-    if (this.isScheduled) return;
-    this.isScheduled = true;
-    process.nextTick(() => {
-      this.isScheduled = false;
-      this.pump(SPIN_MICROSECONDS);
-    });
+    this.pump.schedule();
   }
 
   threadChanged(thread: Tracee, status: WaitStatus): 'handled' | undefined {
@@ -188,8 +189,9 @@ export class RunControl implements HostExecution, CollectorListener {
   private start(thread: Tracee, action: ResumeAction): void {
     thread.action = action;
     thread.reason = NO_REASON;
-    const leaves = action.kind === 'step' && action.signal === 0 && thread.passing?.reported;
-    thread.leaving = leaves ? thread.passing : undefined;
+    // From a stop that the user has seen, a step may well be meant to enter a handler.
+    const isUnseen = thread.passing?.reported && thread.passing.listings === this.table.listings;
+    thread.leaving = isUnseen && action.kind === 'step' && action.signal === 0 ? thread.passing : undefined;
     if (action.signal !== 0) {
       thread.reportsGroupStop = thread.state === 'signal';
       // gdb hands back the signal of a group-stop too, which has been delivered already.
@@ -199,21 +201,11 @@ export class RunControl implements HostExecution, CollectorListener {
     if (thread.state !== 'running') this.table.waiting.add(thread);
   }
 
-  private pump(firstWait: number): void {
-    const deadline = performance.now() + BURST_MS;
-    for (let wait = firstWait; ; wait = SPIN_MICROSECONDS) {
-      const expectsMore = this.proceed();
-      if (!this.collector.collect(expectsMore ? wait : 0)) return;
-      if (performance.now() > deadline) return void setImmediate(() => this.pump(0));
-    }
-  }
-
   /** Reports what is due and runs the rest. Returns whether anything was set going. */
   private proceed(): boolean {
     const { nonStop } = this.table.client.options;
     if (this.holds > 0 && !this.hasInterrupt()) return false;
-    // With no process left there may be no next resume, and so the last exit cannot wait for one.
-    if (!nonStop && !this.plan && (this.table.byPid.size > 0 || this.table.departures.length === 0)) return false;
+    if (!nonStop && !this.plan) return false;
     for (let stop = this.nextStop(); stop; stop = this.nextStop()) {
       if (!nonStop) {
         this.collector.stop(this.table.byTid.values());
@@ -250,6 +242,7 @@ export class RunControl implements HostExecution, CollectorListener {
       const child = this.table.byPid.get(reason.child);
       if (child) child.isHidden = false;
     }
+    if (reason.kind === 'interrupt') this.interruptOwedAt = undefined;
     thread.wasGroupStopped = reason.kind === 'signal' && thread.state === 'paused';
     thread.reason = reason;
     thread.pending = thread.action = undefined;
@@ -294,7 +287,8 @@ export class RunControl implements HostExecution, CollectorListener {
     }
     const reported = site.rule !== undefined && (site.rule.test?.(thread) ?? true);
     if (reported) thread.pending = { kind: 'breakpoint' };
-    thread.passing = { address, reported, passedSignals: this.table.client.options.passedSignals };
+    const { listings, client } = this.table;
+    thread.passing = { address, reported, listings, passedSignals: client.options.passedSignals };
   }
 
   private replayDeferredSignal(thread: Tracee): void {

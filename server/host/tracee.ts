@@ -19,6 +19,7 @@ export type KernelState = 'running' | 'signal' | 'paused' | 'in-syscall' | 'grou
 interface Hit {
   readonly address: bigint;
   readonly reported: boolean;
+  readonly listings: number;
   /** As they were then: gdb passes none while it steps past a breakpoint. */
   readonly passedSignals: ReadonlySet<number>;
 }

@@ -17,6 +17,13 @@ export class Selection {
     return process.pid;
   }
 
+  /** gdb resumes, and so hears of the exit, only if it can first read registers and set breakpoints. */
+  get hasUntoldExit(): boolean {
+    const anyWillDo = this.threads.processes().length === 0;
+    const { pid } = this.general;
+    return ((anyWillDo || pid !== undefined) && this.threads.hasUntoldExit?.(anyWillDo ? undefined : pid)) ?? false;
+  }
+
   get viewpoint(): Viewpoint {
     const thread = this.threads.find(this.general.tid);
     return { pid: thread?.pid ?? this.pid, thread };

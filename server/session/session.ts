@@ -47,8 +47,6 @@ export class Session implements Client {
   /** Objects that are being read in parts. Each is made once, so that its parts agree. */
   readonly documents = new Map<string, Buffer>();
   lastStop?: Stop;
-  /** The program was killed from outside while it was stopped. The next resume says so. */
-  untoldExit?: Stop;
   /** Set while the client waits for a stop; says what an interrupt does. */
   awaited?: { interrupt(): void };
   /** Looks for the process that the client waits to attach to. */
@@ -103,17 +101,12 @@ export class Session implements Client {
   /** Notes a stop, and returns its reply. */
   adoptStop(stop: Stop): string {
     this.lastStop = stop;
-    this.untoldExit = undefined;
     if (stop.kind === 'thread' && !this.options.nonStop) this.selection.select(stop.thread);
     return stopReply(this, stop);
   }
 
   stopped(stop: Stop): void {
     const { options } = this;
-    if (stop.kind === 'exited' && !options.nonStop && !this.awaited) {
-      this.lastStop = this.untoldExit = stop;
-      return;
-    }
     if (stop.kind === 'thread' && options.dialect === 'gdb') this.explain(stop);
     if (!options.nonStop) this.awaited = undefined;
     const reply = this.adoptStop(stop);

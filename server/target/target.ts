@@ -16,6 +16,7 @@ export interface Target {
   readonly launcher?: Launcher;
   readonly allocator?: Allocator;
   readonly syscalls?: SyscallCatcher;
+  readonly osTables?: readonly OsTable[];
   readonly addressSpaces?: AddressSpaces;
   readonly plugins?: AcceleratorPlugins;
   readonly acceleratorLoader?: AcceleratorLoader;
@@ -45,6 +46,8 @@ export interface ThreadTable {
   processes(): readonly ProcessInfo[];
   list(): readonly Thread[];
   find(tid: number): Thread | undefined;
+  /** Whether the process, or any, has gone without the client having heard. Its next resume will tell it. */
+  hasUntoldExit?(pid?: number): boolean;
   /** Clients ask for the whole list only at a stop that they show to the user. */
   listedForUser?(): void;
 }
@@ -92,8 +95,16 @@ export interface Loader {
 /** Paths as process `pid` sees them; 0 is the server. Failures are Node's errors, with a `code`. */
 export interface Files {
   open(pid: number, path: string, flags: number, mode: number): number;
+  /** Undefined for a file that is not ELF, or has no build id. */
+  buildId(fd: number): Buffer | undefined;
   /** Calls `use` with a path of ours for the directory entry itself. */
   withEntry<T>(pid: number, path: string, use: (path: string) => T): T;
+}
+
+export interface OsTable {
+  readonly name: string;
+  readonly title: string;
+  rows(): readonly Readonly<Record<string, string>>[];
 }
 
 export interface MonitorCommand {

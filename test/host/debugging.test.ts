@@ -50,6 +50,9 @@ test('lldb: the same, started by LLDB_DEBUGSERVER_PATH', async () => {
     add(a=0, b=0)
     (lldb) process plugin packet monitor help
     break-on-launch
+    (lldb) memory region --all
+    [stack]
+    0xffffffffffffffff)
     (lldb) expression add(20, 22) * 1.5
     = 63
     (lldb) register write eax 7
@@ -105,6 +108,8 @@ test('extended-remote runs a program twice, catches a system call, and attaches'
     (gdb) continue
     returned from syscall tgkill
     (gdb) kill
+    (gdb) info os threads
+    ${job.pid} ...threads
     (gdb) attach ${job.pid}
     (gdb) info threads
     2 Thread

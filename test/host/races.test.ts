@@ -94,6 +94,13 @@ describe('an interrupt', () => {
     expect(await stop).toContain('received signal SIGINT');
   });
 
+  test('that crosses the stop of a step is not lost', async () => {
+    const client = await RawClient.connect((await serve([threads(), 'rest', '1'])).port);
+    await client.ask('s');
+    client.write('\x03');
+    expect(await client.ask('c')).toMatch(/^T02/);
+  });
+
   test('just after resuming 2,000 threads gives exactly one stop, every time', async () => {
     const { server } = await attachTo([threads(), 'rest', '2000']);
     const client = await RawClient.connect(server.port);
@@ -148,6 +155,11 @@ describe('threads that end', () => {
     job.process.kill('SIGKILL');
     await job.exited;
     await gdb.transcript('(gdb) continue\n terminated with signal SIGKILL');
+  });
+
+  test("lldb's kill is answered with the exit", async () => {
+    const client = await RawClient.connect((await serve([threads(), 'rest', '1'])).port, LLDB_FEATURES);
+    expect(await client.ask('k')).toMatch(/^X09/);
   });
 
   test('a kill leaves no thread behind', async () => {

@@ -126,7 +126,9 @@ export class MergedView implements View {
         presentations()
           .map((presentation) => presentation.findThread(tid))
           .find(Boolean),
+      hasUntoldExit: (pid) => threads.hasUntoldExit?.(pid) ?? false,
       listedForUser() {
+        threads.listedForUser?.();
         for (const presentation of presentations()) presentation.listedForUser();
       },
     };

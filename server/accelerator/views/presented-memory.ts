@@ -1,5 +1,5 @@
 // The memory that a client sees: the host's, with the windows and the devices' own memory laid over it.
-import { contains } from '../../../debuginfo/dwarf/model';
+import { contains, type Range } from '../../../debuginfo/dwarf/model';
 import type { SpaceAddress } from '../../../plugins/api';
 import type { Dialect } from '../../target/client';
 import { badAddress, hexAddress, TargetError } from '../../target/errors';
@@ -11,8 +11,10 @@ import type { CodeRange } from '../device/module-table';
 import { LaneThread } from '../facade/lane-thread';
 import { laneAfterAssignment, readWindow, writeWindow } from '../facade/lane-windows';
 import { CODE_FILLER } from '../facade/symbol-file';
-import { CACHE_LINE, padded, parseWindow, WINDOW, WINDOW_SIZE, WINDOWS, type WindowAddress } from '../facade/windows';
+import { CACHE_LINE, padded, parseWindow, WINDOW, type WindowAddress, windowAddress } from '../facade/windows';
 import type { Presentation } from './presentation';
+
+const HOOK_CODE: Range = { start: windowAddress(WINDOW.hooks, 0, 0), end: windowAddress(WINDOW.hooks, 0, 1 << 16) };
 
 export class PresentedMemory {
   private readonly vdso: Partial<Record<Dialect, Patch[]>> = {};
@@ -49,11 +51,9 @@ export class PresentedMemory {
   }
 
   region(pid: number, address: bigint): MemoryRegion {
-    const window = parseWindow(address);
-    if (window) {
-      const start = address - BigInt(window.offset);
-      return { start, end: start + WINDOW_SIZE, permissions: window.tag === WINDOW.hooks ? 'rx' : 'rw' };
-    }
+    // Other windows are no regions: there are millions, and lldb would walk them all, and save them in a core file.
+    const hooks = this.presentation.runs.length > 0 ? HOOK_CODE : undefined;
+    if (hooks && contains(hooks, address)) return { ...hooks, permissions: 'rx' };
     const code = this.codeAt(address);
     if (code) return { start: code.start, end: code.end, permissions: 'rx', name: code.module.name };
     // lldb remembers regions, so the host's must end where one of ours starts.
@@ -63,7 +63,7 @@ export class PresentedMemory {
       modules.codeAfter(address),
     ]);
     let { start, end } = region;
-    for (const range of [WINDOWS, ...neighbours]) {
+    for (const range of [hooks, ...neighbours]) {
       if (range && range.end <= address && range.end > start) start = range.end;
       if (range && range.start > address && range.start < end) end = range.start;
     }

@@ -61,8 +61,7 @@ export const breakpointPackets: Packet[] = [
     advertises: ({ dialect }) =>
       dialect === 'gdb' ? ['swbreak+', 'hwbreak+', 'ConditionalBreakpoints+', 'BreakpointCommands+'] : [],
     run(session, [at, , bytecode], breakpoints) {
-      // After an error gdb would not resume, and so never hear of the exit.
-      if (!session.untoldExit) breakpoints.insert(session.selection.pid, at, ruleFor(session, bytecode));
+      if (!session.selection.hasUntoldExit) breakpoints.insert(session.selection.pid, at, ruleFor(session, bytecode));
       return OK;
     },
   }),

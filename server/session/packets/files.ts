@@ -1,8 +1,21 @@
 import { closeSync, constants, fstatSync, lstatSync, readlinkSync, readSync, unlinkSync, writeSync } from 'node:fs';
 import { hex } from '../../../protocol/encoding';
 import { encodeFileStatus, fileErrorNumber, openFlagNames } from '../../../protocol/file-io';
-import { binary, hexNumber, hexText, length, named, offset, pid, type Syntax, wire } from '../../../protocol/syntax';
+import { encodeJson, expectKind, type JsonObject, member } from '../../../protocol/json';
+import {
+  binary,
+  hexNumber,
+  hexText,
+  json,
+  length,
+  named,
+  offset,
+  pid,
+  type Syntax,
+  wire,
+} from '../../../protocol/syntax';
 import { errnoOf } from '../../target/errors';
+import { TRIPLE } from '../../target/x86-64-layout';
 import type { Reply } from '../connection';
 import { MAX_READ, type Packet, packet } from '../packet';
 import type { Session } from '../session';
@@ -51,7 +64,30 @@ function withFile<T>({ target, files }: Session, name: string, flags: number, us
 
 const statusOf = (fd: number): Buffer => encodeFileStatus(fstatSync(fd, { bigint: true }));
 
+/** By this lldb makes sure that its own copy of a file is the same as ours. */
+function moduleInfo({ target, selection }: Session, name: string): JsonObject[] {
+  let fd: number | undefined;
+  try {
+    fd = target.files.open(selection.pid, name, constants.O_NONBLOCK | constants.O_NOCTTY, 0);
+    const uuid = target.files.buildId(fd)?.toString('hex');
+    return uuid ? [{ uuid, triple: TRIPLE, file_path: name, file_offset: 0, file_size: fstatSync(fd).size }] : [];
+  } catch (error) {
+    if (errnoOf(error)) return [];
+    throw error;
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}
+
 export const filePackets: Packet[] = [
+  packet({
+    syntax: wire`jModulesInfo:${json}`,
+    summary: 'Gives the build id and size of each of these ELF files.',
+    run: (session, [body]) =>
+      encodeJson(
+        expectKind(body, 'array', 'the body').flatMap((each) => moduleInfo(session, member(each, 'file', 'string'))),
+      ),
+  }),
   filePacket(wire`vFile:setfs:${pid}`, 'Paths are now those of this process; 0 is the server.', ({ files }, [id]) => {
     files.viewedFrom = id;
     return 0;

@@ -67,6 +67,8 @@ export const registerPackets: Packet[] = [
     syntax: wire`g${threadSuffix}`,
     summary: "Reads the CPU's registers.",
     run(session, [id]) {
+      if (session.selection.hasUntoldExit)
+        return bulkRegisters(session).reduce((all, { size }) => all + '00'.repeat(size), '');
       const thread = session.selection.thread(id);
       return bulkRegisters(session)
         .map((info) => hexValue(thread, info))

@@ -56,16 +56,19 @@ function stopAll(session: Session, execution: Execution, plan: ResumePlan): Repl
 
 function resume(session: Session, execution: Execution, actions: readonly WireAction[]): Reply | undefined {
   const { options, target } = session;
-  if (session.untoldExit) return session.adoptStop(session.untoldExit);
   const plan = planFor(session, actions);
   if (!options.nonStop) {
     const processes = target.threads.processes();
-    if (processes.length === 0) throw new TargetError('no-current-process', 'no program is being debugged');
+    if (processes.length === 0 && !target.threads.hasUntoldExit?.())
+      throw new TargetError('no-current-process', 'no program is being debugged');
     if (session.awaited && actions.some(({ kind }) => kind === 'stop')) return stopAll(session, execution, plan);
-    if (session.awaited) throw new TargetError('running', 'the program is running already');
-    if (options.takesAllStops && processes.length > 1) {
-      const resumed = new Set(target.threads.list().flatMap((thread) => (plan.actionFor(thread) ? thread.pid : [])));
-      if (resumed.size > 1) throw new MalformedPacket('lldb takes stops from one process, so it may resume only one');
+    const named = (): Thread[] => target.threads.list().filter((thread) => plan.actionFor(thread));
+    if (session.awaited && (!options.notifiesStops || named().some(({ isRunning }) => isRunning))) {
+      throw new TargetError('running', 'the program is running already');
+    }
+    const takesOneProcess = options.takesAllStops && !options.notifiesStops && processes.length > 1;
+    if (takesOneProcess && new Set(named().map(({ pid }) => pid)).size > 1) {
+      throw new MalformedPacket('lldb takes stops from one process, so it may resume only one');
     }
     session.stops.events = [];
   }
@@ -84,7 +87,7 @@ function resumeSelected(
   signal = 0,
 ): Reply | undefined {
   const { selection, options } = session;
-  if (session.untoldExit) return resume(session, execution, []);
+  if (selection.hasUntoldExit) return resume(session, execution, []);
   const chosen = selection.toResume;
   const isChosen = chosen.tid > ANY && session.target.threads.find(chosen.tid) !== undefined;
   const { pid, tid } = selection.thread(isChosen ? chosen : undefined);

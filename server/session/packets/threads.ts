@@ -1,11 +1,11 @@
 import { readFileSync } from 'node:fs';
 import { hex, textToHex } from '../../../protocol/encoding';
 import { encodeJson } from '../../../protocol/json';
-import { binary, offset, partLength, threadId, wire } from '../../../protocol/syntax';
+import { annex, binary, offset, partLength, threadId, wire } from '../../../protocol/syntax';
 import { ALL, ANY, formatThreadId, matchesThread, type ThreadId } from '../../../protocol/thread-id';
-import { element } from '../../../protocol/xml';
+import { element, xmlText } from '../../../protocol/xml';
 import { TargetError } from '../../target/errors';
-import type { Thread } from '../../target/target';
+import type { OsTable, Thread } from '../../target/target';
 import { chunk, keyValues, OK, type Packet, packet } from '../packet';
 import type { Session } from '../session';
 import { threadInfoJson, threadStopReply } from '../stop-reply';
@@ -40,6 +40,16 @@ function ownerFields(pid: number): Record<string, string> {
   return { 'parent-pid': parent, 'real-uid': uid, 'real-gid': gid, 'effective-uid': euid, 'effective-gid': egid };
 }
 
+function osData(tables: readonly OsTable[], wanted: string): string {
+  const rows = wanted
+    ? tables.find(({ name }) => name === wanted)?.rows()
+    : tables.map(({ name, title }) => ({ Type: name, Description: `Listing of all ${name}`, Title: title }));
+  if (!rows) throw new TargetError('refused', `there is no list of ${wanted}`);
+  const column = ([name, value]: [string, string]): string => element('column', { name }, xmlText(value));
+  const items = rows.map((row) => element('item', {}, Object.entries(row).map(column).join('')));
+  return element('osdata', { type: wanted || 'types' }, items.join(''));
+}
+
 export const threadPackets: Packet[] = [
   packet({
     syntax: wire`Hg${threadId}`,
@@ -48,7 +58,9 @@ export const threadPackets: Packet[] = [
       const { selection, target } = session;
       if (isUnspecified(session, id)) return OK;
       // A process whose last thread is exiting can still be chosen.
-      const isProcess = id.tid <= ANY && target.threads.processes().some(({ pid }) => pid === id.pid);
+      const isProcess =
+        (id.tid <= ANY && target.threads.processes().some(({ pid }) => pid === id.pid)) ||
+        (id.pid !== undefined && target.threads.hasUntoldExit?.(id.pid));
       selection.select(isProcess ? { pid: id.pid ?? ANY, tid: ANY } : selection.resolve(id));
       return OK;
     },
@@ -85,6 +97,13 @@ export const threadPackets: Packet[] = [
       // lldb takes an empty list for a bare-metal stub's, with one process that has the id 1.
       return session.options.dialect === 'lldb' ? OK : 'l';
     },
+  }),
+  packet({
+    syntax: wire`qXfer:osdata:read:${annex}:${offset},${partLength}`,
+    summary: "Lists the machine's processes, threads or open files, or with no annex these lists.",
+    needs: 'osTables',
+    advertises: ({ xml, dialect }) => [xml && dialect === 'gdb' && 'qXfer:osdata:read+'],
+    run: (session, [name, ...range], tables) => documentChunk(session, 'osdata', range, () => osData(tables, name)),
   }),
   packet({ syntax: wire`qsThreadInfo`, summary: 'Ends that list.', run: () => 'l' }),
   packet({

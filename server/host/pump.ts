@@ -1,0 +1,54 @@
+// Takes the kernel's events in bursts, and gives the event loop its turn between them.
+import { native } from '../../native/host-addon';
+import type { EventCollector } from './event-collector';
+
+/** After a resume most stops come sooner than the event loop could be woken for them. */
+const SPIN_MICROSECONDS = 100;
+/** Packets and plugins get a turn this often while events keep coming. */
+const BURST_MS = 5;
+
+export class Pump {
+  /** Only ever one burst is due: several would take the event loop's turns, and packets would starve. */
+  private isDue = false;
+  private hearsStops = true;
+
+  /** `proceed` acts on what has been collected, and says whether it has set a thread going. */
+  constructor(
+    private readonly collector: EventCollector,
+    private readonly proceed: () => boolean,
+  ) {
+    process.on('SIGCHLD', () => {
+      if (!this.isDue) this.burst(0);
+    });
+  }
+
+  schedule(): void {
+    if (this.isDue) return;
+    this.isDue = true;
+    process.nextTick(() => this.burst(SPIN_MICROSECONDS));
+  }
+
+  private burst(firstWait: number): void {
+    this.isDue = false;
+    const deadline = performance.now() + BURST_MS;
+    for (let wait = firstWait; ; wait = SPIN_MICROSECONDS) {
+      // A signal for each stop would cost more than the stop itself.
+      if (wait > 0) this.hearStops(false);
+      const expectsMore = this.proceed();
+      if (!this.collector.collect(expectsMore ? wait : 0)) {
+        if (this.hearsStops) return;
+        this.hearStops(true);
+        if (!this.collector.collect(0)) return;
+      }
+      if (performance.now() > deadline) break;
+    }
+    if (this.isDue) return;
+    this.isDue = true;
+    setImmediate(() => this.burst(0));
+  }
+
+  private hearStops(on: boolean): void {
+    if (on !== this.hearsStops) native.signalChildStops(on);
+    this.hearsStops = on;
+  }
+}
