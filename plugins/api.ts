@@ -1,8 +1,10 @@
 // The plugin contract. A plugin knows its device and nothing of clients; docs/plugins.md explains how to write one.
 // Every call comes on the thread that traces the host, and is synchronous.
+import type { CodeObject } from '../debuginfo/code-object';
 import type { Entry, LocationEntry } from '../debuginfo/dwarf/model';
 import type { Scalar } from '../debuginfo/dwarf/types';
 import type { ElfSymbol, Section } from '../debuginfo/elf-format';
+import type { DumpFile } from './common/dump-file';
 
 export const API_VERSION = 1;
 
@@ -19,7 +21,18 @@ export interface Plugin {
   start(host: HostProgram): PluginInstance;
   /** For `accel-server doctor`. It may load the vendor's library. */
   diagnose?(): Diagnosis;
+  /** For `accel-server core`. Undefined for another vendor's file; a FormatError says what is wrong with its own. */
+  openDump?(file: DumpFile): Dump | undefined;
 }
+
+export interface Dump {
+  /** Each device has no `execution`. */
+  readonly devices: readonly { readonly device: Device; readonly faults: readonly DeviceFault[] }[];
+  /** What the dump holds of the memory that `resolvePointer` leaves to the host. Empty where it holds none. */
+  readHostMemory?(address: bigint, length: number): Buffer;
+}
+
+export type DeviceFault = Extract<DeviceEvent, { kind: 'fault' }>;
 
 export interface Diagnosis {
   /** Whether live programs can be debugged on this machine. */
@@ -174,6 +187,10 @@ export interface Conventions {
   isKernel(symbol: ElfSymbol, section: Section): boolean;
   /** The space that `DW_OP_xderef` names. Undefined means a generic pointer. */
   spaceName?(dwarfSpace: bigint): string | undefined;
+  /** The DWARF space of the stack, where call frame information does not name one. Without it, generic pointers. */
+  readonly stackSpace?: bigint;
+  /** Mends a module's debug information in place, or makes some where the compiler has left only lines. */
+  completeUnits?(units: Entry[], code: CodeObject): Entry[];
   /** Rewrites a variable's locations into standard DWARF, such as from virtual registers to real ones. */
   refineLocations?(
     locations: readonly LocationEntry[],

@@ -7,6 +7,7 @@ export class Unavailable extends Error {}
 /** The stopped thread and its calling convention. Registers have DWARF numbers. */
 export interface Machine {
   readonly stackPointer: number;
+  readonly stackSpace?: bigint;
   /** Whether a register keeps its value across a call that has no rule for it. */
   isPreserved(register: number): boolean;
   registerSize(register: number): number;
@@ -103,7 +104,11 @@ export class Frame implements EvaluationContext {
       case 'in-register':
         return this.locate(rule.number);
       case 'at-offset':
-        return { kind: 'memory', address: BigInt.asUintN(64, this.cfa() + rule.offset) };
+        return {
+          kind: 'memory',
+          address: BigInt.asUintN(64, this.cfa() + rule.offset),
+          space: this.machine.stackSpace,
+        };
       case 'is-offset':
         return valueLocation(this.cfa() + rule.offset);
       case 'at-expression':

@@ -40,6 +40,10 @@ export class Lane implements Machine {
     return this.state.device.conventions.stackPointer;
   }
 
+  get stackSpace(): bigint | undefined {
+    return this.state.device.conventions.stackSpace;
+  }
+
   name(): string {
     return `${this.state.modules.functionName(this.wave.launch.entry)} ${describeLane(this.wave.blockIndex, this.threadIndex)}`;
   }
