@@ -116,7 +116,8 @@ export class EventCollector {
       const address = thread.registers.pc - 1n;
       if (!thread.memory.ownsTrapAt(address)) return this.recordSignal(thread, SIGNAL.SIGTRAP);
       thread.registers.set('rip', address);
-      thread.hit = address;
+      // For a thread that was run in place of being stepped, this is arriving, and not yet hitting.
+      if (!thread.hasRunRange) thread.hit = address;
       return;
     }
     const slot =

@@ -11,12 +11,16 @@ import { DebugRegisters } from './x86-64/debug-registers';
 const END_OF_MEMORY = (1n << 64n) - 1n;
 
 function parseMappings(text: string): MemoryRegion[] {
-  return Array.from(text.matchAll(/^(\w+)-(\w+) (...)\S* \S+ \S+ \S+ *(.*)$/gm), ([, start, end, flags, name]) => ({
-    start: BigInt(`0x${start}`),
-    end: BigInt(`0x${end}`),
-    permissions: flags?.replaceAll('-', ''),
-    name: name || undefined,
-  }));
+  return Array.from(
+    text.matchAll(/^(\w+)-(\w+) (...)\S* (\S+) \S+ \S+ *(.*)$/gm),
+    ([, start, end, flags, offset, name]) => ({
+      start: BigInt(`0x${start}`),
+      end: BigInt(`0x${end}`),
+      permissions: flags?.replaceAll('-', ''),
+      name: name || undefined,
+      fileOffset: Number(`0x${offset}`),
+    }),
+  );
 }
 
 export class HostProcess implements ProcessInfo {

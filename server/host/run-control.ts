@@ -16,6 +16,7 @@ import type { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, type WaitStatus } from './ptrace';
 import { Pump } from './pump';
+import { Shortcuts } from './shortcuts';
 import { postponeSignal, StepOver, siteToPass } from './step-over';
 import type { Tracee } from './tracee';
 
@@ -36,6 +37,7 @@ export class RunControl implements HostExecution, CollectorListener {
   private interruptOwedAt?: number;
   private holds = 0;
   private readonly pump: Pump;
+  private readonly shortcuts = new Shortcuts();
   private lostResumedThread = false;
 
   constructor(private readonly table: ProcessTable) {
@@ -132,6 +134,7 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   threadChanged(thread: Tracee, status: WaitStatus): 'handled' | undefined {
+    if (this.shortcuts.threadStopped(thread, status)) return 'handled';
     if (status.kind === 'vfork-done') this.departures.endVfork(thread);
     const stepOver = this.stepOver?.thread === thread ? this.stepOver : undefined;
     const isPassed = status.kind === 'signal' && thread.leaving?.passedSignals.has(status.signal);
@@ -154,6 +157,7 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   threadRemoved(thread: Tracee): void {
+    this.shortcuts.forget(thread);
     if (this.stepOver?.thread === thread) this.endStepOver();
     this.lostResumedThread ||= thread.action !== undefined;
     this.departures.abandon(thread);
@@ -164,7 +168,8 @@ export class RunControl implements HostExecution, CollectorListener {
     const { range } = thread.action;
     const pc = range && thread.registers.pc;
     const goesOn = range && pc && pc >= range.start && pc < range.end && !thread.process.memory.sites.get(pc)?.rule;
-    if (!goesOn) thread.pending = { kind: 'step' };
+    if (goesOn) thread.stepsInRange++;
+    else thread.pending = { kind: 'step' };
   }
 
   /** Gives a stop that the server made to a thread, a resumed one if it can. */
@@ -188,6 +193,8 @@ export class RunControl implements HostExecution, CollectorListener {
 
   private start(thread: Tracee, action: ResumeAction): void {
     thread.action = action;
+    thread.stepsInRange = 0;
+    thread.hasRunRange = false;
     thread.reason = NO_REASON;
     // From a stop that the user has seen, a step may well be meant to enter a handler.
     const isUnseen = thread.passing?.reported && thread.passing.listings === this.table.listings;
@@ -267,6 +274,8 @@ export class RunControl implements HostExecution, CollectorListener {
     // At this event lldb puts its breakpoints back, although another thread's child may still be running.
     if (thread.pending?.kind === 'vfork-done' && this.departures.holdsBack(thread)) return false;
     try {
+      if (thread.hasRunRange && !thread.pending) this.stepEnded(thread);
+      thread.hasRunRange = false;
       if (thread.hit !== undefined) this.settleHit(thread, thread.hit);
       if (!thread.pending && !thread.passing && thread.signalToDeliver === 0) this.replayDeferredSignal(thread);
       if (thread.pending && !this.isForClient(thread, thread.pending)) thread.pending = undefined;
@@ -352,7 +361,7 @@ export class RunControl implements HostExecution, CollectorListener {
     const mayRun = (thread: Tracee): boolean => !this.departures.holdsBack(thread);
     for (const thread of waiting) {
       const site = thread.passing && mayRun(thread) ? this.tryOrDying(() => siteToPass(thread)) : undefined;
-      if (!site) continue;
+      if (!site || this.tryOrDying(() => this.shortcuts.detour(thread, site))) continue;
       const before = waiting.size;
       this.collector.stop(thread.process.threads);
       if (waiting.size !== before || !waiting.has(thread)) return this.proceed();
@@ -372,7 +381,9 @@ export class RunControl implements HostExecution, CollectorListener {
 
   private requestFor(thread: Tracee): number {
     if (thread.state === 'group-stop') return PTRACE.listen;
-    if (thread.action?.kind === 'step') return PTRACE.singleStep;
+    if (thread.action?.kind === 'step') {
+      return this.tryOrDying(() => this.shortcuts.runRange(thread)) ? PTRACE.continue : PTRACE.singleStep;
+    }
     return thread.process.caughtSyscalls ? PTRACE.syscall : PTRACE.continue;
   }
 

@@ -45,6 +45,9 @@ export class Tracee implements Thread {
   /** If it has its own memory too. No breakpoint is set there. */
   ownMemory?: ProcessMemory;
   isStepping = false;
+  stepsInRange = 0;
+  /** It was run instead of stepped, and where that has taken it is yet to be judged. */
+  hasRunRange = false;
   /** Between a vfork and its end a thread cannot be stopped, and runs no code. */
   isInVfork = false;
   signalToDeliver = 0;

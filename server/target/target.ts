@@ -64,6 +64,7 @@ export interface MemoryRegion {
   /** Some of `rwx`; undefined for a gap between mappings. */
   readonly permissions?: string;
   readonly name?: string;
+  readonly fileOffset?: number;
 }
 
 export interface Memory {

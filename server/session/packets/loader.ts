@@ -13,6 +13,10 @@ function libraryElement({ path, linkMap, bias, dynamic, namespace }: Library, ha
 }
 
 function libraryList({ target, selection, options }: Session): string {
+  // With the loader itself as the program, lldb finds the real one only by reading the list from memory.
+  if (options.dialect === 'lldb' && target.loader.rendezvousPointer(selection.pid) === undefined) {
+    throw new TargetError('refused', 'the program is not dynamically linked');
+  }
   const [program, ...libraries] = target.loader.libraries(selection.pid);
   // Given `main-lm`, lldb takes it for the address of `r_debug`.
   const main = options.dialect === 'gdb' && program ? hexAddress(program.linkMap) : undefined;

@@ -44,7 +44,7 @@ function osData(tables: readonly OsTable[], wanted: string): string {
   const rows = wanted
     ? tables.find(({ name }) => name === wanted)?.rows()
     : tables.map(({ name, title }) => ({ Type: name, Description: `Listing of all ${name}`, Title: title }));
-  if (!rows) throw new TargetError('refused', `there is no list of ${wanted}`);
+  if (!rows) return ''; // gdb then says that there is no such list.
   const column = ([name, value]: [string, string]): string => element('column', { name }, xmlText(value));
   const items = rows.map((row) => element('item', {}, Object.entries(row).map(column).join('')));
   return element('osdata', { type: wanted || 'types' }, items.join(''));
@@ -100,7 +100,7 @@ export const threadPackets: Packet[] = [
   }),
   packet({
     syntax: wire`qXfer:osdata:read:${annex}:${offset},${partLength}`,
-    summary: "Lists the machine's processes, threads or open files, or with no annex these lists.",
+    summary: "Lists the machine's processes, threads, files, sockets and so on. With no annex, lists the lists.",
     needs: 'osTables',
     advertises: ({ xml, dialect }) => [xml && dialect === 'gdb' && 'qXfer:osdata:read+'],
     run: (session, [name, ...range], tables) => documentChunk(session, 'osdata', range, () => osData(tables, name)),

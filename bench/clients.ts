@@ -1,0 +1,77 @@
+// Times one piece of work through gdb or lldb.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
+import { listen, slowLink } from './servers';
+
+export type ClientName = 'gdb' | 'lldb';
+
+export interface Script {
+  readonly command: readonly string[];
+  readonly before?: readonly string[];
+  /** Without it the whole run is timed, with the server started by the client as users do. */
+  readonly timed?: readonly string[];
+  readonly after?: readonly string[];
+  readonly roundTripMs?: number;
+  /** Throws if the result is wrong. */
+  check(output: string): void;
+}
+
+const run = promisify(execFile);
+const CLOCK = "print('@clock', __import__('time').monotonic())";
+
+async function runClient(
+  client: ClientName,
+  program: string,
+  lines: readonly string[],
+  server?: string,
+): Promise<string> {
+  // Reading the C library's separate debug information would dwarf all else.
+  const args =
+    client === 'gdb'
+      ? ['-q', '-nx', '-batch', '-iex', 'set debug-file-directory', ...lines.flatMap((line) => ['-ex', line])]
+      : [
+          '--no-lldbinit',
+          '--batch',
+          '-O',
+          'settings set symbols.enable-external-lookup false',
+          ...lines.flatMap((line) => ['-o', line]),
+        ];
+  const env = { ...process.env, DEBUGINFOD_URLS: '', LLDB_DEBUGSERVER_PATH: server };
+  const { stdout } = await run(client === 'gdb' ? 'gdb' : 'lldb-22', [...args, program], { env, maxBuffer: 1 << 28 });
+  return stdout;
+}
+
+async function timeWhole(client: ClientName, server: string, { command, before = [], check }: Script): Promise<number> {
+  const [program = '', ...args] = command;
+  const start =
+    client === 'gdb'
+      ? ['set sysroot /', `target remote | ${server} - ${command.join(' ')}`]
+      : [`process launch --stop-at-entry -- ${args.join(' ')}`];
+  const begun = performance.now();
+  const output = await runClient(client, program, [...start, ...before], server);
+  const took = performance.now() - begun;
+  check(output);
+  return took;
+}
+
+export async function timeScript(client: ClientName, server: string, script: Script): Promise<number> {
+  const { command, before = [], timed, after = [], roundTripMs } = script;
+  if (!timed) return timeWhole(client, server, script);
+  const listening = await listen(server, client, command);
+  try {
+    const port = roundTripMs ? await slowLink(listening.port, roundTripMs) : listening.port;
+    const connect =
+      client === 'gdb' ? ['set sysroot /', `target remote 127.0.0.1:${port}`] : [`gdb-remote 127.0.0.1:${port}`];
+    const clock = `${client === 'gdb' ? 'python' : 'script'} ${CLOCK}`;
+    // Over a slow link, connecting is part of what the user waits for.
+    const head = roundTripMs ? [clock, ...connect, ...before] : [...connect, ...before, clock];
+    const output = await runClient(client, command[0] ?? '', [...head, ...timed, clock, ...after]);
+    script.check(output);
+    const [from = Number.NaN, to = Number.NaN] = Array.from(output.matchAll(/^@clock (.*)/gm), (match) =>
+      Number(match[1]),
+    );
+    return 1000 * (to - from);
+  } finally {
+    await listening.stop();
+  }
+}

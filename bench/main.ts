@@ -1,0 +1,46 @@
+// Prints a table of medians, with the servers interleaved. Usage: npm run bench [-- [--runs N] [PATTERN]]
+import { cpus } from 'node:os';
+import { basename } from 'node:path';
+import { parseArgs } from 'node:util';
+import { HOST_ROWS } from './host-rows';
+import { PACKET_ROWS } from './packet-rows';
+import { buildPrograms } from './programs';
+import type { Row } from './row';
+import { OURS } from './servers';
+
+const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number;
+const milliseconds = (time: number): string => time.toFixed(time < 10 ? 1 : 0);
+
+async function measure(row: Row, size: number | undefined, runs: number): Promise<string> {
+  const samples = [OURS, ...row.peers].map((server) => ({ server, times: [] as number[] }));
+  for (let run = 0; run < runs; run++) {
+    for (const { server, times } of samples) times.push(await row.time(server, size ?? 1));
+  }
+  const [ours, ...peers] = samples.map(({ server, times }) => ({ name: basename(server), time: median(times) }));
+  const [best] = peers.toSorted((a, b) => a.time - b.time);
+  const time = ours?.time ?? Number.NaN;
+  const against = best ? [`${milliseconds(best.time)} (${best.name})`, `${(best.time / time).toFixed(2)}x`] : ['', ''];
+  return `| ${[row.name, row.through, size?.toLocaleString('en') ?? '', milliseconds(time), ...against].join(' | ')} |`;
+}
+
+async function main(): Promise<void> {
+  const { values, positionals } = parseArgs({
+    options: { runs: { type: 'string', default: '5' } },
+    allowPositionals: true,
+  });
+  const wanted = new RegExp(positionals[0] ?? '', 'i');
+  buildPrograms();
+  console.log(
+    `${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.version}, medians of ${values.runs} runs\n`,
+  );
+  console.log('| Work | Through | Size | accel-server, ms | Best peer, ms | Ratio |\n|---|---|--:|--:|--:|--:|');
+  for (const row of [...HOST_ROWS, ...PACKET_ROWS].filter(({ name, through }) => wanted.test(`${name} ${through}`))) {
+    for (const size of row.size ? [row.size, 10 * row.size] : [undefined])
+      console.log(await measure(row, size, Number(values.runs)));
+  }
+}
+
+main().catch((error: unknown) => {
+  console.error(error);
+  process.exit(1);
+});

@@ -1,0 +1,105 @@
+// The servers alone, under a client that does next to nothing.
+import assert from 'node:assert';
+import { execFileSync } from 'node:child_process';
+import { once } from 'node:events';
+import { connect } from 'node:net';
+import { framePacket } from '../protocol/framing';
+import { checkMemory } from './host-rows';
+import { WORK } from './programs';
+import type { Row } from './row';
+import { GDBSERVER, LLDB_SERVER, listen } from './servers';
+
+type Ask = (payload: string) => Promise<Buffer>;
+
+const HASH = '#'.charCodeAt(0);
+const READ_SIZE = 8192;
+
+async function withServer(
+  server: string,
+  command: readonly string[],
+  use: (ask: Ask) => Promise<number>,
+): Promise<number> {
+  const listening = await listen(server, server === LLDB_SERVER ? 'lldb' : 'gdb', command);
+  const socket = connect(listening.port, '127.0.0.1').setNoDelay();
+  let parts: Buffer[] = [];
+  let answer = (_: Buffer): void => {};
+  socket.on('data', (chunk) => {
+    parts.push(chunk);
+    const tail = chunk.length >= 3 ? chunk : Buffer.concat(parts);
+    if (tail.at(-3) !== HASH) return;
+    const whole = parts.length > 1 ? Buffer.concat(parts) : chunk;
+    parts = [];
+    answer(whole.subarray(whole.indexOf('$') + 1, -3));
+  });
+  const ask: Ask = (payload) =>
+    new Promise((resolve) => {
+      answer = resolve;
+      socket.write(framePacket(payload));
+    });
+  try {
+    await once(socket, 'connect');
+    socket.write('+');
+    await ask('QStartNoAckMode');
+    socket.write('+');
+    await ask('qSupported:swbreak+');
+    assert.match(String(await ask('?')), /^T/);
+    return await use(ask);
+  } finally {
+    socket.destroy();
+    await listening.stop();
+  }
+}
+
+async function timeRepeats(ask: Ask, n: number, payload: string, reply: RegExp): Promise<number> {
+  const start = performance.now();
+  for (let i = 0; i < n; i++) assert.match(String(await ask(payload)), reply);
+  return performance.now() - start;
+}
+
+/** gdbserver shortens runs of one character. */
+function fromHex(reply: Buffer): Buffer {
+  const expand = (_: string, digit: string, count: string): string => digit.repeat(count.charCodeAt(0) - 28);
+  return Buffer.from(reply.toString('latin1').replace(/(.)\*(.)/g, expand), 'hex');
+}
+
+async function timeReads(ask: Ask, size: number): Promise<number> {
+  // Where a position-independent program lies with randomization off.
+  const address = (name: string): string => {
+    const [, offset] = new RegExp(`^(\\w+) . ${name}$`, 'm').exec(String(execFileSync('nm', [WORK]))) ?? [];
+    return (0x555555554000n + BigInt(`0x${offset}`)).toString(16);
+  };
+  await ask(`Z0,${address('begin')},1`);
+  await ask('vCont;c');
+  const buffer = fromHex(await ask(`m${address('buffer')},8`)).readBigUInt64LE();
+  const replies: Buffer[] = [];
+  const start = performance.now();
+  for (let at = 0; at < size; at += READ_SIZE)
+    replies.push(await ask(`m${(buffer + BigInt(at)).toString(16)},${READ_SIZE.toString(16)}`));
+  const took = performance.now() - start;
+  checkMemory(Buffer.concat(replies.map(fromHex)), size);
+  return took;
+}
+
+const row = (name: string, size: number | undefined, time: Row['time']): Row => ({
+  name,
+  size,
+  time,
+  through: 'packets',
+  peers: [GDBSERVER, LLDB_SERVER],
+});
+
+export const PACKET_ROWS: readonly Row[] = [
+  row('Start to the first stop reply', undefined, (server) => {
+    const start = performance.now();
+    return withServer(server, [WORK, 'loop', '1'], async () => performance.now() - start);
+  }),
+  row('Round trips', 1000, (server, n) =>
+    withServer(server, [WORK, 'loop', '1'], (ask) => timeRepeats(ask, n, 'qC', /^QC/)),
+  ),
+  row('Single steps', 500, (server, n) =>
+    withServer(server, [WORK, 'loop', '1'], (ask) => timeRepeats(ask, n, 'vCont;s', /^T05/)),
+  ),
+  row('Read MiB, 8 KiB at a time', 4, (server, n) =>
+    withServer(server, [WORK, 'memory', String(n << 20)], (ask) => timeReads(ask, n << 20)),
+  ),
+];

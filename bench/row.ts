@@ -1,0 +1,21 @@
+import assert from 'node:assert';
+
+export interface Row {
+  readonly name: string;
+  readonly through: 'gdb' | 'lldb' | 'lldb-dap' | 'packets';
+  /** The small size. The large one is ten times that. */
+  readonly size?: number;
+  /** The faster one counts. Without any, the row has only our own time. */
+  readonly peers: readonly string[];
+  /** Checks the result, and returns milliseconds. */
+  time(server: string, size: number): Promise<number>;
+}
+
+export function expecting(...patterns: readonly (string | RegExp)[]): (output: string) => void {
+  return (output) => {
+    for (const pattern of patterns) {
+      const isThere = typeof pattern === 'string' ? output.includes(pattern) : pattern.test(output);
+      assert(isThere, `no ${pattern} in:\n${output.slice(-3000)}`);
+    }
+  };
+}

@@ -1,0 +1,65 @@
+// Starts and ends the two fast paths. Any stop ends one, and leaves the thread as the plain path would have.
+import { isFaultSignal } from './describe-fault';
+import { type Detour, Detours } from './out-of-line';
+import type { ProcessMemory, Site } from './process-memory';
+import { signalCode, type WaitStatus } from './ptrace';
+import { guardExits } from './range-run';
+import type { Tracee } from './tracee';
+
+/** Most lines end sooner than breakpoints could be set and removed for them. */
+const STEPS_BEFORE_RUNNING = 32;
+
+export class Shortcuts {
+  private readonly detours = new WeakMap<ProcessMemory, Detours>();
+  private readonly detoured = new Map<Tracee, { readonly detour: Detour; readonly passing: Tracee['passing'] }>();
+  private readonly rangeRuns = new Map<Tracee, () => void>();
+
+  /** Whether the thread now gets past the breakpoint by simply being continued. */
+  detour(thread: Tracee, site: Site): boolean {
+    if (thread.action?.kind !== 'continue' || thread.signalToDeliver !== 0 || thread.deferred.length > 0) return false;
+    const detour = this.detoursOf(thread).pass(thread.process, site);
+    if (!detour) return false;
+    thread.registers.set('rip', detour.address);
+    this.detoured.set(thread, { detour, passing: thread.passing });
+    thread.passing = undefined;
+    return true;
+  }
+
+  /** Whether the stepping thread may be continued instead. A range that keeps refusing is tried ever more rarely. */
+  runRange(thread: Tracee): boolean {
+    const steps = thread.stepsInRange;
+    const range = thread.action?.range;
+    if (!range || steps < STEPS_BEFORE_RUNNING || (steps & (steps - 1)) !== 0) return false;
+    const remove = thread.signalToDeliver === 0 ? guardExits(thread, range) : undefined;
+    if (remove) this.rangeRuns.set(thread, remove);
+    return remove !== undefined;
+  }
+
+  /** Returns whether the stop is void. */
+  threadStopped(thread: Tracee, status: WaitStatus): boolean {
+    if (this.rangeRuns.has(thread)) thread.hasRunRange = true;
+    const taken = this.detoured.get(thread);
+    this.forget(thread);
+    if (!taken) return false;
+    const { detour, passing } = taken;
+    const progress = thread.registers.pc - detour.address;
+    if (progress !== 0n && progress !== BigInt(detour.original.length)) return false;
+    thread.registers.set('rip', detour.site.address + progress);
+    if (progress !== 0n) return false;
+    thread.passing = passing;
+    const isFault = status.kind === 'signal' && isFaultSignal(status.signal) && (signalCode(thread.tid) ?? 0) > 0;
+    if (isFault) this.detoursOf(thread).abandon(detour);
+    return isFault;
+  }
+
+  forget(thread: Tracee): void {
+    this.rangeRuns.get(thread)?.();
+    this.rangeRuns.delete(thread);
+    this.detoured.delete(thread);
+  }
+
+  private detoursOf({ process: { memory } }: Tracee): Detours {
+    if (!this.detours.has(memory)) this.detours.set(memory, new Detours());
+    return this.detours.get(memory) as Detours;
+  }
+}
