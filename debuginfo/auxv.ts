@@ -1,4 +1,4 @@
-export const AT = { programHeaders: 3n, programHeaderCount: 5n, interpreterBase: 7n, vdso: 33n } as const;
+export const AT = { programHeaders: 3n, programHeaderCount: 5n, interpreterBase: 7n, entry: 9n, vdso: 33n } as const;
 
 export function auxvEntry(auxv: Buffer, type: bigint): bigint | undefined {
   for (let at = 0; at + 16 <= auxv.length; at += 16) {

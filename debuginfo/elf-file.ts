@@ -88,6 +88,10 @@ export class ElfFile {
       throw new FormatError('not a 64-bit little-endian ELF file');
   }
 
+  get entry(): bigint {
+    return this.header.readBigUInt64LE(HEADER.entry);
+  }
+
   segments(): Segment[] {
     const size = this.header.readUInt16LE(HEADER.segmentCount) * PROGRAM_HEADER_SIZE;
     return parseSegments(this.source.read(Number(this.header.readBigUInt64LE(HEADER.segments)), size));

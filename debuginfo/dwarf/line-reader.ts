@@ -2,9 +2,10 @@ import { ByteReader } from '../byte-reader';
 import { FormatError } from '../errors';
 import { LINE, LINE_EXTENDED } from './constants';
 import type { LineRow, LineSequence, LineTable } from './model';
-import { type Encoding, readForm, type Unit } from './unit';
+import { type DwarfSections, type Encoding, readForm, Unit } from './unit';
 
 const CONTENT = { path: 1, directory: 2 };
+const FIRST_VENDOR_OPCODE = 0x80;
 
 type Files = LineTable['files'][number][];
 
@@ -84,6 +85,7 @@ function runProgram(reader: ByteReader, program: Program): LineSequence[] {
       const size = reader.uleb();
       const operands = reader.take(size);
       const extended = operands.u8();
+      if (extended >= FIRST_VENDOR_OPCODE) row.extension = Buffer.from([extended, ...operands.bytes()]);
       if (extended === LINE_EXTENDED.setAddress) row.address = operands.unsigned(size - 1);
       if (extended === LINE_EXTENDED.setDiscriminator) row.discriminator = operands.uleb();
       if (extended === LINE_EXTENDED.endSequence) {
@@ -104,8 +106,14 @@ function runProgram(reader: ByteReader, program: Program): LineSequence[] {
   return sequences;
 }
 
-export function readLineTable(unit: Unit, offset: number): LineTable {
-  const { body, offsetSize } = new ByteReader(unit.sections('.debug_line'), offset).unit();
+export interface BareLineTable {
+  readonly table: LineTable;
+  /** What a vendor has added to the end of the header. */
+  readonly headerRest: Buffer;
+}
+
+function readTable(unit: Unit, reader: ByteReader): BareLineTable {
+  const { body, offsetSize } = reader.unit();
   const version = body.number(2);
   if (version < 2 || version > 5) throw new FormatError(`unsupported line table version ${version}`);
   const addressSize = version >= 5 ? body.take(2).u8() : unit.addressSize;
@@ -123,9 +131,23 @@ export function readLineTable(unit: Unit, offset: number): LineTable {
   if (version < 5) {
     // Entries of a DWARF 5 unit count files from 0 even where its table is older, so the table gets a file to match.
     const { directories, files } = readOldNames(header);
-    return { directories, files: [...files.slice(0, program.fileShift), ...files], sequences };
+    const table = { directories, files: [...files.slice(0, program.fileShift), ...files], sequences };
+    return { table, headerRest: header.bytes() };
   }
   const encoding = { version, offsetSize, addressSize };
   const directories = readDescribedNames(header, unit, encoding).map(({ name }) => name);
-  return { directories: directories.slice(1), files: readDescribedNames(header, unit, encoding), sequences };
+  const table = { directories: directories.slice(1), files: readDescribedNames(header, unit, encoding), sequences };
+  return { table, headerRest: header.bytes() };
+}
+
+export function readLineTable(unit: Unit, offset: number): LineTable {
+  return readTable(unit, new ByteReader(unit.sections('.debug_line'), offset)).table;
+}
+
+/** Every table of a 64-bit file that has no .debug_info to lead to them. */
+export function readBareLineTables(sections: DwarfSections): BareLineTable[] {
+  const unit = new Unit(sections, { version: 4, offsetSize: 4, addressSize: 8 }, new Map(), () => undefined);
+  const tables: BareLineTable[] = [];
+  for (const reader = new ByteReader(sections('.debug_line')); !reader.atEnd; ) tables.push(readTable(unit, reader));
+  return tables;
 }

@@ -28,6 +28,8 @@ export interface LineRow {
   readonly discriminator: number;
   readonly isStatement: boolean;
   readonly endsPrologue: boolean;
+  /** The sequence's last extended opcode of a vendor's so far, with its operands. It is not written. */
+  readonly extension?: Buffer;
 }
 
 export interface LineSequence {
@@ -92,3 +94,14 @@ export function contains(range: Range, address: bigint): boolean {
 export function operation(code: number, ...operands: (number | bigint)[]): Operation {
   return { code, operands: operands.map(BigInt) };
 }
+
+export function newEntry(tag: number, attributes: [number, Value][], children: Entry[] = []): Entry {
+  return { tag, attributes: new Map(attributes), children };
+}
+
+export const stringValue = (value: string): Value => ({ kind: 'string', value });
+export const constantValue = (value: number): Value => ({
+  kind: 'constant',
+  value: BigInt(value),
+  encoding: 'unsigned',
+});

@@ -1,4 +1,4 @@
-// Both command lines: gdbserver's, and lldb-server's after the word `gdbserver`.
+// The server's command lines: gdbserver's, lldb-server's after the word `gdbserver`, and that of `core`.
 import { readFileSync } from 'node:fs';
 import { type ParseArgsConfig, parseArgs } from 'node:util';
 import type { DeviceViewName } from '../accelerator/accelerators';
@@ -16,6 +16,8 @@ export interface ServerConfig {
   readonly program: readonly string[];
   /** A pid or a program's name. */
   readonly attach?: string;
+  /** Served in place of a program. */
+  readonly dump?: { readonly path: string; readonly program?: string };
   readonly once: boolean;
   readonly multi: boolean;
   readonly wrapper: readonly string[];
@@ -40,6 +42,7 @@ const OPTIONS = {
   help: { ...flag, short: 'h' },
   version: flag,
   attach: { ...value, short: 'a' },
+  exe: value,
   once: flag,
   multi: flag,
   'disable-randomization': flag,
@@ -110,7 +113,10 @@ function split(args: readonly string[], dialect: Dialect): { own: string[]; prog
 
 export function parseCommandLine(commandLine: readonly string[]): ServerConfig | 'help' | 'version' {
   const dialect: Dialect = ['gdbserver', 'g'].includes(commandLine[0] ?? '') ? 'lldb' : 'gdb';
-  const { own, program, wrapper } = split(commandLine.slice(dialect === 'lldb' ? 1 : 0), dialect);
+  const isCore = commandLine[0] === 'core';
+  const { own, program, wrapper } = isCore
+    ? { own: commandLine.slice(1), program: [], wrapper: [] }
+    : split(commandLine.slice(dialect === 'lldb' ? 1 : 0), dialect);
   const pidIsProgram = dialect === 'gdb' && own.includes('--attach');
   if (pidIsProgram && program.length !== 1) throw new UsageError('--attach takes an address and one process id');
   const args = own.map((arg) => (pidIsProgram && arg === '--attach' ? `--attach=${program.pop()}` : arg));
@@ -126,7 +132,11 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
       `${addressText} is not an address; give HOST:PORT, :PORT, a socket's path, a serial line or -`,
     );
   if (given.attach !== undefined && program.length > 0) throw new UsageError('give a program or --attach, not both');
-  if (dialect === 'gdb' && program.length === 0 && given.attach === undefined && !given.multi) {
+  const [dumpPath, ...extra] = positionals.slice(given.fd === undefined ? 1 : 0);
+  if (isCore && (dumpPath === undefined || extra.length > 0 || given.multi))
+    throw new UsageError('core takes an address and one dump');
+  if (!isCore && given.exe !== undefined) throw new UsageError('--exe belongs to "accel-server core"');
+  if (!isCore && dialect === 'gdb' && program.length === 0 && given.attach === undefined && !given.multi) {
     throw new UsageError('give a program to run, --attach and a process id, or --multi');
   }
   const view = given['device-view'] ?? (process.env.ACCEL_SERVER_DEVICE_VIEW || 'merged');
@@ -139,7 +149,8 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
     address,
     program,
     wrapper,
-    view,
+    view: isCore ? 'merged' : view,
+    dump: isCore && dumpPath !== undefined ? { path: dumpPath, program: given.exe } : undefined,
     dialsClient: given['reverse-connect'] ?? false,
     attach: given.attach,
     once: given.once ?? false,

@@ -5,6 +5,7 @@ import { resolve } from 'node:path';
 import type { Duplex } from 'node:stream';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { type Targets, withAccelerators } from '../accelerator/accelerators';
+import { createDumpTarget } from '../accelerator/dump/dump-target';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { createHost, type LinuxHost } from '../host/host-target';
 import { PacketTable } from '../session/packet-table';
@@ -55,7 +56,10 @@ export class Server {
       exitedUnattended: () => this.exitIfDone(),
     });
     const plugins = loadPlugins(config.plugins, BUILT_IN_PLUGINS, warn);
-    this.targets = withAccelerators(this.host, { plugins, warn, view: config.view, deviceUrl: () => this.deviceUrl() });
+    const dump = config.dump && createDumpTarget({ ...config.dump, plugins, files: this.host.files, say, warn });
+    this.targets = dump
+      ? { target: dump, claimDevice: () => undefined }
+      : withAccelerators(this.host, { plugins, warn, view: config.view, deviceUrl: () => this.deviceUrl() });
     const logs = new Logs(config.packetLog);
     const disablesAll = disabledPackets.includes('threads');
     const disabled = disablesAll ? ['vCont', 'Tthread', 'qC', 'qfThreadInfo'] : disabledPackets;
@@ -186,7 +190,7 @@ export class Server {
 
   private exitIfDone(): void {
     if (this.hostSession) return;
-    const hasPrograms = this.host.threads.processes().length > 0;
+    const hasPrograms = this.targets.target.threads.processes().length > 0;
     if (!this.isFinished && (hasPrograms || this.outlivesPrograms)) return;
     this.isFinished = true;
     // The client of a device still has to hear that its program has ended.

@@ -2,7 +2,7 @@ import { CodeObject, rangeOf, type SourceFrame } from '../../../debuginfo/code-o
 import { OP } from '../../../debuginfo/dwarf/constants';
 import { type Entry, type Expression, operation, type Range } from '../../../debuginfo/dwarf/model';
 import type { ElfSymbol } from '../../../debuginfo/elf-format';
-import type { DeviceModule } from '../../../plugins/api';
+import type { Conventions, DeviceModule } from '../../../plugins/api';
 import type { Spaces } from '../device/spaces';
 import { writeSymbolFile } from './symbol-file';
 import { translateDwarf } from './translate-dwarf';
@@ -14,10 +14,10 @@ const REMEMBERED_IMAGES = 32;
 const recentObjects: CodeObject[] = [];
 let lastSerial = 0;
 
-function codeObjectFor(image: Buffer): CodeObject {
+function codeObjectFor(image: Buffer, conventions: Conventions): CodeObject {
   const known = recentObjects.find((object) => object.image.equals(image));
   if (known) return known;
-  const object = new CodeObject(image);
+  const object = new CodeObject(image, conventions.completeUnits?.bind(conventions));
   if (recentObjects.push(object) > REMEMBERED_IMAGES) recentObjects.shift();
   return object;
 }
@@ -39,7 +39,7 @@ export class LoadedModule {
     private readonly warn: (message: string) => void,
   ) {
     ({ name: this.name, bias: this.bias } = module);
-    this.code = codeObjectFor(module.image);
+    this.code = codeObjectFor(module.image, spaces.device.conventions);
     this.codeRanges = this.code.codeSections
       .map(rangeOf)
       .map(({ start, end }) => ({ start: start + this.bias, end: end + this.bias }));

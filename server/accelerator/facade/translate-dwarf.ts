@@ -3,11 +3,14 @@ import { AT, ENCODING, OP, TAG } from '../../../debuginfo/dwarf/constants';
 import {
   attribute,
   codeRanges,
+  constantValue,
   type Entry,
   type Expression,
   type LineTable,
   type LocationEntry,
+  newEntry,
   type Range,
+  stringValue,
   type Value,
 } from '../../../debuginfo/dwarf/model';
 import { FunctionSlots, type Scope, translateLocation } from './variable-locations';
@@ -32,32 +35,25 @@ export interface Translation {
   readonly slots: ReadonlyMap<Entry, FunctionSlots>;
 }
 
-const text = (value: string): Value => ({ kind: 'string', value });
-const number = (value: number): Value => ({ kind: 'constant', value: BigInt(value), encoding: 'unsigned' });
-
-function entry(tag: number, attributes: [number, Value][], children: Entry[] = []): Entry {
-  return { tag, attributes: new Map(attributes), children };
-}
-
 /** Variables of the unit, so that they are in reach of every function and clutter the locals of none. */
 function builtinEntries(unit: Entry): Entry[] {
-  const unsigned = entry(TAG.baseType, [
-    [AT.name, text('unsigned int')],
-    [AT.byteSize, number(4)],
-    [AT.encoding, number(ENCODING.unsigned)],
+  const unsigned = newEntry(TAG.baseType, [
+    [AT.name, stringValue('unsigned int')],
+    [AT.byteSize, constantValue(4)],
+    [AT.encoding, constantValue(ENCODING.unsigned)],
   ]);
   const typed = (name: string, type: Entry): [number, Value][] => [
-    [AT.name, text(name)],
+    [AT.name, stringValue(name)],
     [AT.type, { kind: 'reference', value: type }],
   ];
   const members = ['x', 'y', 'z'].map((name, i) =>
-    entry(TAG.member, [...typed(name, unsigned), [AT.memberLocation, number(4 * i)]]),
+    newEntry(TAG.member, [...typed(name, unsigned), [AT.memberLocation, constantValue(4 * i)]]),
   );
-  const dim3 = entry(
+  const dim3 = newEntry(
     TAG.structureType,
     [
-      [AT.name, text('__dim3')],
-      [AT.byteSize, number(BUILTIN_SIZE)],
+      [AT.name, stringValue('__dim3')],
+      [AT.byteSize, constantValue(BUILTIN_SIZE)],
     ],
     members,
   );
@@ -65,7 +61,7 @@ function builtinEntries(unit: Entry): Entry[] {
     unit.children.some((child) => child.attributes.has(AT.location) && attribute(child, AT.name, 'string') === name);
   const variables = BUILTINS.flatMap((name, i) => {
     const location: Value = { kind: 'expression', value: inLaneWindow(WINDOW.builtins, BUILTIN_SIZE * i) };
-    return isTaken(name) ? [] : entry(TAG.variable, [...typed(name, dim3), [AT.location, location]]);
+    return isTaken(name) ? [] : newEntry(TAG.variable, [...typed(name, dim3), [AT.location, location]]);
   });
   return [unsigned, dim3, ...variables];
 }
@@ -93,12 +89,12 @@ class Translator {
     copy.children.push(...builtinEntries(unit));
     // With this producer gdb takes the end of a prologue from the line table, and does not decode the filler.
     const producer = attribute(unit, AT.producer, 'string') ?? '';
-    if (!producer.startsWith('clang ')) copy.attributes.set(AT.producer, text(`clang compatible: ${producer}`));
+    if (!producer.startsWith('clang ')) copy.attributes.set(AT.producer, stringValue(`clang compatible: ${producer}`));
     return copy;
   }
 
   private copyOf(original: Entry): Entry {
-    const copy = this.copies.get(original) ?? entry(original.tag, []);
+    const copy = this.copies.get(original) ?? newEntry(original.tag, []);
     this.copies.set(original, copy);
     return copy;
   }

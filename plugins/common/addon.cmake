@@ -1,0 +1,2 @@
+add_executable(core-dump plugins/common/no_program.c)
+target_link_options(core-dump PRIVATE -nostdlib -static -s)
