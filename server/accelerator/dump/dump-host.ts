@@ -12,8 +12,9 @@ import { FormatError } from '../../../debuginfo/errors';
 import { builtFile } from '../../../native/load-addon';
 import type { Dump } from '../../../plugins/api';
 import { READ_ONLY } from '../../../plugins/common/dumped-memory';
+import { NO_CLIENT } from '../../target/client';
 import { badAddress, TargetError } from '../../target/errors';
-import type { Files, Memory, Target } from '../../target/target';
+import type { Files, Library, Memory, Target } from '../../target/target';
 import { x86Layout } from '../../target/x86-64-layout';
 
 /** Above any pid that Linux gives out, since lldb takes the executable from a local process with the same one. */
@@ -56,6 +57,7 @@ function withMappings(files: Files): Files {
       writeSync(fd, `${VDSO.start.toString(16)}-${VDSO.end.toString(16)} r-xp 00000000 00:00 0 [vdso]\n`);
       return fd;
     },
+    buildId: (_, ...rest) => files.buildId(0, ...rest),
     withEntry: (_, path, use) => files.withEntry(0, path, use),
   };
 }
@@ -89,6 +91,8 @@ export function dumpHost(dump: Dump, program: string | undefined, files: Files):
   const path = program ? resolve(program) : builtFile('core-dump');
   const auxv = new ByteWriter();
   for (const word of [AT.entry, entryOf(path), AT.vdso, VDSO.start, 0, 0]) auxv.integer(word, 8);
+  const own: Library = { path, linkMap: 0n, bias: 0n, dynamic: 0n, namespace: 0n };
+  let { options } = NO_CLIENT;
   return {
     threads: { processes: () => [{ pid: DUMP_PID, attached: true }], list: () => [], find: () => undefined },
     memory: hostMemory(dump),
@@ -97,14 +101,17 @@ export function dumpHost(dump: Dump, program: string | undefined, files: Files):
     loader: {
       executable: () => path,
       auxv: () => auxv.finish(),
-      libraries: () => [],
+      // lldb has no packet for the executable's path, but adopts one that is listed as a library.
+      libraries: () => (options.dialect === 'lldb' ? [own, own] : []),
       rendezvousPointer: () => undefined,
       threadLocalAddress() {
         throw new TargetError('no-thread', 'only host threads have thread-local storage');
       },
     },
     registerLayout: (dialect) => x86Layout(dialect, { avx: false, avx512: false, protectionKeys: false }),
-    connect() {},
+    connect(client) {
+      options = client.options;
+    },
     disconnect() {},
   };
 }

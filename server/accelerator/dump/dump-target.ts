@@ -69,11 +69,14 @@ function showFaults(presentation: Presentation, dump: Dump): string[] {
   });
 }
 
-/** Only a way to leave. gdb would wait for ever on a resume that is not even refused. */
-function noExecution(leave: () => void): Execution {
+/** A resume ends at once, in words: gdb hangs on one that is not answered, and lldb hangs up on an error. */
+function noExecution(presentation: Presentation, threads: () => Thread[], leave: () => void): Execution {
   return {
-    resume() {
-      throw new TargetError('refused', 'a core dump cannot run');
+    resume(plan) {
+      const thread = threads().find((each) => plan.actionFor(each));
+      if (!thread) throw new TargetError('no-thread', 'the dump has no such thread');
+      Object.assign(thread, { reason: { kind: 'notice', description: 'A core dump cannot run.' } });
+      setImmediate(() => presentation.client.stopped({ kind: 'thread', thread }));
     },
     interrupt() {},
     freeze() {},
@@ -123,12 +126,13 @@ export function createDumpTarget(options: DumpOptions): Target {
     addressSpaces: namedSpaces([plugin], () => runs.map(({ state }) => state)),
     // Clients set breakpoints of their own as they connect.
     breakpoints: { insert() {}, remove() {} },
-    execution: noExecution(() => {
+    execution: noExecution(presentation, threads, () => {
       hasLeft = true;
     }),
     registerLayout: (dialect) => [...host.registerLayout(dialect), ...deviceRegisterLayout([plugin], dialect)],
     connect(client) {
       hasLeft = false;
+      host.connect(client);
       presentation.setClient(client);
     },
     disconnect: () => presentation.setClient(NO_CLIENT),
