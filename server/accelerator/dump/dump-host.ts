@@ -51,13 +51,13 @@ function entryOf(program: string): bigint {
 /** gdb takes the size of the vDSO from the process's list of mappings. */
 function withMappings(files: Files): Files {
   return {
+    ...files,
     open(_, path, flags, mode) {
       if (!path.startsWith(`/proc/${DUMP_PID}/`) || !path.endsWith('/maps')) return files.open(0, path, flags, mode);
       const fd = openSync(tmpdir(), O_TMPFILE | constants.O_RDWR, 0o600);
       writeSync(fd, `${VDSO.start.toString(16)}-${VDSO.end.toString(16)} r-xp 00000000 00:00 0 [vdso]\n`);
       return fd;
     },
-    buildId: (_, ...rest) => files.buildId(0, ...rest),
     withEntry: (_, path, use) => files.withEntry(0, path, use),
   };
 }
