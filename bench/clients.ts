@@ -46,9 +46,10 @@ async function timeWhole(client: ClientName, server: string, { command, before =
   const start =
     client === 'gdb'
       ? ['set sysroot /', `target remote | ${server} - ${command.join(' ')}`]
-      : [`process launch --stop-at-entry -- ${args.join(' ')}`];
+      : [`settings set target.run-args ${args.join(' ')}`];
+  const lines = client === 'gdb' ? before : before.with(before.indexOf('continue'), 'run');
   const begun = performance.now();
-  const output = await runClient(client, program, [...start, ...before], server);
+  const output = await runClient(client, program, [...start, ...lines], server);
   const took = performance.now() - begun;
   check(output);
   return took;

@@ -22,6 +22,9 @@ export interface HostAddon {
   transferRegisterSet(request: number, tid: number, set: number, bytes: Uint8Array): number;
   /** Returns the tid that changed state, or 0 if none did in time. */
   wait(tid: number, timeoutMicroseconds: number, status: Int32Array): number;
+  /** Returns 0 if nothing came in time. */
+  receiveSoon(socket: number, into: Uint8Array, microseconds: number): number;
+  sendNow(socket: number, bytes: Uint8Array, length: number): number;
   signalChildStops(on: boolean): number;
   readAt(fd: number, into: Uint8Array, position: bigint): number;
   writeAt(fd: number, bytes: Uint8Array, position: bigint): number;

@@ -1,7 +1,9 @@
-// ptrace, wait and memory access. These run at every stop, so they return -errno: a throw costs microseconds.
+// ptrace, wait, memory access and packets. These run at every stop, so they return -errno: a throw costs microseconds.
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/ptrace.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
@@ -10,10 +12,12 @@
 #include <algorithm>
 #include <chrono>
 #include <thread>
+#include <utility>
 
 #include "host_addon.h"
 
 using namespace addon;
+using namespace std::chrono;
 using Napi::CallbackInfo;
 using Napi::Value;
 
@@ -39,25 +43,48 @@ Value TransferRegisterSet(const CallbackInfo& info) {
   return Result(info, result < 0 ? result : static_cast<long>(range.iov_len));
 }
 
-// Waking a sleeping core costs more than most stops take to arrive, so this yields for a while before it sleeps.
+// Waking a sleeping core costs more than most stops and packets take to arrive, so this yields the core instead of
+// sleeping. Beside a busy process each yield loses a whole time slice, and then it is better to sleep for a while.
+template <typename Test>
+bool SpinUntil(Test test, microseconds limit) {
+  constexpr microseconds kLostSlice(1000), kRest(20000);
+  static steady_clock::time_point rests_until;
+  for (auto start = steady_clock::now(), now = start; !test();) {
+    if (now - start >= limit || now < rests_until) return false;
+    sched_yield();
+    auto before = std::exchange(now, steady_clock::now());
+    if (now - before > kLostSlice) rests_until = now + kRest;
+  }
+  return true;
+}
+
 // __WNOTHREAD leaves alone the children of other threads, such as a vendor library's.
 Value Wait(const CallbackInfo& info) {
-  using namespace std::chrono;
   constexpr microseconds kSpin(100), kLongestNap(2000);
-  pid_t tid = Int(info[0]);
+  pid_t tid = Int(info[0]), result;
   microseconds timeout(Word(info[1]));
   int* status = info[2].As<Napi::Int32Array>().Data();
-  for (auto start = steady_clock::now();;) {
-    pid_t result = waitpid(tid, status, __WALL | __WNOTHREAD | WNOHANG);
-    if (result != 0) return Result(info, result);
+  auto has_changed = [&] { return (result = waitpid(tid, status, __WALL | __WNOTHREAD | WNOHANG)) != 0; };
+  auto start = steady_clock::now();
+  for (bool done = SpinUntil(has_changed, std::min(timeout, kSpin)); !done && timeout > kSpin; done = has_changed()) {
     auto waited = duration_cast<microseconds>(steady_clock::now() - start);
-    if (waited >= timeout) return Result(info, 0);
-    if (waited < kSpin) {
-      sched_yield();
-    } else {
-      std::this_thread::sleep_for(std::min(waited / 4, kLongestNap));
-    }
+    if (waited >= timeout) break;
+    std::this_thread::sleep_for(std::min(waited / 4, kLongestNap));
   }
+  return Result(info, result);
+}
+
+Value ReceiveSoon(const CallbackInfo& info) {
+  int socket = Int(info[0]);
+  Bytes into = View(info[1]);
+  pollfd input{socket, POLLIN, 0};
+  bool has_come = SpinUntil([&] { return poll(&input, 1, 0) > 0; }, microseconds(Word(info[2])));
+  return Result(info, has_come ? recv(socket, into.data, into.size, MSG_DONTWAIT) : 0);
+}
+
+Value SendNow(const CallbackInfo& info) {
+  Bytes bytes = View(info[1]);
+  return Result(info, send(Int(info[0]), bytes.data, Word(info[2]), MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
 // pread and pwrite refuse the upper half of the address space, where [vsyscall] lies; lseek on /proc/PID/mem does not.
@@ -91,6 +118,8 @@ void ExportTracing(Napi::Object exports) {
   Export<TransferRegisterSet>(exports, "transferRegisterSet");
   Export<Wait>(exports, "wait");
   Export<SignalChildStops>(exports, "signalChildStops");
+  Export<ReceiveSoon>(exports, "receiveSoon");
+  Export<SendNow>(exports, "sendNow");
   Export<ReadAt>(exports, "readAt");
   Export<WriteAt>(exports, "writeAt");
   Export<SignalThread>(exports, "signalThread");

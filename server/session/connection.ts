@@ -2,6 +2,7 @@
 import type { Duplex } from 'node:stream';
 import { native } from '../../native/host-addon';
 import { FrameDecoder, frameNotification, framePacket } from '../../protocol/framing';
+import { Link } from './link';
 
 /** Bulk bytes, which the addon encodes. */
 export interface DataReply {
@@ -25,11 +26,12 @@ export interface PacketLog {
 
 export class Connection {
   acknowledges = true;
+  private readonly link: Link;
   private last: string | Buffer = '';
   private scratch = Buffer.alloc(0);
 
   constructor(
-    private readonly stream: Duplex,
+    stream: Duplex,
     private readonly log: PacketLog,
     listener: ConnectionListener,
   ) {
@@ -37,11 +39,11 @@ export class Connection {
       packet: (payload, checksumMatches) => {
         log.write?.('<-', payload);
         // Without acknowledgements there is no way to ask again, and clients then send any checksum.
-        if (this.acknowledges) stream.write(checksumMatches ? '+' : '-');
+        if (this.acknowledges) this.link.write(checksumMatches ? '+' : '-');
         if (checksumMatches || !this.acknowledges) listener.packet(payload);
       },
       oversizedPacket: () => {
-        if (this.acknowledges) stream.write('+');
+        if (this.acknowledges) this.link.write('+');
         listener.oversizedPacket();
       },
       interrupt: () => {
@@ -49,19 +51,20 @@ export class Connection {
         listener.interrupt();
       },
       retransmit: () => {
-        if (this.acknowledges) stream.write(this.last, 'latin1');
+        if (this.acknowledges) this.link.write(this.last);
       },
     });
-    stream.on('data', (chunk: Buffer) => decoder.feed(chunk));
-    stream.on('error', () => stream.destroy());
-    stream.on('end', () => stream.destroy());
-    stream.on('close', () => listener.closed());
-    stream.resume();
+    this.link = new Link(
+      stream,
+      (chunk) => decoder.feed(chunk),
+      () => listener.closed(),
+    );
   }
 
   send(reply: Reply): void {
     this.last = typeof reply === 'string' ? framePacket(reply) : this.frameData(reply);
     this.write(this.last);
+    this.link.expectInput();
   }
 
   notify(payload: string): void {
@@ -70,13 +73,12 @@ export class Connection {
 
   private write(packet: string | Buffer): void {
     this.log.write?.('->', packet.toString('latin1'));
-    if (!this.stream.destroyed) this.stream.write(packet, 'latin1');
+    this.link.write(packet);
   }
 
   private frameData({ prefix, data, asHex }: DataReply): Buffer {
     const size = prefix.length + 2 * data.length + 4;
-    // The stream still owns the previous packet's bytes if it could not write them at once.
-    if (this.scratch.length < size || this.stream.writableLength > 0) this.scratch = Buffer.allocUnsafeSlow(size);
+    if (this.scratch.length < size || this.link.isBackedUp) this.scratch = Buffer.allocUnsafeSlow(size);
     return this.scratch.subarray(0, native.frameData(prefix, data, asHex, this.scratch));
   }
 }

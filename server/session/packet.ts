@@ -12,6 +12,7 @@ export const UNSUPPORTED = '';
 export const NO_REPLY = undefined;
 /** The most that one packet may read. */
 export const MAX_READ = 16 << 20;
+const MAX_REMEMBERED = 256;
 
 interface Description<Values> {
   readonly syntax: Syntax<Values>;
@@ -36,11 +37,16 @@ export function packet<Values, Needs extends keyof Target = 'threads'>(
   },
 ): Packet {
   const { syntax, needs = 'threads', run } = definition;
+  let last: { readonly payload: string; readonly values: Values } | undefined;
   return {
     ...definition,
     handle(session, payload) {
       const capability = session.target[needs] as Target[Needs];
-      return capability ? run(session, syntax.parse(payload), capability) : UNSUPPORTED;
+      if (!capability) return UNSUPPORTED;
+      // Stepping repeats the same few packets.
+      const parsed = last?.payload === payload ? last : { payload, values: syntax.parse(payload) };
+      if (payload.length <= MAX_REMEMBERED) last = parsed;
+      return run(session, parsed.values, capability);
     },
   };
 }

@@ -1,6 +1,7 @@
 // Who may connect. A client can run any code as the server's user, so on this machine that is not everybody.
 import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
+import { descriptorOf } from '../../native/descriptor';
 import { native } from '../../native/host-addon';
 import { isLoopback } from './address';
 
@@ -27,9 +28,7 @@ function loopbackPeerUser({ localPort, remotePort }: Socket): number | undefined
 /** Returns why the connection is refused, if it is. Another machine's user cannot be known, and is admitted. */
 export function checkPeer(socket: Socket, isUnix: boolean, allowedUsers: readonly number[]): string | undefined {
   if (!isUnix && socket.remoteAddress && !isLoopback(socket.remoteAddress)) return undefined;
-  const user = isUnix
-    ? native.peerUser((socket as unknown as { _handle: { fd: number } })._handle.fd)
-    : loopbackPeerUser(socket);
+  const user = isUnix ? native.peerUser(descriptorOf(socket) ?? -1) : loopbackPeerUser(socket);
   if (user === undefined) return 'its user cannot be told';
   const sudoer = process.env.SUDO_UID === undefined ? [] : [Number(process.env.SUDO_UID)];
   if ([0, process.getuid?.(), ...sudoer, ...allowedUsers].includes(user)) return undefined;

@@ -1,6 +1,6 @@
 // The transports that have one peer and no listener.
 import { once } from 'node:events';
-import { closeSync, constants, openSync, readSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 import { connect, Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import { errnoOf } from '../target/errors';
@@ -38,6 +38,9 @@ async function openSerial(path: string, baudRate: number): Promise<Duplex> {
 export async function openStream(address: Address): Promise<Duplex> {
   switch (address.kind) {
     case 'stdio': {
+      // gdb gives a pipe command one socket for both directions.
+      const [input, output] = [fstatSync(0), fstatSync(1)];
+      if (input.isSocket() && input.ino === output.ino) return new Socket({ fd: 0 });
       const stream = new Duplex({
         read() {},
         // Straight through, since the session reuses its buffers once a write is done.

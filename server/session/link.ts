@@ -1,0 +1,63 @@
+// Bytes to and from the client. While packets follow each other closely, a socket is used past Node's streams and event
+// loop, which would take longer than most packets do.
+import type { Duplex } from 'node:stream';
+import { descriptorOf } from '../../native/descriptor';
+import { native } from '../../native/host-addon';
+
+const SPIN_MICROSECONDS = 300;
+/** The event loop gets a turn this often, for other connections, timers and the program's output. */
+const BURST_MS = 5;
+const incoming = Buffer.allocUnsafeSlow(1 << 16);
+const outgoing = Buffer.allocUnsafeSlow(1 << 12);
+
+export class Link {
+  private isListening = false;
+  private burstEnd = 0;
+
+  constructor(
+    private readonly stream: Duplex,
+    private readonly received: (chunk: Buffer) => void,
+    closed: () => void,
+  ) {
+    stream.on('data', (chunk: Buffer) => {
+      this.burstEnd = performance.now() + BURST_MS;
+      received(chunk);
+    });
+    stream.on('error', () => stream.destroy());
+    stream.on('end', () => stream.destroy());
+    stream.on('close', closed);
+    stream.resume();
+  }
+
+  /** The stream still owns the bytes of a write that it could not finish at once. */
+  get isBackedUp(): boolean {
+    return this.stream.writableLength > 0;
+  }
+
+  /** Text is latin1. */
+  write(data: string | Buffer): void {
+    const socket = this.isBackedUp ? undefined : descriptorOf(this.stream);
+    const fits = typeof data === 'string' && data.length <= outgoing.length;
+    if (fits) outgoing.write(data, 'latin1');
+    const bytes = fits ? outgoing : typeof data === 'string' ? Buffer.from(data, 'latin1') : data;
+    const sent = socket === undefined ? 0 : Math.max(native.sendNow(socket, bytes, data.length), 0);
+    if (sent < data.length && !this.stream.destroyed) {
+      this.stream.write(typeof data === 'string' ? data.slice(sent) : data.subarray(sent), 'latin1');
+    }
+  }
+
+  /** The client has had a reply, and its next packet is likely to come at once. */
+  expectInput(): void {
+    if (this.isListening) return;
+    this.isListening = true;
+    process.nextTick(this.listen);
+  }
+
+  private readonly listen = (): void => {
+    this.isListening = false;
+    const socket = descriptorOf(this.stream);
+    if (socket === undefined || this.isBackedUp || this.stream.readableLength > 0) return;
+    const count = performance.now() < this.burstEnd ? native.receiveSoon(socket, incoming, SPIN_MICROSECONDS) : 0;
+    if (count > 0) this.received(incoming.subarray(0, count));
+  };
+}
