@@ -10,7 +10,7 @@ case "${1:-}" in
   conformance) packages+=(python3) ;;
   demo-lldb) newer_lldbs=(23) ;;
   test)
-    packages+=(clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux)
+    packages+=(clang-22 clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux)
     newer_lldbs=(23 24)
     ;;
   bench) packages+=(gdbserver lldb-22 python3-lldb-22) ;;

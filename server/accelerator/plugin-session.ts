@@ -75,6 +75,14 @@ export class PluginSession implements HostProgram {
     this.host.memory.write({ pid: this.pid }, address, bytes);
   }
 
+  runUntil(isDone: () => boolean, milliseconds: number): boolean {
+    return this.host.runUntil(this.pid, isDone, milliseconds);
+  }
+
+  callFunction(address: bigint, milliseconds: number): void {
+    this.host.callFunction(this.pid, address, milliseconds);
+  }
+
   addBreakpoint(breakpoint: RuntimeBreakpoint): () => void {
     const id = ++lastBreakpointId;
     const registration: Registration = { breakpoint, isDelegated: false };

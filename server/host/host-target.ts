@@ -15,6 +15,7 @@ import { OS_TABLES } from './os-data';
 import type { ProcessMemory } from './process-memory';
 import { ProcessTable } from './process-table';
 import { RunControl } from './run-control';
+import { callUnseen, runUnseen } from './unseen-run';
 import { SYSCALL } from './x86-64/abi';
 import { DEBUG_SLOTS } from './x86-64/debug-registers';
 import { injectSyscall } from './x86-64/inject-syscall';
@@ -140,6 +141,8 @@ export function createHost(options: HostOptions): LinuxHost {
       },
     },
     addHook: (pid, address, hook) => table.process(pid).memory.addHook(address, hook),
+    runUntil: (pid, ...rest) => runUnseen(table.process(pid), control.collector, ...rest),
+    callFunction: (pid, ...rest) => callUnseen(table.process(pid), control.collector, ...rest),
     takeInterestIn: (pid) => table.announce(table.process(pid)),
     observe(observer) {
       table.observer = observer;

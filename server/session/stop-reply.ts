@@ -141,7 +141,8 @@ function stackFields({ target }: Session, thread: Thread): string {
     // Without frame pointers `rbp` may point anywhere, even at a device's registers.
     const isOnStack = (address: bigint): boolean => address >= top && address - top < NEAR_STACK_TOP;
     if (top !== first) add(top);
-    for (let frame = first, left = LINKED_FRAMES; left > 0 && isOnStack(frame); left--) frame = wordValue(add(frame).subarray(0, 8));
+    for (let frame = first, left = LINKED_FRAMES; left > 0 && isOnStack(frame); left--)
+      frame = wordValue(add(frame).subarray(0, 8));
   });
   return fields;
 }
@@ -151,7 +152,9 @@ export function threadInfoJson(session: Session, thread: Thread, brief: boolean)
   return {
     name: thread.name() || undefined,
     ...lldbReason(thread.reason),
-    registers: brief ? undefined : Object.fromEntries(expedited(session, thread, false).map(({ number, value }) => [number, value])),
+    registers: brief
+      ? undefined
+      : Object.fromEntries(expedited(session, thread, false).map(({ number, value }) => [number, value])),
     signal: signalOf(thread.reason, session.options) || undefined,
     tid: thread.tid,
   };

@@ -43,4 +43,7 @@ export interface Host extends Target {
   /** Returns the way to remove it. */
   addHook(pid: number, address: bigint, hook: Hook): () => void;
   objects(pid: number): ProgramObjects;
+  /** These run a stopped process without its breakpoints, unknown to the client, and stop it again. */
+  runUntil(pid: number, isDone: () => boolean, milliseconds: number): boolean;
+  callFunction(pid: number, address: bigint, milliseconds: number): void;
 }

@@ -14,6 +14,7 @@ import { CODE_FILLER } from '../facade/symbol-file';
 import { CACHE_LINE, padded, parseWindow, WINDOW, type WindowAddress, windowAddress } from '../facade/windows';
 import type { Presentation } from './presentation';
 
+const SPACE_ALIGNMENT = 16;
 const HOOK_CODE: Range = { start: windowAddress(WINDOW.hooks, 0, 0), end: windowAddress(WINDOW.hooks, 0, 1 << 16) };
 
 export class PresentedMemory {
@@ -30,15 +31,16 @@ export class PresentedMemory {
   }
 
   read(from: Viewpoint, address: bigint, length: number): Buffer {
-    const bytes = this.readPart(from, address, length);
+    const isLine =
+      length === CACHE_LINE &&
+      address % BigInt(CACHE_LINE) === 0n &&
+      !this.presentation.client.options.memoryFollowsThread;
+    const bytes = isLine ? this.readLineStart(from, address) : this.readPart(from, address, length);
     if (!bytes) {
       const patches = [...this.vdsoPatches(), ...this.presentation.announcer.patches()];
       return applyPatches(this.host.memory.read(from, address, length), address, patches);
     }
-    const isLine = length === CACHE_LINE && address % BigInt(CACHE_LINE) === 0n;
-    return isLine && !this.presentation.client.options.memoryFollowsThread
-      ? this.wholeLine(from, address, bytes)
-      : bytes;
+    return isLine ? this.wholeLine(from, address, bytes) : bytes;
   }
 
   write(from: Viewpoint, address: bigint, bytes: Buffer): void {
@@ -92,6 +94,19 @@ export class PresentedMemory {
     // What follows may be code, whose real bytes the client must not see.
     const room = Number((place.run.state.modules.codeAfter(address)?.start ?? address + BigInt(length)) - address);
     return place.run.state.device.readMemory(place.at, Math.min(length, room), place.lane?.id);
+  }
+
+  /** A lane's stack or a kernel's parameters may start inside a line. Before them come zeros. */
+  private readLineStart(from: Viewpoint, address: bigint): Buffer | undefined {
+    const isSpace = (parseWindow(address)?.tag ?? 0) >= WINDOW.firstSpace;
+    for (let skipped = 0; ; skipped += SPACE_ALIGNMENT) {
+      try {
+        const bytes = this.readPart(from, address + BigInt(skipped), CACHE_LINE - skipped);
+        return bytes && skipped > 0 ? Buffer.concat([Buffer.alloc(skipped), bytes]) : bytes;
+      } catch (error) {
+        if (!isSpace || !(error instanceof TargetError) || skipped + SPACE_ALIGNMENT >= CACHE_LINE) throw error;
+      }
+    }
   }
 
   /** lldb reads by aligned lines, and fails a value if the line that holds it is short. Past the end come zeros. */

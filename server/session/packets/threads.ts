@@ -1,4 +1,4 @@
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { hex, textToHex } from '../../../protocol/encoding';
 import { encodeJson } from '../../../protocol/json';
 import { annex, binary, offset, partLength, threadId, wire } from '../../../protocol/syntax';
@@ -29,6 +29,8 @@ function signalInfoOf({ selection }: Session): NonNullable<Thread['signalInfo']>
 }
 
 function ownerFields(pid: number): Record<string, string> {
+  // A core dump's process is not there, and has no owner.
+  if (!existsSync(`/proc/${pid}`)) return {};
   const status = readFileSync(`/proc/${pid}/status`, 'latin1');
   const numbers = (name: string): string[] =>
     (new RegExp(`^${name}:\\s*(.*)`, 'm').exec(status)?.[1] ?? '').split('\t').map((digits) => hex(Number(digits)));
