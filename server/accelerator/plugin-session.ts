@@ -114,6 +114,10 @@ export class PluginSession implements HostProgram {
     if (!this.isOver) this.owner.wake();
   }
 
+  warn(message: string): void {
+    this.owner.warn(`plugin ${this.plugin.name}: ${message}`);
+  }
+
   /** Breakpoints by name follow their libraries. */
   librariesChanged(): void {
     this.attempt('cannot set a breakpoint', () => {

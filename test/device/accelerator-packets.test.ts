@@ -16,6 +16,7 @@ import {
 } from '../support/raw-client';
 import { serve, startServer } from '../support/server';
 
+const MOCK_ONLY = ['--plugin', 'mock'];
 const SEPARATE = ['--device-view', 'separate'];
 const LIBRARIES = 'jAcceleratorPluginGetDynamicLoaderLibraryInfo';
 
@@ -27,13 +28,13 @@ function symbolsOf(file: string): Map<string, bigint> {
 async function attachToSpin(...options: string[]) {
   const job = new Child(launchOf('spin', 2, 32));
   await job.waitFor(/spinning/);
-  const server = await startServer([...options, '--attach', ':0', String(job.pid)]);
+  const server = await startServer([...options, ...MOCK_ONLY, '--attach', ':0', String(job.pid)]);
   return { job, server, host: await RawClient.connect(server.port, LLDB_FEATURES) };
 }
 
 describe('plugin packets', () => {
   test('are advertised only with a plugin, and list it without actions in the merged view', async () => {
-    const merged = await RawClient.connect((await serve([cpuProgram('basics.c')])).port, LLDB_FEATURES);
+    const merged = await RawClient.connect((await serve([cpuProgram('basics.c')], ...MOCK_ONLY)).port, LLDB_FEATURES);
     expect(await merged.ask(`qSupported:${LLDB_FEATURES}`)).toContain('accelerator-plugins+');
     expect(await merged.ask('jAcceleratorPluginInitialize')).toBe(
       '[{"breakpoints":[],"identifier":1,"plugin_name":"mock","session_name":""}]]',
