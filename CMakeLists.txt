@@ -25,6 +25,9 @@ endforeach()
 add_executable(accel-server native/launcher.cc)
 target_link_options(accel-server PRIVATE -Wl,--as-needed)
 
+add_executable(accel-guardian native/guardian.cc)
+target_link_options(accel-guardian PRIVATE -Wl,--as-needed)
+
 add_library(jit-hook MODULE native/jit_hook.c)
 set_target_properties(jit-hook PROPERTIES PREFIX "")
 target_link_options(jit-hook PRIVATE -nostdlib -Wl,-z,noseparate-code)

@@ -11,6 +11,8 @@ export interface Script {
   /** Without it the whole run is timed, with the server started by the client as users do. */
   readonly timed?: readonly string[];
   readonly after?: readonly string[];
+  readonly attach?: number;
+  readonly timesConnecting?: boolean;
   readonly roundTripMs?: number;
   /** Throws if the result is wrong. */
   check(output: string): void;
@@ -37,8 +39,11 @@ async function runClient(
           ...lines.flatMap((line) => ['-o', line]),
         ];
   const env = { ...process.env, DEBUGINFOD_URLS: '', LLDB_DEBUGSERVER_PATH: server };
-  const { stdout } = await run(client === 'gdb' ? 'gdb' : 'lldb-22', [...args, program], { env, maxBuffer: 1 << 28 });
-  return stdout;
+  const { stdout, stderr } = await run(client === 'gdb' ? 'gdb' : 'lldb-22', [...args, program], {
+    env,
+    maxBuffer: 1 << 28,
+  });
+  return stdout + stderr;
 }
 
 async function timeWhole(client: ClientName, server: string, { command, before = [], check }: Script): Promise<number> {
@@ -58,14 +63,13 @@ async function timeWhole(client: ClientName, server: string, { command, before =
 export async function timeScript(client: ClientName, server: string, script: Script): Promise<number> {
   const { command, before = [], timed, after = [], roundTripMs } = script;
   if (!timed) return timeWhole(client, server, script);
-  const listening = await listen(server, client, command);
+  const listening = await listen(server, client, script.attach ?? command);
   try {
     const port = roundTripMs ? await slowLink(listening.port, roundTripMs) : listening.port;
     const connect =
       client === 'gdb' ? ['set sysroot /', `target remote 127.0.0.1:${port}`] : [`gdb-remote 127.0.0.1:${port}`];
     const clock = `${client === 'gdb' ? 'python' : 'script'} ${CLOCK}`;
-    // Over a slow link, connecting is part of what the user waits for.
-    const head = roundTripMs ? [clock, ...connect, ...before] : [...connect, ...before, clock];
+    const head = script.timesConnecting ? [clock, ...connect, ...before] : [...connect, ...before, clock];
     const output = await runClient(client, command[0] ?? '', [...head, ...timed, clock, ...after]);
     script.check(output);
     const [from = Number.NaN, to = Number.NaN] = Array.from(output.matchAll(/^@clock (.*)/gm), (match) =>

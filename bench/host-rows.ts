@@ -62,6 +62,7 @@ export const HOST_ROWS: readonly Row[] = [
     command: work('visits', 3),
     timed: SHORT_SCRIPT,
     roundTripMs: 10,
+    timesConnecting: true,
     check: expecting('index=1'),
   })),
   ...rows('Whole: linked libraries', [LIBRARIES / 10, LIBRARIES / 10], (n, say) => ({

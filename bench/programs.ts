@@ -5,6 +5,10 @@ import { join, resolve } from 'node:path';
 
 export const DIRECTORY: string = resolve('build/bench');
 export const WORK: string = join(DIRECTORY, 'work');
+export const LAUNCH: string = join(DIRECTORY, 'launch');
+export const MODULES: string = join(DIRECTORY, 'modules');
+export const KERNELS: string = join(DIRECTORY, 'kernels.elf');
+export const OTHER_KERNELS: string = join(DIRECTORY, 'dot.elf');
 export const LIBRARIES = 200;
 export const linkedWith = (count: number): string => `${WORK}-${count}`;
 
@@ -14,6 +18,11 @@ export function buildPrograms(): void {
   const part = (index: number): string => join(DIRECTORY, `libpart${index}.so`);
   compile('bench/programs/work.c', '-o', WORK);
   compile('-shared', '-fPIC', '-Wl,--build-id=none', 'test/programs/library.c', '-o', part(0));
+  const forMock = (...args: string[]): unknown => execFileSync('dist/mockaccel-cc', ['-g', ...args]);
+  forMock('test/programs/launch.c', '-o', LAUNCH);
+  forMock('test/programs/modules.c', '-o', MODULES);
+  forMock('--device', 'test/programs/kernels.c', '-o', KERNELS);
+  forMock('--device', 'examples/dot-product/kernel.c', '-o', OTHER_KERNELS);
   for (let i = 1; i < LIBRARIES; i++) copyFileSync(part(0), part(i));
   for (const count of [LIBRARIES / 10, LIBRARIES]) {
     const parts = Array.from({ length: count }, (_, i) => part(i));

@@ -27,9 +27,16 @@ function firstMatch(stream: Readable, pattern: RegExp): Promise<string> {
   });
 }
 
-export async function listen(server: string, form: 'gdb' | 'lldb', command: readonly string[]): Promise<Listening> {
-  const args = form === 'gdb' ? ['--once', '127.0.0.1:0'] : ['gdbserver', '--pipe', '3', '127.0.0.1:0', '--'];
-  const process = spawn(server, [...args, ...command], { stdio: ['ignore', 'ignore', 'pipe', 'pipe'] });
+/** `subject` is a command, or the pid to attach to. */
+export async function listen(
+  server: string,
+  form: 'gdb' | 'lldb',
+  subject: readonly string[] | number,
+): Promise<Listening> {
+  const args = form === 'gdb' ? ['--once', '127.0.0.1:0'] : ['gdbserver', '--pipe', '3', '127.0.0.1:0'];
+  const rest =
+    typeof subject === 'number' ? ['--attach', String(subject)] : [...(form === 'gdb' ? [] : ['--']), ...subject];
+  const process = spawn(server, [...args, ...rest], { stdio: ['ignore', 'ignore', 'pipe', 'pipe'] });
   const exited = once(process, 'exit');
   process.stderr?.resume();
   const port = await firstMatch(

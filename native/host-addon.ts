@@ -32,6 +32,8 @@ export interface HostAddon {
 
   /** The child is seized with `traceOptions`, and on its way to its exec stop. */
   spawn(options: SpawnOptions, traceOptions: number): { pid: number; aslrError?: string };
+  /** The guardian acts on `journal` once `lifeline` is closed. */
+  startGuardian(path: string, memoryFd: number): { lifeline: number; journal: number };
   cpuid(leaf: number, subleaf: number): { eax: number; ebx: number; ecx: number };
   enabledXsaveFeatures(): number;
   /** Fails only for a process that leads its group, and so is out of its parent's already. */

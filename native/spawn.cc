@@ -1,6 +1,9 @@
-// Starts a program under PTRACE_SEIZE, with the process state that it would have had without Node.
+// Starts a program under PTRACE_SEIZE, with the process state that it would have had without Node; and starts the
+// guardian.
 #include <fcntl.h>
 #include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
 #include <sys/personality.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
@@ -154,6 +157,35 @@ Napi::Value Spawn(const Napi::CallbackInfo& info) {
   return result;
 }
 
+// In a session of its own, so that a signal to the server's process group spares it.
+Napi::Value StartGuardian(const Napi::CallbackInfo& info) {
+  std::string path = Text(info[0]);
+  int lifeline[2], journal = memfd_create("breakpoints", MFD_CLOEXEC);
+  if (journal < 0 || pipe2(lifeline, O_CLOEXEC) < 0) throw SystemError(info.Env(), "cannot start the guardian", errno);
+  posix_spawn_file_actions_t files;
+  posix_spawn_file_actions_init(&files);
+  for (int number = 0; int fd : {lifeline[0], Int(info[1]), journal})
+    posix_spawn_file_actions_adddup2(&files, fd, number++);
+  posix_spawnattr_t attributes;
+  posix_spawnattr_init(&attributes);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+  char* argv[] = {path.data(), nullptr};
+  int error = posix_spawn(nullptr, argv[0], &files, &attributes, argv, argv + 1);
+  posix_spawn_file_actions_destroy(&files);
+  close(lifeline[0]);
+  if (error) {
+    for (int fd : {lifeline[1], journal}) close(fd);
+    throw SystemError(info.Env(), "cannot start " + path, error);
+  }
+  auto result = Napi::Object::New(info.Env());
+  result.Set("lifeline", lifeline[1]);
+  result.Set("journal", journal);
+  return result;
+}
+
 }  // namespace
 
-void ExportSpawn(Napi::Object exports) { Export<Spawn>(exports, "spawn"); }
+void ExportSpawn(Napi::Object exports) {
+  Export<Spawn>(exports, "spawn");
+  Export<StartGuardian>(exports, "startGuardian");
+}

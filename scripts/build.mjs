@@ -6,6 +6,9 @@ import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
 import { buildSync } from 'esbuild';
 
+// `npm pack` runs this even with --ignore-scripts, which would rewrite the files under running tests.
+if (process.env.ACCEL_SERVER_IS_BUILT) process.exit(0);
+
 if (!process.argv.includes('--no-native')) {
   const flags = ['--log-level', 'error', '--parallel', String(availableParallelism())];
   execFileSync('node_modules/.bin/cmake-js', ['build', ...flags], { stdio: 'inherit' });

@@ -5,6 +5,9 @@ Usage:
   accel-server [OPTIONS] --attach ADDRESS PID
   accel-server [OPTIONS] --multi ADDRESS
   accel-server gdbserver [OPTIONS] [ADDRESS] [-- PROGRAM [ARG...]]     as lldb-server
+  accel-server core ADDRESS DUMP [--exe PROGRAM]                       serve a GPU core dump
+  accel-server debug [--with gdb|lldb] PROGRAM [ARG...]                start a client too; also --attach PID, --core DUMP
+  accel-server doctor [--json]                                         say what works on this machine
 
 ADDRESS is :PORT (loopback; 0 picks one), HOST:PORT, a Unix socket, a serial line, or - for stdio.
 

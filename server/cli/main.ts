@@ -20,6 +20,10 @@ function handleSignals(): void {
 
 async function main(): Promise<void> {
   handleSignals();
+  const [command, ...rest] = process.argv.slice(2);
+  // Imported only here, so that a server's start does not pay for them.
+  if (command === 'doctor') return say((await import('./doctor')).doctor(rest), STDOUT);
+  if (command === 'debug') process.exit(await (await import('./debug')).debug(rest));
   const config = parseCommandLine(process.argv.slice(2));
   if (config === 'help') return say(HELP.trimEnd(), STDOUT);
   if (config === 'version') return say(`accel-server ${version}`, STDOUT);
@@ -28,7 +32,8 @@ async function main(): Promise<void> {
 }
 
 function explain(error: unknown): string {
-  if (error instanceof UsageError) return `accel-server: ${error.message}\nTry "accel-server --help".`;
+  const isUsage = error instanceof UsageError || errnoOf(error)?.startsWith('ERR_PARSE_ARGS');
+  if (isUsage) return `accel-server: ${messageOf(error)}\nTry "accel-server --help".`;
   // Scripts that look for a free port wait for these words.
   if (errnoOf(error) === 'EADDRINUSE') return "Can't bind address: Address already in use.";
   if (error instanceof Error && 'hostname' in error) return `${error.hostname}: cannot resolve name: ${errnoOf(error)}`;

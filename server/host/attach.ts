@@ -19,22 +19,29 @@ export function statusField(pid: number | 'self', name: string): string | undefi
   }
 }
 
+const isCapable = (): boolean => (BigInt(`0x${statusField('self', 'CapEff')}`) & CAP_SYS_PTRACE) !== 0n;
+
+/** What stands in the way of attaching to the user's own processes, if anything does. */
+export function attachRestriction(): string | undefined {
+  const scope = existsSync(YAMA_SCOPE) ? Number(readFileSync(YAMA_SCOPE, 'latin1')) : 0;
+  if (scope === 3) return 'Yama forbids all tracing until the next boot (kernel.yama.ptrace_scope is 3)';
+  if (scope === 0 || isCapable()) return undefined;
+  return `Yama forbids it (kernel.yama.ptrace_scope is ${scope}); set that to 0, or run the server with CAP_SYS_PTRACE`;
+}
+
 function explainRefusal(pid: number): string {
   const tracer = Number(statusField(pid, 'TracerPid'));
   if (tracer) return `process ${tracer} is tracing it already; detach that debugger first`;
   if (statusField(pid, 'State')?.startsWith('Z')) return 'it has exited, and is a zombie';
   if (pid === process.pid) return 'that is the server itself';
-  const isCapable = (BigInt(`0x${statusField('self', 'CapEff')}`) & CAP_SYS_PTRACE) !== 0n;
   const owner = statusField(pid, 'Uid')
     ?.split('\t')
     .find((uid) => Number(uid) !== process.getuid?.());
-  if (owner && !isCapable) return `its owner is user ${owner}; run the server as that user, or with CAP_SYS_PTRACE`;
-  const scope = existsSync(YAMA_SCOPE) ? Number(readFileSync(YAMA_SCOPE, 'latin1')) : 0;
-  if (scope === 3) return 'Yama forbids all tracing until the next boot (kernel.yama.ptrace_scope is 3)';
-  if (scope > 0 && !isCapable) {
-    return `Yama forbids it (kernel.yama.ptrace_scope is ${scope}); set that to 0, or run the server with CAP_SYS_PTRACE`;
-  }
-  if (!isCapable) return 'it is not dumpable or holds capabilities, so the server needs the capability CAP_SYS_PTRACE';
+  if (owner && !isCapable()) return `its owner is user ${owner}; run the server as that user, or with CAP_SYS_PTRACE`;
+  const restriction = attachRestriction();
+  if (restriction) return restriction;
+  if (!isCapable())
+    return 'it is not dumpable or holds capabilities, so the server needs the capability CAP_SYS_PTRACE';
   return 'the kernel refused; it may be a kernel thread, or a security policy forbids ptrace';
 }
 

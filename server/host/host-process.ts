@@ -49,7 +49,7 @@ export class HostProcess implements ProcessInfo {
     readonly attached: boolean,
     memoryOrThread: ProcessMemory | number,
   ) {
-    this.memory = typeof memoryOrThread === 'number' ? new ProcessMemory(memoryOrThread) : memoryOrThread;
+    this.memory = typeof memoryOrThread === 'number' ? new ProcessMemory(memoryOrThread, attached) : memoryOrThread;
     this.reader = new MemoryReader({ read: (_, address, length) => this.memory.read(address, length) }, this);
   }
 
@@ -66,7 +66,7 @@ export class HostProcess implements ProcessInfo {
   /** After an exec nothing of the old address space is left, not even bytes to restore. */
   replaceProgram(): void {
     this.memory.close();
-    this.memory = new ProcessMemory(this.pid);
+    this.memory = new ProcessMemory(this.pid, this.attached);
     this.watches = new DebugRegisters();
     this.vforkParent = undefined;
     this.origin = 'exec';

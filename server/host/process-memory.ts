@@ -3,6 +3,7 @@ import { native } from '../../native/host-addon';
 import { badAddress } from '../target/errors';
 import type { Hook } from '../target/host';
 import type { BreakpointRule } from '../target/target';
+import { Guardian } from './guardian';
 import { BREAKPOINT_INSTRUCTION } from './x86-64/abi';
 
 /** One patched instruction, shared by the client's breakpoint and any hooks. */
@@ -25,8 +26,13 @@ export class ProcessMemory {
   private readonly retired = new Set<bigint>();
   private readonly fd: number;
   private users = 1;
+  private guardian?: Guardian;
 
-  constructor(pid: number) {
+  /** `outlivesServer`: the program is not killed with us, so it needs a guardian. */
+  constructor(
+    pid: number,
+    private readonly outlivesServer: boolean,
+  ) {
     this.fd = openSync(`/proc/${pid}/mem`, 'r+');
   }
 
@@ -38,7 +44,7 @@ export class ProcessMemory {
 
   /** For a fork child, which has a copy of every patched byte. It never keeps the hooks. */
   copyFor(pid: number, keepsBreakpoints: boolean): ProcessMemory {
-    const copy = new ProcessMemory(pid);
+    const copy = new ProcessMemory(pid, this.outlivesServer);
     for (const { address, original, ...site } of this.sites.values()) {
       const rule = keepsBreakpoints ? site.rule : undefined;
       if (rule) copy.sites.set(address, { address, original, rule, hooks: new Set(), lifts: 0 });
@@ -50,6 +56,7 @@ export class ProcessMemory {
   close(): void {
     if (--this.users > 0) return;
     this.sites.clear();
+    this.guardian?.dismiss();
     closeSync(this.fd);
   }
 
@@ -68,6 +75,7 @@ export class ProcessMemory {
     for (const site of this.sitesIn(address, bytes.length)) {
       const at = Number(site.address - address);
       site.original = bytes[at] as number;
+      this.guard(site);
       if (site.lifts === 0) merged[at] = BREAKPOINT_INSTRUCTION;
     }
     this.writeRaw(address, merged);
@@ -131,6 +139,7 @@ export class ProcessMemory {
     if (known && (known.lifts > 0 || this.holdsTrap(address))) return known;
     this.sites.delete(address);
     const site = { address, original: this.read(address, 1).readUInt8(), hooks: new Set<Hook>(), lifts: 0 };
+    this.guard(site);
     this.writeRaw(address, TRAP);
     this.sites.set(address, site);
     return site;
@@ -141,6 +150,14 @@ export class ProcessMemory {
     this.sites.delete(site.address);
     this.retired.add(site.address);
     if (this.holdsTrap(site.address)) native.writeAt(this.fd, Buffer.from([site.original]), site.address);
+    this.guardian?.forget(site.address);
+  }
+
+  private guard(site: Site): void {
+    if (!this.outlivesServer) return;
+    const unguarded = this.guardian ? [site] : [site, ...this.sites.values()];
+    this.guardian ??= new Guardian(this.fd);
+    for (const { address, original } of unguarded) this.guardian.note(address, original);
   }
 
   private sitesIn(address: bigint, length: number): Site[] {

@@ -11,6 +11,7 @@ import {
   type StopReason,
 } from '../target/stops';
 import { Departures, KILLED } from './departures';
+import { Disarm } from './disarm';
 import { type CollectorListener, EventCollector } from './event-collector';
 import type { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
@@ -37,12 +38,14 @@ export class RunControl implements HostExecution, CollectorListener {
   private interruptOwedAt?: number;
   private holds = 0;
   private readonly pump: Pump;
+  private readonly disarm: Disarm;
   private readonly shortcuts = new Shortcuts();
   private lostResumedThread = false;
 
   constructor(private readonly table: ProcessTable) {
     this.collector = new EventCollector(table, this);
     this.departures = new Departures(table, this.collector);
+    this.disarm = new Disarm(table);
     this.pump = new Pump(this.collector, () => this.proceed());
   }
 
@@ -53,6 +56,7 @@ export class RunControl implements HostExecution, CollectorListener {
   resume(plan: ResumePlan): void {
     const { nonStop } = this.table.client.options;
     if (!nonStop) this.plan = plan;
+    this.disarm.resuming();
     const halting: Tracee[] = [];
     for (const process of this.table.processes()) {
       for (const thread of process.threads) {
@@ -266,6 +270,7 @@ export class RunControl implements HostExecution, CollectorListener {
       if (kind && FLEETING.includes(kind)) thread.pending = undefined;
     }
     this.table.waiting.clear();
+    this.disarm.allStopped();
     this.plan = undefined;
   }
 

@@ -37,6 +37,10 @@ function split(owner: ArmedWatch): Slot[] {
 
 const sameWatch = (a: Watch, b: Watch): boolean => a.address === b.address && a.length === b.length && a.on === b.on;
 
+export function disableWatches(tid: number): void {
+  ptrace(PTRACE.pokeUser, tid, CONTROL, 0);
+}
+
 /** A process's watchpoints. New threads start with none, so each thread gets them before it runs. */
 export class DebugRegisters {
   /** Replaced, never changed, so that a thread can tell whether it has the latest. */
@@ -64,7 +68,7 @@ export class DebugRegisters {
 
   /** The control register is off while the addresses change: the kernel checks each write against it. */
   load(tid: number): void {
-    ptrace(PTRACE.pokeUser, tid, CONTROL, 0);
+    disableWatches(tid);
     let control = 0;
     this.slots.forEach((slot, i) => {
       ptrace(PTRACE.pokeUser, tid, USER_OFFSET + 8 * i, slot.address);

@@ -1,0 +1,28 @@
+// Outlives a server that is killed outright, and takes its breakpoints out of an attached program.
+// It gets three descriptors: a pipe that ends with the server, the program's memory, and a journal of breakpoints.
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cstdint>
+
+namespace {
+
+enum { kLifeline, kMemory, kJournal, kFirstOther };
+constexpr uint8_t kTrap = 0xcc;
+
+struct Entry {
+  uint64_t address;  // 0 in a free slot
+  uint8_t original;
+};
+
+}  // namespace
+
+int main() {
+  syscall(SYS_close_range, kFirstOther, ~0u, 0);
+  uint8_t byte;
+  while (read(kLifeline, &byte, 1) > 0) continue;
+  for (Entry entry; read(kJournal, &entry, sizeof entry) == sizeof entry;) {
+    if (!entry.address || pread(kMemory, &byte, 1, entry.address) != 1 || byte != kTrap) continue;
+    if (pwrite(kMemory, &entry.original, 1, entry.address) < 0) return 1;
+  }
+}

@@ -1,0 +1,85 @@
+// `accel-server debug`: a server and a client together, in this terminal.
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { basename, resolve } from 'node:path';
+import type { Readable } from 'node:stream';
+import { parseArgs } from 'node:util';
+import { builtFile } from '../../native/load-addon';
+import { inheritedEnvironment } from '../host/inherited-state';
+import { errnoOf } from '../target/errors';
+import { UsageError } from './command-line';
+
+const text = { type: 'string' } as const;
+const OPTIONS = { with: { ...text, default: 'gdb' }, attach: text, core: text, exe: text } as const;
+const SERVER = builtFile('accel-server');
+const PORT_PIPE = 3;
+
+interface Request {
+  readonly with: string;
+  readonly attach?: string;
+  readonly core?: string;
+  readonly exe?: string;
+  readonly program: readonly string[];
+}
+
+function parseRequest(args: string[]): Request {
+  const { tokens } = parseArgs({ args, options: OPTIONS, strict: false, tokens: true });
+  const programAt = tokens.find(({ kind }) => kind === 'positional')?.index ?? args.length;
+  const { values } = parseArgs({ args: args.slice(0, programAt), options: OPTIONS });
+  const program = args.slice(programAt);
+  if ([program[0], values.attach, values.core].filter((each) => each !== undefined).length !== 1) {
+    throw new UsageError('debug takes one of a program, --attach PID and --core DUMP');
+  }
+  if (values.attach !== undefined && !/^\d+$/.test(values.attach)) throw new UsageError('--attach takes a process id');
+  return { ...values, program };
+}
+
+/** In a session of its own, so that the terminal and its Ctrl-C stay the client's. It has no port if it failed. */
+async function startServer(
+  { core, exe }: Request,
+  env: NodeJS.ProcessEnv,
+): Promise<{ server: ChildProcess; port?: string }> {
+  const options = ['--once', '--setsid', '--pipe', String(PORT_PIPE), ':0'];
+  const args = core ? ['core', ...options, core, ...(exe ? ['--exe', exe] : [])] : ['--multi', ...options];
+  const server = spawn(SERVER, args, { env, stdio: ['inherit', 'inherit', 'inherit', 'pipe'] });
+  const pipe = server.stdio[PORT_PIPE] as Readable;
+  const [written] = await Promise.race([once(pipe, 'data'), once(pipe, 'end')]);
+  return { server, port: /\d+/.exec(String(written))?.[0] };
+}
+
+function gdbArguments({ program, attach, core }: Request, port: string): string[] {
+  const commands = [
+    'set sysroot /',
+    'set breakpoint pending on',
+    `target ${core ? 'remote' : 'extended-remote'} :${port}`,
+    ...(attach ? [`attach ${attach}`] : []),
+    ...(program[0] ? [`set remote exec-file ${program[0].includes('/') ? resolve(program[0]) : program[0]}`] : []),
+  ];
+  return ['-q', ...commands.flatMap((command) => ['-ex', command]), ...(program[0] ? ['--args', ...program] : [])];
+}
+
+function lldbArguments({ program, attach, exe }: Request, port?: string): string[] {
+  // Without an executable lldb loads no vDSO, and so no device module.
+  if (port) return ['-o', `gdb-remote 127.0.0.1:${port}`, '--', exe ?? builtFile('core-dump')];
+  return attach ? ['--attach-pid', attach] : ['--', ...program];
+}
+
+/** Returns the client's exit status. */
+export async function debug(args: string[]): Promise<number> {
+  const request = parseRequest(args);
+  const env = { ...Object.fromEntries(inheritedEnvironment()), LLDB_DEBUGSERVER_PATH: SERVER };
+  const isLldb = basename(request.with).includes('lldb');
+  const own = isLldb && !request.core ? undefined : await startServer(request, env);
+  if (own && !own.port) return 1; // It has said why.
+  // Ctrl-C is for the client.
+  process.removeAllListeners('SIGINT').on('SIGINT', () => {});
+  process.on('exit', () => own?.server.kill());
+  const clientArgs = isLldb ? lldbArguments(request, own?.port) : gdbArguments(request, own?.port ?? '');
+  try {
+    const [status] = await once(spawn(request.with, clientArgs, { env, stdio: 'inherit' }), 'exit');
+    return status ?? 1;
+  } catch (error) {
+    if (errnoOf(error) !== 'ENOENT') throw error;
+    throw new UsageError(`${request.with} is not installed; name another client with --with`);
+  }
+}
