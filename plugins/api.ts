@@ -1,6 +1,7 @@
 // The plugin contract. A plugin knows its device and nothing of clients; docs/plugins.md explains how to write one.
 // Every call comes on the thread that traces the host, and is synchronous.
 import type { CodeObject } from '../debuginfo/code-object';
+import type { FrameRules } from '../debuginfo/dwarf/frame-table';
 import type { Entry, LocationEntry } from '../debuginfo/dwarf/model';
 import type { Scalar } from '../debuginfo/dwarf/types';
 import type { ElfSymbol, Section } from '../debuginfo/elf-format';
@@ -63,6 +64,8 @@ export interface HostProgram {
   withdrawDevice(device: Device): void;
   /** Tells the server that `takeEvents` has something. Spurious calls are harmless. */
   wake(): void;
+  /** Tells the user of something that is lost while debugging goes on. */
+  warn(message: string): void;
 }
 
 /** A breakpoint in the vendor's runtime, which the user never sees. */
@@ -182,6 +185,8 @@ export interface Conventions {
   readonly instructionAlignment: number;
   readonly stackPointer: number;
   registerName(dwarfNumber: number): string | undefined;
+  /** For a register that DWARF sees as a whole, with so many lanes' parts side by side. */
+  lanesInRegister?(dwarfNumber: number): number | undefined;
   /** Whether a callee leaves the register as it was, where its call frame information is silent. */
   isPreserved(dwarfNumber: number): boolean;
   isKernel(symbol: ElfSymbol, section: Section): boolean;
@@ -191,7 +196,11 @@ export interface Conventions {
   readonly stackSpace?: bigint;
   /** Mends a module's debug information in place, or makes some where the compiler has left only lines. */
   completeUnits?(units: Entry[], code: CodeObject): Entry[];
-  /** Rewrites a variable's locations into standard DWARF, such as from virtual registers to real ones. */
+  /** Of a pointer whose `DW_AT_address_class` is this space. Undefined for a generic pointer. */
+  pointerSize?(dwarfSpace: bigint): number | undefined;
+  /** For code whose call frame information is missing or has no rules. */
+  inferFrameRules?(pc: bigint): FrameRules | undefined;
+  /** Rewrites a variable's locations into standard or LLVM's heterogeneous DWARF, such as from virtual registers to real ones. */
   refineLocations?(
     locations: readonly LocationEntry[],
     variable: Entry,

@@ -1,4 +1,5 @@
+import { plugin as amd } from './amd/plugin';
 import type { Plugin } from './api';
 import { plugin as mock } from './mock/plugin';
 
-export const BUILT_IN_PLUGINS: readonly Plugin[] = [mock];
+export const BUILT_IN_PLUGINS: readonly Plugin[] = [mock, amd];

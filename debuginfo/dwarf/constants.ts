@@ -153,6 +153,19 @@ export const OP = {
   addrx: 0xa1,
   constx: 0xa2,
   convert: 0xa8,
+  /** LLVM's operations for heterogeneous debugging follow this byte. Their codes here are both bytes together. */
+  llvmUser: 0xe9,
+  formAspaceAddress: 0xe902,
+  pushLane: 0xe903,
+  offset: 0xe904,
+  offsetUconst: 0xe905,
+  bitOffset: 0xe906,
+  callFrameEntryReg: 0xe907,
+  undefined: 0xe908,
+  aspaceBregx: 0xe909,
+  pieceEnd: 0xe90a,
+  extend: 0xe90b,
+  selectBitPiece: 0xe90c,
 } as const;
 
 export const ENCODING = { complexFloat: 3, float: 4, signed: 5, signedChar: 6, unsigned: 7 } as const;
@@ -200,4 +213,6 @@ export const CFA = {
   valOffsetSigned: 0x15,
   valExpression: 0x16,
   gnuArgsSize: 0x2e,
+  defAspaceCfa: 0x30,
+  defAspaceCfaSigned: 0x31,
 } as const;

@@ -25,9 +25,15 @@ const OPERANDS = new Map<number, readonly Operand[]>([
   [OP.addrx, ['uleb']],
   [OP.constx, ['uleb']],
   [OP.convert, ['uleb']],
+  [OP.offsetUconst, ['uleb']],
+  [OP.callFrameEntryReg, ['uleb']],
+  [OP.aspaceBregx, ['uleb', 'sleb']],
+  [OP.extend, ['uleb', 'uleb']],
+  [OP.selectBitPiece, ['uleb', 'uleb']],
 ]);
 for (const [i, size] of [1, -1, 2, -2, 4, -4, 8, -8].entries()) OPERANDS.set(OP.const1u + i, [size]);
 for (let i = 0; i < 32; i++) OPERANDS.set(OP.breg0 + i, ['sleb']);
+for (let code = OP.formAspaceAddress; code <= OP.pieceEnd; code++) if (!OPERANDS.has(code)) OPERANDS.set(code, []);
 for (let code = OP.dup; code < OP.breg0; code++) if (!OPERANDS.has(code)) OPERANDS.set(code, []);
 for (const code of [OP.deref, OP.nop, OP.callFrameCfa, OP.stackValue]) OPERANDS.set(code, []);
 
@@ -41,7 +47,8 @@ export interface ExpressionUnit {
 const isBranch = (code: number): boolean => code === OP.bra || code === OP.skip;
 
 function readOperation(reader: ByteReader, unit: ExpressionUnit): Operation | undefined {
-  const code = reader.u8();
+  const first = reader.u8();
+  const code = first === OP.llvmUser ? first * 0x100 + reader.uleb() : first;
   const shapes = OPERANDS.get(code);
   if (!shapes) return undefined;
   const operands: bigint[] = [];
@@ -82,7 +89,8 @@ export function encodeExpression(expression: Expression): Buffer {
   const out = new ByteWriter();
   const starts = [0];
   for (const { code, operands, bytes = Buffer.alloc(0) } of expression) {
-    out.u8(code);
+    if (code > 0xff) out.u8(OP.llvmUser);
+    out.u8(code & 0xff);
     for (const [i, shape] of (OPERANDS.get(code) ?? []).entries()) {
       const value = operands[i] ?? 0n;
       if (shape === 'block') out.uleb(bytes.length).bytes(bytes);

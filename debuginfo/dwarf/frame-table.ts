@@ -13,7 +13,9 @@ export type RegisterRule =
 
 /** How to find the caller's registers at one pc. */
 export interface FrameRules {
-  cfa?: { readonly register: number; readonly offset: bigint } | { readonly expression: Expression };
+  cfa?:
+    | { readonly register: number; readonly offset: bigint; readonly space?: bigint }
+    | { readonly expression: Expression };
   readonly registers: Map<number, RegisterRule>;
   readonly returnColumn: number;
 }
@@ -136,6 +138,14 @@ function execute(description: Description, instructions: Buffer, pc: bigint, rul
       case CFA.defCfa:
       case CFA.defCfaSigned:
         current.cfa = { register: register(), offset: opcode === CFA.defCfa ? reader.bigLeb(false) : factored(true) };
+        break;
+      case CFA.defAspaceCfa:
+      case CFA.defAspaceCfaSigned:
+        current.cfa = {
+          register: register(),
+          offset: opcode === CFA.defAspaceCfa ? reader.bigLeb(false) : factored(true),
+          space: reader.bigLeb(false),
+        };
         break;
       case CFA.defCfaRegister:
         current.cfa = { ...cfa, register: register() };

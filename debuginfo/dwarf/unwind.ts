@@ -1,13 +1,21 @@
-import { type EvaluationContext, evaluate, type Location, valueLocation } from './evaluate';
+import { type EvaluationContext, evaluate } from './evaluate';
 import type { FrameRules } from './frame-table';
-
-/** A register that no callee saved, or a frame that cannot be found. */
-export class Unavailable extends Error {}
+import {
+  type Location,
+  type MemoryLocation,
+  offsetBy,
+  plainParts,
+  toWord,
+  Unavailable,
+  valueLocation,
+} from './location';
 
 /** The stopped thread and its calling convention. Registers have DWARF numbers. */
 export interface Machine {
   readonly stackPointer: number;
   readonly stackSpace?: bigint;
+  /** Of the lane in its wave. */
+  readonly index: number;
   /** Whether a register keeps its value across a call that has no rule for it. */
   isPreserved(register: number): boolean;
   registerSize(register: number): number;
@@ -16,11 +24,12 @@ export interface Machine {
   rulesAt(pc: bigint): FrameRules | undefined;
 }
 
-const toWord = (bytes: Buffer): bigint => Buffer.concat([bytes], 8).readBigUInt64LE();
-
 /** One call on the stack. Registers are recovered only when they are asked for. */
 export class Frame implements EvaluationContext {
   private cachedRules?: FrameRules | null;
+  private cachedCfa?: MemoryLocation;
+  /** What is being worked out, so that rules which depend on themselves are refused. */
+  private readonly pending = new Set<number | 'cfa'>();
   private readonly places = new Map<number, Location>();
 
   /** `knownCfa` comes from a device that records it, and beats rules that are wrong in epilogues. */
@@ -28,8 +37,10 @@ export class Frame implements EvaluationContext {
     private readonly machine: Machine,
     readonly pc: bigint,
     private readonly callee?: Frame,
-    private knownCfa?: bigint,
-  ) {}
+    knownCfa?: bigint,
+  ) {
+    if (knownCfa !== undefined) this.cachedCfa = { kind: 'memory', address: knownCfa, space: machine.stackSpace };
+  }
 
   /** A return address may lie past the end of the function or block that made the call. */
   get lookupPc(): bigint {
@@ -37,45 +48,61 @@ export class Frame implements EvaluationContext {
   }
 
   register(number: number): bigint {
-    return toWord(this.read(this.locate(number), this.machine.registerSize(number)));
+    return toWord(this.read(this.locate(number), Math.min(8, this.machine.registerSize(number))));
   }
 
-  load(address: bigint, size: number, space?: bigint): bigint {
-    return toWord(this.machine.readMemory(address, size, space));
+  contents(location: Location, size: number): Buffer {
+    return this.read(this.resolve(location), size);
   }
 
-  frameBase(): bigint {
+  frameBase(): MemoryLocation {
     throw new Unavailable('a frame base is known only inside a function');
   }
 
-  cfa(): bigint {
-    if (this.knownCfa !== undefined) return this.knownCfa;
-    const rule = this.rules().cfa;
-    if (!rule) throw new Unavailable('the frame has no rule for its address');
-    this.knownCfa =
-      'register' in rule
-        ? BigInt.asUintN(64, this.register(rule.register) + rule.offset)
-        : this.addressOf(evaluate(rule.expression, this));
-    return this.knownCfa;
+  lane(): number {
+    return this.machine.index;
   }
 
-  /** Where this frame's value of a register is now. A register in the result is the thread's live one. */
-  locate(number: number): Location {
-    const place = this.places.get(number) ?? this.callee?.locateForCaller(number) ?? { kind: 'register', number };
-    this.places.set(number, place);
-    return place;
+  entryValue(number: number): Location {
+    return { kind: 'value', bytes: this.read(this.locateForCaller(number), this.machine.registerSize(number)) };
   }
 
-  /** The bytes at a result of `locate`. */
-  read(location: Location, size: number): Buffer {
-    if (location.kind === 'memory') return this.machine.readMemory(location.address, size, location.space);
-    return location.kind === 'value' ? location.bytes : this.machine.readRegister(location.number);
+  cfa(): MemoryLocation {
+    this.cachedCfa ??= this.once('cfa', () => {
+      const rule = this.rules().cfa;
+      if (!rule) throw new Unavailable('the frame has no rule for its address');
+      const { address, space } =
+        'register' in rule
+          ? { address: BigInt.asUintN(64, this.register(rule.register) + rule.offset), space: rule.space }
+          : this.addressOf(evaluate(rule.expression, this));
+      return { kind: 'memory', address, space: space ?? this.machine.stackSpace };
+    });
+    return this.cachedCfa;
   }
 
-  /** The value that a frame base or CFA expression stands for. */
-  addressOf(location: Location): bigint {
-    if (location.kind === 'memory') return location.address;
-    return location.kind === 'value' ? toWord(location.bytes) : this.register(location.number);
+  /** Where a location of this frame is now. A register in the result is the thread's live one. */
+  resolve(location: Location): Location {
+    if (location.kind === 'register') return offsetBy(this.locate(location.number), BigInt(location.offset ?? 0));
+    if (location.kind !== 'composite') return location;
+    return { ...location, parts: location.parts.map((part) => ({ ...part, location: this.resolve(part.location) })) };
+  }
+
+  /** The bytes at a result of `resolve`. Short where a register or a value ends. */
+  read(place: Location, length: number): Buffer {
+    const parts = plainParts(place, length).map(({ location, size }) => {
+      if (location.kind === 'undefined') throw new Unavailable('the compiler has not kept that value');
+      if (location.kind === 'memory') return this.machine.readMemory(location.address, size, location.space);
+      if (location.kind === 'value') return location.bytes.subarray(0, size);
+      return this.machine.readRegister(location.number).subarray(location.offset).subarray(0, size);
+    });
+    return Buffer.concat(parts);
+  }
+
+  /** The memory that a frame base or CFA expression stands for. */
+  addressOf(location: Location): MemoryLocation {
+    if (location.kind === 'memory') return location;
+    const address = location.kind === 'register' ? this.register(location.number) : toWord(this.contents(location, 8));
+    return { kind: 'memory', address };
   }
 
   returnAddress(): bigint {
@@ -85,6 +112,22 @@ export class Frame implements EvaluationContext {
     return toWord(this.read(this.locateForCaller(returnColumn), 8));
   }
 
+  private locate(number: number): Location {
+    const place = this.places.get(number) ?? this.callee?.locateForCaller(number) ?? { kind: 'register', number };
+    this.places.set(number, place);
+    return place;
+  }
+
+  private once<T>(subject: number | 'cfa', find: () => T): T {
+    if (this.pending.has(subject)) throw new Unavailable('the call frame information goes in a circle');
+    this.pending.add(subject);
+    try {
+      return find();
+    } finally {
+      this.pending.delete(subject);
+    }
+  }
+
   private rules(): FrameRules {
     this.cachedRules ??= this.machine.rulesAt(this.lookupPc) ?? null;
     if (!this.cachedRules) throw new Unavailable('the code has no call frame information');
@@ -92,7 +135,11 @@ export class Frame implements EvaluationContext {
   }
 
   private locateForCaller(number: number): Location {
-    if (number === this.machine.stackPointer) return valueLocation(this.cfa());
+    // The frame's address is the caller's stack pointer, unless it is in a space that counts in other units.
+    const isFrameAddress =
+      number === this.machine.stackPointer &&
+      (this.cfa().space === this.machine.stackSpace || !this.rules().registers.has(number));
+    if (isFrameAddress) return valueLocation(this.cfa().address);
     const rule = this.rules().registers.get(number) ?? {
       kind: this.machine.isPreserved(number) ? 'same' : 'undefined',
     };
@@ -104,17 +151,14 @@ export class Frame implements EvaluationContext {
       case 'in-register':
         return this.locate(rule.number);
       case 'at-offset':
-        return {
-          kind: 'memory',
-          address: BigInt.asUintN(64, this.cfa() + rule.offset),
-          space: this.machine.stackSpace,
-        };
+        return offsetBy(this.cfa(), rule.offset);
       case 'is-offset':
-        return valueLocation(this.cfa() + rule.offset);
+        return valueLocation(this.cfa().address + rule.offset);
       case 'at-expression':
-        return evaluate(rule.expression, this, [this.cfa()]);
-      case 'is-expression':
-        return valueLocation(this.addressOf(evaluate(rule.expression, this, [this.cfa()])));
+      case 'is-expression': {
+        const location = this.once(number, () => evaluate(rule.expression, this, [this.cfa()]));
+        return rule.kind === 'at-expression' ? this.resolve(location) : valueLocation(this.addressOf(location).address);
+      }
     }
   }
 }

@@ -52,8 +52,11 @@ async function assignInRegister(driver: Driver): Promise<void> {
   expect(await driver.value('kept')).toBe('-33');
 }
 
-/** Up to the kernel's last line. `printsResults` is false for a client that shows no value at `finish`. */
-export async function tourUnoptimized(driver: Driver, printsResults = true): Promise<void> {
+/**
+ * Up to the kernel's last line. `printsResults` is false for a client that shows no value at `finish`, and `lanes` is
+ * the size of the device's waves.
+ */
+export async function tourUnoptimized(driver: Driver, printsResults = true, lanes = 32): Promise<void> {
   const { leaf, tile } = model(-33);
   await firstStop(driver);
   expect(await driver.value('p->scale', 2)).toBe('3');
@@ -76,8 +79,8 @@ export async function tourUnoptimized(driver: Driver, printsResults = true): Pro
   await expectAfter(driver, 'next', at('tour', 'store'));
   await expectAfter(driver, 'next', at('tour', 'barrier'));
 
-  // The block's other wave has not stored yet, and must have by the time the barrier is behind us.
-  expect(await driver.value('tile[63]')).toBe('563');
+  // The block's other wave, if it has one, has not stored yet, and must have by the time the barrier is behind us.
+  expect(await driver.value('tile[63]')).toBe(lanes < 64 ? '563' : String(tile(0, 63)));
   await expectAfter(driver, 'next', at('tour', 'branch'));
   expect(await driver.value('tile[63]')).toBe(String(tile(0, 63)));
   await expectAfter(driver, 'next', at('tour', 'even'));

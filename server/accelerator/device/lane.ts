@@ -1,5 +1,6 @@
 import type { FrameRules } from '../../../debuginfo/dwarf/frame-table';
-import { Frame, type Machine, Unavailable } from '../../../debuginfo/dwarf/unwind';
+import { Unavailable } from '../../../debuginfo/dwarf/location';
+import { Frame, type Machine } from '../../../debuginfo/dwarf/unwind';
 import { FormatError } from '../../../debuginfo/errors';
 import type { Dim3, LaneId, Wave } from '../../../plugins/api';
 import { TargetError } from '../../target/errors';
@@ -61,9 +62,10 @@ export class Lane implements Machine {
   }
 
   /** The reverse, for a pointer that the client stores. */
-  devicePointer(address: bigint): bigint {
+  devicePointer(address: bigint, dwarfSpace?: bigint): bigint {
     const window = parseWindow(address);
     if (!window) return address;
+    if (dwarfSpace !== undefined) return BigInt(window.offset);
     const space = this.state.spaces.ofWindow(window.tag);
     if (!space) throw new TargetError('refused', 'that value has no address on the device');
     return this.state.device.makePointer({ space: space.name, address: BigInt(window.offset) }, this.id);
@@ -74,7 +76,7 @@ export class Lane implements Machine {
   }
 
   registerSize(register: number): number {
-    return this.state.registerSize(this.registerName(register));
+    return this.state.registerSize(this.registerName(register)) * this.lanesIn(register).length;
   }
 
   registerName(register: number): string {
@@ -84,7 +86,24 @@ export class Lane implements Machine {
   }
 
   readRegister(register: number): Buffer {
-    const bytes = this.state.device.readRegister(this.id, this.registerName(register));
+    return Buffer.concat(this.lanesIn(register).map((lane) => this.readPart(register, lane)));
+  }
+
+  /** `bytes` go at `offset` in the register as DWARF sees it, and the rest stays. */
+  writeRegister(register: number, offset: number, bytes: Buffer): void {
+    const whole = this.readRegister(register);
+    const lanes = this.lanesIn(register);
+    const size = whole.length / lanes.length;
+    bytes.copy(whole, offset);
+    for (const [i, lane] of lanes.entries()) {
+      if (size * (i + 1) <= offset || size * i >= offset + bytes.length) continue;
+      this.state.device.writeRegister(lane, this.registerName(register), whole.subarray(size * i, size * (i + 1)));
+    }
+  }
+
+  /** One lane's part of a register. */
+  readPart(register: number, lane = this.id): Buffer {
+    const bytes = this.state.device.readRegister(lane, this.registerName(register));
     if (!bytes) throw new Unavailable(`the wave has no register ${this.registerName(register)}`);
     return bytes;
   }
@@ -95,7 +114,13 @@ export class Lane implements Machine {
 
   rulesAt(pc: bigint): FrameRules | undefined {
     const module = this.state.modules.at(pc);
-    return module?.code.rulesAt(pc - module.bias);
+    const rules = module?.code.rulesAt(pc - module.bias);
+    return rules?.cfa ? rules : (this.state.device.conventions.inferFrameRules?.(pc) ?? rules);
+  }
+
+  private lanesIn(register: number): LaneId[] {
+    const length = this.state.device.conventions.lanesInRegister?.(register);
+    return length ? Array.from({ length }, (_, lane) => ({ wave: this.id.wave, lane })) : [this.id];
   }
 
   private unwind(): Frame[] {

@@ -1,11 +1,12 @@
 // Reads and writes the slots of a frame's record, by evaluating the variable's real location.
-import { type EvaluationContext, evaluate, type Location } from '../../../debuginfo/dwarf/evaluate';
+import { type EvaluationContext, evaluate } from '../../../debuginfo/dwarf/evaluate';
+import { type Location, type Part, plainParts, Unavailable } from '../../../debuginfo/dwarf/location';
 import { contains } from '../../../debuginfo/dwarf/model';
-import { type Frame, Unavailable } from '../../../debuginfo/dwarf/unwind';
+import type { Frame } from '../../../debuginfo/dwarf/unwind';
 import { TargetError } from '../../target/errors';
 import { wordBytes, wordValue } from '../../target/registers';
 import type { Lane } from '../device/lane';
-import type { Slot } from './variable-locations';
+import type { Slot, ValueSlot } from './variable-locations';
 import { depthOfRecord, padded, RECORD_SIZE, SLOT_SIZE } from './windows';
 
 interface Located {
@@ -25,7 +26,9 @@ function locate(lane: Lane, offset: number): Located {
   if (!frame || !module || !slot) throw new Unavailable('the frame has no such variable');
   const context: EvaluationContext = {
     register: (number) => frame.register(number),
-    load: (address, size, space) => frame.load(address, size, space),
+    contents: (location, size) => frame.contents(location, size),
+    lane: () => frame.lane(),
+    entryValue: (number) => frame.entryValue(number),
     cfa: () => frame.cfa(),
     frameBase() {
       const base = slots.frameBase.find((each) => contains(each, frame.lookupPc - module.bias));
@@ -34,8 +37,14 @@ function locate(lane: Lane, offset: number): Located {
     },
   };
   const location = evaluate(slot.expression, context);
-  if (location.kind !== 'register') return { slot, frame, place: location };
-  return { slot, frame, place: frame.locate(location.number), register: location.number };
+  const isWholeRegister = location.kind === 'register' && location.offset === undefined;
+  return { slot, frame, place: frame.resolve(location), register: isWholeRegister ? location.number : undefined };
+}
+
+/** A pointer into one small space is narrower than the client takes it to be. */
+function narrowPointer(lane: Lane, { pointerSpace: space }: ValueSlot): { space: bigint; size: number } | undefined {
+  const size = space === undefined ? undefined : lane.state.device.conventions.pointerSize?.(space);
+  return space !== undefined && size && size < 8 ? { space, size } : undefined;
 }
 
 function contents(lane: Lane, { slot, frame, place }: Located): Buffer {
@@ -43,8 +52,9 @@ function contents(lane: Lane, { slot, frame, place }: Located): Buffer {
     if (place.kind !== 'memory') throw new Unavailable('the variable is not in memory');
     return wordBytes(lane.clientAddress(place.address, place.space));
   }
-  const bytes = frame.read(place, slot.size);
-  return slot.isPointer ? wordBytes(lane.clientAddress(wordValue(bytes))) : padded(bytes, 0, slot.size);
+  const narrow = narrowPointer(lane, slot);
+  const bytes = padded(frame.read(place, narrow?.size ?? slot.size), 0, slot.size);
+  return slot.isPointer ? wordBytes(lane.clientAddress(wordValue(bytes), narrow?.space)) : bytes;
 }
 
 /** Ends where the slot does. */
@@ -58,20 +68,22 @@ export function writeSlot(lane: Lane, offset: number, bytes: Buffer): void {
   const { slot, place, register } = located;
   const { device, spaces } = lane.state;
   const start = offset % SLOT_SIZE;
-  if (slot.holds === 'address' || place.kind === 'value' || start + bytes.length > slot.size) {
+  const isWritable = ({ location }: Part): boolean => location.kind === 'memory' || location.kind === 'register';
+  if (slot.holds === 'address' || !plainParts(place, slot.size).every(isWritable) || start + bytes.length > slot.size) {
     throw new TargetError('refused', 'the compiler has left this value no place that could be written');
   }
   let value: Buffer = Buffer.from(contents(lane, located));
   bytes.copy(value, start);
-  if (slot.isPointer) value = wordBytes(lane.devicePointer(wordValue(value)));
+  const narrow = narrowPointer(lane, slot);
+  if (slot.isPointer) value = wordBytes(lane.devicePointer(wordValue(value), narrow?.space)).subarray(0, narrow?.size);
   if (register !== undefined && value.length < lane.registerSize(register)) {
     value = device.conventions.widen?.(value, slot.isSigned, register) ?? value;
   }
-  if (place.kind === 'memory') spaces.write(place.address, value, place.space, lane.id);
-  else {
-    const whole = Buffer.from(lane.readRegister(place.number));
-    value.copy(whole);
-    device.writeRegister(lane.id, lane.registerName(place.number), whole);
+  for (const { location, size } of plainParts(place, value.length)) {
+    const part = value.subarray(0, size);
+    if (location.kind === 'memory') spaces.write(location.address, part, location.space, lane.id);
+    if (location.kind === 'register') lane.writeRegister(location.number, location.offset ?? 0, part);
+    value = value.subarray(size);
   }
   lane.state.forgetFrames();
 }

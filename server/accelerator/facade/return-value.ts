@@ -17,7 +17,7 @@ export function returnRegisters(lane: Lane, callee: Entry): Map<string, Buffer> 
   const { returnValue } = lane.state.device.conventions;
   if (!returnValue || size === 0 || size > MAX_IN_REGISTERS) return registers;
   const scalars = scalarsOf(type);
-  const value = Buffer.concat([returnValue(size, scalars, (number) => lane.readRegister(number))], MAX_IN_REGISTERS);
+  const value = Buffer.concat([returnValue(size, scalars, (number) => lane.readPart(number))], MAX_IN_REGISTERS);
   const [integers, floats] = [RETURN_REGISTERS.slice(0, 2), RETURN_REGISTERS.slice(2)];
   for (let at = 0; at < size; at += 8) {
     const kinds = scalars

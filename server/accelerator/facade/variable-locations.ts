@@ -1,23 +1,36 @@
 // Turns a device's variable locations into ones that a client can evaluate. Whatever depends on device registers
 // becomes a slot of the frame's record, which the server fills in when it is read.
 import { AT, ENCODING, OP } from '../../../debuginfo/dwarf/constants';
-import { type EvaluationContext, evaluate, type Location, registerOf } from '../../../debuginfo/dwarf/evaluate';
-import { attribute, type Entry, type Expression, type LocationEntry, operation } from '../../../debuginfo/dwarf/model';
-import { scalarsOf, sizeOf, typeOf } from '../../../debuginfo/dwarf/types';
+import { type EvaluationContext, evaluate, registerOf } from '../../../debuginfo/dwarf/evaluate';
+import type { Location } from '../../../debuginfo/dwarf/location';
+import {
+  attribute,
+  type Entry,
+  type Expression,
+  type LocationEntry,
+  type Operation,
+  operation,
+} from '../../../debuginfo/dwarf/model';
+import { isPointer, scalarsOf, sizeOf, typeOf } from '../../../debuginfo/dwarf/types';
 import { FormatError } from '../../../debuginfo/errors';
 import { RECORD_SIZE, SLOT_SIZE } from './windows';
 
-export type Slot =
-  /** Holds the client's address for the memory that the expression gives. */
-  | { readonly holds: 'address'; readonly expression: Expression }
-  /** Holds the value itself. A pointer is shown as the client's address for what it points to. */
-  | {
-      readonly holds: 'value';
-      readonly expression: Expression;
-      readonly size: number;
-      readonly isPointer: boolean;
-      readonly isSigned: boolean;
-    };
+interface Shape {
+  readonly size: number;
+  readonly isPointer: boolean;
+  /** The address class of a pointer's type. */
+  readonly pointerSpace?: bigint;
+  readonly isSigned: boolean;
+}
+
+/** Holds the value itself. A pointer is shown as the client's address for what it points to. */
+export interface ValueSlot extends Shape {
+  readonly holds: 'value';
+  readonly expression: Expression;
+}
+
+/** The first holds the client's address for the memory that the expression gives. */
+export type Slot = { readonly holds: 'address'; readonly expression: Expression } | ValueSlot;
 
 /** What the server needs to fill in the records of one function. */
 export class FunctionSlots {
@@ -55,7 +68,14 @@ export interface Scope {
 const needsFrame = (): never => {
   throw new FormatError('the expression depends on a frame');
 };
-const NO_FRAME: EvaluationContext = { register: needsFrame, load: needsFrame, frameBase: needsFrame, cfa: needsFrame };
+const NO_FRAME: EvaluationContext = {
+  register: needsFrame,
+  contents: needsFrame,
+  lane: needsFrame,
+  entryValue: needsFrame,
+  frameBase: needsFrame,
+  cfa: needsFrame,
+};
 
 function fixedLocation(expression: Expression): Location | undefined {
   const isDynamic = ({ code }: Expression[number]): boolean => code >= OP.reg0 && code <= OP.bregx;
@@ -68,14 +88,36 @@ function fixedLocation(expression: Expression): Location | undefined {
   }
 }
 
-function translatePiece(
-  piece: Expression,
-  scope: Scope,
-  value: { size: number; isPointer: boolean; isSigned: boolean },
-): Expression {
+const OFFSETS: readonly number[] = [OP.offset, OP.offsetUconst, OP.bitOffset];
+const NOT_MEMORY: readonly number[] = [
+  OP.stackValue,
+  OP.implicitValue,
+  OP.callFrameEntryReg,
+  OP.undefined,
+  OP.piece,
+  OP.bitPiece,
+  OP.pieceEnd,
+  OP.extend,
+  OP.selectBitPiece,
+];
+const MEMORY: readonly number[] = [OP.formAspaceAddress, OP.aspaceBregx, OP.fbreg, OP.callFrameCfa, OP.addr];
+
+/** An offset leaves a location what it was, and that is decided by an earlier operation. */
+function isInMemory(piece: Expression): boolean {
+  const isElsewhere = (each: Operation): boolean => registerOf(each) !== undefined || NOT_MEMORY.includes(each.code);
+  const last = piece.at(-1);
+  const decisive =
+    last && OFFSETS.includes(last.code)
+      ? piece.findLast((each) => isElsewhere(each) || MEMORY.includes(each.code))
+      : last;
+  return !decisive || !isElsewhere(decisive);
+}
+
+function translatePiece(piece: Expression, scope: Scope, value: Shape): Expression {
   const last = piece.at(-1);
   if (!last) return [];
   const fixed = fixedLocation(piece);
+  if (fixed?.kind === 'undefined') return [];
   if (fixed?.kind === 'memory') return scope.staticAddress(fixed.address, fixed.space);
   if (fixed?.kind === 'value' && !value.isPointer) {
     return [
@@ -84,8 +126,7 @@ function translatePiece(
   }
   const { slots } = scope;
   if (!slots) return [];
-  const isInMemory = registerOf(last) === undefined && last.code !== OP.stackValue && last.code !== OP.implicitValue;
-  if (!isInMemory || value.isPointer)
+  if (!isInMemory(piece) || value.isPointer)
     return value.size > SLOT_SIZE ? [] : slots.add({ holds: 'value', expression: piece, ...value });
   if (piece.length === 1 && last.code === OP.fbreg) return slots.frameRelative(last.operands[0] ?? 0n);
   const slot = slots.add({ holds: 'address', expression: piece });
@@ -97,8 +138,9 @@ export function translateLocation(expression: Expression, variable: Entry, scope
   const type = typeOf(variable);
   const encoding = type && Number(attribute(type, AT.encoding, 'constant') ?? ENCODING.signed);
   const isSigned = encoding === ENCODING.signed || encoding === ENCODING.signedChar;
-  const shapeAt = (offset: number, size: number): Parameters<typeof translatePiece>[2] => ({
+  const shapeAt = (offset: number, size: number): Shape => ({
     size,
+    pointerSpace: type && isPointer(type) ? attribute(type, AT.addressClass, 'constant') : undefined,
     isSigned,
     isPointer: size === 8 && scalarsOf(type).some((scalar) => scalar.kind === 'pointer' && scalar.offset === offset),
   });
@@ -106,6 +148,8 @@ export function translateLocation(expression: Expression, variable: Entry, scope
     each.code === OP.addr ? operation(OP.addr, (each.operands[0] ?? 0n) + scope.bias) : each,
   );
 
+  // Pieces that make a location for further operations cannot be taken one by one.
+  if (placed.some(({ code }) => code === OP.pieceEnd)) return translatePiece(placed, scope, shapeAt(0, sizeOf(type)));
   const result = [];
   let [start, bits] = [0, 0];
   for (const [i, each] of placed.entries()) {

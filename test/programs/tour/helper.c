@@ -3,7 +3,7 @@
 
 __attribute__((noinline)) int in_register(int seed) {
   int kept = seed * 3 - 20;
-  __asm__ volatile("nop" : "+r"(kept));
-  __asm__ volatile("nop" ::"r"(kept));  // @kept
+  CHANGE(kept);
+  CHANGE(kept);  // @kept
   return kept < 0 ? 100 - kept : kept;
 }

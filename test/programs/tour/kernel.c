@@ -7,7 +7,7 @@ int in_global = 7;
 
 static inline __attribute__((always_inline)) int inlined(int value) {
   int doubled = value * 2;
-  __asm__ volatile("nop" ::"r"(doubled));  // @inlined
+  USE(doubled);  // @inlined
   return doubled + table[value & 3];
 }
 
@@ -18,6 +18,9 @@ __attribute__((noinline)) int leaf(int number) {
 
 __kernel void tour(const struct tour_params* p) {
   __shared__ int tile[THREADS];
+#ifdef __AMDGPU__
+  int* tile_pointer = (int*)tile;  // Clang gives the array itself no location there.
+#endif
   int me = threadIdx.x;
   volatile int in_local[2] = {me + 1000, 5};
   tile[me] = me + 500;

@@ -1,0 +1,64 @@
+// Upstream clang's variable locations, as the ones that ROCm's compiler would have written.
+import { OP } from '../../debuginfo/dwarf/constants';
+import { registerOf } from '../../debuginfo/dwarf/evaluate';
+import { type Expression, type Operation, operation } from '../../debuginfo/dwarf/model';
+import type { Module } from './modules';
+import { isVector, PART_SIZE } from './registers';
+
+const SUFFIX_LENGTH = 3;
+
+/** Where `litK, swap, xderef` starts, by which clang says what space a variable was declared in. */
+const suffixAt = (piece: Expression): number =>
+  piece.findIndex((_, i) => piece[i + 1]?.code === OP.swap && piece[i + 2]?.code === OP.xderef);
+
+/** Clang names a vector register, and means this lane's part. */
+function ownPart(number: number, module: Module): Expression {
+  const whole = operation(OP.regx, number);
+  if (!isVector(module.architecture.registersByNumber.get(number)?.name ?? '')) return [whole];
+  return [whole, operation(OP.pushLane), operation(OP.constu, PART_SIZE), operation(OP.mul), operation(OP.offset)];
+}
+
+function inOwnLane(each: Operation, module: Module): Expression {
+  const [number = 0n, offset = 0n] = each.operands;
+  if (each.code !== OP.bregx) return [each];
+  const value = [operation(OP.derefSize, PART_SIZE), operation(OP.consts, offset), operation(OP.plus)];
+  return [...ownPart(Number(number), module), ...value];
+}
+
+/** The frame is in the lane's private memory, though for HIP and C clang says that its address is a generic one. */
+function inFrame(offset: bigint, module: Module): Expression {
+  const { lanes, isScaled } = module.stackModel;
+  return [
+    operation(OP.fbreg, 0),
+    ...(isScaled ? [operation(OP.constu, lanes), operation(OP.div)] : []),
+    operation(OP.consts, offset),
+    operation(OP.plus),
+    operation(OP.constu, module.architecture.space('private_lane').dwarf),
+    operation(OP.formAspaceAddress),
+  ];
+}
+
+function refinePiece(piece: Expression, module: Module): Expression {
+  const at = suffixAt(piece);
+  const [first, ...rest] = at < 0 ? piece : piece.toSpliced(at, SUFFIX_LENGTH);
+  if (!first) return piece;
+  const [operand = 0n, offset] = first.operands;
+  const isValue = rest.at(-1)?.code === OP.stackValue;
+  if (first.code === OP.fbreg && at >= 0) return [...inFrame(operand, module), ...rest];
+  // The suffix turns a plain register into an address, though the register holds the variable itself.
+  const register = first.code === OP.bregx && offset === 0n && at >= 0 ? Number(operand) : registerOf(first);
+  if (register !== undefined && rest.length === 0) return ownPart(register, module);
+  return isValue ? [first, ...rest].flatMap((each) => inOwnLane(each, module)) : piece;
+}
+
+export function refineExpression(expression: Expression, module: Module): Expression {
+  if (expression.some(({ code }) => code >= OP.formAspaceAddress)) return expression;
+  const refined: Operation[] = [];
+  let start = 0;
+  for (const [i, each] of expression.entries()) {
+    if (each.code !== OP.piece && each.code !== OP.bitPiece) continue;
+    refined.push(...refinePiece(expression.slice(start, i), module), each);
+    start = i + 1;
+  }
+  return [...refined, ...refinePiece(expression.slice(start), module)];
+}

@@ -1,0 +1,52 @@
+// The AMDGPU calling convention, for the GPUs of one process.
+import type { Conventions } from '../api';
+import type { Architecture, Register, Space } from './architecture';
+import { refineExpression } from './clang-locations';
+import { inferFrameRules } from './frame-rules';
+import { STACK_POINTER } from './infer-frame';
+import type { Module, Modules } from './modules';
+import { isVector, PART_SIZE } from './registers';
+
+export function conventionsFor(
+  architectures: readonly [Architecture, ...Architecture[]],
+  modules: Modules,
+): Conventions {
+  const [first] = architectures;
+  const register = (number: number): Register | undefined =>
+    architectures.map(({ registersByNumber }) => registersByNumber.get(number)).find(Boolean);
+  const numberOf = (name: string): number =>
+    first.registersByName.get(name)?.find(({ dwarf }) => dwarf !== undefined)?.dwarf ?? -1;
+  const space = (number: bigint): Space | undefined =>
+    first.spaces.find(({ dwarf, name }) => dwarf === number && name !== 'generic');
+  return {
+    instructionAlignment: Math.min(...architectures.map((each) => each.instructionAlignment)),
+    stackPointer: numberOf(STACK_POINTER),
+    registerName: (number) => register(number)?.name,
+    lanesInRegister(number) {
+      const { name = '', size = 0 } = register(number) ?? {};
+      return isVector(name) ? size / PART_SIZE : undefined;
+    },
+    // Callers keep values in any register that the callee does not use, so the rules name those that it does.
+    isPreserved: () => true,
+    isKernel: ({ name }) => modules.all().some((module) => module.isKernel(name)),
+    spaceName: (number) => space(number)?.name,
+    pointerSize: (number) => space(number)?.addressSize,
+    refineLocations: (locations, _, module) =>
+      locations.map((each) => ({ ...each, expression: refineExpression(each.expression, module as Module) })),
+    inferFrameRules(pc) {
+      const module = modules.at(pc);
+      return module && inferFrameRules(module, pc);
+    },
+    returnValue(size, scalars, read) {
+      const part = (index: number): Buffer => read(numberOf(`v${index}`));
+      const value = Buffer.alloc(size);
+      // A small aggregate is packed, and in a larger one each member starts a register.
+      const members = size <= 8 ? [{ offset: 0, size }] : scalars;
+      let next = 0;
+      for (const { offset, size: bytes } of members) {
+        for (let at = 0; at < bytes; at += PART_SIZE) part(next++).copy(value, offset + at, 0, bytes - at);
+      }
+      return value;
+    },
+  };
+}

@@ -1,0 +1,137 @@
+// The loaded code objects, and their instructions as the compiler wrote them, without our breakpoints.
+import { CodeObject } from '../../debuginfo/code-object';
+import type { DeviceModule } from '../api';
+import { Architecture } from './architecture';
+import { fetchImage, parseUri } from './code-object-uri';
+import { CODE_OBJECT } from './constants';
+import type { GpuProcess } from './gpu-process';
+import { type Instruction, parseInstruction } from './instruction';
+
+const ELF_FLAGS_AT = 48;
+const DESCRIPTOR = { suffix: '.kd', propertiesAt: 56, hasScratchBuffer: 1 << 0, isWave32: 1 << 10 };
+
+/** How a code object's functions use the stack. */
+export interface StackModel {
+  readonly lanes: number;
+  /** The stack and frame pointers count bytes of the whole wave, and not of one lane. */
+  readonly isScaled: boolean;
+}
+
+export class Module implements DeviceModule {
+  readonly architecture: Architecture;
+  private readonly code: CodeObject;
+  private readonly functions = new Map<bigint, readonly Instruction[]>();
+  /** Thousands of waves may be at one pc. */
+  private readonly positions = new Map<bigint, { instructions: readonly Instruction[]; end: number }>();
+  private cachedModel?: StackModel;
+  private symbolNames?: Set<string>;
+
+  constructor(
+    process: GpuProcess,
+    readonly id: number,
+    readonly name: string,
+    readonly image: Buffer,
+    readonly bias: bigint,
+  ) {
+    this.code = new CodeObject(image);
+    this.architecture = Architecture.ofElf(process.api, image.readUInt32LE(ELF_FLAGS_AT));
+  }
+
+  /** From a kernel's descriptor. The compiler makes the same choice for a whole code object. */
+  get stackModel(): StackModel {
+    if (this.cachedModel) return this.cachedModel;
+    const symbol = this.code.symbols().find(({ name }) => name.endsWith(DESCRIPTOR.suffix));
+    const section = symbol && this.code.elf.sections()[symbol.section];
+    const at = section ? Number(symbol.value - section.address) + DESCRIPTOR.propertiesAt : 0;
+    const properties = Buffer.concat([this.code.elf.data(section).subarray(at)], 2).readUInt16LE();
+    this.cachedModel = {
+      lanes: properties & DESCRIPTOR.isWave32 ? 32 : 64,
+      isScaled: (properties & DESCRIPTOR.hasScratchBuffer) !== 0,
+    };
+    return this.cachedModel;
+  }
+
+  isKernel(name: string): boolean {
+    this.symbolNames ??= new Set(this.code.symbols().map((symbol) => symbol.name));
+    return this.symbolNames.has(name + DESCRIPTOR.suffix);
+  }
+
+  holds(address: bigint): boolean {
+    return this.code.isCode(address - this.bias);
+  }
+
+  bytesOf({ address, size }: Instruction): Buffer {
+    return this.code.bytesFrom(address - this.bias).subarray(0, size);
+  }
+
+  /** The whole function around `pc`. Empty without a symbol for it. */
+  functionAt(pc: bigint): readonly Instruction[] {
+    const symbol = this.code.functionSymbolAt(pc - this.bias);
+    if (!symbol) return [];
+    const known = this.functions.get(symbol.value);
+    if (known) return known;
+    const bytes = this.code.bytesFrom(symbol.value).subarray(0, Number(symbol.size));
+    const instructions: Instruction[] = [];
+    for (let at = 0; at < bytes.length; ) {
+      const address = this.bias + symbol.value + BigInt(at);
+      const { size = this.architecture.instructionAlignment, text = '' } =
+        this.architecture.disassemble(address, bytes.subarray(at)) ?? {};
+      instructions.push(parseInstruction(address, size, text));
+      at += size;
+    }
+    this.functions.set(symbol.value, instructions);
+    return instructions;
+  }
+
+  /** Up to `count` instructions that end with the one at `pc`, which comes first. */
+  lookBack(pc: bigint, count: number): Instruction[] {
+    let position = this.positions.get(pc);
+    if (!position) {
+      const instructions = this.functionAt(pc);
+      position = { instructions, end: instructions.findIndex(({ address }) => address === pc) + 1 };
+      this.positions.set(pc, position);
+    }
+    return position.instructions.slice(Math.max(0, position.end - count), position.end).reverse();
+  }
+}
+
+export class Modules {
+  /** By the library's handle. One that cannot be read is undefined. */
+  private readonly byId = new Map<number, Module | undefined>();
+
+  constructor(
+    private readonly process: GpuProcess,
+    private readonly warn: (message: string) => void,
+  ) {}
+
+  all(): Module[] {
+    return [...this.byId.values()].filter((module) => module !== undefined);
+  }
+
+  at(address: bigint): Module | undefined {
+    return this.all().find((module) => module.holds(address));
+  }
+
+  refresh(): { added: Module[]; removed: Module[] } {
+    const listed = new Set(this.process.api.list('process_code_object_list', this.process.handle));
+    const removed = this.all().filter(({ id }) => !listed.has(id));
+    for (const id of this.byId.keys()) if (!listed.has(id)) this.byId.delete(id);
+    const fresh = [...listed].filter((id) => !this.byId.has(id));
+    for (const id of fresh) this.byId.set(id, this.load(id));
+    return { added: fresh.flatMap((id) => this.byId.get(id) ?? []), removed };
+  }
+
+  private load(id: number): Module | undefined {
+    const { process } = this;
+    const uri = process.api.text('code_object', id, CODE_OBJECT.uri);
+    const bias = BigInt.asIntN(64, process.api.word('code_object', id, CODE_OBJECT.bias));
+    try {
+      const { name, image } = fetchImage(parseUri(uri), (address, length) => process.read(address, length));
+      return new Module(process, id, name, image, bias);
+    } catch (error) {
+      if (process.api.failure) throw error;
+      this.warn(`cannot read code object ${uri}: ${(error as Error).message}`);
+      return undefined;
+    }
+  }
+}

@@ -1,0 +1,73 @@
+import { accessSync, constants } from 'node:fs';
+import {
+  API_VERSION,
+  type DeviceRegister,
+  type Diagnosis,
+  type HostProgram,
+  type Plugin,
+  type PluginInstance,
+} from '../api';
+import { openCore } from './core-file';
+import { openDbgapi } from './dbgapi';
+import { LiveSession } from './live-session';
+import { listRegisters, SPACES } from './registers';
+
+const RUNTIME = 'libhsa-runtime64.so';
+/** Every use of a GPU starts with it, so the library need not be loaded before. */
+const RUNTIME_START = 'hsa_init';
+const DRIVER = '/dev/kfd';
+
+function start(host: HostProgram): PluginInstance {
+  let session: LiveSession | undefined;
+  const attach = (): void => {
+    if (session) return;
+    session = new LiveSession(host);
+    session.offerDevice();
+  };
+  host.addBreakpoint({
+    location: { function: RUNTIME_START, library: RUNTIME },
+    symbols: [],
+    offersDevice: true,
+    hit: attach,
+  });
+  try {
+    // A program that we attach to late may be past it.
+    if (host.findSymbol(RUNTIME_START, RUNTIME) !== undefined) attach();
+  } catch (error) {
+    session?.stop('failed');
+    throw error;
+  }
+  return { stop: (cause) => session?.stop(cause) };
+}
+
+function diagnose(): Diagnosis {
+  let version: string;
+  try {
+    ({ version } = openDbgapi());
+  } catch (error) {
+    return { works: false, detail: (error as Error).message };
+  }
+  try {
+    accessSync(DRIVER, constants.R_OK | constants.W_OK);
+    return { works: true, detail: `amd-dbgapi ${version} and ${DRIVER}` };
+  } catch {
+    const advice = 'Live programs need the amdgpu driver, and a user in the render group';
+    return { works: false, detail: `amd-dbgapi ${version} is there, but ${DRIVER} cannot be opened. ${advice}` };
+  }
+}
+
+let registers: readonly DeviceRegister[] | undefined;
+
+export const plugin: Plugin = {
+  apiVersion: API_VERSION,
+  name: 'amd',
+  runtimeLibrary: RUNTIME,
+  get registers() {
+    registers ??= listRegisters();
+    return registers;
+  },
+  spaces: SPACES,
+  start,
+  diagnose,
+  openDump: openCore,
+};

@@ -1,0 +1,82 @@
+// Watchpoints. The hardware's cover an aligned power of two, which may be more or less than was asked for.
+import type { DeviceEvent, DeviceWatch, Wave } from '../api';
+import { accessesOf, firstLane } from './accesses';
+import { WATCH_KIND, WATCHPOINT, WAVE } from './constants';
+import { numberIn } from './dbgapi';
+import type { AmdDevice } from './device';
+
+interface Armed extends DeviceWatch {
+  readonly handles: number[];
+  before?: Buffer;
+}
+
+export class Watches {
+  private wanted: readonly DeviceWatch[] = [];
+  private readonly armed: Armed[] = [];
+
+  constructor(private readonly device: AmdDevice) {}
+
+  /** After a throw some are set, until the next call. */
+  replace(watches: readonly DeviceWatch[]): void {
+    const { api, handle: process, hasRuntime } = this.device.process;
+    this.wanted = watches;
+    // The driver refuses until then, and the library takes that for a fatal error.
+    if (!hasRuntime) return;
+    for (const handle of this.armed.splice(0).flatMap(({ handles }) => handles)) api.call('remove_watchpoint', handle);
+    for (const watch of watches) {
+      const handles: number[] = [];
+      this.armed.push({ ...watch, handles });
+      const end = watch.address + BigInt(watch.length);
+      for (let at = watch.address; at < end; ) {
+        const handle = api.result('set_watchpoint', process, at, end - at, WATCH_KIND[watch.on]);
+        handles.push(handle);
+        const start = api.word('watchpoint', handle, WATCHPOINT.address);
+        const covered = start + api.word('watchpoint', handle, WATCHPOINT.size);
+        if (start > at || covered <= at) throw new Error('the GPU cannot watch that range');
+        at = covered;
+      }
+    }
+  }
+
+  runtimeChanged(): void {
+    try {
+      this.replace(this.wanted);
+    } catch (error) {
+      this.device.warn(`some watchpoints do not cover the GPU: ${(error as Error).message}`);
+    }
+  }
+
+  /** Before waves run. */
+  remember(): void {
+    for (const watch of this.armed) watch.before = this.contents(watch);
+  }
+
+  /** Undefined if the wave has only touched memory near what is watched. */
+  hitBy(wave: Wave): DeviceEvent | undefined {
+    const { process, code, stopped } = this.device;
+    const list = process.api.info('wave', wave.id, WAVE.watchpoints, 16);
+    const triggered = process.api.takeHandles(list.readBigUInt64LE(8), numberIn(list));
+    // Without precise memory the wave has gone on, and the instruction before its pc tells nothing.
+    const instruction = this.device.isPrecise ? code.at(wave.pc)?.lookBack(wave.pc, 2)[1] : undefined;
+    const accesses = accessesOf(instruction, true, wave, stopped);
+    for (const watch of this.armed.filter(({ handles }) => handles.some((handle) => triggered.includes(handle)))) {
+      const access = accesses?.find(
+        ({ address, size }) => address < watch.address + BigInt(watch.length) && watch.address < address + BigInt(size),
+      );
+      const mayBeHit = (): boolean => watch.on !== 'write' || !watch.before?.equals(this.contents(watch));
+      if (accesses ? access : mayBeHit()) {
+        return { kind: 'watch', lane: access?.lane ?? firstLane(wave), address: watch.address };
+      }
+    }
+    return undefined;
+  }
+
+  private contents({ address, length }: DeviceWatch): Buffer {
+    try {
+      return this.device.process.read(address, length);
+    } catch {
+      // Memory may be watched before it is mapped.
+      return Buffer.alloc(0);
+    }
+  }
+}

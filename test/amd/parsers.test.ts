@@ -1,0 +1,94 @@
+import fc from 'fast-check';
+import { parseUri } from '../../plugins/amd/code-object-uri';
+import { entryValuesAt } from '../../plugins/amd/infer-frame';
+import { parseInstruction, registersOf } from '../../plugins/amd/instruction';
+
+const SEEDED = { seed: 5, numRuns: 200 };
+
+describe('the URI of a code object', () => {
+  const inC = (value: number, base: number) => ({ 8: '0', 10: '', 16: '0x' })[base] + value.toString(base);
+
+  test('gives back its path, offset and size, however they are written', () => {
+    const parts = [fc.string({ unit: 'grapheme' }), fc.nat(), fc.integer({ min: 1, max: 2 ** 30 })];
+    const spelling = [fc.constantFrom(8, 10, 16), fc.constantFrom('#', '?')];
+    const property = fc.property(...parts, ...spelling, (name, offset, size, base, mark) => {
+      const range = `${mark}offset=${inC(offset, base)}&size=${inC(size, base)}`;
+      const expected = { offset: BigInt(offset), size };
+      expect(parseUri(`file:///${encodeURIComponent(name)}${range}`)).toEqual({
+        kind: 'file',
+        path: `/${name}`,
+        ...expected,
+      });
+      expect(parseUri(`memory://12${range}`)).toEqual({ kind: 'memory', ...expected });
+    });
+    fc.assert(property, SEEDED);
+    expect(parseUri('file:///a.co')).toEqual({ kind: 'file', path: '/a.co', offset: 0n });
+  });
+
+  test.each([
+    ['ftp://a', 'neither a file nor memory'],
+    ['memory://1#offset=8', 'no size'],
+    ['file:///a#offset=09', 'not a number'],
+    ['file:///a#size=0x80000000', 'larger than'],
+  ])('%s is refused', (uri, cause) => expect(() => parseUri(uri)).toThrow(cause));
+});
+
+describe('without unwind rules, a saved register', () => {
+  const MODEL = { lanes: 64, isScaled: false };
+  const listing = (lines: string[]) => lines.map((text, i) => parseInstruction(BigInt(4 * i), 4, text));
+
+  test('is found only where running the code leaves it', () => {
+    const scalar = fc.constantFrom('s4', 's5', 's30', 's33');
+    const [vector, lane] = [fc.constantFrom('v1', 'v40'), fc.nat(1)];
+    const step = fc.oneof(
+      fc.tuple(fc.constant('s_mov_b32'), scalar, scalar),
+      fc.tuple(fc.constant('s_add_i32'), scalar, scalar, fc.integer({ min: -64, max: 64 })),
+      fc.tuple(fc.constant('s_xor_b32'), scalar, scalar, scalar),
+      fc.tuple(fc.constant('v_writelane_b32'), vector, scalar, lane),
+      fc.tuple(fc.constant('v_readlane_b32'), scalar, vector, lane),
+    );
+    const property = fc.property(fc.array(step, { maxLength: 12 }), (steps) => {
+      const initial = (name: string) => 1000 * Number(name.slice(1));
+      const machine = { s4: initial('s4'), s5: initial('s5'), s30: initial('s30'), s33: initial('s33') };
+      for (const [mnemonic, to, from, third] of steps) {
+        if (mnemonic === 'v_writelane_b32') machine[`${to}:${third}`] = machine[from];
+        else if (mnemonic === 'v_readlane_b32') machine[to] = machine[`${from}:${third}`];
+        else machine[to] = mnemonic === 's_xor_b32' ? Number.NaN : machine[from] + (third ?? 0);
+      }
+      const code = listing(steps.map(([mnemonic, ...operands]) => `${mnemonic} ${operands.join(', ')}`));
+      const values = entryValuesAt(code, BigInt(4 * code.length), MODEL);
+      for (const name of ['s30', 's33']) {
+        const { place, addend } = values.find(name) ?? {};
+        if (place) expect(machine[Object.values(place).join(':')] - addend).toBe(initial(name));
+        else if (!steps.some(([, , , third]) => third === 0))
+          expect(Object.values(machine)).not.toContain(initial(name));
+      }
+    });
+    fc.assert(property, SEEDED);
+  });
+
+  test('is lost to a later instruction of a loop, and not to an epilogue that a branch has skipped', () => {
+    const loop = listing(['s_nop 0', 's_mov_b32 s4, 0', 's_cbranch_scc0 65533']);
+    expect(entryValuesAt(loop, 0n, MODEL).find('s4')).toBeUndefined();
+    const early = [
+      's_mov_b32 s4, s33',
+      's_mov_b32 s33, s32',
+      's_cbranch_scc0 2',
+      's_mov_b32 s33, s4',
+      's_setpc_b64 s[30:31]',
+    ];
+    expect(entryValuesAt(listing([...early, 's_nop 0']), 20n, MODEL).find('s32').place).toEqual({ register: 's32' });
+    expect(entryValuesAt(listing([...early, 's_nop 0']), 20n, MODEL).find('s33').place).toEqual({ register: 's4' });
+  });
+
+  test('may be one of a range', () => {
+    const { operands, offset } = parseInstruction(0n, 8, 'flat_store_dwordx2 v[2:3], v[4:5] offset:-16 sc0');
+    expect([operands.map(registersOf), offset]).toEqual([
+      [
+        ['v2', 'v3'],
+        ['v4', 'v5'],
+      ],
+      -16,
+    ]);
+  });
+});

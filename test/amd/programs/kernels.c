@@ -1,0 +1,24 @@
+#include <mockaccel_device.h>
+
+__kernel void place(void* unused) {
+  int x = blockIdx.x * 16 + threadIdx.x, y = blockIdx.y * 6 + threadIdx.y;
+  __syncthreads();  // @placed
+}
+
+__kernel void wild(int** data) { *(int*)(threadIdx.x == 9 ? 1ul << 60 : (unsigned long)*data) = 1; }
+
+// The simulator has no such instruction.
+__kernel void unknown(int** data) { __asm__ volatile("s_sleep 1"); }
+
+__attribute__((noinline)) void poke(int* place, int value) {
+  *place = value;  // @poke
+}
+
+__kernel void crash(int** data) {
+  __shared__ int tile[64];
+  int id = blockIdx.x * 64 + threadIdx.x;
+  int* mine = (int*)&tile[threadIdx.x];
+  *mine = 1000 + id;
+  (*data)[1 + id] = 3 * id;
+  poke(id == 70 ? (int*)0x40 : *data, 2 * id);  // @crash
+}

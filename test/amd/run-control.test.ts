@@ -1,0 +1,349 @@
+// The mock's run-control transcripts, on the real amd-dbgapi and the simulated driver. docs/amd.md lists what differs.
+import { Child } from '../support/child';
+import { connectGdb, connectLldb, Gdb } from '../support/command-client';
+import { lineOf, placeOf } from '../support/programs';
+import { MODELS } from './simulator/models';
+import { amdHost, amdKernel, amdLaunch, GPUS, gdbOnAmd, lldbOnAmd, onEachGpu, simulate, withDbgapi } from './support';
+
+const OWN_KERNELS = '../amd/programs/kernels.c';
+const at = (mark: string) => placeOf('kernels.c', mark);
+const lanesIn = (output: string) =>
+  Array.from(
+    output.matchAll(/block\((\d+),0,0\) thread\((\d+),0,0\)['"],? (?:hit|stop reason)/g),
+    ([, b, t]) => `${b}.${t}`,
+  );
+
+onEachGpu((gpu) => {
+  const { lanes } = MODELS[gpu];
+  const gdbOn = (...launch) => gdbOnAmd(gpu, amdLaunch(gpu, ...launch));
+  const lldbOn = (...launch) => lldbOnAmd(gpu, amdLaunch(gpu, ...launch));
+  const ownKernel = (name: string, file = OWN_KERNELS) => [amdHost('launch.c'), amdKernel(gpu, file), name, '1', '32'];
+
+  test.each(['before', 'barrier', 'end'])(
+    'each wave is reported once on the line %s, in gdb and lldb',
+    async (mark) => {
+      const { gdb } = await gdbOn('exchange', 2, 2 * lanes);
+      const { lldb } = await lldbOn('exchange', 2, 2 * lanes);
+      for (const client of [gdb, lldb]) {
+        await client.command(`b ${at(mark)}`);
+        let output = '';
+        while (!/exited/.test(output)) output += await client.command('continue');
+        expect(lanesIn(output).sort()).toEqual(['0.0', `0.${lanes}`, '1.0', `1.${lanes}`]);
+      }
+    },
+  );
+
+  test('two lanes have their own locals and share the LDS, and a step crosses a barrier', async () => {
+    const { gdb, server } = await gdbOn('exchange', 1, 128);
+    await gdb.transcript(`
+      (gdb) tbreak ${at('before')} if threadIdx.x == 4
+      (gdb) continue
+      (gdb) next
+      (gdb) print {id, *own, *mine, own == &id}
+      = {4, 4, 104, 1}
+      (gdb) set $lane = 7
+      (gdb) print {id, *own, *mine, mine[-3]}
+      = {7, 7, 107, 104}
+      (gdb) next
+      ${lineOf('kernels.c', 'after')} (*data)
+      (gdb) print mine[120]
+      = 227
+      (gdb) monitor read local 16 4
+      68 00 00 00
+      (gdb) monitor disassemble
+      => ... global_load_ushort v
+      (gdb) print mine[120] = 1227
+      (gdb) print own = mine
+      (gdb) print *own
+      = 107
+      (gdb) continue
+      exited normally`);
+    await server.waitFor(new RegExp(`status 0, sum ${128 * 100 + 127 * 64 + 1000}`));
+  });
+
+  test('lldb shows the locals of two lanes', async () => {
+    const { lldb } = await lldbOn('exchange', 1, 32);
+    await lldb.transcript(`
+      (lldb) b ${at('after')}
+      (lldb) continue
+      (lldb) frame variable id *mine
+      id = 0
+      *mine = 100
+      (lldb) register write lane 9
+      (lldb) frame variable id *mine
+      id = 9
+      *mine = 109
+      (lldb) register read gpu_exec
+      gpu_exec = 0x00000000ffffffff
+      (lldb) next
+      (lldb) next
+      exited with status = 0`);
+  });
+
+  test('frames are found through recursion, at every instruction of a call', async () => {
+    const { gdb } = await gdbOn('recurse', 1, 1);
+    await gdb.transcript('(gdb) tbreak recurse\n(gdb) continue\n(gdb) tbreak *descend if $gpu_v0 == 0\n(gdb) continue');
+    let count = 0;
+    for (let trace = await gdb.command('backtrace'); /^#3/m.test(trace); trace = await gdb.command('backtrace')) {
+      expect(trace).toMatch(/#1 .* descend \(depth=1\).*\n#2 .* descend \(depth=2\).*\n#3 .* recurse \(/);
+      await gdb.command('stepi');
+      count++;
+    }
+    expect(count).toBeGreaterThan(40);
+    await gdb.transcript(`
+      (gdb) finish
+      Value returned is $1 = 2
+      (gdb) finish
+      Value returned is $2 = 4`);
+  });
+
+  test('`finish` prints results of each kind', async () => {
+    const { gdb } = await gdbOn('results', 1, 1);
+    await gdb.transcript('(gdb) break results\n(gdb) continue\n(gdb) rbreak ^give_\n give_pointer');
+    const values = [];
+    for (let i = 0; i < 5; i++) {
+      await gdb.command('continue');
+      values.push(/returned is \$\d+ = (.*)/.exec(await gdb.command('finish'))[1]);
+    }
+    expect(values.slice(0, 4)).toEqual(['1.5', '-2.25', '{ratio = 0.5, count = -7}', '{a = 3.5, b = 4.5}']);
+    await gdb.transcript('(gdb) print *$\n = 41');
+  });
+
+  test('lanes of the groups at the edges of a grid have the coordinates that the kernel sees', async () => {
+    const { gdb } = await gdbOnAmd(gpu, [amdHost('../amd/programs/edges.c'), amdKernel(gpu, OWN_KERNELS)]);
+    await gdb.transcript(`
+      (gdb) break ${placeOf(OWN_KERNELS, 'placed')} if x == 18 && y == 8
+      (gdb) continue
+      "place block(1,1,0) thread(2,2,0)" hit Breakpoint 1
+      (gdb) print blockDim
+      {x = 4, y = 3, z = 1}
+      (gdb) print gridDim
+      {x = 2, y = 2, z = 1}
+      (gdb) print $lane
+      = 10
+      (gdb) set $lane = 12
+      Could not write register
+      (gdb) continue
+      exited normally`);
+  });
+
+  test("OpenCL's narrow pointers can be followed and assigned", async () => {
+    const file = '../amd/programs/narrow.cl';
+    const { gdb, server } = await gdbOnAmd(gpu, ownKernel('narrow', file));
+    await gdb.transcript(`
+      (gdb) break ${placeOf(file, 'narrow')} if id == 5
+      (gdb) continue
+      (gdb) print {*own, *mine, mine[1]}
+      = {5, 105, 106}
+      (gdb) print own = &other
+      (gdb) continue
+      exited normally`);
+    await server.waitFor(new RegExp(`sum ${496 - 5 + 77}`));
+  });
+
+  test('a watchpoint stops at the lane that writes, and not for its neighbours', async () => {
+    const { gdb, driver } = await gdbOn('fill', 4, 48);
+    await gdb.transcript(`
+      (gdb) break ma_launch
+      (gdb) continue
+      (gdb) watch -location data[1 + 55]
+      (gdb) continue
+      "fill block(1,0,0) thread(7,0,0)" hit Hardware watchpoint 2
+      New value = 55
+      (gdb) continue
+      exited normally`);
+    expect(driver.flags & 1).toBe(1);
+    const { lldb } = await lldbOn('fill', 4, 48);
+    await lldb.transcript(`
+      (lldb) b ma_launch
+      (lldb) continue
+      (lldb) watchpoint set expression -s 4 -- &::data[1 + 55]
+      (lldb) continue
+      'fill block(1,0,0) thread(7,0,0)', stop reason = watchpoint 1
+      (lldb) continue
+      exited with status = 0`);
+  });
+
+  test.each([
+    ['bad_address', 'SIGSEGV', 'bad address 0x40', 'block(1,0,0) thread(6,0,0)'],
+    ['asserting', 'SIGABRT', 'failed assertion or abort', 'block(1,0,0) thread(6,0,0)'],
+    ['wild', 'SIGBUS', 'address error 0x1000000000000000', 'block(0,0,0) thread(9,0,0)'],
+    ['unknown', 'SIGILL', 'illegal instruction', 'block(0,0,0) thread(0,0,0)'],
+  ])('the fault of %s selects its lane, and then goes to the runtime', async (name, signal, words, lane) => {
+    const command = /wild|unknown/.test(name) ? ownKernel(name) : amdLaunch(gpu, name, 2, 64);
+    const told = `Device fault: ${words} in kernel ${name}, ${lane}, at kernels.c:`;
+    const { gdb } = await gdbOnAmd(gpu, command);
+    await gdb.transcript(
+      `(gdb) continue\n ${told}\n ${lane}" received signal ${signal}\n(gdb) continue\n exited with code 01`,
+    );
+    const { lldb } = await lldbOnAmd(gpu, command);
+    await lldb.transcript(
+      `(lldb) continue\n ${lane}', stop reason = ${told}\n(lldb) continue\n exited with status = 1`,
+    );
+  });
+
+  test('an interrupt shows a kernel that spins', async () => {
+    const { gdb, server } = await gdbOn('spin', 1, 2 * lanes);
+    const stop = gdb.command('continue');
+    await server.waitFor(/spinning/);
+    gdb.child.process.kill('SIGINT');
+    expect(await stop).toMatch(/received signal SIGINT/);
+    await gdb.transcript(
+      `(gdb) info threads\n "spin block(0,0,0) thread(0,0,0)"\n "spin block(0,0,0) thread(${lanes},0,0)"`,
+    );
+    server.type('');
+    await gdb.transcript('(gdb) continue\n exited normally');
+  });
+
+  test.each(['gdb', 'lldb'])('%s attaches late and detaches at a breakpoint, and the job runs on', async (name) => {
+    const command = amdLaunch(gpu, 'spin', 2, 64);
+    const { env, serve } = await simulate(gpu);
+    const job = new Child(command, { env });
+    await job.waitFor(/spinning/);
+    const server = await serve('--attach', ':0', String(job.pid));
+    const client = await (name === 'gdb' ? connectGdb : connectLldb)(server.port, command[0]);
+    await client.command(`b ${at('released')}`);
+    const stop = client.command('continue');
+    job.type('');
+    expect(await stop).toMatch(/spin block\(\d,0,0\) thread\(\d+,0,0\)['"],? (hit|stop reason = breakpoint)/);
+    expect(await client.command(`${name === 'gdb' ? '' : 'process plugin packet '}monitor where`)).toMatch(
+      /spin kernels.c/,
+    );
+    await client.command('detach');
+    expect(await job.finish()).toMatchObject({ status: 0, output: expect.stringContaining('sum 256') });
+  });
+});
+
+withDbgapi('on any GPU', () => {
+  const [gpu] = GPUS;
+
+  test('code objects in memory come and go, and a breakpoint follows them', async () => {
+    const { gdb, server } = await gdbOnAmd(gpu, [amdHost('modules.c'), amdKernel(gpu, 'kernels.c'), 'reload', '3']);
+    await gdb.command(`break ${at('fill')}`);
+    for (let i = 0; i < 3; i++) await gdb.transcript('(gdb) continue\n thread(0,0,0)" hit Breakpoint 1');
+    await gdb.transcript('(gdb) continue\n exited normally');
+    await server.waitFor(/3 good/);
+  });
+
+  test('a grid that is larger than the GPU runs group by group past a breakpoint', async () => {
+    const { gdb, server } = await gdbOnAmd(gpu, amdLaunch(gpu, 'fill', 40, 2));
+    await gdb.transcript(`
+      (gdb) break ${at('fill')} if id == 77
+      (gdb) continue
+      "fill block(38,0,0) thread(1,0,0)" hit Breakpoint 1
+      (gdb) continue
+      exited normally`);
+    await server.waitFor(new RegExp(`sum ${40 * 79}`));
+  });
+
+  test('`next` over a call that waits for another wave comes back', async () => {
+    const { gdb } = await gdbOnAmd('gfx1030', amdLaunch('gfx1030', 'handshake', 1, 64));
+    await gdb.transcript(`
+      (gdb) tbreak handshake
+      (gdb) continue
+      (gdb) until ${lineOf('kernels.c', 'shake')}
+      (gdb) next
+      (*data)[1] = 5`);
+  });
+
+  test('a fault can be mended in a register', async () => {
+    const { gdb, server } = await gdbOnAmd(gpu, amdLaunch(gpu, 'bad_address', 2, 64));
+    await gdb.transcript('(gdb) continue\n SIGSEGV');
+    const [, low, high] = /=> .* flat_store_dword v\[(\d+):(\d+)\]/.exec(await gdb.command('monitor disassemble'));
+    await gdb.transcript(`
+      (gdb) set $gpu_v${low} = (long) *data
+      (gdb) set $gpu_v${high} = (long) *data >> 32
+      (gdb) signal 0
+      exited normally`);
+    await server.waitFor(/status 0/);
+  });
+
+  test('a watchpoint that was set before the runtime started covers the GPU', async () => {
+    const { gdb } = await gdbOnAmd(gpu, [amdHost('../amd/programs/early.c'), amdKernel(gpu, 'kernels.c')]);
+    await gdb.transcript(`
+      (gdb) break main
+      (gdb) continue
+      (gdb) awatch numbers[1 + 9]
+      (gdb) continue
+      "fill block(0,0,0) thread(9,0,0)" hit Hardware access (read/write) watchpoint 2
+      New value = 9`);
+  });
+
+  test('on an older GPU a late attach finds waves without coordinates, and a watchpoint without a lane', async () => {
+    const command = amdLaunch('gfx1030', 'spin', 1, 32);
+    const { driver, env, serve } = await simulate('gfx1030');
+    driver.isPlain = true;
+    const job = new Child(command, { env });
+    await job.waitFor(/spinning/);
+    const gdb = await connectGdb((await serve('--attach', ':0', String(job.pid))).port, command[0]);
+    await gdb.command("watch -location ((int*) 'launch.c'::data)[1 + 9]");
+    const stop = gdb.command('continue');
+    job.type('');
+    expect(await stop).toMatch(/block\(\d+,0,0\) thread\(0,0,0\)" hit Hardware watchpoint 1.*New value = 2/s);
+    await gdb.transcript('(gdb) print id\n = 0\n(gdb) detach');
+    expect(await job.finish()).toMatchObject({ status: 0 });
+  });
+
+  test('in non-stop mode gdb breaks, steps and finishes on a lane', async () => {
+    const command = amdLaunch(gpu, 'recurse', 1, 1);
+    const server = await (await simulate(gpu)).serve(':0', ...command);
+    const gdb = await connectGdb(server.port, command[0], { first: ['set sysroot /', 'set non-stop on'] });
+    await gdb.command('break recurse');
+    const [, thread] = /Thread (\d+) .* hit Breakpoint 1/.exec(await gdb.command('continue'));
+    await gdb.transcript(`
+      (gdb) thread ${thread}
+      (gdb) step
+      descend (depth=2)
+      (gdb) finish
+      Value returned is $1 = 4
+      (gdb) continue
+      exited normally`);
+  });
+
+  test('a program that is killed at a breakpoint can be run again', async () => {
+    const [program, ...args] = amdLaunch(gpu, 'fill', 1, 8);
+    const server = await (await simulate(gpu)).serve('--multi', ':0');
+    const gdb = new Gdb(program);
+    await gdb.transcript(`
+      (gdb) set sysroot /
+      (gdb) target extended-remote :${server.port}
+      (gdb) set remote exec-file ${program}
+      (gdb) break ${at('fill')}
+      (gdb) run ${args.join(' ')}
+      hit Breakpoint 1, fill
+      (gdb) kill
+      killed
+      (gdb) run
+      hit Breakpoint 1, fill
+      (gdb) continue
+      exited normally`);
+    expect(server.output.all).not.toContain('plugin amd');
+  });
+
+  test('break-on-launch stops at the entry of a kernel', async () => {
+    const { gdb } = await gdbOnAmd(gpu, amdLaunch(gpu, 'fill', 4, 64));
+    await gdb.transcript(`
+      (gdb) monitor break-on-launch on
+      (gdb) continue
+      Kernel fill is starting, with grid (4,1,1) and block (64,1,1)
+      (gdb) monitor kernels
+      fill grid(4,1,1) block(64,1,1): 4 of 4 blocks resident
+      (gdb) continue
+      exited normally`);
+  });
+
+  test('a fatal error in the library ends the debugging of the device, and not of the host', async () => {
+    const { gdb, server, driver } = await gdbOnAmd(gpu, amdLaunch(gpu, 'spin', 1, 64));
+    await gdb.transcript(`(gdb) break ${at('released')}\n(gdb) break ${placeOf('launch.c', 'synchronized')}`);
+    const stop = gdb.command('continue');
+    await server.waitFor(/spinning/);
+    driver.corruptsSaveArea = true;
+    gdb.child.process.kill('SIGINT');
+    await stop;
+    await server.waitFor(/plugin amd has lost its device: .*Debugging of the CPU goes on/);
+    server.type('');
+    await gdb.transcript(
+      '(gdb) continue\n Breakpoint 2, main\n(gdb) print status\n = 0\n(gdb) continue\n exited normally',
+    );
+  });
+});

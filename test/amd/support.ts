@@ -1,0 +1,106 @@
+// Builds programs for the simulated GPU, and starts servers that find it.
+import { execFileSync } from 'node:child_process';
+import { createHash } from 'node:crypto';
+import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { basename, dirname, join } from 'node:path';
+import { connectGdb, connectLldb } from '../support/command-client';
+import { ROOT } from '../support/paths';
+import { source } from '../support/programs';
+import { startServer } from '../support/server';
+import { SimulatedDriver } from './simulator/driver';
+import { MODELS } from './simulator/models';
+
+const SIMULATOR = join(ROOT, 'test/amd/simulator');
+const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'accel-server');
+const HOST_FLAGS = ['-g', '-D_GNU_SOURCE', '-Wall', '-Werror', `-I${join(ROOT, 'mock-accelerator/include')}`];
+
+/** What a process needs in order to load the library that fetch.sh has unpacked. */
+export const LIBRARY_ENVIRONMENT = { LD_LIBRARY_PATH: join(CACHE, 'amd-dbgapi/env/lib'), ROCM_PATH: CACHE };
+export const GPUS = Object.keys(MODELS);
+
+/** `describe`, unless fetch.sh could not get the library; the run then ends with a warning that names the tests. */
+export function withDbgapi(name: string, body: () => void): void {
+  if (existsSync(join(CACHE, 'amd-dbgapi/complete'))) describe(name, body);
+  else describe.skip(`${name} (NOT RUN: amd-dbgapi could not be fetched)`, body);
+}
+
+export function onEachGpu(body: (gpu: string) => void): void {
+  for (const gpu of GPUS) withDbgapi(gpu, () => body(gpu));
+}
+
+function build(compiler: string, file: string, flags: string[], name: string): string {
+  const hash = createHash('sha1')
+    .update([compiler, ...flags].join(' '))
+    .update(readFileSync(file));
+  for (const directory of [dirname(file), join(SIMULATOR, 'include')]) {
+    for (const header of readdirSync(directory).filter((each) => each.endsWith('.h'))) {
+      hash.update(readFileSync(join(directory, header)));
+    }
+  }
+  const output = join(ROOT, 'build/programs', hash.digest('hex').slice(0, 12), name);
+  if (!existsSync(output)) {
+    mkdirSync(dirname(output), { recursive: true });
+    execFileSync(compiler, [file, '-o', `${output}.${process.pid}`, ...flags], { stdio: 'pipe' });
+    renameSync(`${output}.${process.pid}`, output);
+  }
+  return output;
+}
+
+const library = (file: string, name: string, ...flags: string[]) =>
+  build('gcc', join(SIMULATOR, file), [...HOST_FLAGS, '-shared', '-fPIC', ...flags], name);
+const stem = (file: string) => basename(file).replace(/\.\w+$/, '');
+
+export function amdHost(file: string): string {
+  const name = 'libhsa-runtime64.so.1';
+  const runtime = library('runtime.c', name, `-Wl,-soname,${name}`);
+  return build('gcc', source(file), [...HOST_FLAGS, runtime, `-Wl,-rpath,${dirname(runtime)}`], stem(file));
+}
+
+/** Version 4 of the code object is the newest that the system's lld links. */
+export function amdKernel(gpu: string, file: string, ...flags: string[]): string {
+  const target = ['--target=amdgcn-amd-amdhsa', `-mcpu=${gpu}`, '-mcode-object-version=4', '-nogpulib'];
+  const extension = flags.includes('-c') ? 'o' : flags.includes('-S') ? 's' : 'elf';
+  const all = [
+    ...target,
+    '-g',
+    '-O0',
+    ...(file.endsWith('.cl') ? ['-cl-std=CL2.0'] : []),
+    `-I${join(SIMULATOR, 'include')}`,
+    ...flags,
+  ];
+  return build('clang-22', source(file), all, `${stem(file)}.${extension}`);
+}
+
+export const amdTour = (gpu: string, level = '-O0') => [
+  amdHost('tour/host.c'),
+  amdKernel(gpu, 'tour/kernel.c', level, amdKernel(gpu, 'tour/helper.c', '-O2', '-c')),
+];
+
+/** The command that runs one kernel of kernels.c. */
+export const amdLaunch = (gpu: string, name: string, blocks: number, threads: number) => [
+  amdHost('launch.c'),
+  amdKernel(gpu, 'kernels.c'),
+  name,
+  String(blocks),
+  String(threads),
+];
+
+export async function simulate(gpu: string) {
+  const driver = await new SimulatedDriver(MODELS[gpu]).start();
+  const env = { ...process.env, SIMULATED_KFD: driver.path };
+  const serverEnv = { ...env, ...LIBRARY_ENVIRONMENT, LD_PRELOAD: library('shim.c', 'shim.so') };
+  return { driver, env, serve: (...args: string[]) => startServer(args, { env: serverEnv }) };
+}
+
+export async function gdbOnAmd(gpu: string, command: string[], ...options: string[]) {
+  const { driver, serve } = await simulate(gpu);
+  const server = await serve(...options, ':0', ...command);
+  return { driver, server, gdb: await connectGdb(server.port, command[0]) };
+}
+
+export async function lldbOnAmd(gpu: string, command: string[], version = 22, ...options: string[]) {
+  const { driver, serve } = await simulate(gpu);
+  const server = await serve(...options, ':0', ...command);
+  return { driver, server, lldb: await connectLldb(server.port, command[0], version) };
+}
