@@ -142,6 +142,23 @@ function extendedLocation(
   }
 }
 
+/** Rewrites what comes before each piece, or the whole of an expression that has none. */
+export function mapPieces(
+  expression: Expression,
+  rewrite: (location: Expression, piece?: Operation) => Expression,
+): Expression {
+  // Pieces that make a location for further operations cannot be taken one by one.
+  if (expression.some(({ code }) => code === OP.pieceEnd)) return rewrite(expression);
+  const result: Operation[] = [];
+  let start = 0;
+  for (const [i, each] of expression.entries()) {
+    if (each.code !== OP.piece && each.code !== OP.bitPiece) continue;
+    result.push(...rewrite(expression.slice(start, i), each), each);
+    start = i + 1;
+  }
+  return start === 0 ? rewrite(expression) : result;
+}
+
 /** The register that an operation names as a location. */
 export function registerOf({ code, operands }: Operation): number | undefined {
   if (code === OP.regx) return Number(operands[0]);

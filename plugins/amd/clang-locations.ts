@@ -1,6 +1,6 @@
 // Upstream clang's variable locations, as the ones that ROCm's compiler would have written.
 import { OP } from '../../debuginfo/dwarf/constants';
-import { registerOf } from '../../debuginfo/dwarf/evaluate';
+import { mapPieces, registerOf } from '../../debuginfo/dwarf/evaluate';
 import { type Expression, type Operation, operation } from '../../debuginfo/dwarf/model';
 import type { Module } from './modules';
 import { isVector, PART_SIZE } from './registers';
@@ -53,12 +53,5 @@ function refinePiece(piece: Expression, module: Module): Expression {
 
 export function refineExpression(expression: Expression, module: Module): Expression {
   if (expression.some(({ code }) => code >= OP.formAspaceAddress)) return expression;
-  const refined: Operation[] = [];
-  let start = 0;
-  for (const [i, each] of expression.entries()) {
-    if (each.code !== OP.piece && each.code !== OP.bitPiece) continue;
-    refined.push(...refinePiece(expression.slice(start, i), module), each);
-    start = i + 1;
-  }
-  return [...refined, ...refinePiece(expression.slice(start), module)];
+  return mapPieces(expression, (piece) => refinePiece(piece, module));
 }

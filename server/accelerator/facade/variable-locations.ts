@@ -1,7 +1,7 @@
 // Turns a device's variable locations into ones that a client can evaluate. Whatever depends on device registers
 // becomes a slot of the frame's record, which the server fills in when it is read.
 import { AT, ENCODING, OP } from '../../../debuginfo/dwarf/constants';
-import { type EvaluationContext, evaluate, registerOf } from '../../../debuginfo/dwarf/evaluate';
+import { type EvaluationContext, evaluate, mapPieces, registerOf } from '../../../debuginfo/dwarf/evaluate';
 import type { Location } from '../../../debuginfo/dwarf/location';
 import {
   attribute,
@@ -148,19 +148,13 @@ export function translateLocation(expression: Expression, variable: Entry, scope
     each.code === OP.addr ? operation(OP.addr, (each.operands[0] ?? 0n) + scope.bias) : each,
   );
 
-  // Pieces that make a location for further operations cannot be taken one by one.
-  if (placed.some(({ code }) => code === OP.pieceEnd)) return translatePiece(placed, scope, shapeAt(0, sizeOf(type)));
-  const result = [];
-  let [start, bits] = [0, 0];
-  for (const [i, each] of placed.entries()) {
-    if (each.code !== OP.piece && each.code !== OP.bitPiece) continue;
-    const [count = 0n, skipped = 0n] = each.operands;
-    const width = Number(count) * (each.code === OP.piece ? 8 : 1);
-    result.push(
-      ...translatePiece(placed.slice(start, i), scope, shapeAt(bits / 8, Math.ceil((width + Number(skipped)) / 8))),
-      each,
-    );
-    [start, bits] = [i + 1, bits + width];
-  }
-  return start === 0 ? translatePiece(placed, scope, shapeAt(0, sizeOf(type))) : result;
+  let bits = 0;
+  return mapPieces(placed, (location, piece) => {
+    if (!piece) return translatePiece(location, scope, shapeAt(0, sizeOf(type)));
+    const [count = 0n, skipped = 0n] = piece.operands;
+    const width = Number(count) * (piece.code === OP.piece ? 8 : 1);
+    const shape = shapeAt(bits / 8, Math.ceil((width + Number(skipped)) / 8));
+    bits += width;
+    return translatePiece(location, scope, shape);
+  });
 }
