@@ -12,9 +12,8 @@ import { FormatError } from '../../../debuginfo/errors';
 import { builtFile } from '../../../native/load-addon';
 import type { Dump } from '../../../plugins/api';
 import { READ_ONLY } from '../../../plugins/common/dumped-memory';
-import { NO_CLIENT } from '../../target/client';
 import { badAddress, TargetError } from '../../target/errors';
-import type { Files, Library, Memory, Target } from '../../target/target';
+import type { Files, Memory, Target } from '../../target/target';
 import { x86Layout } from '../../target/x86-64-layout';
 
 /** Above any pid that Linux gives out, since lldb takes the executable from a local process with the same one. */
@@ -22,6 +21,8 @@ export const DUMP_PID = 4_999_999;
 const PAGE = 4096;
 /** In the kernel's half of the address space, where no dump has memory. */
 const VDSO = { start: 0xffffffff_ff000000n, end: 0xffffffff_ff002000n };
+/** Without one, gdb takes the pc for the dynamic linker's entry, and lays the linker's symbols over the kernel's. */
+const INTERPRETER_BASE = 0xffffffff_fe000000n;
 const O_TMPFILE = 0x410000;
 
 function emptyVdso(): Buffer {
@@ -90,9 +91,8 @@ function hostMemory(dump: Dump): Memory {
 export function dumpHost(dump: Dump, program: string | undefined, files: Files): Target {
   const path = program ? resolve(program) : builtFile('core-dump');
   const auxv = new ByteWriter();
-  for (const word of [AT.entry, entryOf(path), AT.vdso, VDSO.start, 0, 0]) auxv.integer(word, 8);
-  const own: Library = { path, linkMap: 0n, bias: 0n, dynamic: 0n, namespace: 0n };
-  let { options } = NO_CLIENT;
+  const entries = [AT.entry, entryOf(path), AT.vdso, VDSO.start, AT.interpreterBase, INTERPRETER_BASE, 0, 0];
+  for (const word of entries) auxv.integer(word, 8);
   return {
     threads: { processes: () => [{ pid: DUMP_PID, attached: true }], list: () => [], find: () => undefined },
     memory: hostMemory(dump),
@@ -101,17 +101,14 @@ export function dumpHost(dump: Dump, program: string | undefined, files: Files):
     loader: {
       executable: () => path,
       auxv: () => auxv.finish(),
-      // lldb has no packet for the executable's path, but adopts one that is listed as a library.
-      libraries: () => (options.dialect === 'lldb' ? [own, own] : []),
+      libraries: () => [],
       rendezvousPointer: () => undefined,
       threadLocalAddress() {
         throw new TargetError('no-thread', 'only host threads have thread-local storage');
       },
     },
     registerLayout: (dialect) => x86Layout(dialect, { avx: false, avx512: false, protectionKeys: false }),
-    connect(client) {
-      options = client.options;
-    },
+    connect() {},
     disconnect() {},
   };
 }

@@ -100,6 +100,7 @@ export function createDumpTarget(options: DumpOptions): Target {
   }
   const faults = showFaults(presentation, dump);
   if (faults[0]) options.say(faults[0]);
+  options.say(`lldb finds device code only if it has an executable: start it on ${host.loader.executable(DUMP_PID)}`);
   const faultsCommand: MonitorCommand = {
     name: 'faults',
     usage: '',
@@ -132,7 +133,6 @@ export function createDumpTarget(options: DumpOptions): Target {
     registerLayout: (dialect) => [...host.registerLayout(dialect), ...deviceRegisterLayout([plugin], dialect)],
     connect(client) {
       hasLeft = false;
-      host.connect(client);
       presentation.setClient(client);
     },
     disconnect: () => presentation.setClient(NO_CLIENT),
