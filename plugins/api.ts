@@ -57,6 +57,13 @@ export interface HostProgram {
   /** These work while the host runs, too. */
   readMemory(address: bigint, length: number): Buffer;
   writeMemory(address: bigint, bytes: Buffer): void;
+  /**
+   * Only in `start`, and in `stop` for a detach: lets the program run, without breakpoints and unknown to the client.
+   * Returns whether `isDone` came true in time.
+   */
+  runUntil(isDone: () => boolean, milliseconds: number): boolean;
+  /** Likewise, while one thread calls `void function(void)`. Throws unless it returns in time. */
+  callFunction(address: bigint, milliseconds: number): void;
   /** Returns the way to remove it. */
   addBreakpoint(breakpoint: RuntimeBreakpoint): () => void;
   /** The device must be suspended. */
