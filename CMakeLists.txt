@@ -8,12 +8,20 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_SOURCE_DIR}/dist)
 add_compile_options(-Wall -Wextra -Werror)
 add_compile_definitions(_GNU_SOURCE)
 
+function(sanitize name)
+  if(DEFINED ENV{SANITIZE})
+    target_compile_options(${name} PRIVATE -fsanitize=address,undefined -g)
+    target_link_options(${name} PRIVATE -fsanitize=address,undefined)
+  endif()
+endfunction()
+
 function(add_addon name)
   add_library(${name} MODULE ${ARGN})
   set_target_properties(${name} PROPERTIES PREFIX "" SUFFIX ".node" CXX_VISIBILITY_PRESET hidden)
   target_include_directories(${name} SYSTEM PRIVATE ${CMAKE_JS_INC})
   target_compile_definitions(${name} PRIVATE NAPI_VERSION=8 NAPI_CPP_EXCEPTIONS)
   target_link_libraries(${name} PRIVATE ${CMAKE_DL_LIBS})
+  sanitize(${name})
 endfunction()
 
 add_addon(host native/host_addon.cc native/tracing.cc native/spawn.cc native/system.cc native/encoding.cc)
@@ -38,5 +46,6 @@ add_library(mockaccel-debug SHARED mock-accelerator/runtime/debug_library.c)
 
 file(GLOB simulator_sources CONFIGURE_DEPENDS mock-accelerator/simulator/*.cc)
 add_executable(mockaccel-device ${simulator_sources})
+sanitize(mockaccel-device)
 # Each float instruction rounds by itself, as it would on the device.
 target_compile_options(mockaccel-device PRIVATE -ffp-contract=off)

@@ -2,6 +2,7 @@
 import { cpus } from 'node:os';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
+import { DAP_ROWS } from './dap-rows';
 import { DEVICE_ROWS } from './device-rows';
 import { HOST_ROWS } from './host-rows';
 import { PACKET_ROWS } from './packet-rows';
@@ -35,7 +36,7 @@ async function main(): Promise<void> {
     `${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.version}, medians of ${values.runs} runs\n`,
   );
   console.log('| Work | Through | Size | accel-server, ms | Best peer, ms | Ratio |\n|---|---|--:|--:|--:|--:|');
-  for (const row of [...HOST_ROWS, ...PACKET_ROWS, ...DEVICE_ROWS].filter(({ name, through }) =>
+  for (const row of [...HOST_ROWS, ...PACKET_ROWS, ...DAP_ROWS, ...DEVICE_ROWS].filter(({ name, through }) =>
     wanted.test(`${name} ${through}`),
   )) {
     for (const size of row.size ? [row.size, 10 * row.size] : [undefined])

@@ -33,3 +33,14 @@ setFlagsFromString('--lazy');
 writeFileSync('dist/server.cache', compiled.createCachedData());
 buildSync({ ...options, entryPoints: ['mock-accelerator/mockaccel-cc.ts'], outfile: 'dist/mockaccel-cc' });
 chmodSync('dist/mockaccel-cc', 0o755);
+
+const declarations = [
+  '--declaration',
+  '--emitDeclarationOnly',
+  '--noCheck',
+  '--rootDir',
+  '.',
+  '--outDir',
+  'dist/types',
+];
+execFileSync('node_modules/.bin/tsc', ['--ignoreConfig', ...declarations, 'plugins/api.ts'], { stdio: 'inherit' });

@@ -1,0 +1,23 @@
+#!/usr/bin/env bash
+# Runs tests in a copy of the project whose addons and simulator have ASan and UBSan. Usage: sanitized.sh [JEST-ARG...]
+set -euo pipefail
+cd "$(dirname "$0")/.."
+scripts/setup.sh test
+copy=$PWD/build/sanitized
+mkdir -p "$copy/bin"
+git ls-files -z | xargs -0 cp --parents --update --target-directory "$copy"
+ln -sfn "$PWD/node_modules" "$copy/node_modules"
+cd "$copy"
+SANITIZE=1 node scripts/build.mjs
+
+# Through the loader, since LD_PRELOAD would reach the programs under test too.
+node=$(command -v node)
+printf '#!/bin/sh\nexec /lib64/ld-linux-x86-64.so.2 --preload %q %q "$@"\n' "$(gcc -print-file-name=libasan.so)" "$node" >bin/node
+chmod +x bin/node
+rm -f report.*
+export ASAN_OPTIONS=detect_leaks=0:log_path=$copy/report UBSAN_OPTIONS=log_path=$copy/report
+[ $# -gt 0 ] || set -- test/host test/server/packets test/server/transports test/device
+status=0
+PATH=$copy/bin:$PATH "$node" node_modules/jest/bin/jest.js "$@" || status=1
+if cat report.* 2>/dev/null; then status=1; fi
+exit $status
