@@ -15,6 +15,8 @@ export interface Plugin {
   readonly name: string;
   /** The vendor's runtime in the host program, such as `libcuda.so`. */
   readonly runtimeLibrary: string;
+  /** A program that needs one of these libraries, or has one of these symbols, will open the runtime later. */
+  readonly runtimeSigns?: { readonly libraries: readonly string[]; readonly symbols: readonly string[] };
   /** Clients learn registers and spaces when they connect, which may be long before a device exists. */
   readonly registers: readonly DeviceRegister[];
   readonly spaces: readonly AddressSpace[];

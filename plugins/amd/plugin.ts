@@ -62,6 +62,8 @@ export const plugin: Plugin = {
   apiVersion: API_VERSION,
   name: 'amd',
   runtimeLibrary: RUNTIME,
+  // A HIP program needs the runtime only through this.
+  runtimeSigns: { libraries: ['libamdhip64.so'], symbols: [] },
   get registers() {
     registers ??= listRegisters();
     return registers;
