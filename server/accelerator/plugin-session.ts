@@ -108,6 +108,7 @@ export class PluginSession implements HostProgram {
     const state = this.devices.get(device);
     this.devices.delete(device);
     if (state) this.owner.removeDevice(state);
+    state?.release();
   }
 
   wake(): void {

@@ -70,7 +70,6 @@ export class Presentation implements DeviceContext {
     this.runs.find((run) => run.state === state)?.abandon();
     this.runs = this.runs.filter((run) => run.state !== state);
     for (const module of state.modules.all()) this.moduleChanged(module, false);
-    state.release();
     this.wake();
   }
 
