@@ -45,8 +45,11 @@ export class AcceleratedProgram {
 
   pluginsInUse(): Plugin[] {
     const objects = this.host.objects(this.pid);
+    const showsSigns = ({ runtimeLibrary, runtimeSigns }: Plugin): boolean =>
+      [runtimeLibrary, ...(runtimeSigns?.libraries ?? [])].some((name) => objects.usesLibrary(name)) ||
+      (runtimeSigns?.symbols ?? []).some((name) => objects.findSymbol(name, runtimeLibrary) !== undefined);
     return this.sessions
-      .filter((session) => session.hasFoundRuntime || objects.usesLibrary(session.plugin.runtimeLibrary))
+      .filter((session) => session.hasFoundRuntime || showsSigns(session.plugin))
       .map(({ plugin }) => plugin);
   }
 
