@@ -15,6 +15,7 @@ import { OS_TABLES } from './os-data';
 import type { ProcessMemory } from './process-memory';
 import { ProcessTable } from './process-table';
 import { RunControl } from './run-control';
+import { TerminalSession } from './terminal-session';
 import { callUnseen, runUnseen } from './unseen-run';
 import { SYSCALL } from './x86-64/abi';
 import { DEBUG_SLOTS } from './x86-64/debug-registers';
@@ -24,6 +25,7 @@ import { CPU } from './x86-64/xsave';
 
 export interface LinuxHost extends Host {
   readonly launcher: Launcher;
+  readonly terminal: TerminalSession;
   /** For the server's exit: launched programs are killed, and attached ones are cleaned and run on. */
   shutDown(): void;
 }
@@ -73,7 +75,8 @@ function createAllocator(table: ProcessTable): Allocator {
 export function createHost(options: HostOptions): LinuxHost {
   const table = new ProcessTable();
   const control = new RunControl(table);
-  const launcher = new HostLauncher(table, control, options);
+  const terminal = new TerminalSession(table, control);
+  const launcher = new HostLauncher(table, control, options, terminal);
   const layouts = new Map<Dialect, RegisterInfo[]>();
   const objectsByMemory = new WeakMap<object, LoadedObjects>();
 
@@ -119,6 +122,7 @@ export function createHost(options: HostOptions): LinuxHost {
     threads: table,
     execution: control,
     launcher,
+    terminal,
     loader,
     watchpoints,
     objects,

@@ -12,6 +12,7 @@ import { inheritedEnvironment, inheritedState } from './inherited-state';
 import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, STARTING_OPTIONS, traceOptions, waitFor } from './ptrace';
 import type { RunControl } from './run-control';
+import type { TerminalSession } from './terminal-session';
 
 export interface LauncherOptions {
   /** A command that runs the program, by exec, as its last act. */
@@ -35,6 +36,7 @@ export class HostLauncher implements Launcher {
     private readonly table: ProcessTable,
     private readonly control: RunControl,
     private readonly options: LauncherOptions,
+    private readonly session: TerminalSession,
   ) {
     control.beforeStop = () => this.terminal?.flush();
     // A detached program that kept the terminal would be hung up on when we exit.
@@ -48,6 +50,7 @@ export class HostLauncher implements Launcher {
     // A file in our directory is meant before one on PATH, wherever the program is to start.
     const program = existsSync(named) && (settings.directory || !named.includes('/')) ? resolve(named) : named;
     const pid = this.spawn([program, ...args], settings);
+    this.session.noteLaunch(pid);
     this.lastCommand = [named, ...args];
     if (native.passTerminal(this.foreground, pid) || native.passTerminal(0, pid)) this.foreground = pid;
 
