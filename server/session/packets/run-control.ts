@@ -62,12 +62,15 @@ function resume(session: Session, execution: Execution, actions: readonly WireAc
     if (processes.length === 0 && !target.threads.hasUntoldExit?.())
       throw new TargetError('no-current-process', 'no program is being debugged');
     if (session.awaited && actions.some(({ kind }) => kind === 'stop')) return stopAll(session, execution, plan);
-    const named = (): Thread[] => target.threads.list().filter((thread) => plan.actionFor(thread));
-    if (session.awaited && (!options.notifiesStops || named().some(({ isRunning }) => isRunning))) {
+    const named = (): Set<number> =>
+      new Set(target.threads.list().flatMap((thread) => (plan.actionFor(thread) ? thread.pid : [])));
+    const namesRunning = (pids: Set<number>): boolean =>
+      target.threads.list().some(({ pid, isRunning }) => isRunning && pids.has(pid));
+    if (session.awaited && (!options.notifiesStops || namesRunning(named()))) {
       throw new TargetError('running', 'the program is running already');
     }
     const takesOneProcess = options.takesAllStops && !options.notifiesStops && processes.length > 1;
-    if (takesOneProcess && new Set(named().map(({ pid }) => pid)).size > 1) {
+    if (takesOneProcess && named().size > 1) {
       throw new MalformedPacket('lldb takes stops from one process, so it may resume only one');
     }
     session.stops.events = [];
