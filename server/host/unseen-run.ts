@@ -15,7 +15,9 @@ const ALL_BUT_SEGV = wordBytes(~(1n << BigInt(SIGNAL.SIGSEGV - 1)));
 
 /** One with an event stays where it is, so that the event is not lost. */
 function isFree(thread: Tracee): boolean {
-  return (thread.state === 'signal' || thread.state === 'paused') && !thread.pending && thread.reason.kind !== 'signal';
+  return (
+    thread.state !== 'running' && thread.state !== 'group-stop' && !thread.pending && thread.reason.kind !== 'signal'
+  );
 }
 
 /** Returns whether `isDone` came true in time. The process is stopped again either way. */
@@ -49,7 +51,9 @@ export function callUnseen(
   address: bigint,
   milliseconds: number,
 ): void {
-  const thread = [...process.threads].find((each) => isFree(each) && each.signalToDeliver === 0);
+  const thread = [...process.threads].find(
+    (each) => isFree(each) && each.state !== 'in-syscall' && each.signalToDeliver === 0,
+  );
   if (!thread) throw new TargetError('refused', 'no thread of the program can call a function now');
   const { tid, registers, hit, passing } = thread;
   const restoreRegisters = registers.save();
