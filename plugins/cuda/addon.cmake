@@ -1,0 +1,26 @@
+set(cache "$ENV{XDG_CACHE_HOME}")
+if(NOT cache)
+  set(cache "$ENV{HOME}/.cache")
+endif()
+# A pattern, so that the build is configured again once fetch.sh has run.
+file(GLOB cuda_headers CONFIGURE_DEPENDS "${cache}/accel-server/cuda/targets/*/include/cudadebugger.h")
+find_path(toolkit_headers cudadebugger.h NO_CACHE
+  PATHS ENV CUDA_HOME /usr/local/cuda PATH_SUFFIXES extras/Debugger/include include)
+
+if(cuda_headers)
+  list(GET cuda_headers 0 cuda_header)
+  get_filename_component(cuda_include "${cuda_header}" DIRECTORY)
+elseif(toolkit_headers)
+  file(STRINGS "${toolkit_headers}/cudadebugger.h" major REGEX "define +CUDBG_API_VERSION_MAJOR +(1[3-9]|[2-9][0-9])")
+  if(major)
+    set(cuda_include "${toolkit_headers}")
+  endif()
+endif()
+
+if(NOT cuda_include)
+  message(STATUS "No cudadebugger.h of CUDA 13 or later: live CUDA debugging is left out. See docs/cuda.md.")
+  return()
+endif()
+add_addon(cuda plugins/cuda/addon.cc plugins/cuda/listening_ports.cc)
+target_include_directories(cuda SYSTEM PRIVATE "${cuda_include}")
+file(WRITE "${CMAKE_BINARY_DIR}/cuda-include-path" "${cuda_include}")

@@ -1,0 +1,63 @@
+// NVIDIA's calling convention, and what must be mended in a cubin's debug information.
+import type { CodeObject } from '../../../debuginfo/code-object';
+import { AT, TAG } from '../../../debuginfo/dwarf/constants';
+import { attribute, codeRanges, type Entry, inherited, type Range } from '../../../debuginfo/dwarf/model';
+import { STT } from '../../../debuginfo/elf-format';
+import type { Conventions } from '../../api';
+import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
+import { AT_LINKAGE_NAME, unitsFromLines } from './line-units';
+import { type FunctionScope, standardizeLocation } from './locations';
+import { readRegisterMap } from './register-map';
+
+const KERNEL_FLAG = 0x10;
+const FIRST_RESULT_REGISTER = 4;
+
+function completeUnits(original: Entry[], code: CodeObject): Entry[] {
+  const units = original.length > 0 ? original : unitsFromLines(code);
+  const section = code.elf.data(code.elf.section('.nv_debug_info_reg_sass'));
+  const registerMap = code.tolerating(undefined, () => readRegisterMap(section));
+
+  const scopeOf = (subprogram: Entry): FunctionScope | undefined => {
+    const [range] = codeRanges(subprogram);
+    if (!range || !code.isCode(range.start)) return undefined;
+    const symbols = [code.functionSymbolAt(range.start)?.name, inherited(subprogram, AT_LINKAGE_NAME, 'string')];
+    return { ...range, registers: symbols.map((name) => registerMap?.get(name ?? '')).find(Boolean) ?? new Map() };
+  };
+  const visit = (entry: Entry, outer: FunctionScope | undefined, covered: Range[]): void => {
+    const scope = entry.tag === TAG.subprogram ? scopeOf(entry) : outer;
+    if (scope && scope !== outer) covered.push({ start: scope.start, end: scope.end });
+    if (entry.attributes.has(AT.location)) standardizeLocation(entry, scope);
+    // With one, lldb leaves a function's shared variables out of its locals.
+    if (scope && entry.tag === TAG.variable) entry.attributes.delete(AT_LINKAGE_NAME);
+    for (const child of entry.children) visit(child, scope, covered);
+  };
+  for (const unit of units) {
+    const covered: Range[] = [];
+    visit(unit, undefined, covered);
+    // nvcc does not say which code a unit covers.
+    if (!attribute(unit, AT.ranges, 'ranges')) unit.attributes.set(AT.ranges, { kind: 'ranges', value: covered });
+    unit.attributes.set(AT.lowPc, { kind: 'address', value: 0n });
+  }
+  return units;
+}
+
+export const CONVENTIONS: Conventions = {
+  instructionAlignment: INSTRUCTION_SIZE,
+  stackPointer: dwarfNumber({ file: 'R', index: 1 }),
+  stackSpace: ADDRESS_CLASS.local,
+  isPreserved,
+  completeUnits,
+  isKernel: ({ type, other }) => type === STT.function && (other & KERNEL_FLAG) !== 0,
+  spaceName: (space) => Object.entries(ADDRESS_CLASS).find(([, number]) => number === space)?.[0],
+
+  registerName(number) {
+    const register = registerOfDwarf(number);
+    return register && register.file + register.index;
+  },
+
+  returnValue(size, _, register) {
+    const word = (_: unknown, i: number): Buffer =>
+      register(dwarfNumber({ file: 'R', index: FIRST_RESULT_REGISTER + i }));
+    return Buffer.concat(Array.from({ length: Math.ceil(size / 4) }, word), size);
+  },
+};

@@ -1,0 +1,156 @@
+// Turns nvcc's variable locations, which name PTX registers and address classes, into standard DWARF.
+import { AT, OP, TAG } from '../../../debuginfo/dwarf/constants';
+import {
+  attribute,
+  type Entry,
+  type Expression,
+  inherited,
+  type LocationEntry,
+  type Operation,
+  operation,
+  type Range,
+} from '../../../debuginfo/dwarf/model';
+import { sizeOf, typeOf } from '../../../debuginfo/dwarf/types';
+import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
+import { type FunctionRegisters, ptxName, type Residence } from './register-map';
+
+const WORD = 4;
+const MAX_WORDS = 4;
+const PLACE = { half: 0x04, local: 0x06, spilled: 0x07, uniformHalf: 0x0a } as const;
+const POINTER_TAGS: readonly number[] = [TAG.pointerType, TAG.referenceType, TAG.rvalueReferenceType];
+
+export interface FunctionScope extends Range {
+  readonly registers: FunctionRegisters;
+}
+
+/** Where one word of a PTX register is at some pc. Undefined where it is nowhere. */
+type Finder = (name: string, word: number) => number | undefined;
+
+const literal = (value: number | bigint): Operation => operation(OP.constu, value);
+const inSpace = (space: bigint): Expression => [literal(space), operation(OP.swap), operation(OP.xderef)];
+const ptxOperand = ({ code, operands }: Operation): string | undefined =>
+  code === OP.regx || code === OP.bregx ? ptxName(operands[0] ?? 0n) : undefined;
+
+/** Empty for a kind of place that we do not know. */
+function wordLocation(place: number | undefined): Expression {
+  if (place === undefined) return [];
+  if (registerOfDwarf(place)) return [operation(OP.regx, place)];
+  const [kind, n] = [place >>> 24, place & 0xffffff];
+  if (kind === PLACE.local) return [literal(n), ...inSpace(ADDRESS_CLASS.local)];
+  if (kind === PLACE.spilled) {
+    const base = dwarfNumber({ file: 'R', index: n >> 16 });
+    return [operation(OP.bregx, base, n & 0xffff), ...inSpace(ADDRESS_CLASS.local)];
+  }
+  if (kind !== PLACE.half && kind !== PLACE.uniformHalf) return [];
+  const whole = dwarfNumber({ file: kind === PLACE.half ? 'R' : 'UR', index: n >> 1 });
+  return n % 2 === 0
+    ? [operation(OP.regx, whole)]
+    : [operation(OP.bregx, whole, 0), literal(16), operation(OP.shr), operation(OP.stackValue)];
+}
+
+/** Leaves the word itself on the stack. */
+function wordValue(place: number | undefined): Expression {
+  const location = wordLocation(place);
+  const last = location.at(-1);
+  if (last?.code === OP.regx) return [operation(OP.bregx, last.operands[0] ?? 0n, 0)];
+  if (last?.code === OP.stackValue) return location.slice(0, -1);
+  return last ? [...location, literal(0xffffffff), operation(OP.and)] : [];
+}
+
+function registerValue(name: string, find: Finder): Expression {
+  const [low, high] = [wordValue(find(name, 0)), wordValue(find(name, 1))];
+  if (!/^%(rd|SP)/.test(name)) return low;
+  return low.length > 0 && high.length > 0 ? [...low, ...high, literal(32), operation(OP.shl), operation(OP.or)] : [];
+}
+
+function inPieces(name: string, size: number, find: Finder): Expression {
+  return Array.from({ length: Math.min(Math.ceil(size / WORD), MAX_WORDS) }, (_, word) => [
+    ...wordLocation(find(name, word)),
+    operation(OP.piece, Math.min(WORD, size - word * WORD)),
+  ]).flat();
+}
+
+function wholeVariable(name: string, variable: Entry, find: Finder): Expression {
+  const type = typeOf(variable);
+  if (type && POINTER_TAGS.includes(type.tag)) {
+    // In one piece, so that the server can show a pointer into local or shared memory as this lane's.
+    const value = registerValue(name, find);
+    return value.length > 0 ? [...value, operation(OP.stackValue)] : [];
+  }
+  return sizeOf(type) <= WORD ? wordLocation(find(name, 0)) : inPieces(name, sizeOf(type), find);
+}
+
+/** Empty where the variable is nowhere. */
+function onHardware(expression: Expression, variable: Entry, find: Finder): Expression {
+  const result: Operation[] = [];
+  for (let i = 0; i < expression.length; i++) {
+    const [current, next] = [expression[i] as Operation, expression[i + 1]];
+    const name = ptxOperand(current);
+    if (!name) result.push(current);
+    else if (current.code === OP.bregx) {
+      const base = registerValue(name, find);
+      if (base.length === 0) return [];
+      result.push(...base, operation(OP.consts, current.operands[1] ?? 0n), operation(OP.plus));
+    } else if (next?.code === OP.piece) {
+      result.push(...inPieces(name, Number(next.operands[0]), find));
+      i++;
+    } else if (expression.length === 1) result.push(...wholeVariable(name, variable, find));
+    else return [];
+  }
+  return result.every(({ code }) => code === OP.piece) ? [] : result;
+}
+
+/** A copy is stale at the instruction that writes it, and only some registers survive a call. */
+function bestPlace(residences: readonly Residence[], word: number, offset: number): number | undefined {
+  const merit = ({ start, place }: Residence): number => 2 * Number(start < offset) + Number(isPreserved(place));
+  return residences
+    .filter((each) => each.word === word && each.start <= offset && offset < each.end)
+    .sort((a, b) => merit(b) - merit(a))[0]?.place;
+}
+
+const fingerprint = (expression: Expression): string => expression.map((each) => [each.code, each.operands]).join();
+
+/** Cuts the range wherever one of its PTX registers moves. */
+function followRegisters(location: LocationEntry, variable: Entry, scope: FunctionScope): LocationEntry[] {
+  const residences = (name: string | undefined): readonly Residence[] => scope.registers.get(name ?? '') ?? [];
+  const [from, to] = [Number(location.start - scope.start), Number(location.end - scope.start)];
+  const moves = location.expression
+    .flatMap((each) => residences(ptxOperand(each)))
+    .flatMap(({ start, end }) => [start, start + INSTRUCTION_SIZE, end]);
+  const cuts = [...new Set([from, to, ...moves.filter((at) => at > from && at < to)])].sort((a, b) => a - b);
+  const entries: LocationEntry[] = [];
+  for (const [i, offset] of cuts.slice(0, -1).entries()) {
+    const find: Finder = (name, word) => bestPlace(residences(name), word, offset);
+    const expression = onHardware(location.expression, variable, find);
+    const previous = entries.at(-1);
+    const continues = previous && fingerprint(previous.expression) === fingerprint(expression);
+    const start = (continues && entries.pop()?.start) || scope.start + BigInt(offset);
+    entries.push({ start, end: scope.start + BigInt(cuts[i + 1] as number), expression });
+  }
+  return entries.filter(({ expression }) => expression.length > 0);
+}
+
+function inAddressClass(expression: Expression, variable: Entry): Expression {
+  const addressClass = inherited(variable, AT.addressClass, 'constant');
+  const space = Object.values(ADDRESS_CLASS).find((each) => each === addressClass);
+  const notMemory: readonly number[] = [OP.regx, OP.piece, OP.stackValue, OP.implicitValue, OP.xderef];
+  const last = expression.at(-1);
+  return space && last && !notMemory.includes(last.code) ? [...expression, ...inSpace(space)] : expression;
+}
+
+/** Rewrites the entry's location in place. `scope` is absent outside functions, and in those that are not loaded. */
+export function standardizeLocation(variable: Entry, scope: FunctionScope | undefined): void {
+  const only = attribute(variable, AT.location, 'expression');
+  if (only && !only.some(ptxOperand)) {
+    variable.attributes.set(AT.location, { kind: 'expression', value: inAddressClass(only, variable) });
+    return;
+  }
+  if (!scope) return void variable.attributes.delete(AT.location);
+  const listed = only
+    ? [{ start: scope.start, end: scope.end, expression: only }]
+    : (attribute(variable, AT.location, 'locations') ?? []);
+  const value = listed.flatMap((each) =>
+    followRegisters({ ...each, expression: inAddressClass(each.expression, variable) }, variable, scope),
+  );
+  variable.attributes.set(AT.location, { kind: 'locations', value });
+}

@@ -1,0 +1,105 @@
+// The grids, warps and faults of one GPU in a dump. Offsets are those of NVIDIA's cudacoredump.h.
+import type { DeviceFault, Launch, Wave } from '../../api';
+import { exitedWarp } from '../exited-warp';
+import { dim3At, exceptionFault, flatIndex, LANES, trapFault } from '../machine';
+import { type Row, type RowId, SECTION, type SectionTree } from './section-tree';
+
+const GRID = { id: 0, context: 8, entry: 24, parameters: 48, size: 72, blockSize: 84, width: 96 } as const;
+const SM = { exception: 8, hasErrorPc: 12, errorPc: 16, width: 24 } as const;
+const BLOCK = { grid: 0, index: 8, width: 20 } as const;
+const WARP = { errorPc: 0, live: 12, active: 16, isBroken: 20, hasErrorPc: 24, width: 28 } as const;
+export const LANE = { pc: 0, number: 16, thread: 20, exception: 32, callDepth: 36, width: 44 } as const;
+
+export interface DumpedGrid extends Launch {
+  readonly row: RowId;
+  readonly context: bigint;
+  /** Where the parameters start in constant bank 0. */
+  readonly parameters: bigint;
+}
+
+export interface DumpedWarp extends Wave {
+  /** Absent for the stand-in of a warp that has exited. */
+  readonly rows?: { readonly grid: DumpedGrid; readonly block: RowId; readonly warp: RowId };
+}
+
+const idOf = ({ table, index }: RowId): RowId => ({ table, index });
+
+/** By lane number, which is not the row's. */
+export function laneRows(tree: SectionTree, warp: RowId): Map<number, Row> {
+  const rows = tree.rows(warp, SECTION.lanes, LANE.width);
+  return new Map(rows.map((row) => [row.bytes.readUInt32LE(LANE.number) % LANES, row]));
+}
+
+export class DumpedWarps {
+  readonly grids = new Map<bigint, DumpedGrid>();
+  /** A warp's id is its index plus 1. */
+  readonly warps: DumpedWarp[] = [];
+  private readonly exceptions: DeviceFault[] = [];
+  private readonly traps: DeviceFault[] = [];
+
+  constructor(
+    private readonly tree: SectionTree,
+    device: RowId,
+  ) {
+    for (const row of tree.rows(device, SECTION.grids, GRID.width)) this.addGrid(row);
+    for (const sm of tree.rows(device, SECTION.sms, SM.width)) this.addSm(sm);
+  }
+
+  get faults(): readonly DeviceFault[] {
+    return this.exceptions.length > 0 ? this.exceptions : this.traps;
+  }
+
+  private addGrid(row: Row): void {
+    const { bytes } = row;
+    this.grids.set(bytes.readBigUInt64LE(GRID.id), {
+      id: row.index + 1,
+      row: idOf(row),
+      context: bytes.readBigUInt64LE(GRID.context),
+      entry: bytes.readBigUInt64LE(GRID.entry),
+      parameters: bytes.readBigUInt64LE(GRID.parameters),
+      grid: dim3At(bytes, GRID.size),
+      block: dim3At(bytes, GRID.blockSize),
+    });
+  }
+
+  private addSm(sm: Row): void {
+    const before = this.exceptions.length;
+    for (const block of this.tree.rows(sm, SECTION.blocks, BLOCK.width)) {
+      const grid = this.grids.get(block.bytes.readBigUInt64LE(BLOCK.grid));
+      if (grid) for (const warp of this.tree.rows(block, SECTION.warps, WARP.width)) this.addWarp(grid, block, warp);
+    }
+    const exception = sm.bytes.readUInt32LE(SM.exception);
+    if (exception === 0 || this.exceptions.length > before) return;
+    const pc = sm.bytes.readUInt32LE(SM.hasErrorPc) ? sm.bytes.readBigUInt64LE(SM.errorPc) : 0n;
+    const [onlyGrid] = this.grids.size === 1 ? this.grids.values() : [];
+    const id = this.warps.push(exitedWarp(this.warps.length + 1, pc, onlyGrid));
+    this.exceptions.push(exceptionFault({ wave: id, lane: 0 }, exception, true));
+  }
+
+  private addWarp(grid: DumpedGrid, block: Row, warp: Row): void {
+    const [valid, activeMask] = [warp.bytes.readUInt32LE(WARP.live), warp.bytes.readUInt32LE(WARP.active)];
+    const lanes = [...laneRows(this.tree, warp)].filter(([lane]) => (valid >>> lane) & 1);
+    const active = lanes.filter(([lane]) => (activeMask >>> lane) & 1);
+    const faulted = [...active, ...lanes].find(([, { bytes }]) => bytes.readUInt32LE(LANE.exception) !== 0);
+    const leader = faulted ?? active[0] ?? lanes[0];
+    if (!leader) return;
+    const [lane, { bytes }] = leader;
+    const live = lanes.reduce((mask, [each]) => mask | (1 << each), 0);
+    const hasErrorPc = faulted && warp.bytes.readUInt32LE(WARP.hasErrorPc) !== 0;
+    const id = this.warps.length + 1;
+    this.warps.push({
+      id,
+      launch: grid,
+      blockIndex: dim3At(block.bytes, BLOCK.index),
+      blockSize: grid.block,
+      firstThread: flatIndex(dim3At(bytes, LANE.thread), grid.block) - lane,
+      // A warp runs on for some instructions before its fault is noticed.
+      pc: hasErrorPc ? warp.bytes.readBigUInt64LE(WARP.errorPc) : bytes.readBigUInt64LE(LANE.pc),
+      live: BigInt(live >>> 0),
+      active: BigInt(((activeMask >>> lane) & 1 ? activeMask & live : faulted ? 1 << lane : 0) >>> 0),
+      rows: { grid, block: idOf(block), warp: idOf(warp) },
+    });
+    if (faulted) this.exceptions.push(exceptionFault({ wave: id, lane }, bytes.readUInt32LE(LANE.exception)));
+    else if (warp.bytes.readUInt32LE(WARP.isBroken)) this.traps.push(trapFault({ wave: id, lane }));
+  }
+}

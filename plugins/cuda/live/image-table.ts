@@ -1,0 +1,68 @@
+// The cubins that the driver has loaded. Under lazy loading one gets its code a function at a time, and each new part
+// is offered as a module of its own, so that the client's breakpoints in the earlier ones stay as they are.
+import { rangeOf } from '../../../debuginfo/code-object';
+import { contains, type Range } from '../../../debuginfo/dwarf/model';
+import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
+import { HEADER, SECTION_HEADER_SIZE, SHF } from '../../../debuginfo/elf-format';
+import type { DeviceModule } from '../../api';
+import type { DebugApi } from './debug-api';
+
+const RELOCATED = 1;
+const SECTION_ADDRESS = 16;
+
+export interface ImageId {
+  readonly gpu: number;
+  readonly context: bigint;
+  readonly module: bigint;
+}
+
+export interface Image extends ImageId {
+  readonly handle: bigint;
+  readonly size: number;
+  readonly offeredSections: Set<number>;
+  readonly code: Range[];
+  readonly moduleIds: number[];
+}
+
+export class ImageTable {
+  private images: Image[] = [];
+  private lastId = 0;
+
+  constructor(private readonly api: DebugApi) {}
+
+  add(id: ImageId, handle: bigint, size: number): Image {
+    const image = { ...id, handle, size, offeredSections: new Set<number>(), code: [], moduleIds: [] };
+    this.images.push(image);
+    return image;
+  }
+
+  where(matches: (image: Image) => boolean): Image[] {
+    return this.images.filter(matches);
+  }
+
+  remove(image: Image): void {
+    this.images = this.where((other) => other !== image);
+  }
+
+  gpusWith(address: bigint): number[] {
+    return [...new Set(this.where(({ code }) => code.some((range) => contains(range, address))).map(({ gpu }) => gpu))];
+  }
+
+  /** Undefined if no code has been loaded since the last call. */
+  takeNewCode(image: Image): DeviceModule | undefined {
+    const bytes = Buffer.alloc(image.size);
+    this.api.call('getElfImageByHandle', image.gpu, image.handle, RELOCATED, bytes, image.size);
+    const sections = [...new ElfFile(bufferSource(bytes)).sections().entries()];
+    const fresh = sections.filter(([index, { address }]) => address !== 0n && !image.offeredSections.has(index));
+    const code = fresh.flatMap(([, section]) => (section.flags & SHF.execute ? rangeOf(section) : []));
+    if (code.length === 0) return undefined;
+    const table = Number(bytes.readBigUInt64LE(HEADER.sections));
+    for (const index of image.offeredSections)
+      bytes.writeBigUInt64LE(0n, table + index * SECTION_HEADER_SIZE + SECTION_ADDRESS);
+    for (const [index] of fresh) image.offeredSections.add(index);
+    const id = ++this.lastId;
+    image.code.push(...code);
+    image.moduleIds.push(id);
+    return { id, name: `cubin ${id} of GPU ${image.gpu}`, image: bytes, bias: 0n };
+  }
+}

@@ -1,0 +1,27 @@
+import { API_VERSION, type Diagnosis, type Plugin } from '../api';
+import { openDump } from './dump/dumped-gpu';
+import { RUNTIME, start } from './live/connection';
+import { DebugApi, LIBRARY } from './live/debug-api';
+import { REGISTERS, SPACES } from './machine';
+
+function diagnose(): Diagnosis {
+  try {
+    const [major, minor] = DebugApi.load().version;
+    return { works: true, detail: `${LIBRARY} has the debugger API of CUDA ${major}.${minor}` };
+  } catch (error) {
+    return { works: false, detail: `${(error as Error).message}. Core dumps can be opened nonetheless.` };
+  }
+}
+
+export const plugin: Plugin = {
+  apiVersion: API_VERSION,
+  name: 'cuda',
+  runtimeLibrary: RUNTIME,
+  // nvcc links the CUDA runtime statically unless it is told otherwise.
+  runtimeSigns: { libraries: ['libcudart.so'], symbols: ['__cudaRegisterFatBinary'] },
+  registers: REGISTERS,
+  spaces: SPACES,
+  start,
+  diagnose,
+  openDump,
+};
