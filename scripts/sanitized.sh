@@ -12,7 +12,11 @@ SANITIZE=1 node scripts/build.mjs
 
 # Through the loader, since LD_PRELOAD would reach the programs under test too.
 node=$(command -v node)
-printf '#!/bin/sh\nexec /lib64/ld-linux-x86-64.so.2 --preload %q %q "$@"\n' "$(gcc -print-file-name=libasan.so)" "$node" >bin/node
+cat >bin/node <<END
+#!/bin/sh
+case \$1 in *accel-server.cjs) exec /lib64/ld-linux-x86-64.so.2 --preload '$(gcc -print-file-name=libasan.so)' '$node' "\$@" ;; esac
+exec '$node' "\$@"
+END
 chmod +x bin/node
 rm -f report.*
 export ASAN_OPTIONS=detect_leaks=0:log_path=$copy/report UBSAN_OPTIONS=log_path=$copy/report
