@@ -77,6 +77,7 @@ export class Server {
     };
     process.on('exit', () => {
       this.host.shutDown();
+      this.host.terminal.end();
       this.listener?.close();
     });
   }
@@ -193,9 +194,9 @@ export class Server {
     const hasPrograms = this.targets.target.threads.processes().length > 0;
     if (!this.isFinished && (hasPrograms || this.outlivesPrograms)) return;
     this.isFinished = true;
-    // The client of a device still has to hear that its program has ended.
-    if (this.deviceSessions.size === 0) process.exit(0);
     this.host.shutDown();
+    // The client of a device still has to hear that its program has ended.
+    if (this.deviceSessions.size === 0) this.host.terminal.whenFree(() => process.exit(0));
   }
 
   private deviceUrl(): string {
