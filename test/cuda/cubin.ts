@@ -1,0 +1,103 @@
+// Does to a cubin what the driver does when it loads one, and finds instructions in it.
+import { readFileSync } from 'node:fs';
+import { homedir } from 'node:os';
+import { join } from 'node:path';
+import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
+import { ROOT } from '../support/paths';
+
+export const FIXTURES = join(ROOT, 'test/cuda/fixtures');
+export const KERNELS = join(FIXTURES, 'kernels.cu');
+/** Where plugins/cuda/fetch.sh puts cuda-gdb and nvdisasm. */
+export const CUDA_TOOLS = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'accel-server/cuda/bin');
+
+const [SYMTAB, RELA, REL] = [2, 4, 9];
+const ADDRESS_RELOCATIONS = [2, 4];
+/** The low 12 bits of an instruction. */
+export const OPCODES = {
+  call: [0x943, 0x944],
+  load: [0x980, 0x981, 0x381],
+  barrier: [0xb1d],
+  exit: [0x94d],
+  return: [0x950],
+};
+
+function present<T>(value: T | undefined): T {
+  if (value === undefined) throw new Error('the cubin lacks something that the tests rely on');
+  return value;
+}
+
+export class Cubin {
+  readonly image: Buffer;
+  readonly sm: number;
+  /** The module's variables. */
+  readonly data: { address: bigint; bytes: Buffer }[] = [];
+  private readonly elf: ElfFile;
+
+  /** Code for which `isLoaded` is false stays at 0, as under lazy loading. */
+  constructor(name: string, base = 0x7ff0_0000_0000n, isLoaded = (_section: string) => true) {
+    const image = readFileSync(join(FIXTURES, `${name}.cubin`));
+    const sections = new ElfFile(bufferSource(image)).sections();
+    const addresses = sections.map(({ name: section }, i) => {
+      const isPlaced = section.startsWith('.text.') ? isLoaded(section) : /^\.nv\.(global|constant[1-9])/.test(section);
+      return isPlaced ? base + BigInt(i * 0x100000) : 0n;
+    });
+    const symbolAt = (index: number) => present(sections.find(({ type }) => type === SYMTAB)).offset + 24 * index;
+    for (const [i, { type, offset, size, name: section }] of sections.entries()) {
+      image.writeBigUInt64LE(addresses[i] ?? 0n, Number(image.readBigUInt64LE(40)) + 64 * i + 16);
+      if (addresses[i] && section.startsWith('.nv.'))
+        this.data.push({ address: addresses[i], bytes: image.subarray(offset, offset + size) });
+      for (let at = offset; type === SYMTAB && at < offset + size; at += 24) {
+        image.writeBigUInt64LE(image.readBigUInt64LE(at + 8) + (addresses[image.readUInt16LE(at + 6)] ?? 0n), at + 8);
+      }
+    }
+    for (const { type, offset, size, info } of sections.filter((each) => [REL, RELA].includes(each.type))) {
+      for (let at = offset; at < offset + size; at += type === RELA ? 24 : 16) {
+        if (!ADDRESS_RELOCATIONS.includes(image.readUInt32LE(at + 8))) continue;
+        const target = present(sections[info]).offset + image.readUInt32LE(at);
+        const addend = image.readBigUInt64LE(type === RELA ? at + 16 : target);
+        image.writeBigUInt64LE(image.readBigUInt64LE(symbolAt(image.readUInt32LE(at + 12)) + 8) + addend, target);
+      }
+    }
+    this.image = image;
+    this.sm = image.readUInt8(49);
+    this.elf = new ElfFile(bufferSource(image));
+  }
+
+  /** Where a kernel's parameters and its first shared variable start. */
+  get layout() {
+    return this.sm >= 90 ? { parameters: 0x210, shared: 0x400 } : { parameters: 0x160, shared: 0 };
+  }
+
+  section(name: string): Buffer {
+    return this.elf.data(this.elf.section(name));
+  }
+
+  /** Those of a function, by its name in the source. */
+  instructions(name: string): { pc: bigint; opcode: number }[] {
+    const functions = this.elf.symbols().filter(({ type }) => type === 2);
+    const own = present(
+      functions.find((symbol) => symbol.name === name || symbol.name.includes(`_Z${name.length}${name}`)),
+    );
+    const section = present(this.elf.sections()[own.section]);
+    const code = this.elf.data(section).subarray(Number(own.value - section.address));
+    const all = Array.from({ length: own.size / 16 }, (_, i) => ({
+      pc: own.value + BigInt(16 * i),
+      opcode: code.readUInt16LE(16 * i) & 0xfff,
+    }));
+    const next = all.findIndex(({ pc }, i) => i > 0 && functions.some(({ value }) => value === pc));
+    return next < 0 ? all : all.slice(0, next);
+  }
+
+  entry(name: string): bigint {
+    return present(this.instructions(name)[0]).pc;
+  }
+
+  find(name: string, kind: keyof typeof OPCODES): bigint[] {
+    return this.instructions(name).flatMap(({ pc, opcode }) => (OPCODES[kind].includes(opcode) ? pc : []));
+  }
+
+  /** The return addresses of a lane in `leaf`, innermost first. */
+  get leafCalls(): bigint[] {
+    return ['middle', 'nested'].map((name) => present(this.find(name, 'call')[0]) + 16n);
+  }
+}

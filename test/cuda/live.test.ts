@@ -1,0 +1,114 @@
+// The real addon and adapter, driven by real clients, on the stand-in for libcuda.
+import { existsSync } from 'node:fs';
+import { connectGdb, connectLldb } from '../support/command-client';
+import { placeOf } from '../support/programs';
+import { testIf, withLldb } from '../support/requires';
+import { startServer } from '../support/server';
+import { KERNELS } from './cubin';
+import { STACK, WINDOWS } from './dump-writer';
+import { PROGRAM, type Scenario, standIn } from './stand-in';
+
+import { attachesAndDetaches, EXITED, interruptsFullGpu, launch, reportsFault, tour } from './stories';
+
+describe.each(['gdb', 'lldb'])('%s', (client) => {
+  test.each([
+    ['eager loading', {}],
+    ['lazy loading and two GPUs', { isLazy: true, gpus: 2 }],
+  ])('hits a pending breakpoint, steps across a barrier and through calls, and writes, with %s', (_, scenario) =>
+    tour(client, standIn(scenario)),
+  );
+
+  test('reports a fault at the error pc, with kernel and lane', () =>
+    reportsFault(client, standIn({ effect: 'fault' })));
+
+  test('attaches to a spinning kernel, detaches, and attaches again', () =>
+    attachesAndDetaches(client, standIn({ effect: 'spin', isLazy: true })));
+});
+
+test('a kernel that fills the GPU is interrupted and listed', () =>
+  interruptsFullGpu(standIn({ effect: 'spin', blocks: 264, warpsPerBlock: 32 })));
+
+test('in the separate view a second client debugs the GPU', async () => {
+  const { command, env } = standIn({ isLazy: true });
+  const server = await startServer(['--device-view', 'separate', ':0', ...command], { env });
+  const host = await connectGdb(server.port, command[0]);
+  await host.transcript('(gdb) continue\nStand-in GPU is ready');
+  const device = await connectGdb(server.port, command[0]);
+  await device.command(`break ${placeOf(KERNELS, 'inlined')}`);
+  const stop = device.command('continue');
+  void host.command('continue').catch(() => {});
+  expect(await stop).toMatch(/hit Breakpoint 1\S* inlined/);
+});
+
+withLldb(23)('lldb 23 opens the GPU as a second target by itself', async () => {
+  const { command, env } = standIn();
+  const server = await startServer(['--device-view', 'separate', ':0', ...command], { env });
+  const lldb = await connectLldb(server.port, command[0], 23);
+  await lldb.transcript(`
+    (lldb) continue
+    Stand-in GPU (idle)
+    (lldb) b ${placeOf(KERNELS, 'store')}
+    (lldb) command script import test/support/both_targets.py
+    (lldb) script print(both_targets.continue_both(lldb.debugger))
+    device stopped in nested`);
+});
+
+test('every warp hits a breakpoint once, and a condition picks one lane', async () => {
+  const { raw } = await launch('gdb', standIn({ blocks: 3 }));
+  await raw.transcript(`
+    (gdb) break ${placeOf(KERNELS, 'barrier')} if me == 37 && blockIdx.x == 2
+    (gdb) break ${placeOf(KERNELS, 'last')}
+    (gdb) ignore 2 100
+    (gdb) continue
+    "nested block(2,0,0) thread(37,0,0)" hit Breakpoint 1
+    (gdb) continue
+    exited normally
+    (gdb) info breakpoints
+    already hit 1 time
+    already hit 6 times`);
+});
+
+test('each register file is written, and a generic pointer reaches the stack', async () => {
+  const { raw } = await launch('gdb', standIn());
+  await raw.transcript(`
+    (gdb) break ${placeOf(KERNELS, 'store')}
+    (gdb) continue
+    (gdb) print $gpu_P1 = $gpu_UP2 = 1
+    (gdb) print $gpu_UR4 = 9
+    (gdb) monitor registers
+    P1 0x1
+    UR4 0x9
+    UP2 0x1
+    (gdb) print in_local[0] = 77
+    (gdb) print *(int *) ${WINDOWS.local + BigInt(STACK.pointer)}
+    = 77`);
+});
+
+test.each([
+  ['fault', 'SIGSEGV'],
+  ['faultAfterExit', 'misaligned address (CUDA exception 6) of a warp that has exited'],
+] as const)('after a %s the program gets its error', async (effect, said) => {
+  const { raw, server } = await launch('gdb', standIn({ effect, warpsPerBlock: 1 }));
+  await raw.transcript(`(gdb) continue\n${said}\n(gdb) continue\nexited normally`);
+  await server.waitFor(/kernel status 700/);
+});
+
+async function expectCpuAlone(scenario: Scenario, message: RegExp, env = {}) {
+  const program = standIn(scenario);
+  const { driver, server } = await launch('gdb', { ...program, env: { ...program.env, ...env } });
+  await driver.breakAt(PROGRAM, 'after');
+  expect(await driver.move('continue')).toMatch(message);
+  expect(await driver.value('status')).toBe('0');
+  expect(await driver.move('continue')).toMatch(EXITED);
+  expect(server.output.all).toContain('Debugging of the CPU goes on');
+}
+
+test.each([
+  ['is too old', { major: 12 }, /libcuda.so.1 is too old: it is of CUDA 12.0/],
+  ['refuses to initialise', { initializeResult: 0x14 }, /libcuda.so.1 failed with CUDBG_ERROR_INITIALIZATION_FAILURE/],
+  ['fails later', { failsInternally: true }, /libcuda.so.1 has failed with CUDBG_ERROR_INTERNAL/],
+])('a driver that %s costs only the debugging of the GPU', (_, scenario, message) => expectCpuAlone(scenario, message));
+
+testIf(!existsSync('/dev/nvidiactl'), 'this machine has a real driver')('so does a driver that is missing', () =>
+  expectCpuAlone({}, /cannot load libcuda.so.1: .*No such file/, { LD_LIBRARY_PATH: '' }),
+);
