@@ -1,6 +1,6 @@
-// The mock's run-control transcripts, on the real amd-dbgapi and the simulated driver. docs/amd.md lists what differs.
+// Run control beyond the shared suite, on the real amd-dbgapi and the simulated driver.
 import { Child } from '../support/child';
-import { connectGdb, connectLldb, Gdb } from '../support/command-client';
+import { connectGdb, Gdb } from '../support/command-client';
 import { lineOf, placeOf } from '../support/programs';
 import { MODELS } from './simulator/models';
 import { amdHost, amdKernel, amdLaunch, GPUS, gdbOnAmd, lldbOnAmd, onEachGpu, simulate, withDbgapi } from './support';
@@ -153,19 +153,9 @@ onEachGpu((gpu) => {
       (gdb) continue
       exited normally`);
     expect(driver.flags & 1).toBe(1);
-    const { lldb } = await lldbOn('fill', 4, 48);
-    await lldb.transcript(`
-      (lldb) b ma_launch
-      (lldb) continue
-      (lldb) watchpoint set expression -s 4 -- &::data[1 + 55]
-      (lldb) continue
-      'fill block(1,0,0) thread(7,0,0)', stop reason = watchpoint 1
-      (lldb) continue
-      exited with status = 0`);
   });
 
   test.each([
-    ['bad_address', 'SIGSEGV', 'bad address 0x40', 'block(1,0,0) thread(6,0,0)'],
     ['asserting', 'SIGABRT', 'failed assertion or abort', 'block(1,0,0) thread(6,0,0)'],
     ['wild', 'SIGBUS', 'address error 0x1000000000000000', 'block(0,0,0) thread(9,0,0)'],
     ['unknown', 'SIGILL', 'illegal instruction', 'block(0,0,0) thread(0,0,0)'],
@@ -180,37 +170,6 @@ onEachGpu((gpu) => {
     await lldb.transcript(
       `(lldb) continue\n ${lane}', stop reason = ${told}\n(lldb) continue\n exited with status = 1`,
     );
-  });
-
-  test('an interrupt shows a kernel that spins', async () => {
-    const { gdb, server } = await gdbOn('spin', 1, 2 * lanes);
-    const stop = gdb.command('continue');
-    await server.waitFor(/spinning/);
-    gdb.child.process.kill('SIGINT');
-    expect(await stop).toMatch(/received signal SIGINT/);
-    await gdb.transcript(
-      `(gdb) info threads\n "spin block(0,0,0) thread(0,0,0)"\n "spin block(0,0,0) thread(${lanes},0,0)"`,
-    );
-    server.type('');
-    await gdb.transcript('(gdb) continue\n exited normally');
-  });
-
-  test.each(['gdb', 'lldb'])('%s attaches late and detaches at a breakpoint, and the job runs on', async (name) => {
-    const command = amdLaunch(gpu, 'spin', 2, 64);
-    const { env, serve } = await simulate(gpu);
-    const job = new Child(command, { env });
-    await job.waitFor(/spinning/);
-    const server = await serve('--attach', ':0', String(job.pid));
-    const client = await (name === 'gdb' ? connectGdb : connectLldb)(server.port, command[0]);
-    await client.command(`b ${at('released')}`);
-    const stop = client.command('continue');
-    job.type('');
-    expect(await stop).toMatch(/spin block\(\d,0,0\) thread\(\d+,0,0\)['"],? (hit|stop reason = breakpoint)/);
-    expect(await client.command(`${name === 'gdb' ? '' : 'process plugin packet '}monitor where`)).toMatch(
-      /spin kernels.c/,
-    );
-    await client.command('detach');
-    expect(await job.finish()).toMatchObject({ status: 0, output: expect.stringContaining('sum 256') });
   });
 });
 

@@ -196,17 +196,6 @@ describe('a fault selects its lane and is told in words', () => {
   });
 });
 
-test('a watchpoint stops at the lane that writes', async () => {
-  const { gdb } = await gdbOn(launchOf('fill', 2, 64));
-  await gdb.transcript(`
-    (gdb) break ma_launch
-    (gdb) continue
-    (gdb) watch -location data[1 + 77]
-    (gdb) continue
-    "fill block(1,0,0) thread(13,0,0)" hit Hardware watchpoint 2
-    New value = 77`);
-});
-
 test('break-on-launch stops once at the entry of a kernel', async () => {
   const { gdb } = await gdbOn(launchOf('fill', 4, 64));
   await gdb.transcript(`
@@ -242,17 +231,6 @@ test('a function can be called on the host beside waves with hits, and not on a 
     = 42
     (lldb) continue
     thread(32,0,0)', stop reason = breakpoint`);
-});
-
-test('an interrupt shows a kernel that spins', async () => {
-  const { gdb, server } = await gdbOn(launchOf('spin', 1, 64));
-  const stop = gdb.command('continue');
-  await server.waitFor(/spinning/);
-  gdb.child.process.kill('SIGINT');
-  expect(await stop).toMatch(/received signal SIGINT/);
-  await gdb.transcript('(gdb) info threads\n "spin block(0,0,0) thread(0,0,0)"\n "spin block(0,0,0) thread(32,0,0)"');
-  server.type('');
-  await gdb.transcript('(gdb) continue\n exited normally');
 });
 
 test('a late attach to a full device lists few threads and counts every lane, and the job runs on', async () => {

@@ -3,26 +3,43 @@
 import lldb
 
 SETTLED = (lldb.eStateStopped, lldb.eStateExited)
+LISTENER = lldb.SBListener("both")
 
 
-def continue_both(debugger):
-    """Resumes the device and then the host, and waits until neither runs."""
-    host, device = (debugger.GetTargetAtIndex(i).GetProcess() for i in (0, 1))
-    listener = lldb.SBListener("both")
+def start_all(debugger):
+    """Resumes the device, if it is a target of its own, and then the host."""
     debugger.SetAsync(True)
-    for process in (device, host):
-        process.GetBroadcaster().AddListener(listener, lldb.SBProcess.eBroadcastBitStateChanged)
+    for target in reversed(list(debugger)):
+        process = target.GetProcess()
+        process.GetBroadcaster().AddListener(LISTENER, lldb.SBProcess.eBroadcastBitStateChanged)
         process.Continue()
-    running = {host.GetUniqueID(), device.GetUniqueID()}
+
+
+def wait_for_all(debugger):
+    """Waits until nothing runs, and selects the last target."""
+    running = {target.GetProcess().GetUniqueID() for target in debugger}
     event = lldb.SBEvent()
     while running:
         # A process's state changes when the debugger's own listener takes the event.
         debugger.GetListener().WaitForEvent(1, event)
-        while listener.GetNextEvent(event):
+        while LISTENER.GetNextEvent(event):
             if lldb.SBProcess.GetStateFromEvent(event) in SETTLED and not lldb.SBProcess.GetRestartedFromEvent(event):
                 running.discard(lldb.SBProcess.GetProcessFromEvent(event).GetUniqueID())
+    for target in debugger:
+        target.GetProcess().GetBroadcaster().RemoveListener(LISTENER)
     debugger.SetAsync(False)
-    debugger.SetSelectedTarget(device.GetTarget())
+    debugger.SetSelectedTarget(list(debugger)[-1])
+
+
+def interrupt(debugger):
+    list(debugger)[-1].GetProcess().SendAsyncInterrupt()
+    wait_for_all(debugger)
+
+
+def continue_both(debugger):
+    start_all(debugger)
+    wait_for_all(debugger)
+    host, device = (target.GetProcess() for target in debugger)
     states = [lldb.SBDebugger.StateAsCString(process.GetState()) for process in (host, device)]
     place = device.GetSelectedThread().GetFrameAtIndex(0).GetFunctionName()
     return f"host {states[0]}, device {states[1]}" + (f" in {place}" if place else "")

@@ -1,0 +1,4 @@
+import { deviceSuite } from '../device/suite';
+import { amdLaunch, onEachGpu, simulate } from './support';
+
+onEachGpu((gpu) => deviceSuite({ launchOf: (...launch) => amdLaunch(gpu, ...launch), prepare: () => simulate(gpu) }));
