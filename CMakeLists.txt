@@ -24,6 +24,14 @@ function(add_addon name)
   sanitize(${name})
 endfunction()
 
+# Vendors' licences ask that binaries carry the comment which opens their header.
+function(carry_notice name header)
+  file(READ "${header}" text LIMIT 8192)
+  string(FIND "${text}" "*/" end)
+  string(SUBSTRING "${text}" 0 ${end} notice)
+  file(WRITE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${name}.NOTICE" "${notice}*/\n")
+endfunction()
+
 add_addon(host native/host_addon.cc native/tracing.cc native/spawn.cc native/system.cc native/encoding.cc)
 file(GLOB plugin_builds CONFIGURE_DEPENDS plugins/*/addon.cmake)
 foreach(build ${plugin_builds})

@@ -1,6 +1,9 @@
+import { LEFT_OUT } from './test/support/cuda-tools.cjs';
+
 export default {
   roots: ['<rootDir>/test'],
   testMatch: ['**/*.test.ts'],
+  testPathIgnorePatterns: LEFT_OUT,
   transform: { '\\.ts$': ['@swc/jest', { jsc: { target: 'es2022', parser: { syntax: 'typescript' } } }] },
   setupFilesAfterEnv: ['<rootDir>/test/support/each-test.ts'],
   reporters: ['default', '<rootDir>/test/support/summary-reporter.cjs'],

@@ -5,11 +5,11 @@ set -euo pipefail
 home="${XDG_CACHE_HOME:-$HOME/.cache}/accel-server/cuda"
 [ -e "$home/complete" ] && exit 0
 
-echo "Fetching cuda-gdb and nvdisasm (conda-forge) into $home"
 if ! command -v micromamba >/dev/null; then
-  echo "micromamba is needed for that, and is not on PATH" >&2
-  exit 1
+  echo "*** WARNING: fetching cuda-gdb takes micromamba, so the CUDA plugin will not be tested. ***" >&2
+  exit 0
 fi
+echo "Fetching cuda-gdb and nvdisasm (conda-forge) into $home"
 rm -rf "$home"
 micromamba create -q -y -p "$home" -c conda-forge cuda-gdb=13.2.20 cuda-nvdisasm
 touch "$home/complete"

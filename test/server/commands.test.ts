@@ -68,7 +68,7 @@ test('the package debugs a kernel outside the checkout, with no compiler and no 
   );
   execFileSync('tar', ['xf', files[0].filename], { cwd: directory });
   expect(readdirSync(join(directory, 'package/dist'))).toEqual(
-    expect.arrayContaining(readdirSync(join(ROOT, 'dist')).filter((name) => name.endsWith('.node'))),
+    expect.arrayContaining(readdirSync(join(ROOT, 'dist')).filter((name) => /\.(node|NOTICE)$/.test(name))),
   );
   for (const tool of [process.execPath, '/usr/bin/gdb']) symlinkSync(tool, join(bin, tool.split('/').at(-1)));
   const client = new Child([join(directory, 'package/dist/accel-server'), 'debug', ...launchOf('fill', 1, 32)], {
