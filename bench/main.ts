@@ -27,7 +27,7 @@ async function measure(row: Row, size: number | undefined, runs: number): Promis
 
 async function main(): Promise<void> {
   const { values, positionals } = parseArgs({
-    options: { runs: { type: 'string', default: '5' } },
+    options: { runs: { type: 'string', default: '3' } },
     allowPositionals: true,
   });
   const wanted = new RegExp(positionals[0] ?? '', 'i');

@@ -8,6 +8,7 @@ import { say } from './messages';
 import { Server } from './server';
 
 const STDOUT = 1;
+const TUNE_AFTER_MS = 20;
 
 /** Each way out goes through the 'exit' event, where programs are killed or cleaned. */
 function handleSignals(): void {
@@ -16,6 +17,15 @@ function handleSignals(): void {
   }
   // Without a handler of ours, Node would open its inspector: a second debug port, on a process with ptrace rights.
   process.on('SIGUSR1', () => {});
+}
+
+/** Most sessions are over before optimizing has paid for itself. These flags are those of Node 20's V8 alone. */
+async function tuneCompiler(): Promise<void> {
+  if (!process.versions.node.startsWith('20.')) return;
+  const { setFlagsFromString } = await import('node:v8');
+  setFlagsFromString(
+    '--interrupt-budget=2000000 --interrupt-budget-for-feedback-allocation=100 --no-baseline-batch-compilation',
+  );
 }
 
 async function main(): Promise<void> {
@@ -29,6 +39,8 @@ async function main(): Promise<void> {
   if (config === 'version') return say(`accel-server ${version}`, STDOUT);
   if (config.newSession) native.newSession();
   await new Server(config).start();
+  // Not sooner: other flags would void the code caches that start-up relies on.
+  setTimeout(tuneCompiler, TUNE_AFTER_MS).unref();
 }
 
 function explain(error: unknown): string {
