@@ -3,6 +3,7 @@
 #pragma once
 
 #include <errno.h>
+#include <poll.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -56,9 +57,17 @@ typedef union {
   size_t alignment;
 } ma_enclosure;
 
+/* Requests come in long runs, and waking a sleeping core takes longer than an answer. */
+static inline void ma_expect_message(int fd) {
+  enum { POLLS = 150 };
+  struct pollfd input = {fd, POLLIN, 0};
+  for (int i = 0; i < POLLS && poll(&input, 1, 0) == 0; i++) continue;
+}
+
 /* Sends the message and receives the reply. Returns the size of its data, or -1. */
 static inline ssize_t ma_exchange(int fd, const struct msghdr* request, int64_t* result, void* data, size_t room) {
   if (TEMP_FAILURE_RETRY(sendmsg(fd, request, MSG_NOSIGNAL)) < 0) return -1;
+  ma_expect_message(fd);
   struct iovec parts[] = {{result, sizeof *result}, {data, room}};
   ssize_t size = TEMP_FAILURE_RETRY(readv(fd, parts, 2));
   if (size == 0) errno = EPIPE;

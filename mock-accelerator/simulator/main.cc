@@ -37,6 +37,7 @@ class Server {
         Answer(fd, message);
       }
       Notify();
+      if (watched[2].revents && debugger_ >= 0 && !device_.HasWork()) ma_expect_message(debugger_);
     }
   }
 
