@@ -1,7 +1,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { basename } from 'node:path';
 import { getSystemErrorName } from 'node:util';
-import { messageOf, TargetError } from '../target/errors';
+import { errnoOf, messageOf, TargetError } from '../target/errors';
 import { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
 import { ERRNO, PTRACE, ptrace, traceOptions } from './ptrace';
@@ -45,9 +45,13 @@ function explainRefusal(pid: number): string {
   return 'the kernel refused; it may be a kernel thread, or a security policy forbids ptrace';
 }
 
+/** The leader comes first, as the one least likely to go. The directory is read in the order of its names. */
 function threadIds(pid: number): number[] {
   try {
-    return readdirSync(`/proc/${pid}/task`).map(Number);
+    const rank = (tid: number): number => (tid === pid ? 0 : tid);
+    return readdirSync(`/proc/${pid}/task`)
+      .map(Number)
+      .sort((a, b) => rank(a) - rank(b));
   } catch {
     return []; // It has exited.
   }
@@ -78,6 +82,8 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
         // The leader may have exited before the others, so its memory is reached through a live thread.
         process ??= new HostProcess(table, pid, true, tid);
       } catch (error) {
+        // This thread is exiting, and has let go of the memory.
+        if (errnoOf(error) === 'ESRCH' || errnoOf(error) === 'ENOENT') continue;
         throw refuse(messageOf(error));
       }
       table.addThread(process, tid);
