@@ -87,7 +87,7 @@ test('a program that uses no accelerator loads no plugin addon and has no device
   expect(readFileSync(`/proc/${server.pid}/maps`, 'latin1')).not.toMatch(/mock/);
 });
 
-test('a plugin from a file, whose device gives no call stack and has a space for xderef', async () => {
+test('a plugin from a file, whose device gives no call stack, has a space for xderef, and refuses a watchpoint', async () => {
   const directory = scratchDirectory();
   for (const name of ['mock.node', 'libmockaccel-debug.so']) symlinkSync(join(DIST, name), join(directory, name));
   const plugin = join(directory, 'plain.cjs');
@@ -98,8 +98,9 @@ test('a plugin from a file, whose device gives no call stack and has a space for
     `--outfile=${plugin}`,
     '--log-level=error',
   ]);
-  const { gdb } = await gdbOn(tourCommand('-O0'), '--plugin', plugin);
+  const { gdb, server } = await gdbOn(tourCommand('-O0'), '--plugin', plugin);
   await gdb.transcript(`
+    (gdb) watch *(char*) main
     (gdb) break ${placeOf('tour/kernel.c', 'inlined')} if threadIdx.x == 9
     (gdb) continue
     (gdb) backtrace
@@ -109,6 +110,7 @@ test('a plugin from a file, whose device gives no call stack and has a space for
     (gdb) frame 2
     (gdb) print in_local
     {1009, 5}`);
+  expect(server.output.all).toContain('the watchpoints do not cover Mock accelerator: it has no free slot');
 });
 
 describe('modules reach the client', () => {

@@ -20,6 +20,9 @@ function plain(device) {
             return { ...entry, expression: [...entry.expression, ...asOffset, ...inSpace] };
           }),
   };
+  device.execution.setWatches = (watches) => {
+    if (watches.length > 0) throw new Error('it has no free slot');
+  };
   return Object.assign(device, { callStack: undefined, conventions });
 }
 

@@ -1,5 +1,6 @@
 // Starts and stops the device itself, and files its events.
 import type { DeviceEvent, DeviceExecution, DeviceWatch } from '../../../plugins/api';
+import { TargetError } from '../../target/errors';
 import type { LoadedModule } from '../facade/loaded-module';
 import type { DeviceContext } from './device-context';
 import type { DeviceThreads } from './device-threads';
@@ -54,7 +55,14 @@ export class DeviceDriver {
   }
 
   applySettings(): void {
-    this.updateWatches();
+    try {
+      this.updateWatches();
+    } catch (error) {
+      // The client set them before this device came, and cannot be refused any more.
+      if (!(error instanceof TargetError)) throw error;
+      const { device, warn } = this.threads.state;
+      warn(`the watchpoints do not cover ${device.name}: ${error.message}`);
+    }
     this.updateLaunchBreaks();
   }
 

@@ -31,7 +31,7 @@ export class DeviceState {
     readonly plugin: Plugin,
     readonly device: Device,
     host: HostMemory,
-    warn: (message: string) => void,
+    readonly warn: (message: string) => void,
   ) {
     this.spaces = new Spaces(device, plugin.spaces, host);
     this.modules = new ModuleTable(this.spaces, warn);
