@@ -248,9 +248,12 @@ test('a late attach to a full device lists few threads and counts every lane, an
     (gdb) monitor pin block 200 thread 777
     (gdb) info threads
     "spin block(200,0,0) thread(777,0,0)"`);
-  expect((await gdb.command('info threads')).split('\n').length).toBeLessThan(20);
+  const listing = await gdb.command('info threads');
+  expect(listing.split('\n').length).toBeLessThan(20);
+  // Which other waves are listed depends on the pcs that they have stopped at.
+  const [, pinned] = /(\d+) +Thread \S+ "spin block\(200,0,0\) thread\(777/.exec(listing);
   await gdb.transcript(
-    `(gdb) thread 2\n(gdb) break *$pc\n(gdb) continue\n hit Breakpoint 1\n(gdb) output $_inferior_thread_count <= 257\n 1\n(gdb) detach`,
+    `(gdb) thread ${pinned}\n(gdb) break *$pc\n(gdb) continue\n hit Breakpoint 1\n(gdb) output $_inferior_thread_count <= 257\n 1\n(gdb) detach`,
   );
   job.type('');
   expect(await job.finish()).toMatchObject({ status: 0, output: expect.stringContaining(`sum ${2 * 270336}`) });
