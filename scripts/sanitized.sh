@@ -22,6 +22,7 @@ rm -f report.*
 export ASAN_OPTIONS=detect_leaks=0:log_path=$copy/report UBSAN_OPTIONS=log_path=$copy/report
 [ $# -gt 0 ] || set -- test/host test/server/packets test/device test/cuda
 status=0
-PATH=$copy/bin:$PATH "$node" node_modules/jest/bin/jest.js "$@" || status=1
+# One test starts the server by a PATH of its own, without the sanitizer.
+PATH=$copy/bin:$PATH "$node" node_modules/jest/bin/jest.js --testNamePattern '^(?!.*owner, capability)' "$@" || status=1
 if cat report.* 2>/dev/null; then status=1; fi
 exit $status

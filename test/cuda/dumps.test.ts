@@ -103,15 +103,18 @@ async function lldbBacktraces(dump: string, count: number): Promise<Frame[][]> {
   for (let thread = 1; thread <= count; thread++) {
     await lldb.command(`thread select ${thread}`);
     const frames = [];
-    // lldb repeats the first frame whenever it gets round to reporting the selection. No function here is recursive.
-    for (const [i, frame] of [...new Set(await lldbDriver(lldb).frames())].entries()) {
+    // Not `thread backtrace`: lldb prints frames of earlier selections into it, whenever it gets round to them.
+    const listing = await lldb.command(
+      `script print("<" + ";".join("%s:%d" % (f.name, f.line_entry.line) for f in lldb.debugger.GetSelectedTarget().process.selected_thread) + ">")`,
+    );
+    for (const [i, frame] of /^<(.*)>$/m.exec(listing)[1].split(';').entries()) {
       await lldb.command(`frame select ${i}`);
       const output = await lldb.command('frame variable');
       const variables = Array.from(output.matchAll(/^\(.*?\) (\w+) = (\{[^}]*\}|.*)/gm), ([, key, value]) => [
         key,
         canonical(value),
       ]);
-      frames.push({ place: frame.replace(/ .*:/, ':'), values: Object.fromEntries(variables) });
+      frames.push({ place: frame.replace(/^(?:::)?(\w+).*:(?=\d+$)/, '$1:'), values: Object.fromEntries(variables) });
     }
     backtraces.push(frames);
   }
