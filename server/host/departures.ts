@@ -1,11 +1,11 @@
 // The ways a process leaves the server: detach, kill, and the release of a child that the client does not follow.
 import { native } from '../../native/host-addon';
 import type { ExitStatus } from '../target/stops';
-import { isFaultSignal } from './describe-fault';
+import { isRealFault } from './describe-fault';
 import type { EventCollector } from './event-collector';
 import type { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
-import { PTRACE, SIGNAL, signalCode } from './ptrace';
+import { PTRACE, SIGNAL } from './ptrace';
 import type { Tracee } from './tracee';
 
 export const KILLED: ExitStatus = { signal: SIGNAL.SIGKILL };
@@ -111,7 +111,7 @@ export class Departures {
     const reason = thread.pending ?? thread.reason;
     const { programSignals } = this.table.client.options;
     // A real fault comes again by itself. Others are how gdb ends a function call, by a return to the stack.
-    const isFault = reason.kind === 'signal' && isFaultSignal(reason.signal) && (signalCode(thread.tid) ?? 0) > 0;
+    const isFault = reason.kind === 'signal' && isRealFault(thread.tid, reason.signal);
     if (reason.kind === 'signal' && thread.state === 'signal' && !isFault) {
       const { signal } = reason;
       if (programSignals ? programSignals.has(signal) : !WITHHELD_SIGNALS.includes(signal)) thread.deliver(signal);

@@ -1,5 +1,5 @@
 import { hexAddress } from '../target/errors';
-import { SIGNAL } from './ptrace';
+import { SIGNAL, signalCode } from './ptrace';
 
 /** By signal and `si_code`, in the words that lldb's users and their scripts know. */
 const CAUSES: Readonly<Record<number, readonly [string, Readonly<Record<number, string>>]>> = {
@@ -31,4 +31,9 @@ export function describeFault(signalInfo: Buffer): string | undefined {
   const [name, causes] = CAUSES[signalInfo.readInt32LE(0)] ?? [];
   const cause = causes?.[signalInfo.readInt32LE(8)];
   return cause && `signal ${name}: ${cause} (fault address=${hexAddress(signalInfo.readBigUInt64LE(16))})`;
+}
+
+/** Whether the thread's own instruction raised the signal that it is stopped for, and nobody sent it. */
+export function isRealFault(tid: number, signal: number): boolean {
+  return isFaultSignal(signal) && (signalCode(tid) ?? 0) > 0;
 }

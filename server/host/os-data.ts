@@ -10,7 +10,8 @@ const commandOf = (pid: string): string => read(`/proc/${pid}/comm`).trimEnd();
 const commandLineOf = (pid: string): string =>
   read(`/proc/${pid}/cmdline`).replaceAll('\0', ' ').trimEnd() || `[${commandOf(pid)}]`;
 /** Fields count from the state, which follows the name. */
-const statField = (path: string, index: number): string => read(path).split(') ').at(-1)?.split(' ')[index] ?? '';
+export const statField = (path: string, index: number): string =>
+  read(path).split(') ').at(-1)?.split(' ')[index] ?? '';
 const coreOf = (pid: string, tid: string): string => statField(`/proc/${pid}/task/${tid}/stat`, 36);
 
 /** Entries that go, or are not ours to read, are left out. */

@@ -1,8 +1,8 @@
 // Starts and ends the two fast paths. Any stop ends one, and leaves the thread as the plain path would have.
-import { isFaultSignal } from './describe-fault';
+import { isRealFault } from './describe-fault';
 import { type Detour, Detours } from './out-of-line';
 import type { ProcessMemory, Site } from './process-memory';
-import { signalCode, type WaitStatus } from './ptrace';
+import type { WaitStatus } from './ptrace';
 import { guardExits } from './range-run';
 import type { Tracee } from './tracee';
 
@@ -47,7 +47,7 @@ export class Shortcuts {
     thread.registers.set('rip', detour.site.address + progress);
     if (progress !== 0n) return false;
     thread.passing = passing;
-    const isFault = status.kind === 'signal' && isFaultSignal(status.signal) && (signalCode(thread.tid) ?? 0) > 0;
+    const isFault = status.kind === 'signal' && isRealFault(thread.tid, status.signal);
     if (isFault) this.detoursOf(thread).abandon(detour);
     return isFault;
   }

@@ -1,8 +1,9 @@
 // A server that leads its terminal's session, as under `ssh -t`, takes the terminal along when it exits. Programs that
 // it has launched and detached from still write there.
-import { constants, readFileSync, readlinkSync } from 'node:fs';
+import { constants, readlinkSync } from 'node:fs';
 import { errnoOf, TargetError } from '../target/errors';
 import { attachTo, statusField } from './attach';
+import { statField } from './os-data';
 import type { ProcessTable } from './process-table';
 import type { RunControl } from './run-control';
 import { SYSCALL } from './x86-64/abi';
@@ -13,7 +14,7 @@ const POLL_MS = 50;
 const STACK_GAP = 256n;
 
 function leadsTerminal(): boolean {
-  const [, , , session, terminal] = readFileSync('/proc/self/stat', 'latin1').split(') ').at(-1)?.split(' ') ?? [];
+  const [session, terminal] = [3, 4].map((index) => statField('/proc/self/stat', index));
   return Number(session) === process.pid && terminal !== '0';
 }
 
