@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 
 packages=(g++ make cmake clang lld gdb)
 newer_lldbs=()
+newer_nodes=()
 case "${1:-}" in
   demo) ;;
   conformance) packages+=(python3) ;;
@@ -12,6 +13,7 @@ case "${1:-}" in
   test)
     packages+=(clang-22 clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux)
     newer_lldbs=(23 24)
+    newer_nodes=(24 26)
     ;;
   bench) packages+=(gdbserver lldb-22 python3-lldb-22) ;;
   *) echo "usage: $0 demo|demo-lldb|test|conformance|bench" >&2; exit 2 ;;
@@ -36,6 +38,10 @@ fi
 
 for version in "${newer_lldbs[@]}"; do
   scripts/fetch-lldb.sh "$version" || echo "*** WARNING: lldb $version could not be installed. ***" >&2
+done
+
+for version in "${newer_nodes[@]}"; do
+  scripts/fetch-node.sh "$version" || echo "*** WARNING: Node $version could not be installed. ***" >&2
 done
 
 if [ "$1" = test ] || [ "$1" = bench ]; then

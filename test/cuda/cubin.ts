@@ -1,14 +1,13 @@
 // Does to a cubin what the driver does when it loads one, and finds instructions in it.
 import { readFileSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { join } from 'node:path';
 import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
-import { ROOT } from '../support/paths';
+import { CACHE, ROOT } from '../support/paths';
 
 export const FIXTURES = join(ROOT, 'test/cuda/fixtures');
 export const KERNELS = join(FIXTURES, 'kernels.cu');
 /** Where plugins/cuda/fetch.sh puts cuda-gdb and nvdisasm. */
-export const CUDA_TOOLS = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'accel-server/cuda/bin');
+export const CUDA_TOOLS = join(CACHE, 'cuda/bin');
 
 const [SYMTAB, RELA, REL] = [2, 4, 9];
 const ADDRESS_RELOCATIONS = [2, 4];

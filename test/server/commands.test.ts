@@ -1,9 +1,6 @@
-// The commands around the server, and the package.
-import { execFileSync } from 'node:child_process';
-import { mkdirSync, readdirSync, symlinkSync } from 'node:fs';
-import { join } from 'node:path';
-import { Child, run, scratchDirectory } from '../support/child';
-import { ROOT, SERVER } from '../support/paths';
+// The commands around the server.
+import { Child, run } from '../support/child';
+import { SERVER } from '../support/paths';
 import { cpuProgram, launchOf } from '../support/programs';
 
 async function debugWith(args: string[], ...commands: string[]) {
@@ -52,30 +49,4 @@ test('doctor reports each plugin, and why one does not work', async () => {
     { name: './missing.cjs', works: false, detail: expect.stringContaining('cannot be loaded') },
   ]);
   expect((await run([SERVER, 'doctor'])).output).toMatch(/ok {2}mock.*ok {2}gdb: GNU gdb/s);
-});
-
-test('the package debugs a kernel outside the checkout, with no compiler and no other package', async () => {
-  const directory = join(scratchDirectory(), 'with spacé');
-  const bin = join(directory, 'bin');
-  mkdirSync(bin, { recursive: true });
-  const files = JSON.parse(
-    String(
-      execFileSync('npm', ['pack', '--json', '--ignore-scripts', '--pack-destination', directory], {
-        cwd: ROOT,
-        env: { ...process.env, ACCEL_SERVER_IS_BUILT: '1' },
-      }),
-    ),
-  );
-  execFileSync('tar', ['xf', files[0].filename], { cwd: directory });
-  expect(readdirSync(join(directory, 'package/dist'))).toEqual(
-    expect.arrayContaining(readdirSync(join(ROOT, 'dist')).filter((name) => /\.(node|NOTICE)$/.test(name))),
-  );
-  for (const tool of [process.execPath, '/usr/bin/gdb']) symlinkSync(tool, join(bin, tool.split('/').at(-1)));
-  const client = new Child([join(directory, 'package/dist/accel-server'), 'debug', ...launchOf('fill', 1, 32)], {
-    cwd: directory,
-    env: { PATH: bin },
-  });
-  client.process.stdin.end('break fill\nrun\n');
-  await client.waitFor(/thread\(0,0,0\)" hit Breakpoint 1/);
-  await client.exited;
 });
