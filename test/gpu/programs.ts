@@ -17,5 +17,10 @@ const SCENARIOS = {
 export function cudaProgram(mode: keyof typeof SCENARIOS): CudaProgram {
   if (IS_REHEARSAL) return standIn(SCENARIOS[mode]);
   const hostSource = join(ROOT, 'test/gpu/program.cu');
-  return { command: [join(ROOT, 'build/gpu/program'), mode], env: {}, hostSource, spinsAt: [hostSource, 'spin'] };
+  return {
+    command: [join(ROOT, 'build/gpu/program'), ...(mode === 'many' ? ['run', '16'] : [mode])],
+    env: {},
+    hostSource,
+    spinsAt: [join(ROOT, 'test/gpu/hardware.cu'), 'spin'],
+  };
 }

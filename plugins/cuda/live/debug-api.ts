@@ -1,6 +1,7 @@
 // The CUDA Debugger API, through the addon. Its state belongs to the whole process, so there is one of it.
-import { appendFileSync, existsSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { builtFile, loadAddon } from '../../../native/load-addon';
+import { logCall } from './call-log';
 
 export const LIBRARY = 'libcuda.so.1';
 /** Older drivers have shorter call tables, and do not say so. */
@@ -93,14 +94,8 @@ export class DebugApi {
   /** Returns the result, whatever it is. */
   attempt(name: CallName, ...args: Argument[]): number {
     if (this.failure) throw this.failure;
-    const result = this.addon.call(this.addon.slots[name], args, CALL_TIMEOUT_MS);
-    if (this.log) {
-      const shown = args.map((each) =>
-        Buffer.isBuffer(each) ? `[${each.toString('hex', 0, 128)}]` : each.toString(16),
-      );
-      appendFileSync(this.log, `${performance.now().toFixed(2)} ${name}(${shown.join(', ')}) = ${result}\n`);
-    }
-    return result;
+    const call = (): number => this.addon.call(this.addon.slots[name], args, CALL_TIMEOUT_MS);
+    return this.log ? logCall(this.log, name, args, call) : call();
   }
 
   call(name: CallName, ...args: Argument[]): void {
