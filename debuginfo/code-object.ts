@@ -7,6 +7,7 @@ import { attribute, codeRanges, contains, type Entry, inherited, type LineTable,
 import { bufferSource, ElfFile } from './elf-file';
 import { type ElfSymbol, type Section, SHF, STT } from './elf-format';
 import { FormatError } from './errors';
+import { RangeTable } from './range-table';
 
 export interface SourceFrame {
   readonly function: string;
@@ -53,7 +54,9 @@ export class CodeObject {
   readonly codeSections: readonly Section[];
   /** Why some debug information is missing, once it has been asked for. */
   problem?: string;
+  private readonly code: RangeTable<Range & { readonly section: Section }>;
   private cachedSymbols?: ElfSymbol[];
+  private functionSymbols?: Map<Section | undefined, ElfSymbol[]>;
   private cachedUnits?: Entry[];
   private frameTables?: FrameTable[];
   private readonly rules = new Map<bigint, FrameRules | undefined>();
@@ -71,15 +74,21 @@ export class CodeObject {
     for (const section of this.codeSections) {
       if (this.elf.data(section).length < section.size) throw new FormatError(`${section.name} has no contents`);
     }
+    this.code = new RangeTable(this.codeSections.map((section) => ({ ...rangeOf(section), section })));
+  }
+
+  /** Frees what is large, and can be read again. */
+  release(): void {
+    this.cachedSymbols = this.functionSymbols = this.cachedUnits = undefined;
   }
 
   isCode(address: bigint): boolean {
-    return this.codeSections.some((section) => contains(rangeOf(section), address));
+    return this.code.at(address) !== undefined;
   }
 
   /** The real code from `address` to the end of its section. */
   bytesFrom(address: bigint): Buffer {
-    const section = this.codeSections.find((candidate) => contains(rangeOf(candidate), address));
+    const section = this.code.at(address)?.section;
     return this.elf.data(section).subarray(Number(address - (section?.address ?? address)));
   }
 
@@ -92,9 +101,17 @@ export class CodeObject {
   }
 
   functionSymbolAt(pc: bigint): ElfSymbol | undefined {
-    return this.symbols().findLast(
-      ({ type, value, size }) => type === STT.function && pc >= value && pc - value < size,
-    );
+    return this.functionsIn(this.code.at(pc)?.section).findLast(({ value, size }) => pc >= value && pc - value < size);
+  }
+
+  functionsIn(section: Section | undefined): readonly ElfSymbol[] {
+    if (!this.functionSymbols) {
+      this.functionSymbols = new Map(this.codeSections.map((each) => [each, []]));
+      for (const symbol of this.symbols()) {
+        if (symbol.type === STT.function) this.functionSymbols.get(this.code.at(symbol.value)?.section)?.push(symbol);
+      }
+    }
+    return this.functionSymbols.get(section) ?? [];
   }
 
   units(): readonly Entry[] {

@@ -10,6 +10,7 @@ export const TAG = {
   pointerType: 0x0f,
   referenceType: 0x10,
   compileUnit: 0x11,
+  namespace: 0x39,
   structureType: 0x13,
   typedef: 0x16,
   unionType: 0x17,

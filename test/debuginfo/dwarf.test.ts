@@ -11,6 +11,7 @@ import { writeDebugInfo } from '../../debuginfo/dwarf/info-writer';
 import { operation } from '../../debuginfo/dwarf/model';
 import { FormatError } from '../../debuginfo/errors';
 import { CONVENTIONS, SPACES } from '../../plugins/mock/riscv';
+import { ModuleGroup } from '../../server/accelerator/announce/module-group';
 import { Spaces } from '../../server/accelerator/device/spaces';
 import { LoadedModule } from '../../server/accelerator/facade/loaded-module';
 import { scratchDirectory } from '../support/child';
@@ -145,6 +146,12 @@ function load(image: Buffer, warn = (message: string) => expect(message).toBeUnd
   return new LoadedModule({ id: 1, name: 'test', image, bias: BIAS }, spaces, warn);
 }
 
+function symbolFileOf(...modules: LoadedModule[]): Buffer {
+  const group = new ModuleGroup(modules.length);
+  for (const module of modules) group.add(module);
+  return group.file();
+}
+
 describe.each(['2', '3', '4', '5'])('DWARF %s', (version) => {
   const files = () => [
     kernel('kernels.c', '-O2', `-gdwarf-${version}`),
@@ -164,7 +171,7 @@ describe.each(['2', '3', '4', '5'])('DWARF %s', (version) => {
     for (const original of files()) {
       const module = load(readFileSync(original));
       const translated = join(scratchDirectory(), 'symbols');
-      writeFileSync(translated, module.symbolFile());
+      writeFileSync(translated, symbolFileOf(module));
       if (original.endsWith('.elf')) execFileSync('llvm-dwarfdump-22', ['--verify', '--quiet', translated]);
       const pcs = pcsOf(module.code).filter((pc) => module.code.functionAt(pc));
       expect(pcs.length).toBeGreaterThan(100);
@@ -197,7 +204,7 @@ test('a damaged module is refused or loses debug information, and nothing worse 
       } catch (error) {
         return void expect(error).toBeInstanceOf(FormatError);
       }
-      expect(module.symbolFile().length).toBeGreaterThan(64);
+      expect(symbolFileOf(module).length).toBeGreaterThan(64);
       for (const { value } of module.code.symbols()) {
         module.describe(value + BIAS + 8n);
         module.code.rulesAt(value + 8n);

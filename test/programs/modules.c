@@ -1,4 +1,5 @@
-// Usage: modules KERNEL-FILE reload|many|fork COUNT [LAST-KERNEL-FILE]
+// Usage: modules KERNEL-FILE reload|many|thinned|fork COUNT [LAST-KERNEL-FILE]
+// `many` loads the file that often. `thinned` then unloads all but every tenth, and runs those.
 #include <mockaccel.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,12 +7,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-static ma_module* load_from_memory(const char* path) {
+// The serial number goes after the file's end, so that no two images need be equal.
+static ma_module* load_from_memory(const char* path, int serial) {
   static char image[1 << 20];
   FILE* file = fopen(path, "r");
-  size_t size = fread(image, 1, sizeof image, file);
+  size_t size = fread(image, 1, sizeof image - sizeof serial, file);
   fclose(file);
-  return ma_module_load_image(image, size);
+  memcpy(image + size, &serial, sizeof serial);
+  return ma_module_load_image(image, size + sizeof serial);
 }
 
 static int fill(ma_module* module) {
@@ -24,15 +27,22 @@ static int fill(ma_module* module) {
 
 int main(int argc, char** argv) {
   int count = atoi(argv[3]), good = 0;
+  ma_module* modules[count];
   for (int i = 0; i < count; i++) {
     if (strcmp(argv[2], "fork") == 0) {
       if (fork() == 0) exit(!fill(ma_module_load(argv[1])));
-      continue;
+    } else if (strcmp(argv[2], "reload") == 0) {
+      good += fill(modules[i] = load_from_memory(argv[1], 0));
+      ma_module_unload(modules[i]);
+    } else {
+      modules[i] = load_from_memory(argv[1], i);
     }
-    ma_module* module = load_from_memory(argv[1]);
-    if (strcmp(argv[2], "many") == 0) continue;
-    good += fill(module);
-    ma_module_unload(module);
+  }
+  if (strcmp(argv[2], "thinned") == 0) {  // @loaded
+    for (int i = 0; i < count; i++) {
+      if (i % 10) ma_module_unload(modules[i]);
+    }
+    for (int i = 0; i < count; i += 10) good += fill(modules[i]);  // @thinned
   }
   for (int status; wait(&status) > 0;) good += status == 0;
   if (argc > 4) good += fill(ma_module_load(argv[4]));

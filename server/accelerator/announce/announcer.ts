@@ -1,58 +1,68 @@
 // Tells a client of device modules: through the JIT interface, or through lldb's accelerator loader where it has one.
 import type { DeviceLibrary } from '../../target/accelerators';
+import { say } from '../../target/console';
 import { badAddress } from '../../target/errors';
 import { wordBytes } from '../../target/registers';
-import type { LoadedModule } from '../facade/loaded-module';
 import { CODE_FILLER } from '../facade/symbol-file';
 import { padded, WINDOW, type WindowAddress, windowAddress } from '../facade/windows';
 import { applyPatches, type JitHook, type Patch, VDSO_HOOK } from './jit-hooks';
+import type { ModuleGroup } from './module-group';
+import { type Change, ModuleNews } from './module-news';
+import { Progress } from './progress';
 
 const JIT_VERSION = 1;
-export const JIT_ACTION = { none: 0, register: 1, unregister: 2 } as const;
-/** A module's entry has this window's offset, under the handle of its symbol file. */
+const JIT_ACTION = { none: 0, register: 1, unregister: 2 } as const;
+/** A symbol file's entry has this window's offset, under the file's handle. */
 const ENTRY_OFFSET = 1 << 30;
 
-/** A change to one of our modules, or one that the program's own JIT compiler has made. */
-type News = { readonly action: number } & ({ readonly module: LoadedModule } | { readonly entry: bigint });
+/** What a descriptor says: of one of our files, or of one that the program's own JIT compiler has made. */
+interface Notice {
+  readonly action: number;
+  readonly entry: bigint;
+  readonly group?: ModuleGroup;
+}
 
-const handleOf = (module: LoadedModule): number => module.serial % 2 ** 20;
-const entryOf = (module?: LoadedModule): bigint =>
-  module ? windowAddress(WINDOW.hooks, handleOf(module), ENTRY_OFFSET) : 0n;
+const entryOf = (group?: ModuleGroup): bigint => (group ? windowAddress(WINDOW.hooks, group.handle, ENTRY_OFFSET) : 0n);
 
 export class Announcer {
   /** The hooks that a client may have found, the likeliest first. */
   readonly hooks: JitHook[] = [VDSO_HOOK];
+  readonly news = new ModuleNews();
   /** The client reads modules by lldb's accelerator packets, and the JIT interface stays empty. */
   usesLoader = false;
-  private readonly announced = new Map<number, LoadedModule>();
-  private news: News[] = [];
-  private current?: { readonly news: News; readonly hook: JitHook };
+  private readonly relayed: Notice[] = [];
+  private current?: Notice & { readonly hook: JitHook };
+  private progress = new Progress();
 
   get hasNews(): boolean {
-    return this.news.length > 0;
-  }
-
-  add(module: LoadedModule, isLoaded: boolean): void {
-    const unheard = this.news.findIndex((news) => 'module' in news && news.module === module);
-    if (unheard >= 0) this.news.splice(unheard, 1);
-    else this.news.push({ module, action: isLoaded ? JIT_ACTION.register : JIT_ACTION.unregister });
+    return !this.news.isEmpty || this.relayed.length > 0;
   }
 
   relay(action: number, entry: bigint): void {
-    this.news.push({ action, entry });
+    this.relayed.push({ action, entry });
   }
 
   /** For a client that will read the whole list, or never looks. */
   skipNews(): void {
-    for (const news of this.news.splice(0)) this.apply(news);
+    while (this.news.take());
+    this.relayed.length = 0;
     this.current = undefined;
   }
 
-  /** Makes the next change what the hook's descriptor says. */
-  present(hook: JitHook): void {
-    const news = this.news.shift();
-    if (news) this.apply(news);
-    this.current = news && { news, hook };
+  startOver(): void {
+    this.usesLoader = false;
+    this.progress = new Progress();
+    this.skipNews();
+  }
+
+  /** Makes the next change what the hook's descriptor says. Returns a line for the user, now and then. */
+  present(hook: JitHook): string | undefined {
+    const relayed = this.relayed.shift();
+    this.current = relayed && { ...relayed, hook };
+    const { group, isLoaded } = (relayed ? undefined : this.news.take()) ?? {};
+    if (!group) return undefined;
+    this.current = { hook, group, entry: entryOf(group), action: JIT_ACTION[isLoaded ? 'register' : 'unregister'] };
+    return isLoaded ? this.progress.lineFor(group, () => this.news.waiting) : undefined;
   }
 
   endPresentation(): void {
@@ -60,16 +70,16 @@ export class Announcer {
   }
 
   libraries(full: boolean): DeviceLibrary[] {
-    const changes = this.news.flatMap((news) => ('module' in news ? news : []));
+    const changes: Change[] = [];
+    // The loader lists modules by name, so each has a file of its own.
+    for (let change = this.news.take(1); change; change = this.news.take(1)) changes.push(change);
     this.skipNews();
-    const listed = full
-      ? [...this.announced.values()].map((module) => ({ module, action: JIT_ACTION.register }))
-      : changes;
-    return listed.map(({ module, action }) => ({
+    const listed = full ? [...this.news.groups.values()].map((group) => ({ group, isLoaded: true })) : changes;
+    return listed.map(({ group, isLoaded }) => ({
       // Two loads of one file are two modules.
-      name: `${module.name}#${module.serial}`,
-      loaded: action === JIT_ACTION.register,
-      image: { address: module.symbolFileAddress, size: module.symbolFile().length },
+      name: `${group.modules[0]?.name}#${group.serial}`,
+      loaded: isLoaded,
+      image: { address: group.address, size: this.fileOf(group).length },
     }));
   }
 
@@ -78,7 +88,7 @@ export class Announcer {
     return this.current ? [{ address: this.current.hook.descriptor, bytes: this.descriptor() }] : [];
   }
 
-  /** Undefined for a module that is not this announcer's. */
+  /** Undefined for a file that is not this announcer's. */
   read({ tag, handle, offset }: WindowAddress, address: bigint, length: number): Buffer | undefined {
     if (tag === WINDOW.hooks && handle === 0) {
       const patches = this.hooks.flatMap((hook) => [
@@ -87,35 +97,31 @@ export class Announcer {
       ]);
       return applyPatches(Buffer.alloc(length), address, patches);
     }
-    const news = this.current?.news;
-    const module =
-      this.announced.get(handle) ??
-      (news && 'module' in news && handleOf(news.module) === handle ? news.module : undefined);
-    if (!module) return undefined;
-    if (tag === WINDOW.symbolFiles) return padded(module.symbolFile(), offset, length);
+    const group = this.current?.group?.handle === handle ? this.current.group : this.news.groups.get(handle);
+    if (!group) return undefined;
+    if (tag === WINDOW.symbolFiles) return padded(this.fileOf(group), offset, length);
     if (offset < ENTRY_OFFSET) throw badAddress(address);
-    const modules = [...this.announced.values()];
-    const at = modules.indexOf(module);
-    const words = [
-      entryOf(at < 0 ? undefined : modules[at + 1]),
-      entryOf(modules[at - 1]),
-      module.symbolFileAddress,
-      BigInt(module.symbolFile().length),
-    ];
+    const groups = [...this.news.groups.values()];
+    const at = groups.indexOf(group);
+    const next = at < 0 ? undefined : groups[at + 1];
+    const words = [entryOf(next), entryOf(groups[at - 1]), group.address, BigInt(this.fileOf(group).length)];
     return padded(Buffer.concat(words.map((word) => wordBytes(word))), offset - ENTRY_OFFSET, length);
   }
 
-  private apply(news: News): void {
-    if (!('module' in news)) return;
-    if (news.action === JIT_ACTION.register) this.announced.set(handleOf(news.module), news.module);
-    else this.announced.delete(handleOf(news.module));
+  /** A client that goes through the whole list takes no text meanwhile, so the server's own console gets it. */
+  private fileOf(group: ModuleGroup): Buffer {
+    const line = this.progress.lineFor(group, () => {
+      const groups = [...this.news.groups.values()];
+      return groups.slice(groups.indexOf(group) + 1).reduce((sum, { modules }) => sum + modules.length, 0);
+    });
+    if (line) say(line);
+    return group.file();
   }
 
   private descriptor(): Buffer {
-    const news = this.current?.news;
-    const [first] = this.usesLoader ? [] : this.announced.values();
-    const relevant = news && 'entry' in news ? news.entry : entryOf(news?.module);
-    const header = [wordBytes(BigInt(JIT_VERSION), 4), wordBytes(BigInt(news?.action ?? JIT_ACTION.none), 4)];
-    return Buffer.concat([...header, wordBytes(relevant), wordBytes(entryOf(first))]);
+    const { action = JIT_ACTION.none, entry = 0n } = this.current ?? {};
+    const [first] = this.usesLoader ? [] : this.news.groups.values();
+    const header = [wordBytes(BigInt(JIT_VERSION), 4), wordBytes(BigInt(action), 4)];
+    return Buffer.concat([...header, wordBytes(entry), wordBytes(entryOf(first))]);
   }
 }

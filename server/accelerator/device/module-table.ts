@@ -1,5 +1,6 @@
-import { contains, type Range } from '../../../debuginfo/dwarf/model';
+import type { Range } from '../../../debuginfo/dwarf/model';
 import { FormatError } from '../../../debuginfo/errors';
+import { RangeTable } from '../../../debuginfo/range-table';
 import type { DeviceModule } from '../../../plugins/api';
 import { LoadedModule } from '../facade/loaded-module';
 import type { Spaces } from './spaces';
@@ -9,9 +10,8 @@ export interface CodeRange extends Range {
 }
 
 export class ModuleTable {
+  readonly code = new RangeTable<CodeRange>();
   private readonly byId = new Map<number, LoadedModule>();
-  /** In order of address. */
-  private ranges: CodeRange[] = [];
 
   constructor(
     private readonly spaces: Spaces,
@@ -27,7 +27,7 @@ export class ModuleTable {
     try {
       const module = new LoadedModule(source, this.spaces, this.warn);
       this.byId.set(source.id, module);
-      for (const range of module.codeRanges) this.ranges.splice(this.countUpTo(range.start), 0, { ...range, module });
+      for (const range of module.codeRanges) this.code.add({ ...range, module });
       return module;
     } catch (error) {
       if (!(error instanceof FormatError)) throw error;
@@ -39,40 +39,15 @@ export class ModuleTable {
   remove(id: number): LoadedModule | undefined {
     const module = this.byId.get(id);
     this.byId.delete(id);
-    this.ranges = this.ranges.filter((range) => range.module !== module);
+    for (const { start } of module?.codeRanges ?? []) this.code.remove(start, (range) => range.module === module);
     return module;
   }
 
-  codeAt(address: bigint): CodeRange | undefined {
-    const range = this.codeBefore(address);
-    return range && contains(range, address) ? range : undefined;
-  }
-
-  /** The last code that starts at or before the address. */
-  codeBefore(address: bigint): CodeRange | undefined {
-    return this.ranges[this.countUpTo(address) - 1];
-  }
-
-  /** The first code that starts after the address. */
-  codeAfter(address: bigint): CodeRange | undefined {
-    return this.ranges[this.countUpTo(address)];
-  }
-
   at(pc: bigint): LoadedModule | undefined {
-    return this.codeAt(pc)?.module;
+    return this.code.at(pc)?.module;
   }
 
   functionName(pc: bigint): string {
     return this.at(pc)?.describe(pc).at(-1)?.function.replace(/\+0$/, '') ?? '??';
-  }
-
-  private countUpTo(address: bigint): number {
-    let [low, high] = [0, this.ranges.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if ((this.ranges[middle] as CodeRange).start <= address) low = middle + 1;
-      else high = middle;
-    }
-    return low;
   }
 }

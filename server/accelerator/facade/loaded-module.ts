@@ -1,37 +1,28 @@
-import { CodeObject, rangeOf, type SourceFrame } from '../../../debuginfo/code-object';
+import { type CodeObject, rangeOf, type SourceFrame } from '../../../debuginfo/code-object';
 import { OP } from '../../../debuginfo/dwarf/constants';
 import { type Entry, type Expression, operation, type Range } from '../../../debuginfo/dwarf/model';
 import type { ElfSymbol } from '../../../debuginfo/elf-format';
-import type { Conventions, DeviceModule } from '../../../plugins/api';
+import type { DeviceModule } from '../../../plugins/api';
 import type { Spaces } from '../device/spaces';
-import { writeSymbolFile } from './symbol-file';
-import { translateDwarf } from './translate-dwarf';
+import { type CachedImage, cachedImage } from './image-cache';
+import type { SymbolFilePart } from './symbol-file';
+import { type ModuleContext, slotsOf, translateDwarf } from './translate-dwarf';
 import type { FunctionSlots } from './variable-locations';
-import { inLaneWindow, WINDOW, windowAddress } from './windows';
+import { inLaneWindow } from './windows';
 
-const REMEMBERED_IMAGES = 32;
-/** Programs load one image many times: once for each device, or again after an unload. */
-const recentObjects: CodeObject[] = [];
-let lastSerial = 0;
-
-function codeObjectFor(image: Buffer, conventions: Conventions): CodeObject {
-  const known = recentObjects.find((object) => object.image.equals(image));
-  if (known) return known;
-  const object = new CodeObject(image, conventions.completeUnits?.bind(conventions));
-  if (recentObjects.push(object) > REMEMBERED_IMAGES) recentObjects.shift();
-  return object;
-}
+/** Freed along with the symbols. */
+const kernelsBySymbols = new WeakMap<readonly ElfSymbol[], readonly ElfSymbol[]>();
 
 /** A module at its place on the device. Addresses here are the device's. Nothing is translated until it is asked for. */
 export class LoadedModule {
-  /** Unique in the server. */
-  readonly serial = ++lastSerial;
   readonly name: string;
   readonly bias: bigint;
+  readonly image: CachedImage;
   readonly code: CodeObject;
   readonly codeRanges: readonly Range[];
-  private translated?: { readonly file: Buffer; readonly slots: ReadonlyMap<Entry, FunctionSlots> };
+  private readonly slotsByFunction = new WeakMap<Entry, FunctionSlots | undefined>();
   private readonly slotsByPc = new Map<bigint, FunctionSlots | undefined>();
+  private hasWarned = false;
 
   constructor(
     private readonly module: DeviceModule,
@@ -39,27 +30,23 @@ export class LoadedModule {
     private readonly warn: (message: string) => void,
   ) {
     ({ name: this.name, bias: this.bias } = module);
-    this.code = codeObjectFor(module.image, spaces.device.conventions);
+    this.image = cachedImage(module.image, spaces.device.conventions);
+    this.code = this.image.code;
     this.codeRanges = this.code.codeSections
       .map(rangeOf)
       .map(({ start, end }) => ({ start: start + this.bias, end: end + this.bias }));
   }
 
-  /** Where clients read the symbol file. */
-  get symbolFileAddress(): bigint {
-    return windowAddress(WINDOW.symbolFiles, this.serial % 2 ** 20, 0);
-  }
-
-  symbolFile(): Buffer {
-    return this.translation().file;
-  }
-
-  kernels(): ElfSymbol[] {
-    const sections = this.code.elf.sections();
-    return this.code.symbols().filter((symbol) => {
-      const section = sections[symbol.section];
-      return section && this.code.isCode(symbol.value) && this.spaces.device.conventions.isKernel(symbol, section);
-    });
+  kernels(): readonly ElfSymbol[] {
+    const { code, spaces } = this;
+    const kernels =
+      kernelsBySymbols.get(code.symbols()) ??
+      code.symbols().filter((symbol) => {
+        const section = code.elf.sections()[symbol.section];
+        return section && code.isCode(symbol.value) && spaces.device.conventions.isKernel(symbol, section);
+      });
+    kernelsBySymbols.set(code.symbols(), kernels);
+    return kernels;
   }
 
   describe(pc: bigint): readonly SourceFrame[] {
@@ -73,22 +60,35 @@ export class LoadedModule {
   slotsAt(pc: bigint): FunctionSlots | undefined {
     if (!this.slotsByPc.has(pc)) {
       const entry = this.functionAt(pc);
-      this.slotsByPc.set(pc, entry && this.translation().slots.get(entry));
+      if (entry && !this.slotsByFunction.has(entry)) {
+        const slots = this.code.tolerating(undefined, () => slotsOf(entry, this.context()));
+        this.slotsByFunction.set(entry, slots);
+      }
+      this.slotsByPc.set(pc, entry && this.slotsByFunction.get(entry));
     }
     return this.slotsByPc.get(pc);
   }
 
-  private translation(): NonNullable<LoadedModule['translated']> {
-    if (this.translated) return this.translated;
-    const { code } = this;
-    this.translated = code.tolerating(undefined, () => this.translate(code.units())) ?? this.translate([]);
-    if (code.problem) this.warn(`${this.name}: some debug information cannot be used: ${code.problem}`);
-    return this.translated;
+  translate(): SymbolFilePart {
+    const { code, bias, spaces } = this;
+    return {
+      code,
+      bias,
+      units: code.tolerating([], () => translateDwarf(code.units(), this.context())),
+      kernels: new Set(this.kernels().map(({ value }) => value)),
+      hasOneAddress: ({ address }) => !spaces.windowFor(address + bias),
+    };
   }
 
-  private translate(original: readonly Entry[]): NonNullable<LoadedModule['translated']> {
+  tellOfProblem(): void {
+    if (!this.code.problem || this.hasWarned) return;
+    this.hasWarned = true;
+    this.warn(`${this.name}: some debug information cannot be used: ${this.code.problem}`);
+  }
+
+  private context(): ModuleContext {
     const { code, bias, spaces, module } = this;
-    const { units, slots } = translateDwarf(original, {
+    return {
       bias,
       isCode: (address) => code.isCode(address),
       refineLocations: (locations, variable) =>
@@ -99,8 +99,6 @@ export class LoadedModule {
         const place = spaces.windowFor(address, dwarfSpace);
         return place ? inLaneWindow(place.tag, place.offset) : [operation(OP.addr, address)];
       },
-    });
-    const hasOneAddress = ({ address }: { address: bigint }): boolean => !spaces.windowFor(address + bias);
-    return { slots, file: writeSymbolFile({ code, bias, units, kernels: this.kernels(), hasOneAddress }) };
+    };
   }
 }

@@ -1,11 +1,12 @@
-// The x86-64 ELF file that stands for a device module in the client.
+// The x86-64 ELF file that stands for device modules in the client.
 import { ByteWriter } from '../../../debuginfo/byte-writer';
 import { type CodeObject, rangeOf } from '../../../debuginfo/code-object';
 import { CFA } from '../../../debuginfo/dwarf/constants';
 import { writeDebugInfo } from '../../../debuginfo/dwarf/info-writer';
 import type { Entry } from '../../../debuginfo/dwarf/model';
-import { type ElfSymbol, type Section, SHF, SHT, STT } from '../../../debuginfo/elf-format';
+import { type ElfSymbol, type Section, SHF, SHT } from '../../../debuginfo/elf-format';
 import { type NewSection, writeElf } from '../../../debuginfo/elf-writer';
+import { byAddress } from '../../../debuginfo/range-table';
 
 /**
  * Stands for all device code. It is not an x86 instruction, so clients single-step it instead of guessing at branches,
@@ -13,62 +14,80 @@ import { type NewSection, writeElf } from '../../../debuginfo/elf-writer';
  */
 export const CODE_FILLER = 0x06;
 const [RSP, RIP] = [7, 16];
+/** A gap between code sections that is shorter than this is padding: no other module fits into it. */
+const MAX_PADDING = 256n;
 
-export interface SymbolFileInput {
+/** One module's part. */
+export interface SymbolFilePart {
   readonly code: CodeObject;
   readonly bias: bigint;
   readonly units: readonly Entry[];
-  readonly kernels: readonly ElfSymbol[];
+  readonly kernels: ReadonlySet<bigint>;
   /** False for memory, such as shared memory, whose address depends on the lane. */
   hasOneAddress(section: Section): boolean;
 }
 
 /** At every pc the synthetic stack looks as it does on entry to a function. Nothing has called a kernel. */
-function frameTable({ code, bias, kernels }: SymbolFileInput): Buffer {
+function frameTable(parts: readonly SymbolFilePart[]): Buffer {
   const out = new ByteWriter();
   out.sized(() => {
     out.integer(-1, 4).u8(1).string('').uleb(1).sleb(-8).u8(RIP);
     out.bytes(Buffer.from([CFA.defCfa, RSP, 8, CFA.offset | RIP, 1])).align(8);
   });
-  const starts = code.symbols().flatMap(({ type, value }) => (type === STT.function ? value : []));
-  for (const { start, end } of code.codeSections.map(rangeOf)) {
-    const cuts = [...new Set([start, ...starts.filter((at) => at > start && at < end), end])].sort((a, b) =>
-      Number(a - b),
-    );
-    for (const [i, from] of cuts.slice(0, -1).entries()) {
-      out.sized(() => {
-        out
-          .integer(0, 4)
-          .integer(from + bias, 8)
-          .integer((cuts[i + 1] as bigint) - from, 8);
-        if (kernels.some(({ value }) => value === from)) out.u8(CFA.undefined).u8(RIP);
-        out.align(8);
-      });
+  for (const { code, bias, kernels } of parts) {
+    for (const section of code.codeSections) {
+      const { start, end } = rangeOf(section);
+      const cuts = [...new Set([start, ...code.functionsIn(section).map(({ value }) => value)])].sort(byAddress);
+      for (const [i, from] of cuts.entries()) {
+        out.sized(() => {
+          out.integer(0, 4).integer(from + bias, 8);
+          out.integer((cuts[i + 1] ?? end) - from, 8);
+          if (kernels.has(from)) out.u8(CFA.undefined).u8(RIP);
+          out.align(8);
+        });
+      }
     }
   }
   return out.finish();
 }
 
-export function writeSymbolFile(input: SymbolFileInput): Buffer {
-  const { code, bias, units } = input;
+/**
+ * Sections have no contents, which clients read from memory instead. Neighbouring code becomes one section: a cubin has
+ * one for each function, and gdb sorts all sections of all files again for each file that it gets.
+ */
+function addSections({ code, bias, hasOneAddress }: SymbolFilePart, sections: NewSection[]): Map<Section, number> {
   const isProgramData = ({ type, name }: Section): boolean =>
     (type === SHT.progbits || type === SHT.nobits) && !name.startsWith('.eh_frame');
-  const kept = code.loadedSections.filter((section) => isProgramData(section) && input.hasOneAddress(section));
-  const loaded = kept.map(({ name, flags, address, size }): NewSection => {
-    const isCode = (flags & SHF.execute) !== 0;
-    // Data counts as writable, or clients would read it from the file.
-    const newFlags = SHF.alloc | (isCode ? SHF.execute : SHF.write);
-    return { name, flags: newFlags, address: address + bias, content: isCode ? Buffer.alloc(size, CODE_FILLER) : size };
-  });
-  const debug = new Map([...(units.length > 0 ? writeDebugInfo(units) : []), ['.debug_frame', frameTable(input)]]);
-  const unloaded = [...debug].flatMap(([name, content]) =>
-    content.length > 0 ? { name, flags: 0, address: 0n, content } : [],
-  );
+  const indexes = new Map<Section, number>();
+  let text: { address: bigint; content: number } | undefined;
+  for (const section of code.loadedSections.toSorted((a, b) => byAddress(a.address, b.address))) {
+    if (!isProgramData(section) || !hasOneAddress(section)) continue;
+    const address = section.address + bias;
+    const isCode = (section.flags & SHF.execute) !== 0;
+    if (isCode && text && address - text.address - BigInt(text.content) < MAX_PADDING) {
+      text.content = Math.max(text.content, Number(address - text.address) + section.size);
+    } else {
+      const flags = SHF.alloc | (isCode ? SHF.execute : SHF.write);
+      const added = { name: isCode ? '.text' : section.name, flags, address, content: section.size };
+      text = isCode ? added : undefined;
+      sections.push(added);
+    }
+    indexes.set(section, sections.length);
+  }
+  return indexes;
+}
 
-  const indexes = new Map(kept.map((section, i) => [section, i + 1]));
-  const symbols = code.symbols().flatMap((symbol) => {
-    const section = indexes.get(code.elf.sections()[symbol.section] as Section);
-    return section ? { ...symbol, section, other: 0, value: symbol.value + bias } : [];
+export function writeSymbolFile(parts: readonly SymbolFilePart[]): Buffer {
+  const sections: NewSection[] = [];
+  const symbols = parts.flatMap((part): ElfSymbol[] => {
+    const indexes = addSections(part, sections);
+    return part.code.symbols().flatMap((symbol) => {
+      const section = indexes.get(part.code.elf.sections()[symbol.section] as Section);
+      return section ? { ...symbol, section, other: 0, value: symbol.value + part.bias } : [];
+    });
   });
-  return writeElf([...loaded, ...unloaded], symbols);
+  const units = parts.flatMap((part) => part.units);
+  const debug = new Map([...(units.length > 0 ? writeDebugInfo(units) : []), ['.debug_frame', frameTable(parts)]]);
+  for (const [name, content] of debug) if (content.length > 0) sections.push({ name, flags: 0, address: 0n, content });
+  return writeElf(sections, symbols);
 }

@@ -29,12 +29,6 @@ export interface ModuleContext extends Omit<Scope, 'slots'> {
   refineLocations(locations: readonly LocationEntry[], variable: Entry): readonly LocationEntry[];
 }
 
-export interface Translation {
-  readonly units: readonly Entry[];
-  /** By the function's entry in the original. */
-  readonly slots: ReadonlyMap<Entry, FunctionSlots>;
-}
-
 /** Variables of the unit, so that they are in reach of every function and clutter the locals of none. */
 function builtinEntries(unit: Entry): Entry[] {
   const unsigned = newEntry(TAG.baseType, [
@@ -81,6 +75,8 @@ function isPortable(expression: Expression): boolean {
 class Translator {
   readonly slots = new Map<Entry, FunctionSlots>();
   private readonly copies = new Map<Entry, Entry>();
+  /** For each entry of a function that has been left out, the way to put that function in. */
+  private readonly omitted = new Map<Entry, () => void>();
 
   constructor(private readonly module: ModuleContext) {}
 
@@ -93,13 +89,35 @@ class Translator {
     return copy;
   }
 
+  /** Other entries may refer to a function that has no code, or to its types and parameters. */
+  restoreReferenced(): void {
+    for (const original of this.copies.keys()) this.omitted.get(original)?.();
+  }
+
+  /** Under lazy loading most of a module's functions have no code yet. */
+  private omits(original: Entry, parent: Entry): boolean {
+    const ranges = original.tag === TAG.subprogram ? codeRanges(original) : [];
+    if (ranges.length === 0 || ranges.some(({ start }) => this.module.isCode(start))) return false;
+    let isRestored = false;
+    const restore = (): void => {
+      if (!isRestored) parent.children.push(this.translate(original, undefined));
+      isRestored = true;
+    };
+    const note = (entry: Entry): void => {
+      this.omitted.set(entry, restore);
+      entry.children.forEach(note);
+    };
+    note(original);
+    return true;
+  }
+
   private copyOf(original: Entry): Entry {
     const copy = this.copies.get(original) ?? newEntry(original.tag, []);
     this.copies.set(original, copy);
     return copy;
   }
 
-  private translate(original: Entry, outer: FunctionSlots | undefined): Entry {
+  translate(original: Entry, outer: FunctionSlots | undefined): Entry {
     const copy = this.copyOf(original);
     const ranges = codeRanges(original);
     const hasCode = ranges.some(({ start }) => this.module.isCode(start));
@@ -115,8 +133,9 @@ class Translator {
       if (translated) copy.attributes.set(name, translated);
     }
     if (slots && slots !== outer) copy.attributes.set(AT.frameBase, { kind: 'expression', value: FRAME_RECORD });
+    const mayOmit = original.tag === TAG.compileUnit || original.tag === TAG.namespace;
     copy.children = original.children
-      .filter(({ tag }) => !DROPPED_TAGS.includes(tag))
+      .filter((child) => !DROPPED_TAGS.includes(child.tag) && !(mayOmit && this.omits(child, copy)))
       .map((child) => this.translate(child, slots));
     return copy;
   }
@@ -168,7 +187,16 @@ class Translator {
   }
 }
 
-export function translateDwarf(units: readonly Entry[], module: ModuleContext): Translation {
+export function translateDwarf(units: readonly Entry[], module: ModuleContext): Entry[] {
   const translator = new Translator(module);
-  return { units: units.map((unit) => translator.translateUnit(unit)), slots: translator.slots };
+  const translated = units.map((unit) => translator.translateUnit(unit));
+  translator.restoreReferenced();
+  return translated;
+}
+
+/** The slots that `translateDwarf` gives the function. They are worked out again for the few that lanes stop in. */
+export function slotsOf(subprogram: Entry, module: ModuleContext): FunctionSlots | undefined {
+  const translator = new Translator(module);
+  translator.translate(subprogram, undefined);
+  return translator.slots.get(subprogram);
 }

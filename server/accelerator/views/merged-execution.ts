@@ -1,7 +1,7 @@
 // One resume and one stop for host and devices together.
 import { type Client, NO_CLIENT } from '../../target/client';
 import type { Host } from '../../target/host';
-import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop } from '../../target/stops';
+import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop, type StopReason } from '../../target/stops';
 import type { Execution } from '../../target/target';
 import type { MergedProcess } from './merged-process';
 
@@ -11,9 +11,22 @@ import type { MergedProcess } from './merged-process';
  */
 const CALL_GRACE_MS = 500;
 
+type ThreadStop = Extract<Stop, { kind: 'thread' }>;
+/** The others change the set of processes, which the client would see too soon. It mostly goes on from them anyway. */
+const POSTPONABLE: readonly StopReason['kind'][] = [
+  'breakpoint',
+  'hardware-breakpoint',
+  'watchpoint',
+  'step',
+  'signal',
+  'interrupt',
+];
+
 export class MergedExecution implements Execution {
   private client: Client = NO_CLIENT;
   private afterCall?: NodeJS.Timeout;
+  /** A stop of the host that waits while gdb hears of the modules that were loaded before it. */
+  private postponed?: ThreadStop;
 
   constructor(
     private readonly host: Host,
@@ -32,6 +45,7 @@ export class MergedExecution implements Execution {
 
   disconnect(): void {
     this.client = NO_CLIENT;
+    this.postponed = undefined;
     this.haltDevices();
     this.host.disconnect();
     for (const process of this.processes.values()) {
@@ -50,6 +64,7 @@ export class MergedExecution implements Execution {
   resume(plan: ResumePlan): void {
     const processes = [...this.processes.values()];
     const isShared = processes.filter(({ presentation }) => presentation.resume(plan)).length > 0;
+    if (this.postponed) return process.nextTick(() => this.poll());
     const isCall = (process: MergedProcess): boolean =>
       plan.freesProcess(process.program.pid) && process.isCallingFunction();
     if (!this.client.options.nonStop && !isShared && processes.some(isCall)) {
@@ -70,21 +85,28 @@ export class MergedExecution implements Execution {
   }
 
   kill(pid: number): ExitStatus {
+    this.forgetStopOf(pid);
     return this.host.execution.kill(pid);
   }
 
   detach(pid: number, keepStopped: boolean): void {
+    this.forgetStopOf(pid);
     this.host.execution.detach(pid, keepStopped);
   }
 
   poll(): void {
     if (this.afterCall) return;
+    if (this.postponed) return this.leadUpTo(this.postponed);
     for (const { presentation } of this.processes.values()) {
       for (let stop = presentation.poll(); stop; stop = presentation.poll()) {
         if (!this.client.options.nonStop) return this.deviceStopped(stop);
         this.client.stopped(stop);
       }
     }
+  }
+
+  private forgetStopOf(pid: number): void {
+    if (this.postponed?.thread.pid === pid) this.postponed = undefined;
   }
 
   private endCallGrace(): void {
@@ -99,8 +121,28 @@ export class MergedExecution implements Execution {
   }
 
   private hostStopped(stop: Stop): void {
-    if (!this.client.options.nonStop) this.haltDevices();
+    const { nonStop, takesAllStops } = this.client.options;
+    if (nonStop) return this.client.stopped(stop);
+    const isPostponable = stop.kind === 'thread' && POSTPONABLE.includes(stop.thread.reason.kind);
+    const presentation = isPostponable ? this.processes.get(stop.thread.pid)?.presentation : undefined;
+    if (isPostponable && presentation?.endBurst()) {
+      if (!takesAllStops) return this.leadUpTo(stop);
+      // lldb takes the loader's stop along with this one, but only that one.
+      if (!presentation.announcer.news.hasUnloads) presentation.pollAnnouncement();
+    }
+    this.haltDevices();
     this.client.stopped(stop);
+  }
+
+  /** The host stays where it is through the client's resumes, until nothing is left to announce. */
+  private leadUpTo(stop: ThreadStop): void {
+    const presentation = this.processes.get(stop.thread.pid)?.presentation;
+    if (presentation && !presentation.isResumed) return;
+    presentation?.endBurst();
+    const announcement = presentation?.pollAnnouncement();
+    this.postponed = announcement && stop;
+    this.haltDevices();
+    this.client.stopped(announcement ?? stop);
   }
 
   private deviceStopped(stop: Stop): void {

@@ -4,6 +4,7 @@ import { type Client, NO_CLIENT } from '../../target/client';
 import type { ResumePlan, Stop, StopReason } from '../../target/stops';
 import type { BreakpointRule, Thread } from '../../target/target';
 import { Announcer } from '../announce/announcer';
+import { Burst } from '../announce/burst';
 import { IDLE_PC, type JitHook } from '../announce/jit-hooks';
 import { ClientBreakpoints } from '../device/client-breakpoints';
 import type { DeviceContext, LaneSettings } from '../device/device-context';
@@ -24,7 +25,7 @@ export class Presentation implements DeviceContext {
   readonly breakpoints = new ClientBreakpoints();
   readonly announcer = new Announcer();
   /** Where unloaded code was. gdb goes on setting its breakpoints there, and they must not reach the memory. */
-  readonly retiredCode: Range[] = [];
+  readonly retiredCode = new Map<string, Range>();
   client: Client = NO_CLIENT;
   runs: DeviceRun[] = [];
   /** Set while the client waits for a stop; in non-stop mode, from the first resume on. */
@@ -33,6 +34,7 @@ export class Presentation implements DeviceContext {
   private readonly herald: StandInThread;
   private heraldState: 'absent' | 'stopped' | 'stepping' = 'absent';
   private readonly acknowledgements: (() => void)[] = [];
+  private readonly burst = new Burst(() => this.wake());
   private isWakeDue = false;
 
   constructor(
@@ -76,15 +78,25 @@ export class Presentation implements DeviceContext {
   moduleChanged(module: LoadedModule | undefined, isLoaded: boolean, acknowledge?: () => void): void {
     if (acknowledge) this.acknowledgements.push(acknowledge);
     if (!module) return;
-    this.announcer.add(module, isLoaded);
-    const isNew = ({ start, end }: Range): boolean =>
-      !this.retiredCode.some((old) => old.start === start && old.end === end);
-    if (!isLoaded) this.retiredCode.push(...module.codeRanges.filter(isNew));
+    const { announcer, burst, client } = this;
+    announcer.news.add(module, isLoaded);
+    for (const range of isLoaded ? [] : module.codeRanges) this.retiredCode.set(`${range.start} ${range.end}`, range);
+    const mayWait =
+      acknowledge && this.plan?.freesProcess(this.pid) && !client.options.nonStop && !announcer.usesLoader;
+    if (mayWait && this.heraldState === 'absent') burst.note(isLoaded);
+    if (burst.isOn && announcer.news.isFull) burst.end();
+  }
+
+  /** Returns whether the program has been let go on past changes that the client is yet to hear of. */
+  endBurst(): boolean {
+    this.burst.end();
+    return this.plan?.freesProcess(this.pid) === true && !this.announcer.news.isEmpty;
   }
 
   /** Calls back once the client has had its chance to hear of what the announcer holds now. */
   afterAnnouncing(callback: () => void): void {
     this.acknowledgements.push(callback);
+    this.burst.end();
     this.wake();
   }
 
@@ -100,8 +112,7 @@ export class Presentation implements DeviceContext {
   setClient(client: Client): void {
     this.client = client;
     this.breakpoints.clear();
-    this.announcer.usesLoader = false;
-    this.announcer.skipNews();
+    this.announcer.startOver();
     this.heraldState = 'absent';
     for (const { driver } of this.runs) driver.applySettings();
   }
@@ -109,6 +120,7 @@ export class Presentation implements DeviceContext {
   /** The program has gone, or is being left. */
   end(): void {
     this.plan = undefined;
+    this.burst.end();
     this.heraldState = 'absent';
     for (const acknowledge of this.acknowledgements.splice(0)) acknowledge();
   }
@@ -150,6 +162,7 @@ export class Presentation implements DeviceContext {
 
   halt(): void {
     this.plan = undefined;
+    this.burst.end();
     for (const run of this.runs) run.halt();
   }
 
@@ -164,6 +177,13 @@ export class Presentation implements DeviceContext {
     return stop;
   }
 
+  /** As `poll`, but the devices stay as they are. */
+  pollAnnouncement(): Stop | undefined {
+    const stop = this.plan && this.announce(this.plan);
+    if (stop) this.halt();
+    return stop;
+  }
+
   private announce(plan: ResumePlan): Stop | undefined {
     const { announcer, herald } = this;
     if (this.heraldState === 'stepping') {
@@ -172,14 +192,15 @@ export class Presentation implements DeviceContext {
     }
     // A client that has resumed only some threads must not hear of another.
     const mayHear = this.client.options.nonStop || plan.freesProcess(this.pid);
-    if (!announcer.hasNews || this.heraldState === 'stopped' || !mayHear) return undefined;
+    if (!announcer.hasNews || this.heraldState === 'stopped' || !mayHear || this.burst.isOn) return undefined;
     if (announcer.usesLoader) {
       herald.shownPc = IDLE_PC;
       return this.stopHerald({ kind: 'modules-changed' });
     }
     const hook = announcer.hooks.find((candidate) => this.listensAt(candidate));
     if (!hook) return void announcer.skipNews();
-    announcer.present(hook);
+    const progress = announcer.present(hook);
+    if (progress) this.client.output(Buffer.from(`${progress}\n`));
     herald.shownPc = hook.function;
     return this.stopHerald({ kind: 'breakpoint' });
   }

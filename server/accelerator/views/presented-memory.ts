@@ -61,8 +61,8 @@ export class PresentedMemory {
     // lldb remembers regions, so the host's must end where one of ours starts.
     const region = this.host.memory.region(pid, address);
     const neighbours = this.presentation.runs.flatMap(({ state: { modules } }) => [
-      modules.codeBefore(address),
-      modules.codeAfter(address),
+      modules.code.before(address),
+      modules.code.after(address),
     ]);
     let { start, end } = region;
     for (const range of [hooks, ...neighbours]) {
@@ -79,7 +79,7 @@ export class PresentedMemory {
       throw new TargetError('bad-address', `no device instruction starts at ${hexAddress(address)}`);
     }
     if (run || parseWindow(address)) return true;
-    const wasCode = this.presentation.retiredCode.some((range) => contains(range, address));
+    const wasCode = [...this.presentation.retiredCode.values()].some((range) => contains(range, address));
     return wasCode && !this.host.memory.region(pid, address).permissions?.includes('x');
   }
 
@@ -92,7 +92,7 @@ export class PresentedMemory {
     const place = this.deviceMemoryAt(from, address);
     if (!place) return undefined;
     // What follows may be code, whose real bytes the client must not see.
-    const room = Number((place.run.state.modules.codeAfter(address)?.start ?? address + BigInt(length)) - address);
+    const room = Number((place.run.state.modules.code.after(address)?.start ?? address + BigInt(length)) - address);
     return place.run.state.device.readMemory(place.at, Math.min(length, room), place.lane?.id);
   }
 
@@ -129,7 +129,7 @@ export class PresentedMemory {
   }
 
   private codeAt(address: bigint): CodeRange | undefined {
-    return this.presentation.runs.map(({ state }) => state.modules.codeAt(address)).find(Boolean);
+    return this.presentation.runs.map(({ state }) => state.modules.code.at(address)).find(Boolean);
   }
 
   /** A raw pointer, as one finds inside a structure. */

@@ -1,0 +1,74 @@
+// Modules that a client gets as one symbol file. Clients look at every file again for each one that they get, so
+// thousands of small ones would take them minutes.
+import { writeDebugInfo } from '../../../debuginfo/dwarf/info-writer';
+import { FormatError } from '../../../debuginfo/errors';
+import { releaseIfOld } from '../facade/image-cache';
+import type { LoadedModule } from '../facade/loaded-module';
+import { type SymbolFilePart, writeSymbolFile } from '../facade/symbol-file';
+import { WINDOW, windowAddress } from '../facade/windows';
+
+export const MAX_GROUP = 128;
+/** Of the images, whose debug information is all in memory while the file is written. */
+const MAX_BYTES = 4 << 20;
+/** Well below what ELF's 16 bits can number. */
+const MAX_SECTIONS = 16_384;
+let lastSerial = 0;
+
+function withoutUnwritable(part: SymbolFilePart): SymbolFilePart {
+  return part.code.tolerating(undefined, () => writeDebugInfo(part.units)) ? part : { ...part, units: [] };
+}
+
+export class ModuleGroup {
+  /** Unique in the server. */
+  readonly serial = ++lastSerial;
+  readonly handle: number = this.serial % 2 ** 20;
+  /** Where clients read the file. */
+  readonly address: bigint = windowAddress(WINDOW.symbolFiles, this.handle, 0);
+  readonly modules: LoadedModule[] = [];
+  imageBytes = 0;
+  private sections = 0;
+  private readonly starts = new Set<bigint>();
+  private bytes?: Buffer;
+
+  constructor(private readonly limit: number) {}
+
+  /** Several devices may each have a module at one address, and one file cannot. */
+  hasRoomFor({ code, codeRanges }: LoadedModule): boolean {
+    return (
+      this.modules.length < this.limit &&
+      this.imageBytes + code.image.length <= MAX_BYTES &&
+      this.sections + code.loadedSections.length <= MAX_SECTIONS &&
+      !codeRanges.some(({ start }) => this.starts.has(start))
+    );
+  }
+
+  add(module: LoadedModule): void {
+    this.modules.push(module);
+    this.imageBytes += module.code.image.length;
+    this.sections += module.code.loadedSections.length;
+    for (const { start } of module.codeRanges) this.starts.add(start);
+  }
+
+  file(): Buffer {
+    if (this.bytes) return this.bytes;
+    const only = this.modules.length === 1 ? this.modules[0] : undefined;
+    const cached = only?.image.symbolFile;
+    this.bytes = cached && cached.bias === only.bias ? cached.bytes : this.write();
+    if (only) only.image.symbolFile = { bias: only.bias, bytes: this.bytes };
+    for (const module of this.modules) {
+      module.tellOfProblem();
+      releaseIfOld(module.image);
+    }
+    return this.bytes;
+  }
+
+  private write(): Buffer {
+    const parts = this.modules.map((module) => module.translate());
+    try {
+      return writeSymbolFile(parts);
+    } catch (error) {
+      if (!(error instanceof FormatError)) throw error;
+      return writeSymbolFile(parts.map(withoutUnwritable));
+    }
+  }
+}

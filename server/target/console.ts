@@ -1,0 +1,12 @@
+import { writeSync } from 'node:fs';
+
+export const STDERR = 2;
+
+/** Not through `process.stderr`, which would make the descriptor non-blocking for the program too. */
+export function say(line: string, fd: number = STDERR): void {
+  try {
+    writeSync(fd, `${line}\n`);
+  } catch {
+    // Nobody is reading any more, and that must not end a debugging session.
+  }
+}
