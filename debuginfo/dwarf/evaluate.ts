@@ -166,6 +166,14 @@ export function registerOf({ code, operands }: Operation): number | undefined {
 }
 
 export function evaluate(expression: Expression, context: EvaluationContext, initial: readonly Item[] = []): Location {
+  // Most locations are one of these, and a condition may ask for them in a million lanes.
+  const only = expression.length === 1 ? expression[0] : undefined;
+  if (only?.code === OP.fbreg) return offsetBy(context.frameBase(), only.operands[0] ?? 0n);
+  const register = only && registerOf(only);
+  return register === undefined ? run(expression, context, initial) : { kind: 'register', number: register };
+}
+
+function run(expression: Expression, context: EvaluationContext, initial: readonly Item[]): Location {
   const stack = new Stack([...initial]);
   const { items } = stack;
   const pop = (): bigint => stack.number();

@@ -24,16 +24,17 @@ export type Location =
 export type PlainPart = Part & { readonly location: Exclude<Location, { kind: 'composite' }> };
 
 export function valueLocation(value: bigint): Location {
-  const bytes = Buffer.alloc(8);
+  const bytes = Buffer.allocUnsafe(8);
   bytes.writeBigUInt64LE(BigInt.asUintN(64, value));
   return { kind: 'value', bytes };
 }
 
-export const toWord = (bytes: Buffer): bigint => Buffer.concat([bytes], 8).readBigUInt64LE();
+export const toWord = (bytes: Buffer): bigint =>
+  (bytes.length >= 8 ? bytes : Buffer.concat([bytes], 8)).readBigUInt64LE();
 
 export function offsetBy(location: Location, bytes: bigint): Location {
-  if (location.kind === 'memory') return { ...location, address: BigInt.asUintN(64, location.address + bytes) };
   if (location.kind === 'undefined' || bytes === 0n) return location;
+  if (location.kind === 'memory') return { ...location, address: BigInt.asUintN(64, location.address + bytes) };
   let offset = Number(bytes) + (location.kind === 'register' ? (location.offset ?? 0) : 0);
   if (offset < 0) throw new FormatError('a DWARF location starts before its storage');
   if (location.kind === 'register') return { ...location, offset };

@@ -29,8 +29,8 @@ export class Frame implements EvaluationContext {
   private cachedRules?: FrameRules | null;
   private cachedCfa?: MemoryLocation;
   /** What is being worked out, so that rules which depend on themselves are refused. */
-  private readonly pending = new Set<number | 'cfa'>();
-  private readonly places = new Map<number, Location>();
+  private pending?: Set<number | 'cfa'>;
+  private places?: Map<number, Location>;
 
   /** `knownCfa` comes from a device that records it, and beats rules that are wrong in epilogues. */
   constructor(
@@ -89,13 +89,13 @@ export class Frame implements EvaluationContext {
 
   /** The bytes at a result of `resolve`. Short where a register or a value ends. */
   read(place: Location, length: number): Buffer {
-    const parts = plainParts(place, length).map(({ location, size }) => {
-      if (location.kind === 'undefined') throw new Unavailable('the compiler has not kept that value');
-      if (location.kind === 'memory') return this.machine.readMemory(location.address, size, location.space);
-      if (location.kind === 'value') return location.bytes.subarray(0, size);
-      return this.machine.readRegister(location.number).subarray(location.offset).subarray(0, size);
-    });
-    return Buffer.concat(parts);
+    if (place.kind === 'composite')
+      return Buffer.concat(plainParts(place, length).map(({ location, size }) => this.read(location, size)));
+    if (place.kind === 'undefined') throw new Unavailable('the compiler has not kept that value');
+    if (place.kind === 'memory') return this.machine.readMemory(place.address, length, place.space);
+    const bytes = place.kind === 'value' ? place.bytes : this.machine.readRegister(place.number);
+    const start = (place.kind === 'register' && place.offset) || 0;
+    return start === 0 && bytes.length <= length ? bytes : bytes.subarray(start, start + length);
   }
 
   /** The memory that a frame base or CFA expression stands for. */
@@ -113,12 +113,15 @@ export class Frame implements EvaluationContext {
   }
 
   private locate(number: number): Location {
-    const place = this.places.get(number) ?? this.callee?.locateForCaller(number) ?? { kind: 'register', number };
+    if (!this.callee) return { kind: 'register', number };
+    this.places ??= new Map();
+    const place = this.places.get(number) ?? this.callee.locateForCaller(number);
     this.places.set(number, place);
     return place;
   }
 
   private once<T>(subject: number | 'cfa', find: () => T): T {
+    this.pending ??= new Set();
     if (this.pending.has(subject)) throw new Unavailable('the call frame information goes in a circle');
     this.pending.add(subject);
     try {

@@ -39,8 +39,8 @@ enum madbg_operation {
   MADBG_LAUNCHES,
   /* Output: madbg_wave[], from the id `address` on; or only `wave`, if it is given and still there. */
   MADBG_WAVES,
-  /* Output: madbg_registers. */
-  MADBG_READ_REGISTERS,
+  /* Output: madbg_registers, and then that of MADBG_READ_ALL_LOCALS and of MADBG_CALL_STACKS. */
+  MADBG_READ_WAVE,
   /* Input: the value for register `address` of a lane; 0 to 31 are x, and 32 to 63 are f. */
   MADBG_WRITE_REGISTER,
   /* Output: for each lane a 64-bit count and that many madbg_call, outermost first; from `lane` on, as many as fit. */

@@ -1,5 +1,6 @@
 // The operations of the debug API.
 #include <algorithm>
+#include <bit>
 #include <ranges>
 
 #include "port.h"
@@ -80,15 +81,16 @@ class Operation {
         return Page(device_.launches, request_.address, DescribeLaunch);
       case MADBG_WAVES:
         return Waves();
-      case MADBG_READ_REGISTERS:
-        return ReadRegisters();
+      case MADBG_READ_WAVE:
+        return ReadWave();
       case MADBG_WRITE_REGISTER:
         return WriteRegister();
       case MADBG_CALL_STACKS:
-        return CallStacks();
+        return CallStacks({});
       case MADBG_READ_MEMORY:
+        return ReadMemory({}, 1u << request_.lane % kLanes);
       case MADBG_READ_ALL_LOCALS:
-        return ReadMemory();
+        return ReadMemory({}, ~0u);
       case MADBG_WRITE_MEMORY:
         return WriteMemory();
       case MADBG_INSERT_BREAKPOINT:
@@ -142,12 +144,13 @@ class Operation {
     return Page(std::ranges::subrange(first, last) | std::views::values, 0, DescribeWave);
   }
 
-  Reply ReadRegisters() {
+  Reply ReadWave() {
     Wave& wave = TheWave();
     ForLanes(wave.active, [&](int lane) { wave.registers.pc[lane] = wave.pc; });
     Reply reply;
+    reply.data.reserve(MADBG_MAX_DATA);
     reply.Append(&wave.registers, sizeof wave.registers);
-    return reply;
+    return CallStacks(ReadMemory(std::move(reply), ~0u));
   }
 
   Reply WriteRegister() {
@@ -160,8 +163,7 @@ class Operation {
     return {};
   }
 
-  Reply CallStacks() {
-    Reply reply;
+  Reply CallStacks(Reply reply) {
     for (const auto& calls : TheWave().calls | std::views::drop(request_.lane)) {
       uint64_t count = calls.size();
       if (reply.data.size() + sizeof count + count * sizeof(madbg_call) > MADBG_MAX_DATA) break;
@@ -211,14 +213,13 @@ class Operation {
     return done;
   }
 
-  Reply ReadMemory() {
-    bool is_all = request_.operation == MADBG_READ_ALL_LOCALS;
-    size_t size = std::min<size_t>(request_.count, MADBG_MAX_DATA / (is_all ? kLanes : 1));
-    Reply reply;
-    ForLanes(is_all ? ~0u : 1u << request_.lane % kLanes, [&](int lane) {
+  Reply ReadMemory(Reply reply, uint32_t lanes) {
+    size_t before = reply.data.size();
+    size_t size = std::min<size_t>(request_.count, (MADBG_MAX_DATA - before) / std::popcount(lanes));
+    ForLanes(lanes, [&](int lane) {
       ForPieces(lane, size, [&](std::span<uint8_t> piece, size_t) { reply.Append(piece.data(), piece.size()); });
     });
-    if (reply.data.empty() && size > 0) throw Error{EFAULT};
+    if (reply.data.size() == before && size > 0) throw Error{EFAULT};
     return reply;
   }
 

@@ -13,7 +13,7 @@ export const APERTURES = {
 // biome-ignore format: in the header's order
 const OPERATIONS = [
   'suspend', 'resume', 'takeEvents', 'acknowledgeModules', 'modules', 'moduleImage', 'launches', 'waves',
-  'readRegisters', 'writeRegister', 'callStacks', 'readMemory', 'readAllLocals', 'writeMemory', 'insertBreakpoint',
+  'readWave', 'writeRegister', 'callStacks', 'readMemory', 'readAllLocals', 'writeMemory', 'insertBreakpoint',
   'removeBreakpoint', 'setWatches', 'deliverFault',
 ] as const;
 const FIRST_OPERATION = 0x100;
@@ -28,7 +28,7 @@ export const EVENT = {
 } as const;
 export const RECORD_SIZE = { event: 32, module: 320, launch: 56, wave: 48, call: 16, watch: 16 } as const;
 /** Offsets in `madbg_registers`. */
-export const REGISTER_FILE = { pc: 0, x: 8 * LANES, f: 8 * LANES * 33 } as const;
+export const REGISTER_FILE = { pc: 0, x: 8 * LANES, f: 8 * LANES * 33, size: LANES * (8 * 33 + 4 * 32) } as const;
 
 const FAILURES: Readonly<Record<string, string>> = {
   ESRCH: 'the lane has ended',

@@ -1,5 +1,7 @@
 // The mock device behind the plugin contract.
 import { constants } from 'node:os';
+import type { Range } from '../../debuginfo/dwarf/model';
+import { RangeTable } from '../../debuginfo/range-table';
 import type {
   Call,
   Device,
@@ -27,10 +29,8 @@ const FAULTS: Readonly<Record<number, readonly [number, string]>> = {
 };
 const MAX_ASSERTION_TEXT = 256;
 
-interface Layout {
+interface Layout extends Range {
   readonly id: number;
-  readonly bias: bigint;
-  readonly end: bigint;
   readonly imageSize: number;
   readonly constant: readonly [start: bigint, size: bigint];
   readonly shared: readonly [start: bigint, size: bigint];
@@ -50,7 +50,7 @@ function decodeLayout(reply: Buffer, at: number): Layout {
   const id = idAt(reply, at);
   return {
     id,
-    bias: word(1),
+    start: word(1),
     end: word(1) + word(2),
     imageSize: Number(word(3)),
     constant: [word(4), word(5)],
@@ -66,12 +66,10 @@ export class MockDevice implements Device, DeviceExecution {
   readonly disassemble = disassemble;
   private readonly session: DebugSession;
   private readonly layouts = new Map<number, Layout>();
-  /** The bounds of every module so far, which spare most pointers the search. */
-  private lowest = 1n << 64n;
-  private highest = 0n;
-  private recentLayout?: Layout;
+  private readonly places = new RangeTable<Layout>();
   private running?: Launch & { readonly module: number };
   private recent?: WaveState;
+  private nearbyWaves = new Map<number, Wave>();
 
   constructor(endpoint: string, wake: () => void) {
     this.session = new DebugSession(endpoint, wake);
@@ -104,8 +102,13 @@ export class MockDevice implements Device, DeviceExecution {
   }
 
   wave(id: number): Wave | undefined {
-    const reply = this.waveRecords({ wave: id });
-    return reply.length > 0 ? this.decodeWave(reply, 0) : undefined;
+    // Hits are looked at one after another, so a second question in a row fetches a whole page.
+    if (!this.nearbyWaves.has(id)) {
+      const reply = this.waveRecords(this.nearbyWaves.has(id - 1) ? { address: id } : { wave: id });
+      const waves = decodeRecords(reply, RECORD_SIZE.wave, (_, at) => this.decodeWave(reply, at));
+      this.nearbyWaves = new Map(waves.map((wave) => [wave.id, wave]));
+    }
+    return this.nearbyWaves.get(id);
   }
 
   lanePc({ wave, lane }: LaneId): bigint {
@@ -148,7 +151,7 @@ export class MockDevice implements Device, DeviceExecution {
     // The end of the stack is the kernel's frame base, so it counts as local too.
     if (within(pointer, local.base, local.size + 1n)) return { space: 'local', address: pointer - local.base };
     if (within(pointer, param.base, param.size)) return { space: 'param', address: pointer - param.base };
-    const layout = this.layoutAt(pointer);
+    const layout = this.places.at(pointer);
     if (!layout) return undefined;
     if (within(pointer, ...layout.shared)) return { space: 'shared', address: pointer - layout.shared[0] };
     return { space: within(pointer, ...layout.constant) ? 'constant' : 'global', address: pointer };
@@ -164,7 +167,7 @@ export class MockDevice implements Device, DeviceExecution {
   }
 
   resume(run: 'all' | readonly number[], step?: number): void {
-    this.recent = undefined;
+    this.forgetWaves();
     const ids = run === 'all' ? undefined : Buffer.from(BigUint64Array.from(run, BigInt).buffer);
     this.session.perform('resume', { wave: step, count: Number(run === 'all') }, ids);
   }
@@ -183,7 +186,7 @@ export class MockDevice implements Device, DeviceExecution {
   }
 
   deliverFault(wave: number): void {
-    this.recent = undefined;
+    this.forgetWaves();
     this.session.perform('deliverFault', { wave });
   }
 
@@ -259,8 +262,8 @@ export class MockDevice implements Device, DeviceExecution {
         return [{ kind: 'stalled' }];
       }
       default:
+        this.places.remove(this.layouts.get(Number(address))?.start ?? 0n, ({ id }) => id === Number(address));
         this.layouts.delete(Number(address));
-        this.recentLayout = undefined;
         return [{ kind: 'module-unloaded', id: Number(address), acknowledge }];
     }
   }
@@ -278,23 +281,17 @@ export class MockDevice implements Device, DeviceExecution {
       at += this.session.perform('moduleImage', { wave: layout.id, address: at, count: MAX_DATA }).copy(image, at);
     }
     this.layouts.set(layout.id, layout);
-    if (layout.bias < this.lowest) this.lowest = layout.bias;
-    if (layout.end > this.highest) this.highest = layout.end;
-    this.recentLayout = layout;
-    return { id: layout.id, name: layout.name, bias: layout.bias, image };
+    this.places.add(layout);
+    return { id: layout.id, name: layout.name, bias: layout.start, image };
   }
 
-  private layoutAt(pointer: bigint): Layout | undefined {
-    if (pointer < this.lowest || pointer >= this.highest) return undefined;
-    const holds = (layout?: Layout): boolean => layout !== undefined && pointer >= layout.bias && pointer < layout.end;
-    if (holds(this.recentLayout)) return this.recentLayout;
-    const found = [...this.layouts.values()].find(holds);
-    this.recentLayout = found ?? this.recentLayout;
-    return found;
+  private forgetWaves(): void {
+    this.recent = undefined;
+    this.nearbyWaves.clear();
   }
 
   private stateOf(wave: number): WaveState {
-    if (this.recent?.wave !== wave) this.recent = new WaveState(this.session, wave);
+    if (this.recent?.wave !== wave) this.recent = new WaveState(this.session, wave, this.recent);
     return this.recent;
   }
 }

@@ -1,42 +1,44 @@
 import type { Call } from '../api';
-import { type DebugSession, idAt, LANES, RECORD_SIZE, REGISTER_FILE } from './debug-api';
+import { APERTURES, type DebugSession, idAt, LANES, RECORD_SIZE, REGISTER_FILE, type Request } from './debug-api';
 import { FIRST_FLOAT } from './riscv';
 
 const LOCAL_SPACE = 5;
 const LOCAL_CHUNK = 256;
 
-/** One wave's lanes, fetched together and on demand: a condition or a backtrace soon asks for all of them. */
+/** One wave's lanes, fetched together: a condition or a backtrace soon asks for all of them. */
 export class WaveState {
-  private registers?: Buffer;
+  /** The chunk of local memory that was last read. The next wave's is fetched along with its registers. */
+  private likelyChunk: number;
+  private readonly registers: Buffer;
   private readonly stacks: Call[][] = [];
   private readonly localChunks = new Map<number, Buffer>();
 
   constructor(
     private readonly session: DebugSession,
     readonly wave: number,
-  ) {}
+    previous?: WaveState,
+  ) {
+    this.likelyChunk = previous?.likelyChunk ?? Number(APERTURES.local.size) - LOCAL_CHUNK;
+    const reply = session.perform('readWave', this.localRequest(this.likelyChunk));
+    const stacksAt = REGISTER_FILE.size + LANES * LOCAL_CHUNK;
+    this.registers = Buffer.from(reply.subarray(0, stacksAt));
+    this.localChunks.set(this.likelyChunk, this.registers.subarray(REGISTER_FILE.size));
+    this.addStacks(reply.subarray(stacksAt));
+  }
 
   pc(lane: number): bigint {
-    return this.registerFile().readBigUInt64LE(REGISTER_FILE.pc + 8 * lane);
+    return this.registers.readBigUInt64LE(REGISTER_FILE.pc + 8 * lane);
   }
 
   register(lane: number, number: number): Buffer {
-    const [base, size] = number < FIRST_FLOAT ? [REGISTER_FILE.x, 8] : [REGISTER_FILE.f, 4];
-    const at = base + size * ((number % FIRST_FLOAT) * LANES + lane);
-    return this.registerFile().subarray(at, at + size);
+    const size = number < FIRST_FLOAT ? 8 : 4;
+    const at = (size === 8 ? REGISTER_FILE.x : REGISTER_FILE.f) + size * ((number % FIRST_FLOAT) * LANES + lane);
+    return this.registers.subarray(at, at + size);
   }
 
   callStack(lane: number): readonly Call[] {
-    while (this.stacks.length <= lane) {
-      const reply = this.session.perform('callStacks', { wave: this.wave, lane: this.stacks.length });
-      for (let at = 0, previous = 0; at < reply.length; ) {
-        const end = at + 8 + idAt(reply, at) * RECORD_SIZE.call;
-        // Lanes mostly share one stack, which is then decoded once.
-        const isSame = at > 0 && reply.compare(reply, previous, at, at, end) === 0;
-        this.stacks.push(isSame ? (this.stacks.at(-1) as Call[]) : decodeCalls(reply.subarray(at + 8, end)));
-        [previous, at] = [at, end];
-      }
-    }
+    while (this.stacks.length <= lane)
+      this.addStacks(this.session.perform('callStacks', { wave: this.wave, lane: this.stacks.length }));
     return this.stacks[lane] as Call[];
   }
 
@@ -44,16 +46,34 @@ export class WaveState {
   readLocal(lane: number, address: number, length: number): Buffer | undefined {
     const offset = address % LOCAL_CHUNK;
     if (offset + length > LOCAL_CHUNK) return undefined;
-    const request = { space: LOCAL_SPACE, wave: this.wave, address: address - offset, count: LOCAL_CHUNK };
-    const chunk = this.localChunks.get(request.address) ?? Buffer.from(this.session.perform('readAllLocals', request));
-    this.localChunks.set(request.address, chunk);
+    const start = address - offset;
+    const chunk =
+      this.localChunks.get(start) ?? Buffer.from(this.session.perform('readAllLocals', this.localRequest(start)));
+    this.localChunks.set(start, chunk);
+    this.likelyChunk = start;
     return chunk.subarray(lane * LOCAL_CHUNK + offset, lane * LOCAL_CHUNK + offset + length);
   }
 
-  private registerFile(): Buffer {
-    this.registers ??= Buffer.from(this.session.perform('readRegisters', { wave: this.wave }));
-    return this.registers;
+  private localRequest(address: number): Request {
+    return { space: LOCAL_SPACE, wave: this.wave, address, count: LOCAL_CHUNK };
   }
+
+  private addStacks(reply: Buffer): void {
+    for (let at = 0, previous = 0; at < reply.length; ) {
+      const end = at + 8 + idAt(reply, at) * RECORD_SIZE.call;
+      // Lanes mostly share one stack, which is then decoded once.
+      const isSame = at > 0 && repeats(reply, previous, at, end);
+      this.stacks.push(isSame ? (this.stacks.at(-1) as Call[]) : decodeCalls(reply.subarray(at + 8, end)));
+      previous = at;
+      at = end;
+    }
+  }
+}
+
+/** For a few bytes, a loop is much faster than a call of `compare`. */
+function repeats(bytes: Buffer, first: number, second: number, end: number): boolean {
+  for (let i = 0; second + i < end; i++) if (bytes[first + i] !== bytes[second + i]) return false;
+  return true;
 }
 
 function decodeCalls(records: Buffer): Call[] {

@@ -29,10 +29,15 @@ export interface Registers {
   save(): () => void;
 }
 
+const WORD = new BigUint64Array(1);
+const WORD_BYTES = new Uint8Array(WORD.buffer);
+
 export function wordBytes(value: bigint, size = 8): Buffer {
-  const bytes = Buffer.alloc(Math.max(size, 8));
-  bytes.writeBigUInt64LE(BigInt.asUintN(64, value));
-  return bytes.subarray(0, size);
+  // From the pool, since a view of a small buffer of its own costs a real allocation.
+  const bytes = Buffer.allocUnsafe(size);
+  WORD[0] = value;
+  for (let i = 0; i < size; i++) bytes[i] = WORD_BYTES[i] ?? 0;
+  return bytes;
 }
 
 /** The low 64 bits, without sign. */

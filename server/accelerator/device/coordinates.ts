@@ -20,8 +20,10 @@ export function describeLane(block: Dim3, thread: Dim3): string {
   return `block(${block}) thread(${thread})`;
 }
 
+const LANE_MASKS = Array.from({ length: 64 }, (_, lane) => 1n << BigInt(lane));
+
 export function hasLane(mask: bigint, lane: number): boolean {
-  return ((mask >> BigInt(lane)) & 1n) !== 0n;
+  return (mask & (LANE_MASKS[lane] ?? 0n)) !== 0n;
 }
 
 let recent = { mask: 0n, lanes: [] as readonly number[] };

@@ -29,6 +29,7 @@ export class LaneThread extends FacadeThread {
   /** The lane's frames, outermost first, when they were last looked at. */
   private history: readonly bigint[] = [];
   private returned?: { readonly pc: bigint; readonly callee: Entry | undefined };
+  private shownStack?: { readonly of: Lane; readonly pointer: bigint };
   private label = '';
 
   constructor(
@@ -47,7 +48,7 @@ export class LaneThread extends FacadeThread {
 
   moveTo(id: LaneId): void {
     this.id = id;
-    this.nudgedAt = this.reportedAt = this.returned = undefined;
+    this.nudgedAt = this.reportedAt = this.returned = this.shownStack = undefined;
     this.history = [];
     this.label = '';
   }
@@ -86,7 +87,12 @@ export class LaneThread extends FacadeThread {
   }
 
   protected get stackPointer(): bigint {
-    return this.remains?.stackPointer ?? stackPointer(this.lane.handle, this.noteFrames());
+    if (this.remains) return this.remains.stackPointer;
+    const { lane } = this;
+    // A condition asks for it several times for each of a million lanes.
+    if (this.shownStack?.of !== lane)
+      this.shownStack = { of: lane, pointer: stackPointer(lane.handle, this.noteFrames()) };
+    return this.shownStack.pointer;
   }
 
   /** Returns the depth. A stack that has become shorter shows which function has returned. */

@@ -44,10 +44,15 @@ export const WINDOWS: Range = {
   end: windowAddress(WINDOW.symbolFiles + 1, 0, 0),
 };
 
+/** Takes an address apart without BigInt arithmetic, each step of which allocates. */
+const WORD = new BigUint64Array(1);
+const HALVES = new Uint32Array(WORD.buffer);
+
 export function parseWindow(address: bigint): WindowAddress | undefined {
   if (!contains(WINDOWS, address)) return undefined;
-  const high = Number(address >> 36n);
-  return { tag: high >> 20, handle: high & 0xfffff, offset: Number(address & (WINDOW_SIZE - 1n)) };
+  WORD[0] = address;
+  const [low, high] = [HALVES[0] as number, HALVES[1] as number];
+  return { tag: high >>> 24, handle: (high >>> 4) & 0xfffff, offset: (high & 0xf) * 2 ** 32 + low };
 }
 
 /** Depth counts from the kernel, which is 1, so a frame keeps its stack pointer for as long as it lives. */
@@ -76,6 +81,7 @@ export const FRAME_RECORD: Expression = [
 
 /** Bytes of a made-up object that starts at `start`; what lies past its end reads as zeros. */
 export function padded(object: Buffer, start: number, length: number): Buffer {
+  if (start === 0 && length === object.length) return object;
   return start + length <= object.length
     ? object.subarray(start, start + length)
     : Buffer.concat([object.subarray(start)], length);
