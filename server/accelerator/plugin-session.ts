@@ -96,7 +96,8 @@ export class PluginSession implements HostProgram {
 
   offerDevice(device: Device): void {
     // The server may be in the middle of using the device, so it is taken away only afterwards.
-    const guarded = guardDevice(device, (error) => setImmediate(() => this.loseDevice(error)));
+    const lose = (error: unknown): unknown => setImmediate(() => this.loseDevice(error));
+    const guarded = guardDevice(device, lose, () => !this.devices.has(device));
     const memory = { reader: this.reader, write: this.writeMemory.bind(this) };
     const state = new DeviceState(this.plugin, guarded, memory, (message) => this.owner.warn(message));
     this.hasFoundRuntime = true;
@@ -106,8 +107,8 @@ export class PluginSession implements HostProgram {
 
   withdrawDevice(device: Device): void {
     const state = this.devices.get(device);
-    this.devices.delete(device);
     if (state) this.owner.removeDevice(state);
+    this.devices.delete(device);
     state?.release();
   }
 

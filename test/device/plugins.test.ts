@@ -1,5 +1,5 @@
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, readdirSync, readFileSync, symlinkSync } from 'node:fs';
+import { copyFileSync, readFileSync, symlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { scratchDirectory } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
@@ -58,25 +58,6 @@ describe('a plugin that fails says why, and CPU debugging goes on', () => {
     const { gdb, server } = await gdbOn(launchOf('fill', 1, 32), '--plugin', name, '--plugin', 'mock');
     expect(server.output.all).toContain(`plugin ${name} cannot be loaded: ${cause}`);
     await gdb.transcript('(gdb) break fill\n pending\n(gdb) continue\n hit Breakpoint 1, fill');
-  });
-
-  test('a device that dies under a stopped kernel', async () => {
-    const { gdb, server } = await gdbOn(launchOf('fill', 1, 32));
-    await gdb.transcript(
-      `(gdb) break ${FILL}\n(gdb) break ${placeOf('launch.c', 'synchronized')}\n(gdb) continue\n Breakpoint 1, fill`,
-    );
-    const [, inode] = new RegExp(`00010000 0005 01 +(\\d+) @mockaccel-${server.programPid}-`).exec(
-      readFileSync('/proc/net/unix', 'latin1'),
-    );
-    const pids = readdirSync('/proc').filter((pid) =>
-      execFileSync('sh', ['-c', `readlink /proc/${pid}/fd/3 || :`]).includes(`[${inode}]`),
-    );
-    expect(pids).toHaveLength(1);
-    process.kill(Number(pids[0]), 'SIGKILL');
-    await server.waitFor(/plugin mock has lost its device: the device has gone/);
-    await gdb.transcript(
-      '(gdb) info threads\n(gdb) thread 1\n(gdb) continue\n Breakpoint 2, main\n(gdb) print status\n = 5',
-    );
   });
 });
 

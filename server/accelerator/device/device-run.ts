@@ -32,6 +32,7 @@ export class DeviceRun {
   readonly pending: PendingEvents;
   readonly driver: DeviceDriver;
   offer?: Offer;
+  isAbandoned = false;
   private readonly solo: Solo;
   /** The client has resumed, and whether it lets every wave run. */
   private mode: 'held' | 'some' | 'free' = 'held';
@@ -99,10 +100,13 @@ export class DeviceRun {
     for (const thread of this.threads.known()) thread.isRunning = false;
   }
 
-  /** The device has gone, and must not be called again. */
+  /** The device has gone. From now on it seems empty, so the steps that are under way end as if their lanes had. */
   abandon(): void {
+    this.isAbandoned = true;
     this.driver.isRunning = false;
-    this.halt();
+    this.state.forget('all');
+    clearTimeout(this.patience);
+    if (this.mode === 'free') this.halt();
   }
 
   /** Returns a stop, or else keeps the device going. */

@@ -3,14 +3,18 @@ import { messageOf, TargetError, type TargetErrorKind } from '../../target/error
 
 /**
  * A plugin's device, with its throws given the meaning that the contract promises: a refusal for registers and memory,
- * and otherwise the end of that device's debugging, after which it seems empty.
+ * and otherwise the end of that device's debugging, after which it seems empty, as it does once it is withdrawn.
  */
-export function guardDevice(device: Device, lost: (error: unknown) => void): Device {
+export function guardDevice(
+  device: Device,
+  lost: (error: unknown) => void,
+  isWithdrawn = (): boolean => false,
+): Device {
   let isLost = false;
   const vital = <Args extends unknown[], Result>(call: (...args: Args) => Result, otherwise: Result) => {
     return (...args: Args): Result => {
       try {
-        return isLost ? otherwise : call(...args);
+        return isLost || isWithdrawn() ? otherwise : call(...args);
       } catch (error) {
         isLost = true;
         lost(error);
@@ -23,6 +27,7 @@ export function guardDevice(device: Device, lost: (error: unknown) => void): Dev
     kind: TargetErrorKind = 'refused',
   ) => {
     return (...args: Args): Result => {
+      if (isLost || isWithdrawn()) throw new TargetError(kind, 'the device has gone');
       try {
         return call(...args);
       } catch (error) {
