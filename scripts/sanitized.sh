@@ -20,7 +20,7 @@ END
 chmod +x bin/node
 rm -f report.*
 export ASAN_OPTIONS=detect_leaks=0:log_path=$copy/report UBSAN_OPTIONS=log_path=$copy/report
-[ $# -gt 0 ] || set -- test/host test/server/packets test/device test/cuda
+[ $# -gt 0 ] || set -- test/host test/server/packets test/safety test/device test/cuda test/amd
 status=0
 # One test starts the server by a PATH of its own, without the sanitizer.
 PATH=$copy/bin:$PATH "$node" node_modules/jest/bin/jest.js --testNamePattern '^(?!.*owner, capability)' "$@" || status=1

@@ -4,14 +4,14 @@ import { TargetError } from '../target/errors';
 import { wordBytes } from '../target/registers';
 import type { EventCollector } from './event-collector';
 import type { HostProcess } from './host-process';
-import { check, PTRACE, ptrace, SIGINFO_SIZE, SIGNAL } from './ptrace';
+import { PTRACE, SIGNAL } from './ptrace';
 import type { Tracee } from './tracee';
+import { borrowThread } from './x86-64/borrow-thread';
 
 const WAIT_SLICE_MICROSECONDS = 1000;
 const RED_ZONE = 128n;
 /** A called function returns to here, and so faults. */
 const RETURN_ADDRESS = 0n;
-const ALL_BUT_SEGV = wordBytes(~(1n << BigInt(SIGNAL.SIGSEGV - 1)));
 
 /** One with an event stays where it is, so that the event is not lost. */
 function isFree(thread: Tracee): boolean {
@@ -55,18 +55,13 @@ export function callUnseen(
     (each) => isFree(each) && each.state !== 'in-syscall' && each.signalToDeliver === 0,
   );
   if (!thread) throw new TargetError('refused', 'no thread of the program can call a function now');
-  const { tid, registers, hit, passing } = thread;
-  const restoreRegisters = registers.save();
-  const [mask, signalInfo] = [Buffer.alloc(8), Buffer.alloc(SIGINFO_SIZE)];
-  check(ptrace(PTRACE.getSignalMask, tid, 8, mask), tid);
-  ptrace(PTRACE.getSignalInfo, tid, 0, signalInfo);
+  const { registers, hit, passing } = thread;
+  const giveBack = borrowThread(thread, SIGNAL.SIGSEGV);
   const hasFaulted = (): boolean =>
     thread.state === 'signal' && thread.signalInfo.read().readInt32LE() === SIGNAL.SIGSEGV;
   try {
     const stack = ((registers.get('rsp') - RED_ZONE) & ~15n) - 8n;
     process.memory.write(stack, wordBytes(RETURN_ADDRESS));
-    ptrace(PTRACE.setSignalMask, tid, 8, ALL_BUT_SEGV);
-    registers.set('orig_rax', -1n);
     registers.set('rsp', stack);
     registers.set('rip', address);
     // It may have stopped for a SIGSEGV before, so the first look does not count.
@@ -80,9 +75,7 @@ export function callUnseen(
     if (process.threads.has(thread)) {
       if (hasFaulted()) Object.assign(thread, { pending: undefined, signalToDeliver: 0 });
       Object.assign(thread, { hit, passing });
-      ptrace(PTRACE.setSignalMask, tid, 8, mask);
-      ptrace(PTRACE.setSignalInfo, tid, 0, signalInfo);
-      restoreRegisters();
+      giveBack();
     }
   }
 }

@@ -1,26 +1,21 @@
 import { getSystemErrorName } from 'node:util';
 import { TargetError } from '../../target/errors';
-import { wordBytes } from '../../target/registers';
-import { check, PTRACE, ptrace, SIGINFO_SIZE, SIGNAL, waitFor } from '../ptrace';
+import { check, PTRACE, ptrace, SIGNAL, waitFor } from '../ptrace';
 import type { Tracee } from '../tracee';
 import { SYSCALL_ARGUMENTS, SYSCALL_INSTRUCTION } from './abi';
+import { borrowThread } from './borrow-thread';
 
 const TIMEOUT_MICROSECONDS = 10_000_000;
-const ALL_BUT_TRAP = wordBytes(~(1n << BigInt(SIGNAL.SIGTRAP - 1)));
 
 /** Makes a stopped thread perform one system call, and leaves no trace of it. The other threads must be stopped. */
 export function injectSyscall(thread: Tracee, number: number, values: readonly bigint[]): bigint {
   const { tid, registers } = thread;
   const { memory } = thread.process;
   const { pc } = registers;
-  const restoreRegisters = registers.save();
-  const [mask, signalInfo] = [Buffer.alloc(8), Buffer.alloc(SIGINFO_SIZE)];
-  check(ptrace(PTRACE.getSignalMask, tid, 8, mask), tid);
-  ptrace(PTRACE.getSignalInfo, tid, 0, signalInfo);
-  const restoreCode = memory.patch(pc, SYSCALL_INSTRUCTION);
+  const giveBack = borrowThread(thread, SIGNAL.SIGTRAP);
+  let restoreCode: (() => void) | undefined;
   try {
-    ptrace(PTRACE.setSignalMask, tid, 8, ALL_BUT_TRAP);
-    registers.set('orig_rax', -1n);
+    restoreCode = memory.patch(pc, SYSCALL_INSTRUCTION);
     registers.set('rax', BigInt(number));
     for (const [i, name] of SYSCALL_ARGUMENTS.entries()) registers.set(name, values[i] ?? 0n);
     // An old interrupt may stop the thread before it has moved.
@@ -33,9 +28,7 @@ export function injectSyscall(thread: Tracee, number: number, values: readonly b
       throw new TargetError('refused', `the program's call failed: ${getSystemErrorName(Number(result))}`);
     return result;
   } finally {
-    restoreCode();
-    ptrace(PTRACE.setSignalMask, tid, 8, mask);
-    ptrace(PTRACE.setSignalInfo, tid, 0, signalInfo);
-    restoreRegisters();
+    restoreCode?.();
+    giveBack();
   }
 }
