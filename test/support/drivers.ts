@@ -35,7 +35,10 @@ export function gdbDriver(gdb: Gdb): Driver {
     move: (motion) => gdb.command(motion),
     frames: async () =>
       framesIn(/^#\d+ +(?:0x\w+ in )?(\S+) \(.*?(?: at (\S+):(\d+))?$/gm, await gdb.command('backtrace')),
-    threadName: async () => found(/^\* .*?"(.*?)"/m, await gdb.command('info threads $_thread')),
+    async threadName() {
+      const number = found(/thread is ([\d.]+)/, await gdb.command('thread'));
+      return found(/"(.*?)"/, await gdb.command(`info threads ${number}`));
+    },
     value: async (expression, frame = 0) => found(/^\$\d+ = (.*)/m, await inFrame(frame, `print ${expression}`)),
     assign: async (variable, value, frame = 0) =>
       void found(/^(\$\d+) = /m, await inFrame(frame, `print ${variable} = ${value}`)),
