@@ -2,17 +2,15 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { basename, dirname, join } from 'node:path';
 import { connectGdb, connectLldb } from '../support/command-client';
-import { ROOT } from '../support/paths';
+import { CACHE, ROOT } from '../support/paths';
 import { source } from '../support/programs';
 import { startServer } from '../support/server';
 import { SimulatedDriver } from './simulator/driver';
 import { MODELS } from './simulator/models';
 
 const SIMULATOR = join(ROOT, 'test/amd/simulator');
-const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'accel-server');
 const HOST_FLAGS = ['-g', '-D_GNU_SOURCE', '-Wall', '-Werror', `-I${join(ROOT, 'mock-accelerator/include')}`];
 
 /** What a process needs in order to load the library that fetch.sh has unpacked. */

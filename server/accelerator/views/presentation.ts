@@ -70,7 +70,8 @@ export class Presentation implements DeviceContext {
 
   removeDevice(state: DeviceState): void {
     this.runs.find((run) => run.state === state)?.abandon();
-    this.runs = this.runs.filter((run) => run.state !== state);
+    // gdb does nothing more until it has heard the end of a step past a breakpoint, so that thread stays to tell it.
+    this.runs = this.runs.filter((run) => !run.isAbandoned || run.isLeading);
     for (const module of state.modules.all()) this.moduleChanged(module, false);
     this.wake();
   }
@@ -155,6 +156,7 @@ export class Presentation implements DeviceContext {
       this.announcer.endPresentation();
     }
     this.plan = plan;
+    this.runs = this.runs.filter((run) => !run.isAbandoned);
     for (const run of this.runs) run.resume(plan);
     this.breakpoints.removed.clear();
     return this.heraldState === 'stepping' || this.runs.some((run) => run.isLeading);
