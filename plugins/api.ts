@@ -198,7 +198,7 @@ export interface Conventions {
   lanesInRegister?(dwarfNumber: number): number | undefined;
   /** Whether a callee leaves the register as it was, where its call frame information is silent. */
   isPreserved(dwarfNumber: number): boolean;
-  isKernel(symbol: ElfSymbol, section: Section): boolean;
+  isKernel(symbol: ElfSymbol, section: Section, code: CodeObject): boolean;
   /** The space that `DW_OP_xderef` names. Undefined means a generic pointer. */
   spaceName?(dwarfSpace: bigint): string | undefined;
   /** The DWARF space of the stack, where call frame information does not name one. Without it, generic pointers. */

@@ -38,7 +38,7 @@ export class Cubin {
     const sections = new ElfFile(bufferSource(image)).sections();
     const addresses = sections.map(({ name: section }, i) => {
       const isPlaced = section.startsWith('.text.') ? isLoaded(section) : /^\.nv\.(global|constant[1-9])/.test(section);
-      return isPlaced ? base + BigInt(i * 0x100000) : 0n;
+      return isPlaced ? base + BigInt(i * 0x8000) : 0n;
     });
     const symbolAt = (index: number) => present(sections.find(({ type }) => type === SYMTAB)).offset + 24 * index;
     for (const [i, { type, offset, size, name: section }] of sections.entries()) {

@@ -34,6 +34,8 @@ export interface Scenario {
   warpsPerBlock?: number;
   gpus?: number;
   isLazy?: boolean;
+  /** Up to 2,000 modules without debug information, which the first GPU loads before the kernel's. */
+  extraModules?: number;
   major?: number;
   initializeResult?: number;
   failsInternally?: boolean;
@@ -68,8 +70,23 @@ export function standIn(scenario: Scenario = {}) {
       writeFileSync(join(directory, `image-${gpu}-${stage}`), cubin.image);
     }
   }
+  const { extraModules = 0 } = scenario;
+  for (let i = 1; i <= extraModules; i++)
+    writeFileSync(
+      join(directory, `extra-${i}`),
+      new Cubin('sm90-plain', (0x7ff0n << 32n) + BigInt(i << 20) * 2n).image,
+    );
   const flags = [scenario.isLazy, scenario.failsInternally].map((flag) => Number(flag ?? false));
-  const header = [major, gpus, blocks, warpsPerBlock, cubin.layout.parameters, initializeResult, ...flags];
+  const header = [
+    major,
+    gpus,
+    blocks,
+    warpsPerBlock,
+    cubin.layout.parameters,
+    extraModules,
+    initializeResult,
+    ...flags,
+  ];
   writeFileSync(join(directory, 'scenario'), [header.join(' '), ...pathOf(cubin, effect)].join('\n'));
   writeFileSync(join(directory, 'breaches'), '');
   afterTest(() => expect(readFileSync(join(directory, 'breaches'), 'utf8')).toBe(''));

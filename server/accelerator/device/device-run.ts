@@ -65,6 +65,15 @@ export class DeviceRun {
     return this.steps.length > 0 || this.continuing.length > 0;
   }
 
+  /** Whether one wave is on its way for a `step`, `next` or `finish`, and the others wait for it. */
+  get runsAlone(): boolean {
+    const soloist = this.mode === 'free' ? this.solo.thread : undefined;
+    return (
+      this.company !== 'all' &&
+      (this.steps.length > 0 || (soloist !== undefined && this.threads.known().includes(soloist)))
+    );
+  }
+
   resume(plan: ResumePlan): void {
     const { nonStop } = this.context.client.options;
     const isFree = plan.freesProcess(this.context.pid);

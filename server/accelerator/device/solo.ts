@@ -11,7 +11,7 @@ const COST_OF_A_RESUME_MS = 10;
  * first. A wrong guess only changes the order in which waves run.
  */
 export class Solo {
-  private current?: { readonly thread: LaneThread; readonly goals: readonly bigint[]; spent: number };
+  private current?: { readonly thread: LaneThread; readonly goals: bigint[]; spent: number };
   private previous = new Set<bigint>();
 
   constructor(private readonly breakpoints: ClientBreakpoints) {}
@@ -26,7 +26,11 @@ export class Solo {
     const fresh = [...rules.keys()].filter((address) => !this.previous.has(address));
     this.previous = new Set(rules.keys());
     const { current } = this;
-    if (current && fresh.length === 0 && current.goals.some((goal) => rules.has(goal)) && isAlive(current.thread)) {
+    // Other lanes of the wave hit the same breakpoint, and gdb then sets one more to get back to its thread.
+    const isNeighbour = focus !== current?.thread && focus?.id.wave === current?.thread.id.wave;
+    const goesOn = current && (fresh.length === 0 || isNeighbour) && current.goals.some((goal) => rules.has(goal));
+    if (goesOn && isAlive(current.thread)) {
+      current.goals.push(...fresh);
       current.spent += COST_OF_A_RESUME_MS;
       return;
     }

@@ -51,14 +51,16 @@ struct Entered {
   Warp* warp = gpu.Find(sm, slot); \
   if (!warp) return CUDBG_ERROR_INVALID_WARP
 
-std::string Image(u32 gpu) {
-  std::ifstream in(PathOf("image-" + std::to_string(gpu) + "-" + std::to_string(TheShared().loaded_stage)));
+// Module 0 has the kernel that runs.
+std::string Image(u32 gpu, u32 module) {
+  std::string own = "image-" + std::to_string(gpu) + "-" + std::to_string(TheShared().loaded_stage);
+  std::ifstream in(PathOf(module ? "extra-" + std::to_string(module) : own));
   return {std::istreambuf_iterator<char>(in), {}};
 }
 
-CUDBGEvent Event(CUDBGEventKind kind, u32 gpu) {
+CUDBGEvent Event(CUDBGEventKind kind, u32 gpu, u32 index) {
   CUDBGEvent event = {kind, {}};
-  u64 context = 0x100 + gpu, module = 0x200 + gpu, handle = 0x300 + gpu;
+  u64 context = 0x100 + gpu, module = 0x200 + gpu + (index << 16), handle = 0x300 + gpu + (index << 16);
   if (kind == CUDBG_EVENT_CTX_CREATE)
     event.cases.contextCreate = {gpu, 1, context};
   else if (kind == CUDBG_EVENT_FUNCTIONS_LOADED)
@@ -68,7 +70,7 @@ CUDBGEvent Event(CUDBGEventKind kind, u32 gpu) {
   else if (kind == CUDBG_EVENT_ELF_IMAGE_UNLOADED)
     event.cases.elfImageUnloaded = {gpu, context, module, 0, handle};
   else
-    event.cases.elfImageLoaded = {gpu, context, module, Image(gpu).size(), handle, 0};
+    event.cases.elfImageLoaded = {gpu, context, module, Image(gpu, index).size(), handle, 0};
   return event;
 }
 
@@ -87,7 +89,7 @@ void Serve() {
     size_t before = driver->events.size();
     if (u32 event = TheShared().event; event && !driver->has_host_event) {
       driver->has_host_event = true;
-      driver->events.push_back(Event(static_cast<CUDBGEventKind>(event & 0xff), event >> 8));
+      driver->events.push_back(Event(static_cast<CUDBGEventKind>(event & 0xff), event >> 8 & 0xff, event >> 16));
     }
     Gpu& gpu = driver->gpus.back();
     if (StartKernel() && gpu.Tick()) {
@@ -308,9 +310,10 @@ void AddSession(CUDBGAPI_st& api) {
   };
   api.getElfImageByHandle = [](u32 dev, u64 handle, CUDBGElfImageType type, void* buffer, u64 size) {
     SUSPENDED(dev);
-    Require(handle == 0x300 + dev && type == CUDBG_ELF_IMAGE_TYPE_RELOCATED, "an image is fetched by its handle");
+    Require((handle & 0xffff) == 0x300 + dev && type == CUDBG_ELF_IMAGE_TYPE_RELOCATED,
+            "an image is fetched by its handle");
     Require(driver->has_host_event, "an image is fetched before its event is acknowledged");
-    return Image(dev).copy(static_cast<char*>(buffer), size), kOk;
+    return Image(dev, handle >> 16).copy(static_cast<char*>(buffer), size), kOk;
   };
 }
 

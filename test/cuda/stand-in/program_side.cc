@@ -13,10 +13,11 @@ namespace {
 bool IsDebugged() { return *static_cast<volatile uint32_t*>(&cudbgIpcFlag) != 0; }
 
 // Waits until the debugger has acknowledged.
-void Announce(CUDBGEventKind kind, uint32_t gpu = 0) {
+void Announce(CUDBGEventKind kind, uint32_t gpu = 0, uint32_t module = 0) {
+  uint32_t word = kind | gpu << 8 | module << 16;
   auto& event = TheShared().event;
-  for (uint32_t none = 0; IsDebugged() && !event.compare_exchange_strong(none, kind | gpu << 8); none = 0) Nap();
-  while (IsDebugged() && event == (kind | gpu << 8)) Nap();
+  for (uint32_t none = 0; IsDebugged() && !event.compare_exchange_strong(none, word); none = 0) Nap();
+  while (IsDebugged() && event == word) Nap();
 }
 
 void AnnounceForEachGpu(CUDBGEventKind kind) {
@@ -46,6 +47,7 @@ int cuInit(unsigned) {
 int standInRun(void (*launched)()) {
   const Scenario& scenario = TheScenario();
   Shared& shared = TheShared();
+  for (uint32_t i = 1; i <= scenario.extra_modules; i++) Announce(CUDBG_EVENT_ELF_IMAGE_LOADED, 0, i);
   shared.loaded_stage = scenario.is_lazy ? 0 : 2;
   AnnounceForEachGpu(CUDBG_EVENT_ELF_IMAGE_LOADED);
   while (shared.loaded_stage < 2) {

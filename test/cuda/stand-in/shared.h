@@ -20,7 +20,7 @@ enum class Kernel { kIdle, kRunning, kDone, kFaulted };
 
 // What the two processes share. It has no lock, since the debugger may stop the program anywhere.
 struct Shared {
-  // The kind of a synchronous event that a thread of the program waits on, and its GPU.
+  // The kind of a synchronous event that a thread of the program waits on, its GPU, and its module.
   std::atomic<uint32_t> event;
   std::atomic<int> loaded_stage;
   std::atomic<Kernel> kernel;
@@ -41,13 +41,14 @@ struct Step {
 inline std::string PathOf(const std::string& name) { return getenv("STAND_IN_DIRECTORY") + ("/" + name); }
 
 struct Scenario {
-  uint32_t major, gpus, blocks, warps_per_block, parameters;
+  uint32_t major, gpus, blocks, warps_per_block, parameters, extra_modules;
   int initialize_result, is_lazy, fails_internally;
   std::vector<Step> path;
 
   Scenario() {
     std::ifstream in(PathOf("scenario"));
-    in >> major >> gpus >> blocks >> warps_per_block >> parameters >> initialize_result >> is_lazy >> fails_internally;
+    in >> major >> gpus >> blocks >> warps_per_block >> parameters >> extra_modules;
+    in >> initialize_result >> is_lazy >> fails_internally;
     int effect;
     size_t depth;
     for (Step step; in >> step.pc >> effect >> step.target >> depth; path.push_back(step)) {
