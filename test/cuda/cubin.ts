@@ -87,6 +87,10 @@ export class Cubin {
     return next < 0 ? all : all.slice(0, next);
   }
 
+  address(variable: string): bigint {
+    return present(this.elf.symbols().find(({ name }) => name === variable)).value;
+  }
+
   entry(name: string): bigint {
     return present(this.instructions(name)[0]).pc;
   }

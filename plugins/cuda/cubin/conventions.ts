@@ -7,7 +7,8 @@ import type { Conventions } from '../../api';
 import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
 import { AT_LINKAGE_NAME, unitsFromLines } from './line-units';
 import { type FunctionScope, standardizeLocation } from './locations';
-import { readRegisterMap } from './register-map';
+import { readRegisterMap, withoutEarlyStarts } from './register-map';
+import { mendTypes } from './types';
 
 const KERNEL_FLAG = 0x10;
 const FIRST_RESULT_REGISTER = 4;
@@ -21,7 +22,8 @@ function completeUnits(original: Entry[], code: CodeObject): Entry[] {
     const [range] = codeRanges(subprogram);
     if (!range || !code.isCode(range.start)) return undefined;
     const symbols = [code.functionSymbolAt(range.start)?.name, inherited(subprogram, AT_LINKAGE_NAME, 'string')];
-    return { ...range, registers: symbols.map((name) => registerMap?.get(name ?? '')).find(Boolean) ?? new Map() };
+    const registers = symbols.map((name) => registerMap?.get(name ?? '')).find(Boolean) ?? new Map();
+    return { ...range, registers: withoutEarlyStarts(registers, code.bytesFrom(range.start)) };
   };
   const visit = (entry: Entry, outer: FunctionScope | undefined, covered: Range[]): void => {
     const scope = entry.tag === TAG.subprogram ? scopeOf(entry) : outer;
@@ -34,6 +36,7 @@ function completeUnits(original: Entry[], code: CodeObject): Entry[] {
   for (const unit of units) {
     const covered: Range[] = [];
     visit(unit, undefined, covered);
+    mendTypes(unit);
     // nvcc does not say which code a unit covers.
     if (!attribute(unit, AT.ranges, 'ranges')) unit.attributes.set(AT.ranges, { kind: 'ranges', value: covered });
     unit.attributes.set(AT.lowPc, { kind: 'address', value: 0n });

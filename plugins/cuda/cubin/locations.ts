@@ -1,5 +1,5 @@
 // Turns nvcc's variable locations, which name PTX registers and address classes, into standard DWARF.
-import { AT, OP, TAG } from '../../../debuginfo/dwarf/constants';
+import { AT, OP } from '../../../debuginfo/dwarf/constants';
 import {
   attribute,
   type Entry,
@@ -10,14 +10,12 @@ import {
   operation,
   type Range,
 } from '../../../debuginfo/dwarf/model';
-import { sizeOf, typeOf } from '../../../debuginfo/dwarf/types';
+import { isPointer, sizeOf, typeOf } from '../../../debuginfo/dwarf/types';
 import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
-import { type FunctionRegisters, ptxName, type Residence } from './register-map';
+import { type FunctionRegisters, PLACE, ptxName, type Residence } from './register-map';
 
 const WORD = 4;
 const MAX_WORDS = 4;
-const PLACE = { half: 0x04, local: 0x06, spilled: 0x07, uniformHalf: 0x0a } as const;
-const POINTER_TAGS: readonly number[] = [TAG.pointerType, TAG.referenceType, TAG.rvalueReferenceType];
 
 export interface FunctionScope extends Range {
   readonly registers: FunctionRegisters;
@@ -72,7 +70,7 @@ function inPieces(name: string, size: number, find: Finder): Expression {
 
 function wholeVariable(name: string, variable: Entry, find: Finder): Expression {
   const type = typeOf(variable);
-  if (type && POINTER_TAGS.includes(type.tag)) {
+  if (isPointer(type)) {
     // In one piece, so that the server can show a pointer into local or shared memory as this lane's.
     const value = registerValue(name, find);
     return value.length > 0 ? [...value, operation(OP.stackValue)] : [];
