@@ -32,7 +32,8 @@ function(carry_notice name header)
   file(WRITE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${name}.NOTICE" "${notice}*/\n")
 endfunction()
 
-add_addon(host native/host_addon.cc native/tracing.cc native/spawn.cc native/system.cc native/encoding.cc)
+add_addon(host native/host_addon.cc native/tracing.cc native/waiting.cc native/spawn.cc native/system.cc
+          native/peers.cc native/encoding.cc)
 file(GLOB plugin_builds CONFIGURE_DEPENDS plugins/*/addon.cmake)
 foreach(build ${plugin_builds})
   include(${build})

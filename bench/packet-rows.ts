@@ -11,8 +11,8 @@ import { GDBSERVER, LLDB_SERVER, listen } from './servers';
 
 type Ask = (payload: string) => Promise<Buffer>;
 
+const FEATURES = 'qSupported:swbreak+';
 const HASH = '#'.charCodeAt(0);
-const READ_SIZE = 8192;
 
 async function withServer(
   server: string,
@@ -41,7 +41,7 @@ async function withServer(
     socket.write('+');
     await ask('QStartNoAckMode');
     socket.write('+');
-    await ask('qSupported:swbreak+');
+    await ask(FEATURES);
     assert.match(String(await ask('?')), /^T/);
     return await use(ask);
   } finally {
@@ -62,7 +62,10 @@ function fromHex(reply: Buffer): Buffer {
   return Buffer.from(reply.toString('latin1').replace(/(.)\*(.)/g, expand), 'hex');
 }
 
-async function timeReads(ask: Ask, size: number): Promise<number> {
+/** Without `readSize`, in the largest pieces whose replies fit the server's `PacketSize`, as clients do. */
+async function timeReads(ask: Ask, size: number, readSize?: number): Promise<number> {
+  const [, packetSize = ''] = /PacketSize=(\w+)/.exec(String(await ask(FEATURES))) ?? [];
+  const piece = readSize ?? Number.parseInt(packetSize, 16) >> 1;
   // Where a position-independent program lies with randomization off.
   const address = (name: string): string => {
     const [, offset] = new RegExp(`^(\\w+) . ${name}$`, 'm').exec(String(execFileSync('nm', [WORK]))) ?? [];
@@ -73,8 +76,8 @@ async function timeReads(ask: Ask, size: number): Promise<number> {
   const buffer = fromHex(await ask(`m${address('buffer')},8`)).readBigUInt64LE();
   const replies: Buffer[] = [];
   const start = performance.now();
-  for (let at = 0; at < size; at += READ_SIZE)
-    replies.push(await ask(`m${(buffer + BigInt(at)).toString(16)},${READ_SIZE.toString(16)}`));
+  for (let at = 0; at < size; at += piece)
+    replies.push(await ask(`m${(buffer + BigInt(at)).toString(16)},${Math.min(piece, size - at).toString(16)}`));
   const took = performance.now() - start;
   checkMemory(Buffer.concat(replies.map(fromHex)), size);
   return took;
@@ -99,7 +102,9 @@ export const PACKET_ROWS: readonly Row[] = [
   row('Single steps', 500, (server, n) =>
     withServer(server, [WORK, 'loop', '1'], (ask) => timeRepeats(ask, n, 'vCont;s', /^T05/)),
   ),
-  row('Read MiB, 8 KiB at a time', 4, (server, n) =>
-    withServer(server, [WORK, 'memory', String(n << 20)], (ask) => timeReads(ask, n << 20)),
+  ...Object.entries({ 'a packet': undefined, '8 KiB': 8192 }).map(([words, readSize]) =>
+    row(`Read MiB, ${words} at a time`, 4, (server, n) =>
+      withServer(server, [WORK, 'memory', String(n << 20)], (ask) => timeReads(ask, n << 20, readSize)),
+    ),
   ),
 ];

@@ -43,7 +43,7 @@ export async function listen(
     process.stdio[form === 'gdb' ? 2 : 3] as Readable,
     /(?:^|Listening on port )(\d+)[\0\n]/,
   );
-  return { port: Number(port), process, stop: () => Promise.all([process.kill('SIGKILL'), exited]) };
+  return { port: Number(port), process, stop: () => Promise.all([process.kill('SIGTERM'), exited]) };
 }
 
 /** A port that leads to `port`, for one connection, with this round-trip time. */

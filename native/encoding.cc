@@ -1,4 +1,4 @@
-// Frames memory and file contents as a packet. In JavaScript this is most of the time of a large read.
+// Frames replies as packets. In JavaScript this is most of the time of a large one.
 #include <emmintrin.h>
 
 #include "host_addon.h"
@@ -38,20 +38,38 @@ uint8_t* Escape(const uint8_t* in, size_t size, uint8_t* out) {
   return out;
 }
 
-Napi::Value FrameData(const Napi::CallbackInfo& info) {
-  std::string prefix = Text(info[0]);
-  Bytes data = View(info[1]), packet = View(info[3]);
-  if (packet.size < prefix.size() + 2 * data.size + 4)
-    throw Napi::RangeError::New(info.Env(), "no room for the packet");
+// Run-length encoding, in place. A count is a printable character, and neither `#` nor `$`.
+uint8_t* ShortenRuns(uint8_t* out, const uint8_t* end) {
+  constexpr int kBias = 29, kFewest = 3;
+  for (const uint8_t* in = out; in < end;) {
+    uint8_t byte = *out++ = *in++;
+    int repeats = 0;
+    while (in + repeats < end && in[repeats] == byte && repeats + kBias < '~') repeats++;
+    if (repeats < kFewest) continue;
+    if (repeats + kBias == '#' || repeats + kBias == '$') repeats = '"' - kBias;
+    *out++ = '*';
+    *out++ = repeats + kBias;
+    in += repeats;
+  }
+  return out;
+}
+
+Napi::Value FrameReply(const Napi::CallbackInfo& info) {
+  Bytes packet = View(info[0]), data = info[2].IsUndefined() ? Bytes{} : View(info[2]);
+  size_t text_size = 0;
+  napi_get_value_string_latin1(info.Env(), info[1], nullptr, 0, &text_size);
+  if (packet.size < text_size + 2 * data.size + 4) throw Napi::RangeError::New(info.Env(), "no room for the packet");
   packet.data[0] = '$';
-  uint8_t* body = static_cast<uint8_t*>(mempcpy(packet.data + 1, prefix.data(), prefix.size()));
-  uint8_t* end = info[2].ToBoolean() ? Hex(data.data, data.size, body) : Escape(data.data, data.size, body);
+  uint8_t* body = packet.data + 1;
+  napi_get_value_string_latin1(info.Env(), info[1], reinterpret_cast<char*>(body), text_size + 1, nullptr);
+  uint8_t* end = (info[3].As<Napi::Boolean>() ? Hex : Escape)(data.data, data.size, body + text_size);
+  if (info[4].As<Napi::Boolean>()) end = ShortenRuns(body, end);
   uint8_t sum = 0;
-  for (const uint8_t* byte = packet.data + 1; byte < end; byte++) sum += *byte;
+  for (const uint8_t* byte = body; byte < end; byte++) sum += *byte;
   *end++ = '#';
   return Napi::Number::New(info.Env(), Hex(&sum, 1, end) - packet.data);
 }
 
 }  // namespace
 
-void ExportEncoding(Napi::Object exports) { Export<FrameData>(exports, "frameData"); }
+void ExportEncoding(Napi::Object exports) { Export<FrameReply>(exports, "frameReply"); }

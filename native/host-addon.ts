@@ -25,7 +25,9 @@ export interface HostAddon {
   /** Returns 0 if nothing came in time. */
   receiveSoon(socket: number, into: Uint8Array, microseconds: number): number;
   sendNow(socket: number, bytes: Uint8Array, length: number): number;
-  signalChildStops(on: boolean): number;
+  /** While this is off, no child raises SIGCHLD. */
+  hearChildren(on: boolean): number;
+  readNow(nonBlockingFd: number, into: Uint8Array): number;
   readAt(fd: number, into: Uint8Array, position: bigint): number;
   writeAt(fd: number, bytes: Uint8Array, position: bigint): number;
   signalThread(pid: number, tid: number, signal: number): number;
@@ -43,10 +45,18 @@ export interface HostAddon {
   /** Makes group `to` the foreground of our terminal if `from` is now. 0 is our own group. */
   passTerminal(from: number, to: number): boolean;
   peerUser(unixSocketFd: number): number;
+  /** The owner of the other end of a TCP connection within this machine. Undefined if the kernel does not say. */
+  tcpPeerUser(socketFd: number): number | undefined;
   /** Opens `path` as a process whose root directory is `root` would. */
   openInRoot(root: string, path: string, flags: number, mode: number): number;
-  /** Writes `$`, the prefix, the data as hex or escaped, and the checksum. Returns the packet's length. */
-  frameData(prefix: string, data: Uint8Array, asHex: boolean, packet: Uint8Array): number;
+  /** Writes `$`, the latin1 text, the data as hex or escaped, and the checksum. Returns the packet's length. */
+  frameReply(
+    packet: Uint8Array,
+    text: string,
+    data: Uint8Array | undefined,
+    asHex: boolean,
+    shortensRuns: boolean,
+  ): number;
 }
 
 export const native: HostAddon = loadAddon<HostAddon>('host');

@@ -2,6 +2,8 @@
 
 static Napi::Object Init(Napi::Env, Napi::Object exports) {
   ExportTracing(exports);
+  ExportWaiting(exports);
+  ExportPeers(exports);
   ExportSpawn(exports);
   ExportSystem(exports);
   ExportEncoding(exports);

@@ -1,6 +1,7 @@
 // Starts a program under PTRACE_SEIZE, with the process state that it would have had without Node; and starts the
 // guardian.
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -12,6 +13,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <memory>
 #include <vector>
 
 #include "host_addon.h"
@@ -29,6 +31,7 @@ class StringList {
     pointers_.push_back(nullptr);
   }
   char** get() { return pointers_.data(); }
+  size_t size() const { return strings_.size(); }
 
  private:
   std::vector<std::string> strings_;
@@ -42,7 +45,7 @@ std::vector<int> Numbers(const Napi::Value& value) {
   return numbers;
 }
 
-// Everything is converted before the fork: the child may not allocate or touch JavaScript.
+// Everything is converted beforehand: the child runs in our memory, and may not allocate or touch JavaScript.
 struct Request {
   explicit Request(const Napi::Object& options)
       : argv(options.Get("argv")),
@@ -94,45 +97,52 @@ void RestoreSignals(const Request& request) {
   syscall(SYS_rt_sigprocmask, SIG_SETMASK, &request.blocked_signals, nullptr, sizeof request.blocked_signals);
 }
 
-[[noreturn]] void BecomeProgram(Request& request, int go, int reports) {
+struct Child {
+  Request request;
+  int go[2], reports[2];
+};
+
+int BecomeProgram(void* argument) {
+  auto& [request, go, report_pipe] = *static_cast<Child*>(argument);
+  int reports = report_pipe[1];
   char byte;
-  if (read(go, &byte, 1) != 1) _exit(127);
+  close(go[1]);
+  if (read(go[0], &byte, 1) != 1) return 127;
   setpgid(0, 0);
   if (request.disable_aslr && personality(personality(0xffffffff) | ADDR_NO_RANDOMIZE) < 0) {
     Tell(reports, Report::kAslr);
   }
   if (chdir(request.directory.c_str()) < 0) {
     Tell(reports, Report::kDirectory);
-    _exit(127);
+    return 127;
   }
   RestoreDescriptors(request);
   RestoreSignals(request);
   execvpe(request.argv.get()[0], request.argv.get(), request.environment.get());
   Tell(reports, Report::kExec);
-  _exit(127);
+  return 127;
 }
 
 Napi::Value Spawn(const Napi::CallbackInfo& info) {
   Napi::Env env = info.Env();
-  Request request(info[0].As<Napi::Object>());
-  int go[2], reports[2];
+  Child child{Request(info[0].As<Napi::Object>()), {}, {}};
+  auto& [request, go, reports] = child;
+  // execvpe copies the argument list to the stack for a script without `#!`.
+  size_t stack_size = (256 << 10) + request.argv.size() * sizeof(char*);
+  std::unique_ptr<char[]> stack(new char[stack_size]);
   if (pipe2(go, O_CLOEXEC) < 0 || pipe2(reports, O_CLOEXEC) < 0) throw SystemError(env, "cannot make a pipe", errno);
 
   sigset_t all, previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  pid_t pid = fork();
-  if (pid == 0) {
-    close(go[1]);
-    BecomeProgram(request, go[0], reports[1]);
-  }
+  // A fork would copy Node's page tables, and then cost us a fault for every page that we write.
+  pid_t pid = clone(BecomeProgram, stack.get() + stack_size, CLONE_VM | SIGCHLD, &child);
   std::string failure;
   int error = 0, aslr_error = 0;
   if (pid < 0 || ptrace(PTRACE_SEIZE, pid, 0, Word(info[1])) < 0 || write(go[1], "", 1) < 0) {
     error = errno;
     failure = pid < 0 ? "cannot fork" : "cannot trace a child process";
   }
-  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   for (int fd : {go[0], go[1], reports[1]}) close(fd);
 
   for (Report report; !error && TEMP_FAILURE_RETRY(read(reports[0], &report, sizeof report)) > 0;) {
@@ -146,6 +156,8 @@ Napi::Value Spawn(const Napi::CallbackInfo& info) {
                   : std::string("cannot run ") + request.argv.get()[0] + ": execve failed";
   }
   close(reports[0]);
+  // Not sooner: the child has shared our errno, which a handler could have changed.
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   if (error) {
     for (int status; pid > 0 && waitpid(pid, &status, __WALL) > 0 && WIFSTOPPED(status);)
       ptrace(PTRACE_CONT, pid, 0, 0);

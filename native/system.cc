@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <signal.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -55,15 +54,6 @@ Value PassTerminal(const CallbackInfo& info) {
   return Napi::Boolean::New(info.Env(), passed);
 }
 
-Value PeerUser(const CallbackInfo& info) {
-  ucred peer;
-  socklen_t size = sizeof peer;
-  if (getsockopt(Int(info[0]), SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0) {
-    throw SystemError(info.Env(), "cannot identify the peer", errno);
-  }
-  return Napi::Number::New(info.Env(), peer.uid);
-}
-
 Value OpenInRoot(const CallbackInfo& info) {
   std::string path = Text(info[1]);
   open_how how{};
@@ -86,6 +76,5 @@ void ExportSystem(Napi::Object exports) {
   Export<NewSession>(exports, "newSession");
   Export<OpenTerminal>(exports, "openTerminal");
   Export<PassTerminal>(exports, "passTerminal");
-  Export<PeerUser>(exports, "peerUser");
   Export<OpenInRoot>(exports, "openInRoot");
 }

@@ -63,11 +63,13 @@ export function optional<T>(lead: string, base: Field<T>): Field<T | undefined> 
   );
 }
 
+const wholePatterns = new WeakMap<Field<unknown>, RegExp>();
+
 /** Parses text that must be exactly one `base`. */
 export function parseField<T>(base: Field<T>, text: string): T {
-  if (!new RegExp(`^(?:${base.pattern})$`, 's').test(text)) {
-    throw new MalformedPacket(`malformed packet: expected ${base.label}`);
-  }
+  const whole = wholePatterns.get(base) ?? new RegExp(`^(?:${base.pattern})$`, 's');
+  wholePatterns.set(base, whole);
+  if (!whole.test(text)) throw new MalformedPacket(`malformed packet: expected ${base.label}`);
   return base.decode(text);
 }
 

@@ -4,6 +4,7 @@ const ENTITIES: Readonly<Record<string, string>> = { '<': 'lt', '>': 'gt', '&': 
 
 /** XML 1.0 cannot carry most control characters, even as references; gdb drops a document that has one. */
 export function xmlText(text: string): string {
+  if (/^[\w ./:+-]*$/.test(text)) return text;
   return text
     .replace(/[^\t\n\r -\ufffd]/g, '?')
     .replace(/[<>&"'\t\n\r]/g, (character) => `&${ENTITIES[character] ?? `#${character.charCodeAt(0)}`};`);

@@ -1,4 +1,5 @@
 import { openSync } from 'node:fs';
+import { now } from '../../native/clock';
 import { hexByte } from '../../protocol/encoding';
 import { waitLog } from '../host/ptrace';
 import type { PacketLog } from '../session/connection';
@@ -28,7 +29,7 @@ export class Logs {
   }
 
   private write(line: string): void {
-    say(this.hasTimes ? `${(performance.now() / 1000).toFixed(4)} ${line}` : line, this.fd);
+    say(this.hasTimes ? `${(now() / 1000).toFixed(4)} ${line}` : line, this.fd);
   }
 
   private logPackets(isOn: boolean): void {

@@ -1,14 +1,17 @@
 import { constants } from 'node:os';
+import { Writable } from 'node:stream';
 import { native } from '../../native/host-addon';
 import { version } from '../../package.json';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import { parseCommandLine, UsageError } from './command-line';
+import { tuneCompiler } from './compiler-flags';
+import { debug } from './debug';
+import { doctor } from './doctor';
 import { HELP } from './help';
 import { say } from './messages';
 import { Server } from './server';
 
 const STDOUT = 1;
-const TUNE_AFTER_MS = 20;
 
 /** Each way out goes through the 'exit' event, where programs are killed or cleaned. */
 function handleSignals(): void {
@@ -19,28 +22,29 @@ function handleSignals(): void {
   process.on('SIGUSR1', () => {});
 }
 
-/** Most sessions are over before optimizing has paid for itself. These flags are those of Node 20's V8 alone. */
-async function tuneCompiler(): Promise<void> {
-  if (!process.versions.node.startsWith('20.')) return;
-  const { setFlagsFromString } = await import('node:v8');
-  setFlagsFromString(
-    '--interrupt-budget=2000000 --interrupt-budget-for-feedback-allocation=100 --no-baseline-batch-compilation',
-  );
+/** Closing any socket makes Node create its own `process.stderr`, which leaves the program's non-blocking. */
+function replaceStderr(): void {
+  let stream: Writable | undefined;
+  const write = (chunk: Buffer, _: string, done: () => void): void => {
+    say(String(chunk).replace(/\n$/, ''));
+    done();
+  };
+  Object.defineProperty(process, 'stderr', { get: () => (stream ??= new Writable({ write })) });
 }
 
 async function main(): Promise<void> {
   handleSignals();
+  replaceStderr();
   const [command, ...rest] = process.argv.slice(2);
-  // Imported only here, so that a server's start does not pay for them.
-  if (command === 'doctor') return say((await import('./doctor')).doctor(rest), STDOUT);
-  if (command === 'debug') process.exit(await (await import('./debug')).debug(rest));
+  if (command === 'doctor') return say(doctor(rest), STDOUT);
+  if (command === 'debug') process.exit(await debug(rest));
   const config = parseCommandLine(process.argv.slice(2));
   if (config === 'help') return say(HELP.trimEnd(), STDOUT);
   if (config === 'version') return say(`accel-server ${version}`, STDOUT);
   if (config.newSession) native.newSession();
   await new Server(config).start();
-  // Not sooner: other flags would void the code caches that start-up relies on.
-  setTimeout(tuneCompiler, TUNE_AFTER_MS).unref();
+  // Not sooner: other flags void the code caches of Node's own modules.
+  tuneCompiler();
 }
 
 function explain(error: unknown): string {

@@ -72,6 +72,7 @@ export class Server {
       log: logs.packets,
       say,
       outputDescriptor: address.kind === 'stdio' ? 2 : 1,
+      isNarrowLink: address.kind === 'stdio' || address.kind === 'serial',
       internalError: (error) => say(`accel-server: internal error: ${error instanceof Error ? error.stack : error}`),
       closed: (session) => this.sessionClosed(session),
     };

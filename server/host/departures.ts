@@ -1,4 +1,5 @@
 // The ways a process leaves the server: detach, kill, and the release of a child that the client does not follow.
+import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
 import type { ExitStatus } from '../target/stops';
 import { isRealFault } from './describe-fault';
@@ -83,8 +84,8 @@ export class Departures {
     }
     if (this.table.byPid.has(pid)) native.signalThread(pid, pid, SIGNAL.SIGKILL);
     for (const thread of process.threads) thread.raise(SIGNAL.SIGKILL);
-    const deadline = performance.now() + KILL_TIMEOUT_MS;
-    while (this.table.byPid.has(pid) && performance.now() < deadline) this.collector.collect(WAIT_SLICE_MICROSECONDS);
+    const deadline = now() + KILL_TIMEOUT_MS;
+    while (this.table.byPid.has(pid) && now() < deadline) this.collector.collect(WAIT_SLICE_MICROSECONDS);
     if (this.table.byPid.has(pid)) this.table.removeProcess(process, KILLED);
     this.forgetEventsOf(pid);
   }

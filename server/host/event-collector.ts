@@ -1,4 +1,5 @@
 // Turns wait statuses into thread state and pending events. It never decides who runs next.
+import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
 import { TargetError } from '../target/errors';
 import type { ExitStatus, StopReason } from '../target/stops';
@@ -37,6 +38,8 @@ export interface CollectorListener {
 }
 
 export class EventCollector {
+  /** How many statuses have been taken. */
+  count = 0;
   /** A child's first stop can arrive before the event of its parent. */
   private readonly early = new Map<number, WaitStatus>();
 
@@ -49,6 +52,7 @@ export class EventCollector {
   collect(microseconds: number, tid = ANY_THREAD): boolean {
     const change = waitFor(tid, microseconds);
     if (!change) return false;
+    this.count++;
     try {
       this.record(change.tid, change.status);
     } catch (error) {
@@ -65,10 +69,10 @@ export class EventCollector {
     const running = [...threads].filter(mustStop);
     if (running.length === 0) return;
     for (const thread of running) ptrace(PTRACE.interrupt, thread.tid);
-    const deadline = performance.now() + STOP_TIMEOUT_MS;
+    const deadline = now() + STOP_TIMEOUT_MS;
     for (const thread of running) {
       // Waiting for one thread is far cheaper than for any, but it may be stuck behind another's exit or exec.
-      while (mustStop(thread) && performance.now() < deadline) {
+      while (mustStop(thread) && now() < deadline) {
         if (!this.collect(WAIT_SLICE_MICROSECONDS, thread.tid)) while (this.collect(0));
       }
     }

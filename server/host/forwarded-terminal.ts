@@ -1,7 +1,8 @@
-import { closeSync, constants, openSync, readSync } from 'node:fs';
+import { closeSync, constants, openSync } from 'node:fs';
 import { ReadStream } from 'node:tty';
 import { native } from '../../native/host-addon';
-import { errnoOf } from '../target/errors';
+
+const chunk = Buffer.allocUnsafeSlow(4096);
 
 /** A pseudo-terminal for a program whose input and output go through the client. */
 export class ForwardedTerminal {
@@ -23,11 +24,8 @@ export class ForwardedTerminal {
 
   /** Output must reach the client before the stop that follows it. */
   flush(): void {
-    const chunk = Buffer.allocUnsafe(4096);
-    try {
-      for (;;) this.forward(Buffer.from(chunk.subarray(0, readSync(this.ourSide, chunk))));
-    } catch (error) {
-      if (errnoOf(error) !== 'EAGAIN') throw error;
+    for (let count = native.readNow(this.ourSide, chunk); count > 0; count = native.readNow(this.ourSide, chunk)) {
+      this.forward(Buffer.from(chunk.subarray(0, count)));
     }
   }
 

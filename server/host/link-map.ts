@@ -11,12 +11,26 @@ const R_DEBUG = { version: 0n, map: 8n, breakpoint: 16n, state: 24n, next: 40n }
 const LINK_MAP = { bias: 0, name: 8, dynamic: 16, next: 24, size: 32 };
 const RT_CONSISTENT = 0;
 
-export function readAuxv(process: HostProcess): Buffer {
-  return readFileSync(process.procFile('auxv'));
+/** For what stays the same until the next exec, which brings a new memory. */
+function oncePerProgram<T>(find: (process: HostProcess) => T): (process: HostProcess) => T {
+  const found = new WeakMap<object, T>();
+  return (process) => {
+    if (!found.has(process.memory)) found.set(process.memory, find(process));
+    return found.get(process.memory) as T;
+  };
+}
+
+export const readAuxv: (process: HostProcess) => Buffer = oncePerProgram((process) =>
+  readFileSync(process.procFile('auxv')),
+);
+
+interface Layout {
+  readonly bias: bigint;
+  readonly segments: readonly Segment[];
 }
 
 /** The main program's segments, and how far it was moved. */
-export function programLayout(process: HostProcess): { bias: bigint; segments: Segment[] } {
+export const programLayout: (process: HostProcess) => Layout = oncePerProgram((process) => {
   const auxv = readAuxv(process);
   const headers = auxvEntry(auxv, AT.programHeaders) ?? 0n;
   const count = Number(auxvEntry(auxv, AT.programHeaderCount));
@@ -25,21 +39,16 @@ export function programLayout(process: HostProcess): { bias: bigint; segments: S
   const own = segments.find((segment) => segment.type === PT.programHeaders);
   const first = segments.find((segment) => segment.type === PT.load);
   return { bias: own ? headers - own.address : (headers & ~0xfffn) - (first?.address ?? 0n), segments };
-}
-
-const pointers = new WeakMap<object, bigint | undefined>();
+});
 
 /** The slot of the program's DT_DEBUG entry. */
-export function rendezvousPointer(process: HostProcess): bigint | undefined {
-  if (!pointers.has(process.memory)) {
-    const { bias, segments } = programLayout(process);
-    const dynamic = segments.find((segment) => segment.type === PT.dynamic);
-    const entries = dynamic ? parseDynamic(process.reader.bytes(dynamic.address + bias, dynamic.memorySize)) : [];
-    const index = entries.findIndex((entry) => entry.tag === DT.debug);
-    pointers.set(process.memory, dynamic && index >= 0 ? dynamic.address + bias + BigInt(16 * index + 8) : undefined);
-  }
-  return pointers.get(process.memory);
-}
+export const rendezvousPointer: (process: HostProcess) => bigint | undefined = oncePerProgram((process) => {
+  const { bias, segments } = programLayout(process);
+  const dynamic = segments.find((segment) => segment.type === PT.dynamic);
+  const entries = dynamic ? parseDynamic(process.reader.bytes(dynamic.address + bias, dynamic.memorySize)) : [];
+  const index = entries.findIndex((entry) => entry.tag === DT.debug);
+  return dynamic && index >= 0 ? dynamic.address + bias + BigInt(16 * index + 8) : undefined;
+});
 
 export function loaderBreakpoint(process: HostProcess, rendezvous: bigint): bigint {
   return process.reader.word(rendezvous + R_DEBUG.breakpoint);
@@ -50,7 +59,7 @@ export function isConsistent(process: HostProcess, rendezvous: bigint): boolean 
 }
 
 /** Every namespace's objects. A list that the program has damaged ends where the damage starts. */
-export function listLibraries(process: HostProcess, rendezvous: bigint): Library[] {
+export function listLibraries(process: HostProcess, rendezvous: bigint, earlier: readonly Library[] = []): Library[] {
   const { reader } = process;
   const libraries: Library[] = [];
   const seen = new Set([0n]);
@@ -60,13 +69,13 @@ export function listLibraries(process: HostProcess, rendezvous: bigint): Library
       for (let linkMap = reader.word(namespace + R_DEBUG.map); isNew(linkMap); ) {
         const entry = reader.bytes(linkMap, LINK_MAP.size);
         const name = entry.readBigUInt64LE(LINK_MAP.name);
-        libraries.push({
-          path: name === 0n ? '' : reader.text(name),
-          linkMap,
-          bias: entry.readBigUInt64LE(LINK_MAP.bias),
-          dynamic: entry.readBigUInt64LE(LINK_MAP.dynamic),
-          namespace,
-        });
+        const [bias, dynamic] = [entry.readBigUInt64LE(LINK_MAP.bias), entry.readBigUInt64LE(LINK_MAP.dynamic)];
+        const old = earlier[libraries.length];
+        // The loader may name an entry only after it has listed it.
+        const isSame = old?.linkMap === linkMap && old.bias === bias && old.dynamic === dynamic && old.path !== '';
+        libraries.push(
+          isSame ? old : { path: name === 0n ? '' : reader.text(name), linkMap, bias, dynamic, namespace },
+        );
         linkMap = entry.readBigUInt64LE(LINK_MAP.next);
       }
       if (reader.bytes(namespace + R_DEBUG.version, 4).readInt32LE() < 2) break;

@@ -1,24 +1,11 @@
 // Finds symbols in a process's program and libraries, and watches for libraries that come later.
-import { closeSync, constants, openSync } from 'node:fs';
 import { basename } from 'node:path';
 import { AT, auxvEntry } from '../../debuginfo/auxv';
-import { ElfFile, fileSource } from '../../debuginfo/elf-file';
-import { PT } from '../../debuginfo/elf-format';
-import { FormatError } from '../../debuginfo/errors';
-import { errnoOf, TargetError } from '../target/errors';
 import type { ProgramObjects } from '../target/host';
 import type { Library } from '../target/target';
-import { openAs } from './files';
 import type { HostProcess } from './host-process';
 import { isConsistent, listLibraries, loaderBreakpoint, programLayout, readAuxv, rendezvousPointer } from './link-map';
-
-const COMPARED_BYTES = 1024;
-
-interface LoadedObject {
-  /** Empty for the program. */
-  readonly path: string;
-  readonly bias: bigint;
-}
+import { type LoadedObject, ObjectFiles } from './object-files';
 
 /** `libcuda.so` names `libcuda.so.1` too. */
 function hasName(path: string, library: string): boolean {
@@ -28,17 +15,22 @@ function hasName(path: string, library: string): boolean {
 
 export class LoadedObjects implements ProgramObjects {
   private readonly lookups = new Map<string, bigint | undefined>();
+  private readonly files: ObjectFiles;
   private readonly program: LoadedObject;
+  private loader?: LoadedObject;
   /** While the dynamic loader reports its changes to us, its list need not be read again until the next one. */
   private isWatching = false;
   private known?: Library[];
+  /** The list before the one change since. What it has at the same place is still the same library. */
+  private previous?: Library[];
 
   constructor(private readonly process: HostProcess) {
+    this.files = new ObjectFiles(process);
     this.program = { path: '', bias: programLayout(process).bias };
   }
 
   libraries(): Library[] {
-    const libraries = this.known ?? listLibraries(this.process, this.rendezvous());
+    const libraries = this.known ?? listLibraries(this.process, this.rendezvous(), this.previous);
     if (this.isWatching && libraries.length > 0) this.known = libraries;
     return libraries;
   }
@@ -54,7 +46,7 @@ export class LoadedObjects implements ProgramObjects {
   }
 
   usesLibrary(library: string): boolean {
-    const needed = this.withFile(this.program, (elf) => elf.neededLibraries()) ?? [];
+    const needed = this.files.use(this.program, library, (elf) => elf.neededLibraries()) ?? [];
     return [...needed, ...this.libraries().map(({ path }) => path)].some((path) => hasName(path, library));
   }
 
@@ -63,13 +55,14 @@ export class LoadedObjects implements ProgramObjects {
     const address = (rendezvous && loaderBreakpoint(this.process, rendezvous)) || this.findInLoader('_dl_debug_state');
     if (!address) return () => {};
     const remove = this.process.memory.addHook(address, () => {
+      if (this.isWatching) this.previous = this.known;
       this.known = undefined;
       this.isWatching = isConsistent(this.process, this.rendezvous());
       if (this.isWatching) changed();
       return undefined;
     });
     return () => {
-      this.known = undefined;
+      this.known = this.previous = undefined;
       this.isWatching = false;
       remove();
     };
@@ -83,42 +76,19 @@ export class LoadedObjects implements ProgramObjects {
   }
 
   private findInLoader(name: string): bigint | undefined {
-    const base = auxvEntry(readAuxv(this.process), AT.interpreterBase);
-    return this.findIn(base ? { path: this.process.region(base).name ?? '', bias: base } : this.program, name);
+    if (!this.loader) {
+      const base = auxvEntry(readAuxv(this.process), AT.interpreterBase);
+      this.loader = base ? { path: this.process.region(base).name ?? '', bias: base } : this.program;
+    }
+    return this.findIn(this.loader, name);
   }
 
   private findIn(object: LoadedObject, name: string): bigint | undefined {
     const key = `${object.bias} ${name} ${object.path}`;
     if (!this.lookups.has(key)) {
-      const value = this.withFile(object, (elf) => elf.findSymbol(name)?.value);
+      const value = this.files.use(object, name, (elf) => elf.findSymbol(name)?.value);
       this.lookups.set(key, value === undefined ? undefined : BigInt.asUintN(64, value + object.bias));
     }
     return this.lookups.get(key);
-  }
-
-  /** Gives nothing for a file that is gone or damaged, or that is no longer the one in memory. */
-  private withFile<T>(object: LoadedObject, use: (elf: ElfFile) => T): T | undefined {
-    let fd: number | undefined;
-    try {
-      fd = this.open(object.path);
-      const source = fileSource(fd);
-      const elf = new ElfFile(source);
-      const first = elf.segments().find((segment) => segment.type === PT.load);
-      if (!first) return undefined;
-      const size = Math.min(first.fileSize, COMPARED_BYTES);
-      const mapped = this.process.reader.bytes(BigInt.asUintN(64, first.address + object.bias), size);
-      return mapped.equals(source.read(first.offset, size)) ? use(elf) : undefined;
-    } catch (error) {
-      if (error instanceof FormatError || error instanceof TargetError || errnoOf(error)) return undefined;
-      throw error;
-    } finally {
-      if (fd !== undefined) closeSync(fd);
-    }
-  }
-
-  private open(path: string): number {
-    if (path === '') return openSync(this.process.procFile('exe'), 'r');
-    if (!path.startsWith('/')) return openSync(this.process.procFile(`cwd/${path}`), 'r');
-    return openAs(this.process.pid, path, constants.O_RDONLY, 0);
   }
 }

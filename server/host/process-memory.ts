@@ -17,6 +17,7 @@ export interface Site {
 }
 
 const TRAP = Buffer.from([BREAKPOINT_INSTRUCTION]);
+const oneByte = Buffer.alloc(1);
 let readBuffer = Buffer.alloc(0);
 
 /** An address space and the breakpoints in it, which reads and writes do not see. */
@@ -129,8 +130,7 @@ export class ProcessMemory {
   }
 
   private holdsTrap(address: bigint): boolean {
-    const byte = Buffer.alloc(1);
-    return native.readAt(this.fd, byte, address) === 1 && byte[0] === BREAKPOINT_INSTRUCTION;
+    return native.readAt(this.fd, oneByte, address) === 1 && oneByte[0] === BREAKPOINT_INSTRUCTION;
   }
 
   private plant(address: bigint): Site {

@@ -1,9 +1,10 @@
 // Takes the kernel's events in bursts, and gives the event loop its turn between them.
+import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
 import type { EventCollector } from './event-collector';
 
 /** After a resume most stops come sooner than the event loop could be woken for them. */
-const SPIN_MICROSECONDS = 100;
+const PATIENCE_MICROSECONDS = 1000;
 /** Packets and plugins get a turn this often while events keep coming. */
 const BURST_MS = 5;
 
@@ -25,22 +26,24 @@ export class Pump {
   schedule(): void {
     if (this.isDue) return;
     this.isDue = true;
-    process.nextTick(() => this.burst(SPIN_MICROSECONDS));
+    process.nextTick(() => this.burst(PATIENCE_MICROSECONDS));
   }
 
   private burst(firstWait: number): void {
     this.isDue = false;
-    const deadline = performance.now() + BURST_MS;
-    for (let wait = firstWait; ; wait = SPIN_MICROSECONDS) {
+    const deadline = now() + BURST_MS;
+    for (let wait = firstWait; ; wait = PATIENCE_MICROSECONDS) {
       // A signal for each stop would cost more than the stop itself.
       if (wait > 0) this.hearStops(false);
+      const { count } = this.collector;
       const expectsMore = this.proceed();
-      if (!this.collector.collect(expectsMore ? wait : 0)) {
+      // It may have taken events itself, and nothing else will call attention to those.
+      if (this.collector.count === count && !this.collector.collect(expectsMore ? wait : 0)) {
         if (this.hearsStops) return;
         this.hearStops(true);
         if (!this.collector.collect(0)) return;
       }
-      if (performance.now() > deadline) break;
+      if (now() > deadline) break;
     }
     if (this.isDue) return;
     this.isDue = true;
@@ -48,7 +51,7 @@ export class Pump {
   }
 
   private hearStops(on: boolean): void {
-    if (on !== this.hearsStops) native.signalChildStops(on);
+    if (on !== this.hearsStops) native.hearChildren(on);
     this.hearsStops = on;
   }
 }

@@ -1,7 +1,7 @@
 // Packets over a byte stream: acknowledgements, retransmission and the packet log.
 import type { Duplex } from 'node:stream';
 import { native } from '../../native/host-addon';
-import { FrameDecoder, frameNotification, framePacket } from '../../protocol/framing';
+import { FrameDecoder, frameNotification } from '../../protocol/framing';
 import { Link } from './link';
 
 /** Bulk bytes, which the addon encodes. */
@@ -24,11 +24,16 @@ export interface PacketLog {
   write?: (direction: '<-' | '->', packet: string) => void;
 }
 
+const [ACK, NAK] = [Buffer.from('+'), Buffer.from('-')];
+const MIN_PACKET_ROOM = 4096;
+
 export class Connection {
   acknowledges = true;
+  shortensRuns = false;
   private readonly link: Link;
-  private last: string | Buffer = '';
-  private scratch = Buffer.alloc(0);
+  /** Starts with the last reply. */
+  private packet = Buffer.alloc(0);
+  private packetLength = 0;
 
   constructor(
     stream: Duplex,
@@ -39,11 +44,11 @@ export class Connection {
       packet: (payload, checksumMatches) => {
         log.write?.('<-', payload);
         // Without acknowledgements there is no way to ask again, and clients then send any checksum.
-        if (this.acknowledges) this.link.write(checksumMatches ? '+' : '-');
+        if (this.acknowledges) this.link.write(checksumMatches ? ACK : NAK);
         if (checksumMatches || !this.acknowledges) listener.packet(payload);
       },
       oversizedPacket: () => {
-        if (this.acknowledges) this.link.write('+');
+        if (this.acknowledges) this.link.write(ACK);
         listener.oversizedPacket();
       },
       interrupt: () => {
@@ -51,7 +56,7 @@ export class Connection {
         listener.interrupt();
       },
       retransmit: () => {
-        if (this.acknowledges) this.link.write(this.last);
+        if (this.acknowledges) this.link.write(this.packet, this.packetLength);
       },
     });
     this.link = new Link(
@@ -62,23 +67,26 @@ export class Connection {
   }
 
   send(reply: Reply): void {
-    this.last = typeof reply === 'string' ? framePacket(reply) : this.frameData(reply);
-    this.write(this.last);
+    if (typeof reply === 'string') this.frame(reply, undefined, false);
+    else this.frame(reply.prefix, reply.data, reply.asHex);
+    this.write(this.packet, this.packetLength);
     this.link.expectInput();
   }
 
   notify(payload: string): void {
-    this.write(frameNotification(payload));
+    const packet = Buffer.from(frameNotification(payload), 'latin1');
+    this.write(packet, packet.length);
   }
 
-  private write(packet: string | Buffer): void {
-    this.log.write?.('->', packet.toString('latin1'));
-    this.link.write(packet);
+  private write(packet: Buffer, length: number): void {
+    this.log.write?.('->', packet.toString('latin1', 0, length));
+    this.link.write(packet, length);
   }
 
-  private frameData({ prefix, data, asHex }: DataReply): Buffer {
-    const size = prefix.length + 2 * data.length + 4;
-    if (this.scratch.length < size || this.link.isBackedUp) this.scratch = Buffer.allocUnsafeSlow(size);
-    return this.scratch.subarray(0, native.frameData(prefix, data, asHex, this.scratch));
+  private frame(text: string, data: Buffer | undefined, asHex: boolean): void {
+    const size = text.length + 2 * (data?.length ?? 0) + 4;
+    if (this.packet.length < size) this.packet = Buffer.allocUnsafeSlow(Math.max(size, MIN_PACKET_ROOM));
+    else if (this.link.isBackedUp) this.packet = Buffer.allocUnsafe(size);
+    this.packetLength = native.frameReply(this.packet, text, data, asHex, this.shortensRuns);
   }
 }

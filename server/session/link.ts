@@ -1,14 +1,15 @@
 // Bytes to and from the client. While packets follow each other closely, a socket is used past Node's streams and event
 // loop, which would take longer than most packets do.
+
 import type { Duplex } from 'node:stream';
+import { now } from '../../native/clock';
 import { descriptorOf } from '../../native/descriptor';
 import { native } from '../../native/host-addon';
 
-const SPIN_MICROSECONDS = 300;
+const PATIENCE_MICROSECONDS = 1000;
 /** The event loop gets a turn this often, for other connections, timers and the program's output. */
 const BURST_MS = 5;
 const incoming = Buffer.allocUnsafeSlow(1 << 16);
-const outgoing = Buffer.allocUnsafeSlow(1 << 12);
 
 export class Link {
   private isListening = false;
@@ -20,7 +21,7 @@ export class Link {
     closed: () => void,
   ) {
     stream.on('data', (chunk: Buffer) => {
-      this.burstEnd = performance.now() + BURST_MS;
+      this.burstEnd = now() + BURST_MS;
       received(chunk);
     });
     stream.on('error', () => stream.destroy());
@@ -34,16 +35,10 @@ export class Link {
     return this.stream.writableLength > 0;
   }
 
-  /** Text is latin1. */
-  write(data: string | Buffer): void {
+  write(bytes: Buffer, length: number = bytes.length): void {
     const socket = this.isBackedUp ? undefined : descriptorOf(this.stream);
-    const fits = typeof data === 'string' && data.length <= outgoing.length;
-    if (fits) outgoing.write(data, 'latin1');
-    const bytes = fits ? outgoing : typeof data === 'string' ? Buffer.from(data, 'latin1') : data;
-    const sent = socket === undefined ? 0 : Math.max(native.sendNow(socket, bytes, data.length), 0);
-    if (sent < data.length && !this.stream.destroyed) {
-      this.stream.write(typeof data === 'string' ? data.slice(sent) : data.subarray(sent), 'latin1');
-    }
+    const sent = socket === undefined ? 0 : Math.max(native.sendNow(socket, bytes, length), 0);
+    if (sent < length && !this.stream.destroyed) this.stream.write(bytes.subarray(sent, length));
   }
 
   /** The client has had a reply, and its next packet is likely to come at once. */
@@ -57,7 +52,7 @@ export class Link {
     this.isListening = false;
     const socket = descriptorOf(this.stream);
     if (socket === undefined || this.isBackedUp || this.stream.readableLength > 0) return;
-    const count = performance.now() < this.burstEnd ? native.receiveSoon(socket, incoming, SPIN_MICROSECONDS) : 0;
+    const count = now() < this.burstEnd ? native.receiveSoon(socket, incoming, PATIENCE_MICROSECONDS) : 0;
     if (count > 0) this.received(incoming.subarray(0, count));
   };
 }

@@ -1,4 +1,5 @@
 // One connection: a packet table on a Target.
+
 import { closeSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
 import { MalformedPacket } from '../../protocol/encoding';
@@ -15,6 +16,7 @@ import { NotificationQueue } from './notification-queue';
 import { outputPackets } from './output';
 import { UNSUPPORTED } from './packet';
 import type { PacketTable } from './packet-table';
+import { ReadAhead } from './read-ahead';
 import { Selection } from './selection';
 import { stopReply } from './stop-reply';
 
@@ -26,6 +28,8 @@ export interface SessionOptions {
   readonly log: PacketLog;
   /** Where `dprintf` prints. */
   readonly outputDescriptor: number;
+  /** Each byte of a reply costs time: a serial line is slow, and gdb makes a system call for each byte from a pipe. */
+  readonly isNarrowLink: boolean;
   /** The shorter forms are those of the oldest stubs, for testing clients. */
   readonly stopReplies: 'full' | 'without-thread' | 'signal-only';
   /** To the server's own console. */
@@ -42,7 +46,7 @@ export class Session implements Client {
   readonly launch: LaunchSettings;
   readonly stops: NotificationQueue<Stop>;
   readonly outputs: NotificationQueue<string>;
-  readonly files = { open: new Set<number>(), viewedFrom: 0 };
+  readonly files = { open: new Set<number>(), viewedFrom: 0, readAhead: new ReadAhead() };
   readonly savedRegisters = new Map<number, () => void>();
   /** Objects that are being read in parts. Each is made once, so that its parts agree. */
   readonly documents = new Map<string, Buffer>();
@@ -61,7 +65,12 @@ export class Session implements Client {
   ) {
     this.options = initialFeatures(server.dialect);
     this.selection = new Selection(target.threads);
-    this.launch = structuredClone(server.launchDefaults);
+    const { launchDefaults } = server;
+    this.launch = {
+      ...launchDefaults,
+      environment: new Map(launchDefaults.environment),
+      stdio: [...launchDefaults.stdio],
+    };
     this.stops = new NotificationQueue(
       (stop) => stopReply(this, stop),
       (payload) => this.connection.notify(`Stop:${payload}`),

@@ -2,22 +2,16 @@ import { constants } from 'node:os';
 import { hex, hexByte, textToHex } from '../../protocol/encoding';
 import { type JsonObject, jsonText } from '../../protocol/json';
 import { formatThreadId } from '../../protocol/thread-id';
-import { TargetError } from '../target/errors';
-import { type RegisterInfo, wordValue } from '../target/registers';
 import type { Stop, StopReason } from '../target/stops';
 import type { Thread } from '../target/target';
-import { LLDB_GENERAL_SET } from '../target/x86-64-layout';
 import { actionsJson } from './accelerator-json';
+import { expeditedRegisters, stackFields, unlessGone } from './expedited';
 import { type Features, signalToClient } from './features';
 import { keyValues } from './packet';
 import type { Session } from './session';
 
 const { SIGINT, SIGSTOP, SIGTRAP } = constants.signals;
 const WATCH_KEYS = { write: 'watch', read: 'rwatch', any: 'awatch' };
-const FRAME_LINK_SIZE = 16;
-const LINKED_FRAMES = 3;
-const NEAR_STACK_TOP = 1n << 20n;
-const FRAME_REGISTERS = ['rbp', 'rsp', 'rip'];
 
 function signalOf(reason: StopReason, features: Features): number {
   const isLldb = features.dialect === 'lldb';
@@ -92,61 +86,6 @@ function lldbReason(reason: StopReason): { reason?: string; description?: string
   }
 }
 
-/** Undefined for a thread that has no registers to show: it is dying, or would not stop. */
-function unlessGone<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof TargetError) return undefined;
-    throw error;
-  }
-}
-
-type Numbered = readonly { readonly number: number; readonly key: string }[];
-const expeditedByLayout = new WeakMap<readonly RegisterInfo[], { readonly all: Numbered; readonly frame: Numbered }>();
-
-function expeditedOf(layout: readonly RegisterInfo[], all: boolean): Numbered {
-  let chosen = expeditedByLayout.get(layout);
-  if (!chosen) {
-    const whole = layout.map((info, number) => ({ ...info, number })).filter(({ sliceOf }) => !sliceOf);
-    const frame = whole.filter(({ name }) => FRAME_REGISTERS.includes(name));
-    chosen = { frame, all: whole.filter(({ set }) => set === LLDB_GENERAL_SET) };
-    expeditedByLayout.set(layout, chosen);
-  }
-  return all ? chosen.all : chosen.frame;
-}
-
-/** Register numbers and hex values that save the client a request. */
-function expedited(session: Session, thread: Thread, all: boolean): { number: number; value: string }[] {
-  const values: { number: number; value: string }[] = [];
-  unlessGone(() => {
-    for (const { number, key } of expeditedOf(session.registerLayout, all)) {
-      const value = thread.registers.read(key)?.toString('hex');
-      if (value) values.push({ number, value });
-    }
-  });
-  return values;
-}
-
-/** The links of the innermost frames, which lldb would otherwise ask for at every step. */
-function stackFields({ target }: Session, thread: Thread): string {
-  let fields = '';
-  const add = (address: bigint): Buffer => {
-    const bytes = target.memory.read({ pid: thread.pid, thread }, address, FRAME_LINK_SIZE);
-    fields += `memory:0x${hex(address)}=${bytes.toString('hex')};`;
-    return bytes;
-  };
-  unlessGone(() => {
-    const [top = 0n, first = 0n] = ['rsp', 'rbp'].map((key) => thread.registers.read(key)?.readBigUInt64LE());
-    // Without frame pointers `rbp` may point anywhere, even at a device's registers.
-    const isOnStack = (address: bigint): boolean => address >= top && address - top < NEAR_STACK_TOP;
-    if (top !== first) add(top);
-    for (let frame = first, left = LINKED_FRAMES; left > 0 && isOnStack(frame); left--)
-      frame = wordValue(add(frame).subarray(0, 8));
-  });
-  return fields;
-}
-
 /** An entry of `jThreadsInfo`; with `brief`, of `jstopinfo`. */
 export function threadInfoJson(session: Session, thread: Thread, brief: boolean): JsonObject {
   return {
@@ -154,7 +93,9 @@ export function threadInfoJson(session: Session, thread: Thread, brief: boolean)
     ...lldbReason(thread.reason),
     registers: brief
       ? undefined
-      : Object.fromEntries(expedited(session, thread, false).map(({ number, value }) => [number, value])),
+      : Object.fromEntries(
+          expeditedRegisters(session.registerLayout, thread, false).map(({ number, value }) => [number, value]),
+        ),
     signal: signalOf(thread.reason, session.options) || undefined,
     tid: thread.tid,
   };
@@ -180,7 +121,8 @@ export function threadStopReply(session: Session, thread: Thread, listsThreads: 
   const isLldb = features.dialect === 'lldb';
   const id = `thread:${formatThreadId(thread, features.multiprocess)};`;
   let registers = '';
-  for (const { number, value } of expedited(session, thread, isLldb)) registers += `${hexByte(number)}:${value};`;
+  for (const { label, value } of expeditedRegisters(session.registerLayout, thread, isLldb))
+    registers += `${label}:${value};`;
   if (!isLldb) return `T${signal}${keyValues(gdbReason(reason, features))}${registers}${id}`;
 
   const name = thread.name();
@@ -192,7 +134,7 @@ export function threadStopReply(session: Session, thread: Thread, listsThreads: 
     listsThreads ? threadListFields(session, thread.pid) : '',
     registers,
     // Only host threads have signal information, and a stack that costs nothing to read.
-    listsThreads && thread.signalInfo ? stackFields(session, thread) : '',
+    listsThreads && thread.signalInfo ? stackFields(session.target.memory, thread) : '',
     keyValues({
       reason: words.reason,
       description: words.description && textToHex(words.description),

@@ -43,9 +43,10 @@ function gdbFeatures(layout: readonly RegisterInfo[]): string {
     .map((name) => {
       const members = layout.flatMap((info, regnum) => (info.set === name ? [{ ...info, regnum }] : []));
       const types = [...new Set(members.map(({ type }) => type))].map((type) => GDB_TYPES[type]?.() ?? '');
-      const registers = members.map(({ name, size, type, regnum, group }) =>
-        element('reg', { name, bitsize: 8 * size, type, regnum, group }),
-      );
+      const registers = members.map(({ name, size, type, regnum, group }) => {
+        const follows = layout[regnum - 1]?.set === layout[regnum]?.set;
+        return element('reg', { name, bitsize: 8 * size, type, regnum: follows ? undefined : regnum, group });
+      });
       return element('feature', { name }, [...types, ...registers].join(''));
     })
     .join('');

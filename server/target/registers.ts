@@ -24,6 +24,8 @@ export interface Registers {
   readonly pc: bigint;
   /** Undefined where this thread has no such register. */
   read(key: string): Buffer | undefined;
+  /** The same as hex digits, where that is quicker. */
+  readHex?(key: string): string | undefined;
   write(key: string, bytes: Buffer): void;
   /** Returns a function that puts every register back. */
   save(): () => void;
@@ -31,6 +33,10 @@ export interface Registers {
 
 const WORD = new BigUint64Array(1);
 const WORD_BYTES = new Uint8Array(WORD.buffer);
+
+export function hexOf(registers: Registers, key: string): string | undefined {
+  return registers.readHex ? registers.readHex(key) : registers.read(key)?.toString('hex');
+}
 
 export function wordBytes(value: bigint, size = 8): Buffer {
   // From the pool, since a view of a small buffer of its own costs a real allocation.

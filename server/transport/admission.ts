@@ -11,7 +11,7 @@ const portField = (port = 0): string => port.toString(16).toUpperCase().padStart
 const LOOPBACK_FIELD = '(?:(?:0{16}FFFF0000)?\\w{6}7F|0{24}01000000)';
 
 /** The owner of the other end of a loopback connection. Undefined once that end is closed, and has no owner. */
-function loopbackPeerUser({ localPort, remotePort }: Socket): number | undefined {
+function listedPeerUser({ localPort, remotePort }: Socket): number | undefined {
   const ends = `${LOOPBACK_FIELD}:${portField(remotePort)} ${LOOPBACK_FIELD}:${portField(localPort)}`;
   const row = new RegExp(`: ${ends} (?:\\S+ +){4}(\\d+) +\\d+ [1-9]`);
   for (const table of ['tcp', 'tcp6']) {
@@ -28,7 +28,9 @@ function loopbackPeerUser({ localPort, remotePort }: Socket): number | undefined
 /** Returns why the connection is refused, if it is. Another machine's user cannot be known, and is admitted. */
 export function checkPeer(socket: Socket, isUnix: boolean, allowedUsers: readonly number[]): string | undefined {
   if (!isUnix && socket.remoteAddress && !isLoopback(socket.remoteAddress)) return undefined;
-  const user = isUnix ? native.peerUser(descriptorOf(socket) ?? -1) : loopbackPeerUser(socket);
+  const fd = descriptorOf(socket) ?? -1;
+  // The list takes milliseconds to read, but not every kernel can be asked about one socket.
+  const user = isUnix ? native.peerUser(fd) : (native.tcpPeerUser(fd) ?? listedPeerUser(socket));
   if (user === undefined) return 'its user cannot be told';
   const sudoer = process.env.SUDO_UID === undefined ? [] : [Number(process.env.SUDO_UID)];
   if ([0, process.getuid?.(), ...sudoer, ...allowedUsers].includes(user)) return undefined;

@@ -74,8 +74,23 @@ test("the addon's bulk encoding is the same as the plain one", () => {
   fc.assert(
     fc.property(bytes, fc.boolean(), (data, asHex) => {
       const packet = Buffer.alloc(2 * data.length + 5);
-      const encoded = packet.toString('latin1', 0, native.frameData('b', data, asHex, packet));
+      const encoded = packet.toString('latin1', 0, native.frameReply(packet, 'b', data, asHex, false));
       expect(encoded).toBe(frame(`b${asHex ? data.toString('hex') : escapeBinary(data)}`));
+    }),
+  );
+});
+
+test('run-length encoding expands to the plain reply, and has no character that ends a packet', () => {
+  const runs = fc.array(fc.tuple(fc.constantFrom(0, 0x23, 0x2a, 0x5d, 0x7d, 0xff), fc.integer({ min: 1, max: 210 })));
+  fc.assert(
+    fc.property(runs, fc.boolean(), (parts, asHex) => {
+      const data = Buffer.concat(parts.map(([byte, count]) => Buffer.alloc(count, byte)));
+      const packet = Buffer.alloc(2 * data.length + 4);
+      const encoded = packet.toString('latin1', 0, native.frameReply(packet, '', data, asHex, true));
+      const body = encoded.slice(1, -3);
+      expect([encoded, /[#$]/.test(body)]).toEqual([frame(body), false]);
+      const expanded = body.replace(/(.)\*([ -~])/gs, (_, each, count) => each.repeat(count.charCodeAt(0) - 28));
+      expect(expanded).toBe(asHex ? data.toString('hex') : escapeBinary(data));
     }),
   );
 });

@@ -26,9 +26,10 @@ const floatScratch = Buffer.alloc(MAX_AREA_SIZE);
 
 /** Read once for each stop. Writes go straight to the kernel, so that it can refuse them. */
 export class ThreadRegisters implements Registers {
-  private readonly words = Buffer.alloc(8 * WORDS.length);
+  private readonly words = Buffer.allocUnsafe(8 * WORDS.length);
   private wordsAreCurrent = false;
-  private floatArea?: Buffer;
+  private digits?: string;
+  private floatArea?: { readonly bytes: Buffer; digits?: string };
 
   /** `managesRestart`: whether the client sees `orig_rax`, and so cancels a system call's restart itself. */
   constructor(
@@ -60,7 +61,15 @@ export class ThreadRegisters implements Registers {
   read(key: string): Buffer | undefined {
     const place = GENERAL.get(key);
     if (place) return this.general().subarray(place.offset, place.offset + place.size);
-    return floatRegister(key)?.read(this.floats());
+    return floatRegister(key)?.read(this.floats().bytes);
+  }
+
+  readHex(key: string): string | undefined {
+    const place = GENERAL.get(key);
+    if (!place) return this.floatHex(key);
+    const words = this.general();
+    this.digits ??= words.toString('hex');
+    return this.digits.slice(2 * place.offset, 2 * (place.offset + place.size));
   }
 
   write(key: string, bytes: Buffer): void {
@@ -77,7 +86,7 @@ export class ThreadRegisters implements Registers {
       // It may also have dropped some bits.
       this.wordsAreCurrent = false;
     } else {
-      const area = this.floats();
+      const area = this.floats().bytes;
       floatRegister(key)?.write(area, bytes);
       this.storeFloats(area);
     }
@@ -85,7 +94,7 @@ export class ThreadRegisters implements Registers {
 
   save(): () => void {
     const words = Buffer.from(this.general());
-    const floats = Buffer.from(this.floats());
+    const floats = Buffer.from(this.floats().bytes);
     return () => {
       this.forget();
       check(ptrace(PTRACE.setRegisters, this.tid, 0, words), this.tid);
@@ -96,18 +105,29 @@ export class ThreadRegisters implements Registers {
   private poke(offset: number, value: bigint): void {
     check(ptrace(PTRACE.pokeUser, this.tid, offset, value), this.tid);
     this.words.writeBigUInt64LE(value, offset);
+    this.digits = undefined;
   }
 
   private general(): Buffer {
-    if (!this.wordsAreCurrent) check(ptrace(PTRACE.getRegisters, this.tid, 0, this.words), this.tid);
+    if (this.wordsAreCurrent) return this.words;
+    check(ptrace(PTRACE.getRegisters, this.tid, 0, this.words), this.tid);
     this.wordsAreCurrent = true;
+    this.digits = undefined;
     return this.words;
   }
 
-  private floats(): Buffer {
+  private floatHex(key: string): string | undefined {
+    const register = floatRegister(key);
+    if (!register?.readHex) return this.read(key)?.toString('hex');
+    const area = this.floats();
+    area.digits ??= area.bytes.toString('hex');
+    return register.readHex(area.digits);
+  }
+
+  private floats(): NonNullable<ThreadRegisters['floatArea']> {
     if (!this.floatArea) {
       const size = native.transferRegisterSet(PTRACE.getRegisterSet, this.tid, FLOAT_REGISTER_SET, floatScratch);
-      this.floatArea = Buffer.from(floatScratch.subarray(0, check(size, this.tid)));
+      this.floatArea = { bytes: Buffer.from(floatScratch.subarray(0, check(size, this.tid))) };
     }
     return this.floatArea;
   }

@@ -109,10 +109,16 @@ export const filePackets: Packet[] = [
     session.files.open.delete(fd);
     return 0;
   }),
-  filePacket(wire`vFile:pread:${descriptor},${length},${offset}`, 'Reads from it.', (session, [fd, size, at]) => {
-    const bytes = Buffer.allocUnsafe(Math.min(size, MAX_READ));
-    return bytes.subarray(0, readSync(owned(session, fd), bytes, 0, bytes.length, at));
-  }),
+  filePacket(
+    wire`vFile:pread:${descriptor},${length},${offset}`,
+    'Reads from it. Over stdio or a serial line, gdb gets less until it reads in order.',
+    (session, [fd, wanted, at]) => {
+      const isRationed = session.server.isNarrowLink && session.options.dialect === 'gdb';
+      const size = isRationed ? session.files.readAhead.limit(fd, at, wanted) : wanted;
+      const bytes = Buffer.allocUnsafe(Math.min(size, MAX_READ));
+      return bytes.subarray(0, readSync(owned(session, fd), bytes, 0, bytes.length, at));
+    },
+  ),
   filePacket(wire`vFile:pwrite:${descriptor},${offset},${binary}`, 'Writes to it.', (session, [fd, at, bytes]) =>
     writeSync(owned(session, fd), bytes, 0, bytes.length, at),
   ),

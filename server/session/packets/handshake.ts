@@ -5,7 +5,7 @@ import { field, text, wire } from '../../../protocol/syntax';
 import { dialectOptions } from '../../target/client';
 import { TRIPLE } from '../../target/x86-64-layout';
 import { negotiate } from '../features';
-import { advertisements, keyValues, NO_REPLY, OK, type Packet, packet } from '../packet';
+import { advertisements, keyValues, NO_REPLY, OK, type Packet, packet, UNSUPPORTED } from '../packet';
 
 export const MACHINE_FIELDS = { triple: textToHex(TRIPLE), ptrsize: 8, endian: 'little' } as const;
 
@@ -25,6 +25,15 @@ export const handshakePackets: Packet[] = [
       negotiate(options, clientOffers);
       const served = server.table.all.filter(({ needs }) => !needs || target[needs]);
       return served.flatMap((entry) => advertisements(entry, options)).join(';');
+    },
+  }),
+  packet({
+    syntax: wire`vMustReplyEmpty`,
+    summary: 'Gets the empty reply. After `qSupported` it marks gdb itself, whose replies are then run-length encoded.',
+    run({ options, connection }) {
+      // gdb decodes a run sooner than the bytes that it stands for. A home-made client may not know how.
+      connection.shortensRuns = options.isNegotiated && options.dialect === 'gdb';
+      return UNSUPPORTED;
     },
   }),
   packet({

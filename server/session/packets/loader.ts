@@ -1,15 +1,26 @@
 import { hex } from '../../../protocol/encoding';
 import { address, annex, field, named, offset, partLength, threadId, wire } from '../../../protocol/syntax';
 import { element } from '../../../protocol/xml';
+import type { Dialect } from '../../target/client';
 import { hexAddress, TargetError } from '../../target/errors';
 import type { Library } from '../../target/target';
 import { chunk, OK, type Packet, packet } from '../packet';
 import type { Session } from '../session';
 import { documentChunk } from './transfer';
 
-function libraryElement({ path, linkMap, bias, dynamic, namespace }: Library, hasNamespaces: boolean): string {
-  const [lm, l_addr, l_ld, lmid] = [linkMap, bias, dynamic, namespace].map(hexAddress);
-  return element('library', { name: path, lm, l_addr, l_ld, lmid: hasNamespaces ? lmid : undefined });
+/** Clients ask for the whole list again at each change. */
+const elements = { gdb: new WeakMap<Library, string>(), lldb: new WeakMap<Library, string>() };
+
+function libraryElement(library: Library, dialect: Dialect): string {
+  let text = elements[dialect].get(library);
+  if (!text) {
+    const [lm, l_addr, l_ld, lmid] = [library.linkMap, library.bias, library.dynamic, library.namespace].map(
+      hexAddress,
+    );
+    text = element('library', { name: library.path, lm, l_addr, l_ld, lmid: dialect === 'gdb' ? lmid : undefined });
+    elements[dialect].set(library, text);
+  }
+  return text;
 }
 
 function libraryList({ target, selection, options }: Session): string {
@@ -24,7 +35,7 @@ function libraryList({ target, selection, options }: Session): string {
   return element(
     'library-list-svr4',
     { version: '1.0', 'main-lm': main },
-    named.map((library) => libraryElement(library, options.dialect === 'gdb')).join(''),
+    named.map((library) => libraryElement(library, options.dialect)).join(''),
   );
 }
 

@@ -12,7 +12,7 @@ import {
 } from '../../../protocol/syntax';
 import { ANY } from '../../../protocol/thread-id';
 import { TargetError } from '../../target/errors';
-import type { RegisterInfo } from '../../target/registers';
+import { hexOf, type RegisterInfo } from '../../target/registers';
 import type { Thread } from '../../target/target';
 import { keyValues, OK, type Packet, packet } from '../packet';
 import type { Session } from '../session';
@@ -37,7 +37,7 @@ function bulkRegisters({ registerLayout, options }: Session): readonly RegisterI
 
 function hexValue({ registers }: Thread, { key, size, sliceOf }: RegisterInfo): string {
   const start = sliceOf?.offset ?? 0;
-  return registers.read(sliceOf?.key ?? key)?.toString('hex', start, start + size) ?? 'xx'.repeat(size);
+  return hexOf(registers, sliceOf?.key ?? key)?.slice(2 * start, 2 * (start + size)) ?? 'xx'.repeat(size);
 }
 
 function writeValue({ registers }: Thread, { key, sliceOf }: RegisterInfo, bytes: Buffer): void {

@@ -1,0 +1,68 @@
+// Bundles the server as two scripts, each with V8's code for it. server/cli/boot.ts loads the second at its first use.
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join, relative } from 'node:path';
+import { setFlagsFromString } from 'node:v8';
+import { Script } from 'node:vm';
+import { build } from 'esbuild';
+
+/** Modules that a session without a device does not use. With all that only they import, they are half of the code. */
+const LATE = [
+  /^fzstd$/,
+  /^debuginfo\/(code-object|dwarf\/(?!model|constants))/,
+  /^plugins\/(common\/|mock\/device|amd\/(?!plugin|registers|core-file|device))/,
+  /^plugins\/cuda\/(cubin\/|dump\/(?!dumped-gpu|section-tree)|live\/(?!connection|debug-api))/,
+  /^server\/accelerator\/device\/(?!device-context|device-threads|client-breakpoints)/,
+  /^server\/accelerator\/(dump\/|monitor\/(?!commands)|views\/separate-view|facade\/(?!facade-thread|lane-thread|symbol-file|windows))/,
+  /^server\/cli\/(debug|doctor|help)$/,
+];
+
+const idOf = (path) => path.replace(/\.ts$/, '');
+const specifier = (id) => JSON.stringify(id.includes('/') ? `./${id}` : id);
+
+/** Returns the modules that the script holds, and those that it takes from the other. */
+async function bundle(options, name, lines, other, isInOther) {
+  const taken = new Set();
+  const leaveOut = ({ path, resolveDir }) => {
+    const id = path.startsWith('.') ? idOf(relative('.', join(resolveDir, path))) : path;
+    if (!isInOther(id)) return undefined;
+    taken.add(id);
+    return { path: `${other}:${id}`, external: true };
+  };
+  const { metafile } = await build({
+    ...options,
+    stdin: { contents: lines.join('\n'), resolveDir: '.' },
+    outfile: `dist/${name}.js`,
+    metafile: true,
+    external: ['@serialport/*'],
+    supported: { 'dynamic-import': false },
+    banner: { js: '(function (require, module, __dirname) {"use strict";' },
+    footer: { js: '})' },
+    plugins: [{ name: 'parts', setup: (hooks) => hooks.onResolve({ filter: /./ }, leaveOut) }],
+  });
+  return { held: new Set(Object.keys(metafile.inputs).map(idOf)), taken };
+}
+
+/** Every function is compiled now, and none at its first call. */
+function saveCode(name) {
+  setFlagsFromString('--no-lazy');
+  const compiled = new Script(readFileSync(`dist/${name}.js`, 'latin1'));
+  setFlagsFromString('--lazy');
+  writeFileSync(`dist/${name}.cache`, compiled.createCachedData());
+}
+
+export async function bundleServer(options) {
+  const isLate = (id) => LATE.some((pattern) => pattern.test(id));
+  const start = "import './server/cli/main';";
+  const { held, taken } = await bundle(options, 'server', [start], 'late', isLate);
+  // Each is initialized only when it is used.
+  const offers = [...taken].sort().map((id) => `get "${id}"() { return require(${specifier(id)}); },`);
+  const late = await bundle(options, 'late', ['module.exports = {', ...offers, '};'], 'server', (id) => held.has(id));
+  // These come first, and so are ready even if the second script is needed while the first is still loading.
+  const shared = [...late.taken].sort().map((id) => `export * as "${id}" from ${specifier(id)};`);
+  await bundle(options, 'server', [...shared, start], 'late', isLate);
+  saveCode('server');
+  setFlagsFromString(
+    JSON.parse(readFileSync('server/cli/compiler-flags.json'))[parseInt(process.versions.node, 10)] ?? '',
+  );
+  saveCode('late');
+}

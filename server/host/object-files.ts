@@ -1,0 +1,78 @@
+// The files of a process's program and libraries. Lookups come in runs, so each stays open and parsed for a moment.
+import { closeSync, constants, fstatSync, openSync } from 'node:fs';
+import { ElfFile, fileSource } from '../../debuginfo/elf-file';
+import { PT } from '../../debuginfo/elf-format';
+import { FormatError } from '../../debuginfo/errors';
+import { native } from '../../native/host-addon';
+import { errnoOf, TargetError } from '../target/errors';
+import { openAs } from './files';
+import type { HostProcess } from './host-process';
+
+const COMPARED_BYTES = 1024;
+const KEEP_OPEN_MS = 200;
+const MAX_OPEN_FILES = 16;
+/** A file that fits here is searched sooner than it is parsed. */
+const smallFile = Buffer.allocUnsafeSlow(128 << 10);
+
+export interface LoadedObject {
+  /** Empty for the program. */
+  readonly path: string;
+  readonly bias: bigint;
+}
+
+interface OpenFile {
+  readonly fd: number;
+  readonly isSmall: boolean;
+  elf?: ElfFile;
+}
+
+export class ObjectFiles {
+  private readonly files = new Map<string, OpenFile>();
+
+  constructor(private readonly process: HostProcess) {}
+
+  /**
+   * `look` searches the file for `name`. Gives nothing for a file that is gone or damaged, or that is no longer the one
+   * in memory.
+   */
+  use<T>(object: LoadedObject, name: string, look: (elf: ElfFile) => T): T | undefined {
+    try {
+      const file = this.open(object);
+      const size = file.isSmall ? native.readAt(file.fd, smallFile, 0n) : 0;
+      if (size > 0 && !smallFile.subarray(0, size).includes(name)) return undefined;
+      file.elf ??= this.parse(file.fd, object.bias);
+      return file.elf && look(file.elf);
+    } catch (error) {
+      if (error instanceof FormatError || error instanceof TargetError || errnoOf(error)) return undefined;
+      throw error;
+    }
+  }
+
+  private parse(fd: number, bias: bigint): ElfFile | undefined {
+    const source = fileSource(fd);
+    const elf = new ElfFile(source);
+    const first = elf.segments().find((segment) => segment.type === PT.load);
+    if (!first) return undefined;
+    const size = Math.min(first.fileSize, COMPARED_BYTES);
+    const mapped = this.process.reader.bytes(BigInt.asUintN(64, first.address + bias), size);
+    return mapped.equals(source.read(first.offset, size)) ? elf : undefined;
+  }
+
+  private open({ path, bias }: LoadedObject): OpenFile {
+    const key = `${bias} ${path}`;
+    let file = this.files.get(key);
+    if (file) return file;
+    if (this.files.size === MAX_OPEN_FILES) this.closeAll();
+    const fd = path.startsWith('/')
+      ? openAs(this.process.pid, path, constants.O_RDONLY, 0)
+      : openSync(this.process.procFile(path === '' ? 'exe' : `cwd/${path}`), 'r');
+    file = { fd, isSmall: fstatSync(fd).size <= smallFile.length };
+    if (this.files.set(key, file).size === 1) setTimeout(() => this.closeAll(), KEEP_OPEN_MS).unref();
+    return file;
+  }
+
+  private closeAll(): void {
+    for (const { fd } of this.files.values()) closeSync(fd);
+    this.files.clear();
+  }
+}
