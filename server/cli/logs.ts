@@ -3,9 +3,9 @@ import { now } from '../../native/clock';
 import { hexByte } from '../../protocol/encoding';
 import { waitLog } from '../host/ptrace';
 import type { PacketLog } from '../session/connection';
+import { STDERR, say } from '../target/console';
 import { TargetError } from '../target/errors';
 import type { MonitorCommand } from '../target/target';
-import { STDERR, say } from './messages';
 
 const MAX_LOGGED = 2000;
 const SWITCH = new Map(Object.entries({ 0: false, off: false, 1: true, on: true }));

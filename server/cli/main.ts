@@ -2,21 +2,25 @@ import { constants } from 'node:os';
 import { Writable } from 'node:stream';
 import { native } from '../../native/host-addon';
 import { version } from '../../package.json';
+import { inheritedState } from '../host/inherited-state';
+import { say } from '../target/console';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import { parseCommandLine, UsageError } from './command-line';
 import { tuneCompiler } from './compiler-flags';
 import { debug } from './debug';
 import { doctor } from './doctor';
 import { HELP } from './help';
-import { say } from './messages';
 import { Server } from './server';
 
 const STDOUT = 1;
 
 /** Each way out goes through the 'exit' event, where programs are killed or cleaned. */
 function handleSignals(): void {
+  const isUnderNohup = ((inheritedState().ignoredSignals >> BigInt(constants.signals.SIGHUP - 1)) & 1n) === 1n;
   for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT'] as const) {
-    process.on(signal, () => process.exit(128 + constants.signals[signal]));
+    process.on(signal, () => {
+      if (signal !== 'SIGHUP' || !isUnderNohup) process.exit(128 + constants.signals[signal]);
+    });
   }
   // Without a handler of ours, Node would open its inspector: a second debug port, on a process with ptrace rights.
   process.on('SIGUSR1', () => {});

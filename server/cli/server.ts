@@ -10,6 +10,7 @@ import { loadPlugins } from '../accelerator/plugin-loader';
 import { createHost, type LinuxHost } from '../host/host-target';
 import { PacketTable } from '../session/packet-table';
 import { Session, type SessionOptions } from '../session/session';
+import { say } from '../target/console';
 import { TargetError } from '../target/errors';
 import type { LaunchSettings, MonitorCommand } from '../target/target';
 import { connectUrl, isLoopback, LOOPBACK } from '../transport/address';
@@ -17,7 +18,6 @@ import { Listener, type SocketAddress } from '../transport/listener';
 import { openStream } from '../transport/streams';
 import type { ServerConfig } from './command-line';
 import { Logs } from './logs';
-import { say } from './messages';
 
 const EXIT_COMMAND: MonitorCommand = {
   name: 'exit',

@@ -50,6 +50,8 @@ export interface ThreadTable {
   hasUntoldExit?(pid?: number): boolean;
   /** Clients ask for the whole list only at a stop that they show to the user. */
   listedForUser?(): void;
+  /** lldb lists threads before it tests a condition, too. It asks for more of a thread only to print it. */
+  shownToUser?(tid: number): void;
 }
 
 /** Whose memory is meant. */
@@ -112,7 +114,8 @@ export interface MonitorCommand {
   readonly name: string;
   readonly usage: string;
   readonly summary: string;
-  run(words: readonly string[], from: Viewpoint): string;
+  /** `print` is for progress: lldb gives up on a command that is silent for a few seconds. */
+  run(words: readonly string[], from: Viewpoint, print: (text: string) => void): string;
 }
 
 export interface Execution {

@@ -29,10 +29,11 @@ export const handshakePackets: Packet[] = [
   }),
   packet({
     syntax: wire`vMustReplyEmpty`,
-    summary: 'Gets the empty reply. After `qSupported` it marks gdb itself, whose replies are then run-length encoded.',
+    summary:
+      'Gets the empty reply. Between `qSupported` and `QStartNoAckMode` it marks gdb itself, whose replies are then run-length encoded.',
     run({ options, connection }) {
       // gdb decodes a run sooner than the bytes that it stands for. A home-made client may not know how.
-      connection.shortensRuns = options.isNegotiated && options.dialect === 'gdb';
+      connection.shortensRuns = options.isNegotiated && connection.acknowledges && options.dialect === 'gdb';
       return UNSUPPORTED;
     },
   }),

@@ -11,14 +11,14 @@ function help(commands: readonly MonitorCommand[]): string {
   return `The following monitor commands are supported:\n  help\n      List these commands\n${lines.join('')}`;
 }
 
-function runCommand(session: Session, line: string): string {
+function runCommand(session: Session, line: string, print: (text: string) => void): string {
   const commands = [...session.target.commands, ...session.server.commands];
   const [name, ...words] = line.trim().split(/\s+/);
   if (name === 'help') return help(commands);
   const command = commands.find((candidate) => candidate.name === name);
   if (!command) throw new TargetError('refused', 'Unknown monitor command. "monitor help" lists them.');
   const hasProcess = session.target.threads.processes().length > 0;
-  return command.run(words, hasProcess ? session.selection.viewpoint : { pid: 0 });
+  return command.run(words, hasProcess ? session.selection.viewpoint : { pid: 0 }, print);
 }
 
 export const monitorPackets: Packet[] = [
@@ -30,7 +30,7 @@ export const monitorPackets: Packet[] = [
         for (const payload of outputPackets(Buffer.from(text))) session.connection.send(payload);
       };
       try {
-        print(runCommand(session, line));
+        print(runCommand(session, line, print));
         return OK;
       } catch (error) {
         if (!(error instanceof TargetError)) throw error;

@@ -1,7 +1,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { hex, textToHex } from '../../../protocol/encoding';
-import { encodeJson } from '../../../protocol/json';
-import { annex, binary, offset, partLength, threadId, wire } from '../../../protocol/syntax';
+import { decodeJson, encodeJson, member } from '../../../protocol/json';
+import { annex, binary, field, offset, partLength, threadId, wire } from '../../../protocol/syntax';
 import { ALL, ANY, formatThreadId, matchesThread, type ThreadId } from '../../../protocol/thread-id';
 import { element, xmlText } from '../../../protocol/xml';
 import { TargetError } from '../../target/errors';
@@ -138,6 +138,15 @@ export const threadPackets: Packet[] = [
       const { pid } = session.selection;
       const threads = listForUser(session).filter((thread) => thread.pid === pid);
       return encodeJson(threads.map((thread) => threadInfoJson(session, thread, false)));
+    },
+  }),
+  packet({
+    syntax: wire`jThreadExtendedInfo:${field('[JSON]', '.*', (text) => (text ? decodeJson(text) : undefined))}`,
+    summary: 'Has nothing to add, but shows that lldb prints this thread, and has not passed over its stop.',
+    run({ target }, [body]) {
+      if (body === undefined) return OK;
+      target.threads.shownToUser?.(Number(member(body, 'thread', 'bigint')));
+      return encodeJson({});
     },
   }),
   packet({
