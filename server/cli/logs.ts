@@ -1,10 +1,11 @@
 import { openSync } from 'node:fs';
+import { now } from '../../native/clock';
 import { hexByte } from '../../protocol/encoding';
 import { waitLog } from '../host/ptrace';
 import type { PacketLog } from '../session/connection';
+import { STDERR, say } from '../target/console';
 import { TargetError } from '../target/errors';
 import type { MonitorCommand } from '../target/target';
-import { STDERR, say } from './messages';
 
 const MAX_LOGGED = 2000;
 const SWITCH = new Map(Object.entries({ 0: false, off: false, 1: true, on: true }));
@@ -28,7 +29,7 @@ export class Logs {
   }
 
   private write(line: string): void {
-    say(this.hasTimes ? `${(performance.now() / 1000).toFixed(4)} ${line}` : line, this.fd);
+    say(this.hasTimes ? `${(now() / 1000).toFixed(4)} ${line}` : line, this.fd);
   }
 
   private logPackets(isOn: boolean): void {
