@@ -35,10 +35,9 @@ test('16-bit floats are numbers, and enumerators have their names', async () => 
     type = __half`);
   await (await connectLldb(await serve(warp), join(DIST, 'core-dump'))).transcript(`
     (lldb) target variable mixed
-    half = 1.5
-    brain = -2.5
-    mode = kFancy
-    colour = kGreen`);
+    (half = 0x3e00, brain = 0xc020, mode = kFancy, colour = kGreen)
+    (lldb) target variable --format float mixed.half
+    = 1.5`);
 });
 
 test("the methods of such a float still have their object's bits", async () => {

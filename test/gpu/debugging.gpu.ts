@@ -9,10 +9,9 @@ import { gdbDriver } from '../support/drivers';
 import { ROOT } from '../support/paths';
 import { testIf } from '../support/requires';
 import { startServer } from '../support/server';
-import { cudaProgram, IS_REHEARSAL } from './programs';
+import { cudaProgram, IS_REHEARSAL, withGpu } from './programs';
 
 const succeeds = (file: string, ...args: string[]) => spawnSync(file, args).status === 0;
-const withGpu = testIf(!IS_REHEARSAL, 'it needs a real GPU');
 
 withGpu("the driver's own core dump of a fault is read", async () => {
   const dump = join(scratchDirectory(), 'dump');
