@@ -15,6 +15,7 @@ import {
   type Value,
 } from '../../../debuginfo/dwarf/model';
 import { STT } from '../../../debuginfo/elf-format';
+import { nameParts } from '../../common/demangle';
 
 export const AT_LINKAGE_NAME = 0x2007;
 const AT_INLINE = 0x20;
@@ -23,24 +24,11 @@ const LANGUAGE_C_PLUS_PLUS = 4;
 const INLINED_CALL = 0x90;
 const MAX_INLINE_DEPTH = 256;
 
-/** The unqualified name in a mangled one. Clients take the rest from the mangled name itself. */
-function plainName(symbol: string): string {
-  const prefix = /^_Z(N[rVK]*)?L?/.exec(symbol);
-  let name = symbol;
-  for (let rest = prefix ? symbol.slice(prefix[0].length) : ''; /^\d/.test(rest); ) {
-    const size = Number.parseInt(rest, 10);
-    const start = String(size).length;
-    name = rest.slice(start, start + size);
-    rest = prefix?.[1] ? rest.slice(start + size) : '';
-  }
-  return name;
-}
-
 function names(symbol: string): [number, Value][] {
   // The optimizer's private copy of a function is named $KERNEL$FUNCTION.
   const own = symbol.replace(/^\$[^$]+\$/, '');
   return [
-    [AT.name, stringValue(plainName(own))],
+    [AT.name, stringValue(nameParts(own).at(-1) ?? own)],
     [AT_LINKAGE_NAME, stringValue(own)],
   ];
 }
