@@ -1,8 +1,5 @@
 import { nameParts } from '../../plugins/common/demangle';
 
-// Outside the bundle, addons do not lie beside the code.
-jest.mock('../../native/load-addon', () => ({ loadAddon: (name: string) => require(`../../dist/${name}.node`) }));
-
 test.each([
   ['nested', 'nested'],
   ['_Z4leafPKiid', 'leaf'],
