@@ -7,7 +7,7 @@ import { attribute, codeRanges, contains, type Entry, inherited, type LineTable,
 import { bufferSource, ElfFile } from './elf-file';
 import { type ElfSymbol, type Section, SHF, STT } from './elf-format';
 import { FormatError } from './errors';
-import { RangeTable } from './range-table';
+import { byAddress, RangeTable } from './range-table';
 
 export interface SourceFrame {
   readonly function: string;
@@ -101,7 +101,14 @@ export class CodeObject {
   }
 
   functionSymbolAt(pc: bigint): ElfSymbol | undefined {
-    return this.functionsIn(this.code.at(pc)?.section).findLast(({ value, size }) => pc >= value && pc - value < size);
+    // A CUDA kernel's symbol spans the functions that it calls.
+    return this.functionSymbolsAt(pc)
+      .sort((a, b) => byAddress(a.value, b.value))
+      .at(-1);
+  }
+
+  functionSymbolsAt(pc: bigint): ElfSymbol[] {
+    return this.functionsIn(this.code.at(pc)?.section).filter(({ value, size }) => pc >= value && pc - value < size);
   }
 
   functionsIn(section: Section | undefined): readonly ElfSymbol[] {

@@ -4,7 +4,7 @@ import type { Architecture, Register, Space } from './architecture';
 import { refineExpression } from './clang-locations';
 import { inferFrameRules } from './frame-rules';
 import { STACK_POINTER } from './infer-frame';
-import type { Module, Modules } from './modules';
+import { isKernel, type Module, type Modules } from './modules';
 import { isVector, PART_SIZE } from './registers';
 
 export function conventionsFor(
@@ -28,7 +28,7 @@ export function conventionsFor(
     },
     // Callers keep values in any register that the callee does not use, so the rules name those that it does.
     isPreserved: () => true,
-    isKernel: ({ name }) => modules.all().some((module) => module.isKernel(name)),
+    isKernel: ({ name }, _, code) => isKernel(name, code),
     spaceName: (number) => space(number)?.name,
     pointerSize: (number) => space(number)?.addressSize,
     refineLocations: (locations, _, module) =>

@@ -1,5 +1,8 @@
 // The loaded code objects, and their instructions as the compiler wrote them, without our breakpoints.
-import { CodeObject } from '../../debuginfo/code-object';
+import { CodeObject, rangeOf } from '../../debuginfo/code-object';
+import type { Range } from '../../debuginfo/dwarf/model';
+import type { ElfSymbol } from '../../debuginfo/elf-format';
+import { RangeTable } from '../../debuginfo/range-table';
 import type { DeviceModule } from '../api';
 import { Architecture } from './architecture';
 import { fetchImage, parseUri } from './code-object-uri';
@@ -9,6 +12,16 @@ import { type Instruction, parseInstruction } from './instruction';
 
 const ELF_FLAGS_AT = 48;
 const DESCRIPTOR = { suffix: '.kd', propertiesAt: 56, hasScratchBuffer: 1 << 0, isWave32: 1 << 10 };
+
+const namesBySymbols = new WeakMap<readonly ElfSymbol[], Set<string>>();
+
+/** A kernel is a function that has a descriptor. */
+export function isKernel(name: string, code: CodeObject): boolean {
+  const symbols = code.symbols();
+  const names = namesBySymbols.get(symbols) ?? new Set(symbols.map((symbol) => symbol.name));
+  namesBySymbols.set(symbols, names);
+  return names.has(name + DESCRIPTOR.suffix);
+}
 
 /** How a code object's functions use the stack. */
 export interface StackModel {
@@ -24,7 +37,6 @@ export class Module implements DeviceModule {
   /** Thousands of waves may be at one pc. */
   private readonly positions = new Map<bigint, { instructions: readonly Instruction[]; end: number }>();
   private cachedModel?: StackModel;
-  private symbolNames?: Set<string>;
 
   constructor(
     process: GpuProcess,
@@ -51,9 +63,10 @@ export class Module implements DeviceModule {
     return this.cachedModel;
   }
 
-  isKernel(name: string): boolean {
-    this.symbolNames ??= new Set(this.code.symbols().map((symbol) => symbol.name));
-    return this.symbolNames.has(name + DESCRIPTOR.suffix);
+  codeRanges(): Range[] {
+    return this.code.codeSections
+      .map(rangeOf)
+      .map(({ start, end }) => ({ start: start + this.bias, end: end + this.bias }));
   }
 
   holds(address: bigint): boolean {
@@ -98,6 +111,7 @@ export class Module implements DeviceModule {
 export class Modules {
   /** By the library's handle. One that cannot be read is undefined. */
   private readonly byId = new Map<number, Module | undefined>();
+  private readonly places = new RangeTable<Range & { readonly module: Module }>();
 
   constructor(
     private readonly process: GpuProcess,
@@ -109,7 +123,7 @@ export class Modules {
   }
 
   at(address: bigint): Module | undefined {
-    return this.all().find((module) => module.holds(address));
+    return this.places.at(address)?.module;
   }
 
   refresh(): { added: Module[]; removed: Module[] } {
@@ -118,7 +132,12 @@ export class Modules {
     for (const id of this.byId.keys()) if (!listed.has(id)) this.byId.delete(id);
     const fresh = [...listed].filter((id) => !this.byId.has(id));
     for (const id of fresh) this.byId.set(id, this.load(id));
-    return { added: fresh.flatMap((id) => this.byId.get(id) ?? []), removed };
+    const added = fresh.flatMap((id) => this.byId.get(id) ?? []);
+    for (const module of removed) {
+      for (const { start } of module.codeRanges()) this.places.remove(start, (place) => place.module === module);
+    }
+    for (const module of added) for (const range of module.codeRanges()) this.places.add({ ...range, module });
+    return { added, removed };
   }
 
   private load(id: number): Module | undefined {

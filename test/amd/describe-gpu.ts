@@ -26,7 +26,7 @@ function describe(path: string) {
     ),
     spaces: [0n, 1n, 2n, 3n, 5n, 6n].map((n) => [conventions.spaceName(n), conventions.pointerSize(n)]),
     apertures: [0x1000n, 1n << 48n, 2n << 48n].map((pointer) => architecture.apertureOf(pointer)?.name),
-    kernels: symbols.filter((symbol) => conventions.isKernel(symbol)).map(({ name }) => name),
+    kernels: symbols.filter((symbol) => conventions.isKernel(symbol, undefined, module.code)).map(({ name }) => name),
     placesOnEntry: placesAt(code[0]),
     placesAtCall: placesAt(code.find(({ mnemonic }) => mnemonic === 's_swappc_b64')),
     unwindable: code.filter((each) => placesAt(each).every(Boolean)).length / code.length,

@@ -3,6 +3,7 @@ import { OP } from '../../../debuginfo/dwarf/constants';
 import { type Entry, type Expression, operation, type Range } from '../../../debuginfo/dwarf/model';
 import type { ElfSymbol } from '../../../debuginfo/elf-format';
 import type { DeviceModule } from '../../../plugins/api';
+import { nameParts } from '../../../plugins/common/demangle';
 import type { Spaces } from '../device/spaces';
 import { type CachedImage, cachedImage } from './image-cache';
 import type { SymbolFilePart } from './symbol-file';
@@ -22,6 +23,7 @@ export class LoadedModule {
   readonly codeRanges: readonly Range[];
   private readonly slotsByFunction = new WeakMap<Entry, FunctionSlots | undefined>();
   private readonly slotsByPc = new Map<bigint, FunctionSlots | undefined>();
+  private readonly inKernel = new Map<bigint, boolean>();
   private hasWarned = false;
 
   constructor(
@@ -43,14 +45,32 @@ export class LoadedModule {
       kernelsBySymbols.get(code.symbols()) ??
       code.symbols().filter((symbol) => {
         const section = code.elf.sections()[symbol.section];
-        return section && code.isCode(symbol.value) && spaces.device.conventions.isKernel(symbol, section);
+        return section && code.isCode(symbol.value) && spaces.device.conventions.isKernel(symbol, section, code);
       });
     kernelsBySymbols.set(code.symbols(), kernels);
     return kernels;
   }
 
+  /** In a cubin a kernel's symbol also covers the functions that follow it in its section. */
+  isInKernel(pc: bigint): boolean {
+    let answer = this.inKernel.get(pc);
+    if (answer === undefined) {
+      const symbols = this.code.functionSymbolsAt(pc - this.bias);
+      answer = symbols.length > 0 && symbols.every((symbol) => this.kernels().includes(symbol));
+      this.inKernel.set(pc, answer);
+    }
+    return answer;
+  }
+
   describe(pc: bigint): readonly SourceFrame[] {
-    return this.code.describe(pc - this.bias);
+    const frames = this.code.describe(pc - this.bias);
+    // Where only a symbol names the function, perhaps after a compiler's prefix.
+    const mangled = /^(?:.*\$)?(_Z[\w.]+)/;
+    return frames.map((frame) =>
+      mangled.test(frame.function)
+        ? { ...frame, function: frame.function.replace(mangled, (_, symbol) => nameParts(symbol).join('::')) }
+        : frame,
+    );
   }
 
   functionAt(pc: bigint): Entry | undefined {
