@@ -7,10 +7,11 @@ import type { Lane } from './lane';
 export interface LaneSettings {
   filter?: { readonly text: string; accepts(lane: Lane): boolean };
   breaksOnLaunch?: boolean;
+  offersEveryLane?: boolean;
 }
 
 export function resetSettings(settings: LaneSettings): void {
-  settings.filter = settings.breaksOnLaunch = undefined;
+  settings.filter = settings.breaksOnLaunch = settings.offersEveryLane = undefined;
 }
 
 /** What a device's parts need of the presentation that shows them to a client. */

@@ -18,7 +18,7 @@ const BURST_MS = 5;
 type Company = 'nobody' | 'block' | 'all';
 
 /** A hit that the client may be testing a condition on, for one lane. */
-interface Offer {
+export interface Offer {
   readonly thread: LaneThread;
   readonly untested: readonly number[];
   /** The client is stepping the thread, which must therefore stay on its lane. */
