@@ -1,5 +1,5 @@
-// Outlives a server that is killed outright, and takes its breakpoints out of an attached program.
-// It gets three descriptors: a pipe that ends with the server, the program's memory, and a journal of breakpoints.
+// Outlives a server that is killed outright, and puts back the bytes that it changed in an attached program.
+// It gets three descriptors: a pipe that ends with the server, the program's memory, and a journal of those bytes.
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -8,11 +8,10 @@
 namespace {
 
 enum { kLifeline, kMemory, kJournal, kFirstOther };
-constexpr uint8_t kTrap = 0xcc;
 
 struct Entry {
   uint64_t address;  // 0 in a free slot
-  uint8_t original;
+  uint8_t original, ours;
 };
 
 }  // namespace
@@ -22,7 +21,7 @@ int main() {
   uint8_t byte;
   while (read(kLifeline, &byte, 1) > 0) continue;
   for (Entry entry; read(kJournal, &entry, sizeof entry) == sizeof entry;) {
-    if (!entry.address || pread(kMemory, &byte, 1, entry.address) != 1 || byte != kTrap) continue;
+    if (!entry.address || pread(kMemory, &byte, 1, entry.address) != 1 || byte != entry.ours) continue;
     if (pwrite(kMemory, &entry.original, 1, entry.address) < 0) return 1;
   }
 }

@@ -59,6 +59,8 @@ export interface HostProgram {
   /** These work while the host runs, too. */
   readMemory(address: bigint, length: number): Buffer;
   writeMemory(address: bigint, bytes: Buffer): void;
+  /** For a flag that makes the runtime wait for a debugger: if the server is killed before `stop`, the old byte is put back. */
+  writeGuarded(address: bigint, byte: number): void;
   /**
    * Only in `start`, and in `stop` for a detach: lets the program run, without breakpoints and unknown to the client.
    * Returns whether `isDone` came true in time.

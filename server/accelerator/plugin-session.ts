@@ -32,6 +32,7 @@ export class PluginSession implements HostProgram {
   private readonly reader: MemoryReader;
   private readonly breakpoints = new Map<number, Registration>();
   private readonly devices = new Map<Device, DeviceState>();
+  private readonly guards: (() => void)[] = [];
   private instance?: PluginInstance;
   private isOver = false;
 
@@ -61,6 +62,7 @@ export class PluginSession implements HostProgram {
     } catch (error) {
       this.owner.warn(`plugin ${this.plugin.name} could not release its device: ${messageOf(error)}`);
     }
+    for (const callOff of this.guards.splice(0)) callOff();
   }
 
   findSymbol(name: string, library?: string): bigint | undefined {
@@ -73,6 +75,10 @@ export class PluginSession implements HostProgram {
 
   writeMemory(address: bigint, bytes: Buffer): void {
     this.host.memory.write({ pid: this.pid }, address, bytes);
+  }
+
+  writeGuarded(address: bigint, byte: number): void {
+    this.guards.push(this.host.writeGuarded(this.pid, address, byte));
   }
 
   runUntil(isDone: () => boolean, milliseconds: number): boolean {

@@ -1,7 +1,8 @@
-// The server's side of native/guardian.cc: a journal of the bytes that breakpoints have replaced.
-import { closeSync } from 'node:fs';
+// The server's side of native/guardian.cc: a journal of the bytes that we have replaced.
+import { closeSync, openSync } from 'node:fs';
 import { native } from '../../native/host-addon';
 import { builtFile } from '../../native/load-addon';
+import { BREAKPOINT_INSTRUCTION } from './x86-64/abi';
 
 const ENTRY_SIZE = 16;
 
@@ -14,11 +15,11 @@ export class Guardian {
     this.descriptors = native.startGuardian(builtFile('accel-guardian'), memoryFd);
   }
 
-  /** Must come before the breakpoint is written. */
-  note(address: bigint, original: number): void {
+  /** Must come before the byte is written. */
+  note(address: bigint, original: number, ours = BREAKPOINT_INSTRUCTION): void {
     const slot = this.slots.get(address) ?? this.freeSlots.pop() ?? this.slots.size;
     this.slots.set(address, slot);
-    this.write(slot, address, original);
+    this.write(slot, address, original, ours);
   }
 
   forget(address: bigint): void {
@@ -26,7 +27,7 @@ export class Guardian {
     if (slot === undefined) return;
     this.slots.delete(address);
     this.freeSlots.push(slot);
-    this.write(slot, 0n, 0);
+    this.write(slot, 0n);
   }
 
   dismiss(): void {
@@ -34,9 +35,24 @@ export class Guardian {
     closeSync(this.descriptors.lifeline);
   }
 
-  private write(slot: number, address: bigint, original: number): void {
+  private write(slot: number, address: bigint, ...bytes: number[]): void {
     const entry = Buffer.alloc(ENTRY_SIZE);
-    entry.writeUInt8(original, entry.writeBigUInt64LE(address));
+    entry.set(bytes, entry.writeBigUInt64LE(address));
     native.writeAt(this.descriptors.journal, entry, BigInt(slot * ENTRY_SIZE));
+  }
+}
+
+/** For one byte that is no breakpoint. Returns the way to stop guarding it. */
+export function guardByte(pid: number, address: bigint, original: number, ours: number): () => void {
+  const memory = openSync(`/proc/${pid}/mem`, 'r+');
+  try {
+    const guardian = new Guardian(memory);
+    guardian.note(address, original, ours);
+    return () => {
+      guardian.forget(address);
+      guardian.dismiss();
+    };
+  } finally {
+    closeSync(memory);
   }
 }

@@ -7,6 +7,7 @@ import { RUN_ALL } from '../target/stops';
 import type { Allocator, Launcher, Loader, Viewpoint, Watchpoints } from '../target/target';
 import { x86Layout } from '../target/x86-64-layout';
 import { hostFiles } from './files';
+import { guardByte } from './guardian';
 import type { HostProcess } from './host-process';
 import { HostLauncher, type LauncherOptions } from './launcher';
 import { readAuxv, rendezvousPointer } from './link-map';
@@ -145,6 +146,12 @@ export function createHost(options: HostOptions): LinuxHost {
       },
     },
     addHook: (pid, address, hook) => table.process(pid).memory.addHook(address, hook),
+    writeGuarded(pid, address, byte) {
+      const { memory, attached } = table.process(pid);
+      const callOff = attached ? guardByte(pid, address, memory.read(address, 1).readUInt8(), byte) : () => {};
+      memory.write(address, Buffer.of(byte));
+      return callOff;
+    },
     runUntil: (pid, ...rest) => runUnseen(table.process(pid), control.collector, ...rest),
     callFunction: (pid, ...rest) => callUnseen(table.process(pid), control.collector, ...rest),
     takeInterestIn: (pid) => table.announce(table.process(pid)),

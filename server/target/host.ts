@@ -43,6 +43,8 @@ export interface Host extends Target {
   /** Returns the way to remove it. */
   addHook(pid: number, address: bigint, hook: Hook): () => void;
   objects(pid: number): ProgramObjects;
+  /** Writes a byte that is put back if the server is killed and the program lives on. Returns the way to call that off. */
+  writeGuarded(pid: number, address: bigint, byte: number): () => void;
   /** These run a stopped process without its breakpoints, unknown to the client, and stop it again. */
   runUntil(pid: number, isDone: () => boolean, milliseconds: number): boolean;
   callFunction(pid: number, address: bigint, milliseconds: number): void;

@@ -1,6 +1,8 @@
 // The real addon and adapter, driven by real clients, on the stand-in for libcuda.
-import { existsSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
+import { Child } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
+import { reachesState } from '../support/processes';
 import { placeOf } from '../support/programs';
 import { testIf, withLldb } from '../support/requires';
 import { startServer } from '../support/server';
@@ -23,6 +25,20 @@ describe.each(['gdb', 'lldb'])('%s', (client) => {
 
   test('attaches to a spinning kernel, detaches, and attaches again', () =>
     attachesAndDetaches(client, standIn({ effect: 'spin', isLazy: true })));
+});
+
+test('the driver of an attached job stops waiting for a server that is killed, and takes no other', async () => {
+  const { command, env } = standIn({ effect: 'spin' });
+  const job = new Child(command, { env });
+  await job.waitFor(/launched/);
+  const server = await startServer(['--attach', ':0', String(job.pid)], { env });
+  const guardians = readFileSync(`/proc/${server.pid}/task/${server.pid}/children`, 'latin1').trim().split(' ');
+  server.process.kill('SIGKILL');
+  for (const guardian of guardians) await reachesState(Number(guardian), /Z|gone/);
+  const next = await startServer(['--attach', ':0', String(job.pid)], { env });
+  expect(next.output.all).toContain('another debugger has, or had, the GPUs');
+  const gdb = await connectGdb(next.port, command[0]);
+  await gdb.transcript('(gdb) print (int) cudbgIpcFlag\n = 0');
 });
 
 test('a kernel that fills the GPU is interrupted and listed', () =>

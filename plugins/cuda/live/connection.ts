@@ -31,7 +31,7 @@ class Connection implements PluginInstance {
   /** With the program stopped before it has initialised the driver. */
   launch(): void {
     const api = this.introduce();
-    this.write('cudbgIpcFlag', 1);
+    this.raiseIpcFlag();
     this.host.offerDevice(this.initialize(api, sleep));
   }
 
@@ -48,7 +48,7 @@ class Connection implements PluginInstance {
     if (!retry(() => !wasLocked(), letRun)) throw new Error(`${LIBRARY} in the program does not let a debugger attach`);
     const device = this.initialize(api, letRun);
     api.call('initializeAttachStub');
-    this.write('cudbgIpcFlag', 1);
+    this.raiseIpcFlag();
     if (this.read('cudbgResumeForAttachDetach') !== 0) this.runToMilestone(device, 'attached', REPLAY_MS);
     device.gpus.suspend();
     host.offerDevice(device);
@@ -80,7 +80,10 @@ class Connection implements PluginInstance {
     if (connected)
       throw new Error(`the GPUs of process ${connected.host.pid} are being debugged, and one is the limit`);
     const api = DebugApi.load();
-    if (this.read('cudbgIpcFlag') !== 0) throw new Error('another debugger has, or had, the GPUs of this program');
+    // A debugger that was killed has left the driver half attached, whatever became of the flag.
+    const isHalfAttached = this.read('cudbgDebuggerInitialized') !== 0 && this.read('cudbgDebuggerCapabilities') !== 0;
+    if (this.read('cudbgIpcFlag') !== 0 || isHalfAttached)
+      throw new Error('another debugger has, or had, the GPUs of this program');
     const shared = { cudbgApiClientPid: process.pid, cudbgApiClientRevision: api.version[2], cudbgSessionId: 0 };
     api.open(shared);
     this.api = api;
@@ -133,6 +136,11 @@ class Connection implements PluginInstance {
       return device.execution.milestones.has(name);
     };
     if (!this.host.runUntil(isDone, limit)) throw new Error(`${LIBRARY} in the program has not ${name} in time`);
+  }
+
+  /** From now on the driver waits for us at each event. */
+  private raiseIpcFlag(): void {
+    this.host.writeGuarded(this.symbol('cudbgIpcFlag'), 1);
   }
 
   private eraseGlobals(): void {
