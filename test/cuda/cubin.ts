@@ -64,6 +64,7 @@ export class Cubin {
 
   /** Where a kernel's parameters and its first shared variable start. */
   get layout() {
+    if (this.sm >= 100) return { parameters: 0x380, shared: 0x400 };
     return this.sm >= 90 ? { parameters: 0x210, shared: 0x400 } : { parameters: 0x160, shared: 0 };
   }
 

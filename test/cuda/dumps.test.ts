@@ -121,7 +121,7 @@ async function lldbBacktraces(dump: string, count: number): Promise<Frame[][]> {
   return backtraces;
 }
 
-describe.each(['sm75', 'sm90'])('gdb and lldb agree with cuda-gdb on %s', (sm) => {
+describe.each(['sm75', 'sm90', 'sm120'])('gdb and lldb agree with cuda-gdb on %s', (sm) => {
   const eachWarp = (warps: WarpState[], select: (i: number) => string, command: string) =>
     warps.flatMap((_, i) => [select(i), 'echo @@\\n', command, 'echo @@@']);
   const between = (output: string) => Array.from(output.matchAll(/@@\n[\s\S]*?(?=@@@)/g)).join('');
