@@ -14,11 +14,13 @@
 #include "include/mockaccel.h"
 #include "include/mockaccel_debug.h"
 
-/* All device memory is one sparse file, which the host maps here. */
+/* A device's memory is one sparse file. The host maps the first device's here, and the others' after it. */
 #define MA_ARENA_BASE 0x200000000000ull
 #define MA_ARENA_SIZE (64ull << 30)
 
-/* The descriptors that the device's process starts with. */
+static inline uint64_t ma_arena_base(unsigned device) { return MA_ARENA_BASE + device * MA_ARENA_SIZE; }
+
+/* The descriptors that the device's process starts with. Its one argument is its number. */
 enum { MA_LISTENER_FD = 3, MA_ARENA_FD, MA_LIFELINE_FD };
 
 /* A debugger's messages start with a madbg_request instead. Its first is MA_ATTACH, which carries the notifier. */

@@ -1,7 +1,7 @@
 /* The mock accelerator's debug API, in libmockaccel-debug.so.
  *
- * The host runtime calls ma_debug_device_started() once its device exists, before any kernel runs. From then on its
- * string ma_debug_endpoint names the device. A debugger passes that string to madbg_attach. */
+ * The host runtime calls ma_debug_device_started() once a device exists, before any kernel runs on it. From then on
+ * that device's string in its `char ma_debug_endpoints[4][64]` is not empty. A debugger passes it to madbg_attach. */
 #ifndef MOCKACCEL_DEBUG_H
 #define MOCKACCEL_DEBUG_H
 

@@ -1,9 +1,10 @@
-/* libmockaccel.so. The device is a process of its own, so that it runs while a debugger holds the host. */
+/* libmockaccel.so. Each device is a process of its own, so that it runs while a debugger holds the host. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -14,13 +15,14 @@
 
 #include "../wire.h"
 
-char ma_debug_endpoint[64];
+char ma_debug_endpoints[MA_DEVICES][64];
 
 __attribute__((noinline)) void ma_debug_device_started(void) { __asm__ volatile("" ::: "memory"); }
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
-/* The device exits when this closes. */
-static int lifeline = -1;
+/* A device exits when this closes. */
+static int lifelines[MA_DEVICES];
+static __thread unsigned current_device;
 static __thread char last_error[512];
 
 const char* ma_last_error(void) { return last_error; }
@@ -30,14 +32,16 @@ static int fail(const char* action, const char* subject) {
   return -MA_FAILED;
 }
 
-/* A forked child gets a device of its own, if it asks for one. */
-static void forget_device(void) {
-  if (lifeline >= 0) {
-    close(lifeline);
-    munmap((void*)MA_ARENA_BASE, MA_ARENA_SIZE);
+static bool has_started(unsigned device) { return ma_debug_endpoints[device][0] != '\0'; }
+
+/* A forked child gets devices of its own, if it asks for them. */
+static void forget_devices(void) {
+  for (unsigned device = 0; device < MA_DEVICES; device++) {
+    if (!has_started(device)) continue;
+    close(lifelines[device]);
+    munmap((void*)ma_arena_base(device), MA_ARENA_SIZE);
+    ma_debug_endpoints[device][0] = '\0';
   }
-  lifeline = -1;
-  ma_debug_endpoint[0] = '\0';
   pthread_mutex_init(&start_lock, NULL);
 }
 
@@ -49,7 +53,7 @@ __attribute__((constructor)) static void initialize(void) {
     char* name = strrchr(simulator, '/');
     snprintf(name, sizeof simulator - (size_t)(name - simulator), "/mockaccel-device");
   }
-  pthread_atfork(NULL, NULL, forget_device);
+  pthread_atfork(NULL, NULL, forget_devices);
 }
 
 /* Not through libc: a breakpoint there would kill the untraced children that use this. */
@@ -60,24 +64,24 @@ static inline __attribute__((always_inline)) long raw_syscall(long number, long 
 
 /* `descriptors` are in the order of MA_LISTENER_FD and those after it. The device is the child of a child that sends no
  * signal when it exits, so that neither the program nor its debugger sees a process come and go. */
-static int spawn_simulator(const int descriptors[3]) {
+static int spawn_simulator(unsigned device, const int descriptors[3]) {
   if (access(simulator, X_OK) < 0) return -1;
-  char* arguments[] = {simulator, NULL};
+  char* arguments[] = {simulator, (char[]){(char)('0' + device), '\0'}, NULL};
   long child = raw_syscall(SYS_clone, CLONE_UNTRACED, 0, 0);
   if (child == 0) {
     long copies[3];
     for (int i = 0; i < 3; i++) copies[i] = raw_syscall(SYS_fcntl, descriptors[i], F_DUPFD, MA_LIFELINE_FD + 1);
     for (int i = 0; i < 3; i++) raw_syscall(SYS_dup2, copies[i], MA_LISTENER_FD + i, 0);
     if (raw_syscall(SYS_fork, 0, 0, 0) == 0)
-      raw_syscall(SYS_execve, (long)simulator, (long)arguments, (long)&arguments[1]);
+      raw_syscall(SYS_execve, (long)simulator, (long)arguments, (long)&arguments[2]);
     raw_syscall(SYS_exit, 0, 0, 0);
   }
   errno = (int)-child;
   return child < 0 || TEMP_FAILURE_RETRY(waitpid((pid_t)child, NULL, __WALL)) < 0 ? -1 : 0;
 }
 
-static int start_device(void) {
-  char endpoint[sizeof ma_debug_endpoint];
+static int start_device(unsigned device) {
+  char endpoint[sizeof *ma_debug_endpoints];
   unsigned long long nonce;
   if (getrandom(&nonce, sizeof nonce, 0) < 0) return fail("name", "the device");
   snprintf(endpoint, sizeof endpoint, "mockaccel-%d-%llx", getpid(), nonce);
@@ -85,12 +89,12 @@ static int start_device(void) {
   socklen_t size = ma_socket_address(endpoint, &address);
   int listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), arena = memfd_create("mockaccel", MFD_CLOEXEC);
   int ends[2] = {-1, -1}, result = 0;
-  void* base = (void*)MA_ARENA_BASE;
+  void* base = (void*)ma_arena_base(device);
   if (bind(listener, (struct sockaddr*)&address, size) < 0 || listen(listener, SOMAXCONN) < 0 ||
       ftruncate(arena, MA_ARENA_SIZE) < 0 || pipe2(ends, O_CLOEXEC) < 0 ||
       mmap(base, MA_ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED_NOREPLACE, arena, 0) != base) {
     result = fail("set up", "the device");
-  } else if (spawn_simulator((int[]){listener, arena, ends[0]}) < 0) {
+  } else if (spawn_simulator(device, (int[]){listener, arena, ends[0]}) < 0) {
     result = fail("run", simulator);
     munmap(base, MA_ARENA_SIZE);
   }
@@ -102,20 +106,20 @@ static int start_device(void) {
     return result;
   }
   madvise(base, MA_ARENA_SIZE, MADV_DONTDUMP);
-  lifeline = ends[1];
-  strcpy(ma_debug_endpoint, endpoint);
+  lifelines[device] = ends[1];
+  strcpy(ma_debug_endpoints[device], endpoint);
   ma_debug_device_started();
   return 0;
 }
 
-static int64_t perform(ma_request request, const char* name, const void* params, size_t size) {
+static int64_t perform(unsigned device, ma_request request, const char* name, const void* params, size_t size) {
   pthread_mutex_lock(&start_lock);
-  int64_t result = lifeline < 0 ? start_device() : 0;
+  int64_t result = has_started(device) ? 0 : start_device(device);
   pthread_mutex_unlock(&start_lock);
   if (result < 0) return result;
 
   /* A connection for each call lets one thread wait while another launches. */
-  int fd = ma_connect(ma_debug_endpoint);
+  int fd = ma_connect(ma_debug_endpoints[device]);
   struct iovec parts[] = {{&request, sizeof request}, {(char*)name, strlen(name) + 1}, {(void*)params, size}};
   char text[sizeof last_error];
   ssize_t length =
@@ -129,21 +133,35 @@ static int64_t perform(ma_request request, const char* name, const void* params,
   return result;
 }
 
-static void* as_pointer(int64_t result) { return result < 0 ? NULL : (void*)result; }
+int ma_set_device(unsigned device) {
+  errno = ENODEV;
+  if (device >= MA_DEVICES) return -fail("choose", "that device");
+  current_device = device;
+  return 0;
+}
 
 void* ma_alloc(size_t size) {
-  return as_pointer(perform((ma_request){.command = MA_ALLOC, .size = size}, "", NULL, 0));
+  int64_t address = perform(current_device, (ma_request){.command = MA_ALLOC, .size = size}, "", NULL, 0);
+  return address < 0 ? NULL : (void*)address;
 }
 
 void ma_free(void* memory) {
-  if (memory) perform((ma_request){.command = MA_FREE, .address = (uintptr_t)memory}, "", NULL, 0);
+  uint64_t owner = ((uintptr_t)memory - MA_ARENA_BASE) / MA_ARENA_SIZE;
+  ma_request request = {.command = MA_FREE, .address = (uintptr_t)memory};
+  if (memory) perform(owner < MA_DEVICES ? (unsigned)owner : current_device, request, "", NULL, 0);
 }
+
+/* A module's handle is made of its device and its id there. */
+static unsigned device_of(const ma_module* module) { return (uintptr_t)module % MA_DEVICES; }
+static uint64_t id_of(const ma_module* module) { return (uintptr_t)module / MA_DEVICES; }
 
 static ma_module* load(const char* name, const void* image, size_t size) {
   void* copy = ma_alloc(size);
   if (!copy) return NULL;
   memcpy(copy, image, size);
-  return as_pointer(perform((ma_request){.command = MA_LOAD, .address = (uintptr_t)copy, .size = size}, name, NULL, 0));
+  ma_request request = {.command = MA_LOAD, .address = (uintptr_t)copy, .size = size};
+  int64_t id = perform(current_device, request, name, NULL, 0);
+  return id < 0 ? NULL : (ma_module*)(id * MA_DEVICES + current_device);
 }
 
 ma_module* ma_module_load_image(const void* image, size_t size) { return load("", image, size); }
@@ -162,12 +180,12 @@ ma_module* ma_module_load(const char* path) {
 }
 
 void ma_module_unload(ma_module* module) {
-  if (module) perform((ma_request){.command = MA_UNLOAD, .address = (uintptr_t)module}, "", NULL, 0);
+  if (module) perform(device_of(module), (ma_request){.command = MA_UNLOAD, .address = id_of(module)}, "", NULL, 0);
 }
 
 int ma_launch(ma_module* module, const char* kernel, ma_dim3 grid, ma_dim3 block, const void* params, size_t size) {
-  ma_request request = {MA_LAUNCH, grid, block, (uintptr_t)module, size};
-  return (int)-perform(request, kernel, params, size > MA_MAX_PARAMS ? 0 : size);
+  ma_request request = {MA_LAUNCH, grid, block, id_of(module), size};
+  return (int)-perform(device_of(module), request, kernel, params, size > MA_MAX_PARAMS ? 0 : size);
 }
 
-int ma_synchronize(void) { return (int)-perform((ma_request){.command = MA_SYNCHRONIZE}, "", NULL, 0); }
+int ma_synchronize(void) { return (int)-perform(current_device, (ma_request){.command = MA_SYNCHRONIZE}, "", NULL, 0); }

@@ -16,7 +16,7 @@ uint64_t Footprint(uint64_t size) { return (size + kPage - 1) / kPage * kPage + 
 
 }  // namespace
 
-Arena::Arena(int fd) : fd_(fd), gaps_{{MA_ARENA_BASE, MA_ARENA_SIZE}} {
+Arena::Arena(int fd, uint64_t base) : fd_(fd), base_(base), gaps_{{base, MA_ARENA_SIZE}} {
   void* mapping = mmap(nullptr, MA_ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (mapping == MAP_FAILED) throw std::runtime_error("cannot map device memory");
   mapping_ = static_cast<uint8_t*>(mapping);
@@ -37,7 +37,7 @@ void Arena::Free(uint64_t start) {
   if (found == allocations_.end()) throw Refusal("that is not the start of a device allocation");
   uint64_t size = Footprint(found->second.size);
   allocations_.erase(found);
-  fallocate(fd_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start - MA_ARENA_BASE, size);
+  fallocate(fd_, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, start - base_, size);
   if (auto next = gaps_.extract(start + size)) size += next.mapped();
   auto gap = gaps_.emplace(start, size).first;
   if (gap == gaps_.begin()) return;
@@ -54,4 +54,4 @@ const Allocation* Arena::Find(uint64_t address) const {
   return candidate.Covers(address, 1) ? &candidate : nullptr;
 }
 
-uint8_t* Arena::Bytes(uint64_t address) const { return mapping_ + (address - MA_ARENA_BASE); }
+uint8_t* Arena::Bytes(uint64_t address) const { return mapping_ + (address - base_); }

@@ -24,7 +24,7 @@ struct Allocation {
 
 class Arena {
  public:
-  explicit Arena(int fd);
+  Arena(int fd, uint64_t base);
 
   // Zeroed.
   Allocation& Allocate(uint64_t size);
@@ -34,6 +34,7 @@ class Arena {
 
  private:
   int fd_;
+  uint64_t base_;
   uint8_t* mapping_;
   std::map<uint64_t, Allocation> allocations_;
   // Start and size.

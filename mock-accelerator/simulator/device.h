@@ -28,7 +28,7 @@ struct LaunchFailure {
 
 class Device {
  public:
-  explicit Device(int arena_fd) : arena(arena_fd) {}
+  Device(int arena_fd, uint64_t arena_base) : arena(arena_fd, arena_base) {}
 
   bool HasWork() const;
   // Runs for a short while.

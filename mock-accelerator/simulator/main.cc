@@ -19,6 +19,8 @@ void Send(int fd, Reply reply) {
 
 class Server {
  public:
+  explicit Server(unsigned number) : device_(MA_ARENA_FD, ma_arena_base(number)) {}
+
   void Run() {
     for (;;) {
       std::vector<pollfd> watched{{MA_LIFELINE_FD, POLLIN, 0}, {MA_LISTENER_FD, POLLIN, 0}, {debugger_, POLLIN, 0}};
@@ -154,7 +156,7 @@ class Server {
     send(notifier_, "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
   }
 
-  Device device_{MA_ARENA_FD};
+  Device device_;
   std::vector<int> callers_;
   std::deque<std::pair<int, Message>> waiting_;
   // Replies to module loads and unloads, which wait for the debugger.
@@ -166,10 +168,11 @@ class Server {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** argv) {
+  if (argc != 2) return 2;
   // Keep nothing of the host's: not its terminal's signals, and no pipe that someone waits to see closed.
   setsid();
   for (int fd = 0; fd < MA_LISTENER_FD; fd++) close(fd);
   syscall(SYS_close_range, MA_LIFELINE_FD + 1, ~0u, 0);
-  Server().Run();
+  Server(atoi(argv[1])).Run();
 }

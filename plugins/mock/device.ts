@@ -60,7 +60,6 @@ function decodeLayout(reply: Buffer, at: number): Layout {
 }
 
 export class MockDevice implements Device, DeviceExecution {
-  readonly name = 'Mock accelerator';
   readonly conventions = CONVENTIONS;
   readonly execution: DeviceExecution = this;
   readonly disassemble = disassemble;
@@ -71,7 +70,11 @@ export class MockDevice implements Device, DeviceExecution {
   private recent?: WaveState;
   private nearbyWaves = new Map<number, Wave>();
 
-  constructor(endpoint: string, wake: () => void) {
+  constructor(
+    readonly name: string,
+    endpoint: string,
+    wake: () => void,
+  ) {
     this.session = new DebugSession(endpoint, wake);
   }
 

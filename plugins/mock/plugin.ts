@@ -3,30 +3,36 @@ import { MockDevice } from './device';
 import { REGISTERS, SPACES } from './riscv';
 
 const RUNTIME = 'libmockaccel.so';
-const ENDPOINT = 'ma_debug_endpoint';
+const ENDPOINTS = 'ma_debug_endpoints';
 const ENDPOINT_SIZE = 64;
+const DEVICES = 4;
 
 function start(host: HostProgram): PluginInstance {
-  let device: MockDevice | undefined;
-  const attach = (endpointAddress: bigint | undefined): void => {
-    if (device || endpointAddress === undefined) return;
-    const [endpoint] = host.readMemory(endpointAddress, ENDPOINT_SIZE).toString('latin1').split('\0');
-    if (!endpoint) return;
-    device = new MockDevice(endpoint, () => host.wake());
-    host.offerDevice(device);
+  const devices = new Map<number, MockDevice>();
+  const attach = (table: bigint | undefined): void => {
+    const bytes = table === undefined ? Buffer.alloc(0) : host.readMemory(table, DEVICES * ENDPOINT_SIZE);
+    for (let number = 0; number < DEVICES; number++) {
+      const [endpoint] = bytes.toString('latin1', number * ENDPOINT_SIZE).split('\0');
+      if (!endpoint || devices.has(number)) continue;
+      const device = new MockDevice(`Mock accelerator${number > 0 ? ` ${number}` : ''}`, endpoint, () => host.wake());
+      devices.set(number, device);
+      host.offerDevice(device);
+    }
   };
 
-  // A program that we attach to late may have its device already.
-  attach(host.findSymbol(ENDPOINT, RUNTIME));
-  if (!device) {
-    host.addBreakpoint({
-      location: { function: 'ma_debug_device_started', library: RUNTIME },
-      symbols: [ENDPOINT],
-      offersDevice: true,
-      hit: (symbols) => attach(symbols.get(ENDPOINT)),
-    });
-  }
-  return { stop: () => device?.close() };
+  // A program that we attach to late may have devices already.
+  attach(host.findSymbol(ENDPOINTS, RUNTIME));
+  host.addBreakpoint({
+    location: { function: 'ma_debug_device_started', library: RUNTIME },
+    symbols: [ENDPOINTS],
+    offersDevice: true,
+    hit: (symbols) => attach(symbols.get(ENDPOINTS)),
+  });
+  return {
+    stop() {
+      for (const device of devices.values()) device.close();
+    },
+  };
 }
 
 export const plugin: Plugin = {
