@@ -62,6 +62,9 @@ export class ByteReader {
   }
 
   bigLeb(signed: boolean): bigint {
+    const first = this.u8();
+    if (first < 0x80) return BigInt(signed && first >= 0x40 ? first - 0x80 : first);
+    this.position--;
     let value = 0n;
     for (let bits = 7; bits <= 7 * MAX_LEB_BYTES; bits += 7) {
       const byte = this.u8();

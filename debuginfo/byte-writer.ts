@@ -1,7 +1,8 @@
 /** A growing little-endian buffer. */
 export class ByteWriter {
   length = 0;
-  private buffer = Buffer.alloc(256);
+  /** From the pool: there is a writer for each expression. Every byte is written before it counts. */
+  private buffer = Buffer.allocUnsafe(64);
 
   u8(value: number): this {
     const at = this.reserve(1);
@@ -16,6 +17,7 @@ export class ByteWriter {
   }
 
   patch(at: number, value: number | bigint, size: number): void {
+    if (size === 4 && typeof value === 'number') return void this.buffer.writeUInt32LE(value >>> 0, at);
     const bits = BigInt.asUintN(8 * size, BigInt(value));
     if (size === 8) this.buffer.writeBigUInt64LE(bits, at);
     else this.buffer.writeUIntLE(Number(bits), at, size);
@@ -46,7 +48,7 @@ export class ByteWriter {
 
   /** Pads with zeros. */
   align(multiple: number): this {
-    this.reserve((multiple - (this.length % multiple)) % multiple);
+    while (this.length % multiple !== 0) this.u8(0);
     return this;
   }
 

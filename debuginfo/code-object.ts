@@ -44,6 +44,18 @@ function placeOf(
   return name && line ? `${basename(name)}:${line}` : undefined;
 }
 
+/** Reading and translating take up to this many times a section's size. */
+const GROWTH = 100;
+const SURELY_FITS = 4 << 20;
+
+/** Running out of heap would end the server, and with it a program that it has launched. */
+function fitting(name: string, bytes: Buffer): Buffer {
+  if (bytes.length <= SURELY_FITS || name.includes('str')) return bytes;
+  const v8: typeof import('node:v8') = require('node:v8');
+  if (bytes.length * GROWTH <= v8.getHeapStatistics().heap_size_limit) return bytes;
+  throw new FormatError(`${name} has ${bytes.length >> 20} MiB, which is too much for the server's memory`);
+}
+
 /** Mends what a compiler has written, or stands in for what it has left out. */
 export type UnitCompleter = (units: Entry[], code: CodeObject) => Entry[];
 
@@ -52,6 +64,8 @@ export class CodeObject {
   /** A section at 0 is one that the linker discarded or the loader has not loaded. */
   readonly loadedSections: readonly Section[];
   readonly codeSections: readonly Section[];
+  /** The bytes of debug information and symbols, which decide what it costs to read the file. */
+  readonly weight: number;
   /** Why some debug information is missing, once it has been asked for. */
   problem?: string;
   private readonly code: RangeTable<Range & { readonly section: Section }>;
@@ -74,6 +88,9 @@ export class CodeObject {
     for (const section of this.codeSections) {
       if (this.elf.data(section).length < section.size) throw new FormatError(`${section.name} has no contents`);
     }
+    this.weight = this.elf
+      .sections()
+      .reduce((sum, { name, size }) => sum + (/^\.(debug_|symtab$)/.test(name) ? size : 0), 0);
     this.code = new RangeTable(this.codeSections.map((section) => ({ ...rangeOf(section), section })));
   }
 
@@ -125,7 +142,7 @@ export class CodeObject {
     this.cachedUnits ??= this.tolerating([], () => {
       const sections = new Map<string, Buffer>();
       const units = readDebugInfo((name) => {
-        if (!sections.has(name)) sections.set(name, this.elf.data(this.elf.section(name)));
+        if (!sections.has(name)) sections.set(name, fitting(name, this.elf.data(this.elf.section(name))));
         return sections.get(name) as Buffer;
       });
       return this.completeUnits(units, this);

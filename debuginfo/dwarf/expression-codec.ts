@@ -85,10 +85,12 @@ export function decodeExpression(bytes: Buffer, unit: ExpressionUnit): Expressio
 }
 
 /** `convert` cannot be written: its type is no longer known. */
+const NO_BYTES = Buffer.alloc(0);
+
 export function encodeExpression(expression: Expression): Buffer {
   const out = new ByteWriter();
   const starts = [0];
-  for (const { code, operands, bytes = Buffer.alloc(0) } of expression) {
+  for (const { code, operands, bytes = NO_BYTES } of expression) {
     if (code > 0xff) out.u8(OP.llvmUser);
     out.u8(code & 0xff);
     for (const [i, shape] of (OPERANDS.get(code) ?? []).entries()) {

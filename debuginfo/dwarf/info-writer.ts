@@ -28,6 +28,24 @@ const FORMS = {
   lines: FORM.sectionOffset,
 };
 
+const formOf = (value: Value): number =>
+  value.kind === 'constant' ? CONSTANT_FORMS[value.encoding] : FORMS[value.kind];
+
+/** A tree of the abbreviations so far, by tag and then by each attribute. */
+interface Shape {
+  code?: number;
+  readonly next: Map<number, Shape>;
+}
+
+function follow(shape: Shape, key: number): Shape {
+  let next = shape.next.get(key);
+  if (!next) {
+    next = { next: new Map() };
+    shape.next.set(key, next);
+  }
+  return next;
+}
+
 function writeList<T extends Range>(out: ByteWriter, entries: readonly T[], writeRest: (entry: T) => void): void {
   // A base of 0 makes the addresses absolute, whatever the unit's own base is.
   out.integer(-1, ADDRESS_SIZE).integer(0, ADDRESS_SIZE);
@@ -45,7 +63,8 @@ class InfoWriter {
   private readonly locations = new ByteWriter();
   private readonly ranges = new ByteWriter();
   private readonly strings = new StringTable();
-  private readonly codes = new Map<string, number>();
+  private readonly shapes: Shape = { next: new Map() };
+  private lastCode = 0;
   private readonly offsets = new Map<Entry, number>();
   private readonly references: { at: number; target: Entry }[] = [];
 
@@ -81,18 +100,15 @@ class InfoWriter {
   }
 
   private abbreviationCode({ tag, attributes, children }: Entry): number {
-    const fields = [tag, Number(children.length > 0)];
-    for (const [name, value] of attributes) {
-      fields.push(name, value.kind === 'constant' ? CONSTANT_FORMS[value.encoding] : FORMS[value.kind]);
+    const hasChildren = Number(children.length > 0);
+    let shape = follow(this.shapes, 2 * tag + hasChildren);
+    for (const [name, value] of attributes) shape = follow(shape, 256 * name + formOf(value));
+    if (shape.code === undefined) {
+      shape.code = ++this.lastCode;
+      const fields = [...attributes].flatMap(([name, value]) => [name, formOf(value)]);
+      for (const field of [shape.code, tag, hasChildren, ...fields, 0, 0]) this.abbreviations.uleb(field);
     }
-    const key = fields.join();
-    let code = this.codes.get(key);
-    if (code === undefined) {
-      code = this.codes.size + 1;
-      this.codes.set(key, code);
-      for (const field of [code, ...fields, 0, 0]) this.abbreviations.uleb(field);
-    }
-    return code;
+    return shape.code;
   }
 
   private writeValue(value: Value): void {

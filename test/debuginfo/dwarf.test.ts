@@ -11,7 +11,7 @@ import { writeDebugInfo } from '../../debuginfo/dwarf/info-writer';
 import { operation } from '../../debuginfo/dwarf/model';
 import { FormatError } from '../../debuginfo/errors';
 import { CONVENTIONS, SPACES } from '../../plugins/mock/riscv';
-import { ModuleGroup } from '../../server/accelerator/announce/module-group';
+import { symbolFileOf } from '../../server/accelerator/announce/module-group';
 import { Spaces } from '../../server/accelerator/device/spaces';
 import { LoadedModule } from '../../server/accelerator/facade/loaded-module';
 import { scratchDirectory } from '../support/child';
@@ -144,12 +144,6 @@ const BIAS = 0x200000000000n;
 function load(image: Buffer, warn = (message: string) => expect(message).toBeUndefined()) {
   const spaces = new Spaces({ conventions: CONVENTIONS, resolvePointer: () => undefined }, SPACES, undefined);
   return new LoadedModule({ id: 1, name: 'test', image, bias: BIAS }, spaces, warn);
-}
-
-function symbolFileOf(...modules: LoadedModule[]): Buffer {
-  const group = new ModuleGroup(modules.length);
-  for (const module of modules) group.add(module);
-  return group.file();
 }
 
 describe.each(['2', '3', '4', '5'])('DWARF %s', (version) => {

@@ -110,6 +110,7 @@ export class Announcer {
 
   /** A client that goes through the whole list takes no text meanwhile, so the server's own console gets it. */
   private fileOf(group: ModuleGroup): Buffer {
+    if (group.isWritten) return group.file();
     const line = this.progress.lineFor(group, () => {
       const groups = [...this.news.groups.values()];
       return groups.slice(groups.indexOf(group) + 1).reduce((sum, { modules }) => sum + modules.length, 0);

@@ -8,14 +8,25 @@ import { type SymbolFilePart, writeSymbolFile } from '../facade/symbol-file';
 import { WINDOW, windowAddress } from '../facade/windows';
 
 export const MAX_GROUP = 128;
-/** Of the images, whose debug information is all in memory while the file is written. */
-const MAX_BYTES = 4 << 20;
+/** A file is written when the client asks for it, and clients wait only a few seconds for an answer. */
+const MAX_WEIGHT = 1 << 20;
 /** Well below what ELF's 16 bits can number. */
 const MAX_SECTIONS = 16_384;
 let lastSerial = 0;
 
 function withoutUnwritable(part: SymbolFilePart): SymbolFilePart {
   return part.code.tolerating(undefined, () => writeDebugInfo(part.units)) ? part : { ...part, units: [] };
+}
+
+/** Such a module has a file to itself, which is best written ahead. */
+export function isHeavy({ code }: LoadedModule): boolean {
+  return code.weight > MAX_WEIGHT;
+}
+
+export function symbolFileOf(module: LoadedModule): Buffer {
+  const group = new ModuleGroup(1);
+  group.add(module);
+  return group.file();
 }
 
 export class ModuleGroup {
@@ -25,18 +36,22 @@ export class ModuleGroup {
   /** Where clients read the file. */
   readonly address: bigint = windowAddress(WINDOW.symbolFiles, this.handle, 0);
   readonly modules: LoadedModule[] = [];
-  imageBytes = 0;
+  private weight = 0;
   private sections = 0;
   private readonly starts = new Set<bigint>();
   private bytes?: Buffer;
 
   constructor(private readonly limit: number) {}
 
+  get isWritten(): boolean {
+    return this.bytes !== undefined;
+  }
+
   /** Several devices may each have a module at one address, and one file cannot. */
   hasRoomFor({ code, codeRanges }: LoadedModule): boolean {
     return (
       this.modules.length < this.limit &&
-      this.imageBytes + code.image.length <= MAX_BYTES &&
+      this.weight + code.weight <= MAX_WEIGHT &&
       this.sections + code.loadedSections.length <= MAX_SECTIONS &&
       !codeRanges.some(({ start }) => this.starts.has(start))
     );
@@ -44,7 +59,7 @@ export class ModuleGroup {
 
   add(module: LoadedModule): void {
     this.modules.push(module);
-    this.imageBytes += module.code.image.length;
+    this.weight += module.code.weight;
     this.sections += module.code.loadedSections.length;
     for (const { start } of module.codeRanges) this.starts.add(start);
   }

@@ -42,6 +42,14 @@ export class ModuleNews {
     this.outdated.add(group);
   }
 
+  /** For files that the client has from another process. */
+  addStale(groups: readonly ModuleGroup[]): void {
+    for (const group of groups) {
+      this.groups.set(group.handle, group);
+      this.outdated.add(group);
+    }
+  }
+
   /** Unloads come first, since new code may be where the old was. */
   take(limit = MAX_GROUP): Change | undefined {
     const [outdated] = this.outdated;

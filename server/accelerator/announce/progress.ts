@@ -1,26 +1,26 @@
+import type { LoadedModule } from '../facade/loaded-module';
 import type { ModuleGroup } from './module-group';
 
 const MODULES_A_LINE = 256;
-const MIB = 1 << 20;
-const BYTES_A_LINE = 16 * MIB;
+
+export function lineForHeavy({ name, code }: LoadedModule): string {
+  return `accel-server: reading device module ${name} (${(code.weight / 2 ** 20).toFixed(1)} MiB of symbols)`;
+}
 
 /** Tells the user what a client that seems to hang is busy with. Most programs never load enough to get a line. */
 export class Progress {
-  private readonly counted = new WeakSet<ModuleGroup>();
-  private modules = 0;
-  private bytes = 0;
+  private readonly counted = new WeakSet<LoadedModule>();
+  private count = 0;
 
   /** Before the group's file is written and read. `waiting` gives the number of modules that are known to follow. */
-  lineFor(group: ModuleGroup, waiting: () => number): string | undefined {
-    if (this.counted.has(group)) return undefined;
-    this.counted.add(group);
-    const lines = (): number => Math.floor(this.modules / MODULES_A_LINE) + Math.floor(this.bytes / BYTES_A_LINE);
-    const before = lines();
-    this.modules += group.modules.length;
-    this.bytes += group.imageBytes;
-    if (lines() === before) return undefined;
+  lineFor({ modules }: ModuleGroup, waiting: () => number): string | undefined {
+    const before = this.count;
+    for (const module of modules) {
+      if (!this.counted.has(module)) this.count++;
+      this.counted.add(module);
+    }
+    if (Math.floor(this.count / MODULES_A_LINE) === Math.floor(before / MODULES_A_LINE)) return undefined;
     const more = waiting();
-    const count = more > 0 ? `${this.modules} of ${this.modules + more}` : `${this.modules} so far`;
-    return `accel-server: reading device modules: ${count} (${(this.bytes / MIB).toFixed(1)} MiB)`;
+    return `accel-server: reading device modules: ${this.count} ${more > 0 ? `of ${this.count + more}` : 'so far'}`;
   }
 }

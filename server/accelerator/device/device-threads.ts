@@ -12,6 +12,8 @@ const MAX_UNFOLDED_WAVES = 64;
 /** A client that is stepping a thread may be told of others meanwhile, and then comes back to it. */
 const REMEMBERED_THREADS = 16;
 
+let touches = 0;
+
 export class DeviceThreads implements LaneThreadOwner {
   readonly pid: number;
   readonly pinned = new Set<LaneThread>();
@@ -19,8 +21,14 @@ export class DeviceThreads implements LaneThreadOwner {
   readonly probe: LaneThread;
   /** What a thread that is new to the client is doing, as far as the client is concerned. */
   newThreadsRun = false;
+  /** The process's devices share the list. */
+  deviceCount: () => number = () => 1;
+  /** Of the devices of a process, the user works with the one where this is highest. */
+  touchedAt = 0;
   /** The waves that have an event to report. */
   eventfulWaves: () => Iterable<number> = () => [];
+  /** The client looks at something that differs from lane to lane, as it does to test a condition. */
+  evaluated: (thread: LaneThread) => void = () => {};
   private readonly byTid = new Map<number, LaneThread>();
   private readonly byWave = new Map<number, LaneThread[]>();
   /** Those that the client has lately heard of, stepped or looked at; the last one most lately. */
@@ -77,6 +85,7 @@ export class DeviceThreads implements LaneThreadOwner {
   }
 
   touch(thread: LaneThread): void {
+    this.touchedAt = ++touches;
     if (this.focus !== thread)
       this.recent = [...this.recent.filter((other) => other !== thread), thread].slice(-REMEMBERED_THREADS);
   }
@@ -146,7 +155,7 @@ export class DeviceThreads implements LaneThreadOwner {
     const choose = (candidates: readonly Wave[], isWanted: (wave: Wave) => boolean): void => {
       for (const isListed of [true, false]) {
         for (const wave of candidates) {
-          if (kept.size + chosen.length >= MAX_THREADS) return;
+          if (kept.size + chosen.length >= Math.floor(MAX_THREADS / this.deviceCount())) return;
           if (this.byWave.has(wave.id) !== isListed || shown.has(wave.id) || !isWanted(wave)) continue;
           chosen.push(wave);
           shown.add(wave.id);

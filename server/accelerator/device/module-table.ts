@@ -12,6 +12,8 @@ export interface CodeRange extends Range {
 export class ModuleTable {
   readonly code = new RangeTable<CodeRange>();
   private readonly byId = new Map<number, LoadedModule>();
+  /** Lane after lane is at the same one. */
+  private lastPc?: { readonly pc: bigint; readonly isInKernel: boolean };
 
   constructor(
     private readonly spaces: Spaces,
@@ -27,6 +29,7 @@ export class ModuleTable {
     try {
       const module = new LoadedModule(source, this.spaces, this.warn);
       this.byId.set(source.id, module);
+      this.lastPc = undefined;
       for (const range of module.codeRanges) this.code.add({ ...range, module });
       return module;
     } catch (error) {
@@ -45,6 +48,12 @@ export class ModuleTable {
 
   at(pc: bigint): LoadedModule | undefined {
     return this.code.at(pc)?.module;
+  }
+
+  /** Whether the pc is in a kernel's own code, which nothing has called. */
+  isInKernel(pc: bigint): boolean {
+    if (this.lastPc?.pc !== pc) this.lastPc = { pc, isInKernel: this.at(pc)?.isInKernel(pc) === true };
+    return this.lastPc.isInKernel;
   }
 
   functionName(pc: bigint): string {

@@ -12,6 +12,10 @@ type Pending =
   /** `lanes` are those still to be offered, where the client tests them one by one. */
   | { readonly kind: 'breakpoint'; readonly lanes?: readonly number[] };
 
+const SLOW_REPEATS = 256;
+const SLOW_CONDITION =
+  'accel-server: the client is testing a condition itself, one lane at a time. "monitor filter" can narrow the search.\n';
+
 export interface Finding {
   readonly lane: LaneId;
   readonly reason: StopReason;
@@ -26,6 +30,9 @@ export class PendingEvents {
   launchBreaks?: { readonly entries: Set<bigint>; readonly seen: Set<number> };
   private readonly faults = new Map<number, Pending>();
   private readonly others = new Map<number, Pending>();
+  /** A wave whose hit has been put back goes first, so that one thread can stand for its lanes in turn. */
+  private repeated: readonly number[] = [];
+  private repeats = 0;
 
   constructor(
     private readonly threads: DeviceThreads,
@@ -34,8 +41,17 @@ export class PendingEvents {
     threads.eventfulWaves = () => [...this.faults.keys(), ...this.others.keys()];
   }
 
+  get isEmpty(): boolean {
+    return this.faults.size + this.others.size === 0;
+  }
+
+  get hasFault(): boolean {
+    return this.faults.size > 0;
+  }
+
   add(wave: number, event: Pending): void {
     (event.kind === 'fault' ? this.faults : this.others).set(wave, event);
+    if (event.kind === 'breakpoint' && event.lanes) this.repeated = [wave];
   }
 
   dropHit(wave: number): void {
@@ -45,16 +61,21 @@ export class PendingEvents {
   /**
    * Takes the next event that the client should hear of, faults first, and drops on the way those that it should not.
    * `led` is a lane that the client is stepping, which goes first and is exempt from the filter.
+   * Conditions may take seconds, so after `deadline` the rest is left for a later call.
    */
-  take(waves: 'all' | readonly number[], led?: LaneId): Finding | undefined {
-    for (const events of [this.faults, this.others]) {
-      for (const wave of waves === 'all' ? events.keys() : waves) {
+  take(waves: 'all' | readonly number[], led?: LaneId, deadline = Number.POSITIVE_INFINITY): Finding | undefined {
+    const { faults, others } = this;
+    const among = (events: Map<number, Pending>, candidates: Iterable<number>): Finding | undefined => {
+      for (const wave of candidates) {
         const event = events.get(wave);
         const finding = event && events.delete(wave) && this.examine(wave, event, led);
         if (finding) return finding;
+        if (events === others && performance.now() > deadline) break;
       }
-    }
-    return undefined;
+      return undefined;
+    };
+    if (waves !== 'all') return among(faults, waves) ?? among(others, waves);
+    return among(faults, faults.keys()) ?? among(others, this.repeated) ?? among(others, others.keys());
   }
 
   private examine(wave: number, event: Pending, led: LaneId | undefined): Finding | undefined {
@@ -80,6 +101,7 @@ export class PendingEvents {
     const { state, probe } = this.threads;
     const wave = state.wave(id);
     if (!wave) return undefined;
+    if (remaining && ++this.repeats === SLOW_REPEATS) this.context.client.output(Buffer.from(SLOW_CONDITION));
     const rule = this.context.breakpoints.rules.get(wave.pc);
     const { filter } = this.context.settings;
     const active = remaining ?? lanesOf(wave.active);
@@ -97,6 +119,8 @@ export class PendingEvents {
       probe.moveTo(lane);
       if (rule?.test && !rule.test(probe)) continue;
       this.launchBreaks?.seen.add(wave.launch.id);
+      // Debug information that must be read again is read now, and not while the client waits for an answer.
+      state.modules.at(wave.pc)?.code.units();
       return {
         lane,
         reason: { kind: 'breakpoint' },

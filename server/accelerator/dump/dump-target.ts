@@ -1,7 +1,6 @@
 // A core dump as a stopped, read-only process.
 import { FormatError } from '../../../debuginfo/errors';
 import type { Dump, Plugin } from '../../../plugins/api';
-import { DumpFile } from '../../../plugins/common/dump-file';
 import { NO_CLIENT } from '../../target/client';
 import { TargetError } from '../../target/errors';
 import { MemoryReader } from '../../target/memory-reader';
@@ -17,6 +16,7 @@ import { namedSpaces } from '../views/named-spaces';
 import { Presentation } from '../views/presentation';
 import { PresentedMemory } from '../views/presented-memory';
 import { DUMP_PID, dumpHost, refuseChange } from './dump-host';
+import { WatchedFile } from './watched-file';
 
 /** A whole grid may fault at once. `monitor faults` counts the rest. */
 const MAX_FAULTED_THREADS = 16;
@@ -31,15 +31,15 @@ export interface DumpOptions {
   warn(message: string): void;
 }
 
-function openDump({ path, plugins, warn }: DumpOptions): { plugin: Plugin; dump: Dump } {
+function openDump({ path, plugins, say, warn }: DumpOptions): { plugin: Plugin; dump: Dump; file: WatchedFile } {
   try {
-    const file = new DumpFile(path);
+    const file = new WatchedFile(path, say);
     const readers = plugins.loaded.filter((plugin) => plugin.openDump);
     for (const plugin of readers) {
       const dump = plugin.openDump?.(file);
       if (!dump) continue;
       for (const warning of file.warnings) warn(`${path}: ${warning}`);
-      return { plugin, dump };
+      return { plugin, dump, file };
     }
     const names = readers.map(({ name }) => name).join(', ') || 'none is loaded';
     throw new FormatError(
@@ -90,7 +90,7 @@ function noExecution(presentation: Presentation, threads: () => Thread[], leave:
 
 export function createDumpTarget(options: DumpOptions): Target {
   const { plugins, warn } = options;
-  const { plugin, dump } = openDump(options);
+  const { plugin, dump, file } = openDump(options);
   const host = dumpHost(dump, options.program, options.files);
   const presentation = new Presentation(DUMP_PID, {}, { wake() {}, hasHostBreakpoint: () => false });
   const hostMemory = { reader: new MemoryReader(host.memory, { pid: DUMP_PID }), write: refuseChange };
@@ -99,6 +99,7 @@ export function createDumpTarget(options: DumpOptions): Target {
     presentation.addDevice(new DeviceState(plugin, guarded, hostMemory, warn));
   }
   const faults = showFaults(presentation, dump);
+  file.opened();
   if (faults[0]) options.say(faults[0]);
   options.say(`lldb finds device code only if it has an executable: start it on ${host.loader.executable(DUMP_PID)}`);
   const faultsCommand: MonitorCommand = {
@@ -124,7 +125,7 @@ export function createDumpTarget(options: DumpOptions): Target {
     },
     memory: new PresentedMemory(host, presentation),
     commands: [...deviceCommands({ plugins, settings, runs: () => runs }), faultsCommand],
-    addressSpaces: namedSpaces([plugin], () => runs.map(({ state }) => state)),
+    addressSpaces: namedSpaces([plugin], () => runs),
     // Clients set breakpoints of their own as they connect.
     breakpoints: { insert() {}, remove() {} },
     execution: noExecution(presentation, threads, () => {

@@ -5,7 +5,7 @@ import type { Conventions } from '../../../plugins/api';
 
 const MAX_IMAGES = 32;
 /** In memory, debug information takes some tens of times its size in the image. */
-const MAX_BYTES = 2 << 20;
+const MAX_WEIGHT = 2 << 20;
 
 export interface CachedImage {
   readonly code: CodeObject;
@@ -21,8 +21,8 @@ export function cachedImage(image: Buffer, conventions: Conventions): CachedImag
   const at = recent.findIndex((each) => each.conventions === conventions && each.code.image.equals(image));
   const [found = { conventions, code: new CodeObject(image, conventions.completeUnits?.bind(conventions)) }] =
     at < 0 ? [] : recent.splice(at, 1);
-  const size = (): number => recent.reduce((sum, { code }) => sum + code.image.length, image.length);
-  while (recent.length >= MAX_IMAGES || (recent.length > 0 && size() > MAX_BYTES)) recent.shift()?.code.release();
+  const weight = (): number => recent.reduce((sum, { code }) => sum + code.weight, found.code.weight);
+  while (recent.length >= MAX_IMAGES || (recent.length > 0 && weight() > MAX_WEIGHT)) recent.shift()?.code.release();
   recent.push(found);
   return found;
 }

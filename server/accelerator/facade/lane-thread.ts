@@ -15,6 +15,7 @@ export interface LaneThreadOwner {
   allowsDisplacement(to: bigint): boolean;
   /** Whether the client would step this thread past a breakpoint that it has not been reported at. */
   hidesBreakpoint(thread: LaneThread, pc: bigint): boolean;
+  evaluated(thread: LaneThread): void;
   refocus(thread: LaneThread, lane: Lane): void;
 }
 
@@ -114,6 +115,7 @@ export class LaneThread extends FacadeThread {
 
   private readDeviceRegister(key: string): Buffer | undefined {
     const { wave, index, state } = this.lane;
+    this.owner.evaluated(this);
     if (key === FOCUS_REGISTERS.lane) return wordBytes(BigInt(index), 4);
     if (key === FOCUS_REGISTERS.thread) return wordBytes(BigInt(wave.firstThread + index), 4);
     if (key === FOCUS_REGISTERS.block) return wordBytes(BigInt(flatten(wave.blockIndex, wave.launch.grid)));

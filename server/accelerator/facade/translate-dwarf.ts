@@ -112,8 +112,11 @@ class Translator {
   }
 
   private copyOf(original: Entry): Entry {
-    const copy = this.copies.get(original) ?? newEntry(original.tag, []);
-    this.copies.set(original, copy);
+    let copy = this.copies.get(original);
+    if (!copy) {
+      copy = newEntry(original.tag, []);
+      this.copies.set(original, copy);
+    }
     return copy;
   }
 
@@ -158,7 +161,8 @@ class Translator {
   }
 
   private location(variable: Entry, value: Value, slots: FunctionSlots | undefined): Value | undefined {
-    const scope = { ...this.module, slots };
+    const { bias, staticAddress } = this.module;
+    const scope = { bias, staticAddress, slots };
     const translated = this.module
       .refineLocations(locationsOf(value), variable)
       .map((each) => ({ ...each, expression: translateLocation(each.expression, variable, scope) }))

@@ -16,6 +16,11 @@ export function parseNumber(word: string | undefined, what: string): bigint {
   return BigInt(word);
 }
 
+export function parseSwitch([word, extra]: readonly string[]): boolean {
+  if ((word !== 'on' && word !== 'off') || extra) throw complaint('say "on" or "off"');
+  return word === 'on';
+}
+
 function parseIndex(word: string): Dim3 {
   const parts = word.replace(/^\((.*)\)$/, '$1').split(',');
   if (parts.length > 3) throw complaint('coordinates are X[,Y[,Z]]');

@@ -6,7 +6,7 @@ import type { LaneSettings } from '../device/device-context';
 import type { DeviceRun } from '../device/device-run';
 import { MAX_THREADS } from '../device/device-threads';
 import type { PluginSet } from '../plugin-loader';
-import { complaint, currentLane, namedLane, needLane, parseNumber } from './arguments';
+import { complaint, currentLane, namedLane, needLane, parseNumber, parseSwitch } from './arguments';
 import { parseLaneFilter } from './lane-filter';
 import { describeWhere } from './where';
 
@@ -15,7 +15,7 @@ const BYTES_PER_LINE = 16;
 const DEFAULT_INSTRUCTIONS = 8n;
 const MAX_INSTRUCTIONS = 10_000;
 const MAX_PINS = MAX_THREADS / 2;
-const LANE = '[block B thread T]';
+const LANE = '[device N] [block B thread T]';
 
 export interface CommandContext {
   readonly plugins: PluginSet;
@@ -26,11 +26,12 @@ export interface CommandContext {
   url?(): string;
 }
 
-function devices({ plugins, runs, url }: CommandContext): string {
+function devices({ plugins, runs, url }: CommandContext, { thread }: Viewpoint): string {
   const lines = runs().map(({ state, threads }, i) => {
     const spaces = state.plugin.spaces.map(({ name }) => name).join(', ');
     const connection = url ? url() : 'this connection';
-    return `Device ${i}: ${state.device.name} (plugin ${state.plugin.name}, process ${threads.pid}) on ${connection}\n  address spaces: ${spaces}\n`;
+    const isSelected = runs().length > 1 && threads.known().some((each) => each === thread);
+    return `Device ${i}: ${state.device.name} (plugin ${state.plugin.name}, process ${threads.pid}) on ${connection}\n  address spaces: ${spaces}\n${isSelected ? '  has the selected thread\n' : ''}`;
   });
   if (lines.length === 0)
     lines.push(`No device yet. Plugins: ${plugins.loaded.map(({ name }) => name).join(', ') || 'none'}\n`);
@@ -138,31 +139,55 @@ function filter(settings: LaneSettings, words: readonly string[]): string {
   return current ? `Device breakpoints stop only lanes where ${current.text}\n` : 'Device breakpoints stop any lane.\n';
 }
 
-function breakOnLaunch({ settings, runs }: CommandContext, [word, extra]: readonly string[]): string {
-  if ((word !== 'on' && word !== 'off') || extra) throw complaint('say "on" or "off"');
-  settings.breaksOnLaunch = word === 'on';
+function everyLane(settings: LaneSettings, words: readonly string[]): string {
+  settings.offersEveryLane = parseSwitch(words);
+  return settings.offersEveryLane
+    ? 'A hit that lldb looks at and passes over now comes again for the next lane.\n'
+    : 'A hit comes again for the next lane only after a false comparison.\n';
+}
+
+function breakOnLaunch({ settings, runs }: CommandContext, words: readonly string[]): string {
+  settings.breaksOnLaunch = parseSwitch(words);
   for (const { driver } of runs()) driver.updateLaunchBreaks();
-  return word === 'on' ? 'Every kernel now stops at its entry.\n' : 'Kernels no longer stop at their entry.\n';
+  return settings.breaksOnLaunch
+    ? 'Every kernel now stops at its entry.\n'
+    : 'Kernels no longer stop at their entry.\n';
 }
 
 export function deviceCommands(context: CommandContext): MonitorCommand[] {
   const { runs } = context;
   const table: [string, string, string, MonitorCommand['run']][] = [
-    ['devices', '', 'List the devices and their connections, and plugins that do not work', () => devices(context)],
+    [
+      'devices',
+      '',
+      'List the devices and their connections, and plugins that do not work',
+      (_, from) => devices(context, from),
+    ],
     ['kernels', '', 'List running and queued kernels', () => forEachDevice(runs(), kernels)],
     [
       'where',
       '',
       'Group all resident lanes by call stack',
-      () => forEachDevice(runs(), ({ state }) => describeWhere(state)),
+      (_, __, print) => forEachDevice(runs(), ({ state }) => describeWhere(state, print)),
     ],
-    ['pin', 'block B thread T', 'List that lane as a thread of its own', (words, from) => pin(runs(), words, from)],
-    ['unpin', 'block B thread T | all', 'Undo that', (words, from) => unpin(runs(), words, from)],
+    [
+      'pin',
+      '[device N] block B thread T',
+      'List that lane as a thread of its own',
+      (words, from) => pin(runs(), words, from),
+    ],
+    ['unpin', '[device N] block B thread T | all', 'Undo that', (words, from) => unpin(runs(), words, from)],
     [
       'filter',
       'EXPR | off',
       'Stop at device breakpoints only where a condition on the coordinates holds',
       (words) => filter(context.settings, words),
+    ],
+    [
+      'every-lane',
+      'on | off',
+      'Have lldb test any condition of its own for every lane',
+      (words) => everyLane(context.settings, words),
     ],
     ['break-on-launch', 'on | off', 'Stop at the entry of every kernel', (words) => breakOnLaunch(context, words)],
     ['read', `SPACE ADDRESS LENGTH ${LANE}`, 'Read an address space', (words, from) => read(runs(), words, from)],

@@ -2,8 +2,11 @@
 import type { Call, Wave } from '../../../plugins/api';
 import { flatten, hasLane, lanesOf, unflatten } from '../device/coordinates';
 import type { DeviceState } from '../device/device-state';
+import { MAX_FRAMES } from '../facade/windows';
 
 const MAX_RANGES_SHOWN = 8;
+const PROGRESS_MS = 1000;
+const NO_CALLS: readonly Call[] = [];
 
 /** Flat indexes, both ends included. */
 type Run = [first: number, last: number];
@@ -11,7 +14,6 @@ type Run = [first: number, last: number];
 interface Group {
   readonly frames: string;
   count: number;
-  /** In the order of the waves. */
   readonly blocks: Map<string, { readonly wave: Wave; readonly threads: Run[] }>;
 }
 
@@ -37,15 +39,21 @@ function describeCoordinates({ blocks }: Group): string {
     line.indexes.push(flatten(wave.blockIndex, wave.launch.grid));
     lines.set(key, line);
   }
-  const shown = [...lines.values()].slice(0, MAX_RANGES_SHOWN).map(({ wave, threads, indexes }) => {
+  for (const { indexes } of lines.values()) indexes.sort((a, b) => a - b);
+  const ordered = [...lines.values()].sort((a, b) => (a.indexes[0] ?? 0) - (b.indexes[0] ?? 0));
+  const shown = ordered.slice(0, MAX_RANGES_SHOWN).map(({ wave, threads, indexes }) => {
     const runs: Run[] = [];
-    for (const index of indexes.sort((a, b) => a - b)) extend(runs, index);
+    for (const index of indexes) extend(runs, index);
     return `  block ${describeRuns(runs, wave.launch.grid)} thread ${describeRuns(threads, wave.blockSize)}\n`;
   });
   return shown.join('') + (lines.size > shown.length ? `  and ${lines.size - shown.length} more sets of blocks\n` : '');
 }
 
-export function describeWhere(state: DeviceState): string {
+function sameCalls(a: readonly Call[], b: readonly Call[]): boolean {
+  return a === b || (a.length === b.length && a.every((call, i) => call.returnAddress === b[i]?.returnAddress));
+}
+
+export function describeWhere(state: DeviceState, print: (text: string) => void): string {
   const { device, modules } = state;
   const groups = new Map<string, Group>();
   const groupsByPcs = new Map<string, Group>();
@@ -62,25 +70,26 @@ export function describeWhere(state: DeviceState): string {
     return group;
   };
 
-  for (const wave of state.waves()) {
+  // In the order of their threads, which a device need not keep.
+  const waves = state.waves().sort((a, b) => a.firstThread - b.firstThread);
+  let progressAt = performance.now() + PROGRESS_MS;
+  let last: { pc: bigint; calls?: readonly Call[]; group: Group } | undefined;
+  for (const [done, wave] of waves.entries()) {
+    if (performance.now() > progressAt) {
+      print(`Reading call stacks: ${done} of ${waves.length} waves\n`);
+      progressAt = performance.now() + PROGRESS_MS;
+    }
     const blockKey = `${wave.launch.id} ${wave.blockIndex}`;
-    let last: { pc: bigint; calls?: readonly Call[]; group: Group } | undefined;
     for (const index of lanesOf(wave.live)) {
       const id = { wave: wave.id, lane: index };
       const pc = wave.active === wave.live || hasLane(wave.active, index) ? wave.pc : device.lanePc(id);
-      const calls = device.callStack?.(id);
-      // Neighbours are mostly in the same place, and a plugin then gives them the very same stack.
-      if (!last || !calls || last.pc !== pc || last.calls !== calls) {
-        last = {
-          pc,
-          calls,
-          group: groupFor(
-            state
-              .lane(id)
-              ?.frames()
-              .map(({ lookupPc }) => lookupPc) ?? [],
-          ),
-        };
+      // A driver may take several calls for each lane's stack.
+      const calls = modules.isInKernel(pc) ? NO_CALLS : device.callStack?.(id);
+      if (!calls || !last?.calls || last.pc !== pc || !sameCalls(calls, last.calls)) {
+        const pcs = calls
+          ? [pc, ...calls.slice(0, MAX_FRAMES - 1).map(({ returnAddress }) => returnAddress - 1n)]
+          : (state.lane(id)?.frames() ?? []).map(({ lookupPc }) => lookupPc);
+        last = { pc, calls, group: groupFor(pcs) };
       }
       const block = last.group.blocks.get(blockKey) ?? { wave, threads: [] };
       if (block.threads.length === 0) last.group.blocks.set(blockKey, block);

@@ -21,6 +21,7 @@ const WATCH_SLOTS = 4;
 
 export interface DeviceTargetOwner {
   readonly settings: LaneSettings;
+  devices(): readonly DeviceTarget[];
   /** The device's client has resumed it, has been told of a stop, or has gone. */
   deviceChanged(device: DeviceTarget, change: 'resumed' | 'stopped' | 'left'): void;
   loaderAdopted(): void;
@@ -134,6 +135,7 @@ export class DeviceTarget {
       list: () => (threads.processes().length > 0 ? this.threads() : []),
       find: (tid) => (tid === this.idle.tid ? this.idle : presentation.findThread(tid)),
       listedForUser: () => presentation.listedForUser(),
+      shownToUser: (tid) => presentation.shownToUser(tid),
     };
     // No device thread runs host code, so a breakpoint there is simply never hit.
     const breakpoints: Breakpoints = {
@@ -159,7 +161,7 @@ export class DeviceTarget {
       acceleratorLoader,
       files: host.files,
       loader: { ...host.loader, libraries: () => host.loader.libraries(pid).slice(0, 1) },
-      addressSpaces: namedSpaces([state.plugin], () => presentation.runs.map((run) => run.state)),
+      addressSpaces: namedSpaces([state.plugin], () => presentation.runs),
       watchpoints: state.device.execution?.setWatches && {
         slots: WATCH_SLOTS,
         insert: (_, watch, rule) =>
@@ -203,7 +205,8 @@ export class DeviceTarget {
     if (!this.hasClient) return;
     this.isAwaited = false;
     this.presentation.halt();
-    resetSettings(this.owner.settings);
+    // The clients of all devices share the settings.
+    if (!this.owner.devices().some((other) => other !== this && other.hasClient)) resetSettings(this.owner.settings);
     this.presentation.setClient(NO_CLIENT);
     this.followHost();
     this.owner.deviceChanged(this, 'left');

@@ -4,6 +4,7 @@ import type { Host } from '../../target/host';
 import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop, type StopReason } from '../../target/stops';
 import type { Execution } from '../../target/target';
 import type { MergedProcess } from './merged-process';
+import type { Presentation } from './presentation';
 
 /**
  * A device's stop would abort a function that the client calls on the host, so devices wait for it. But the function
@@ -27,6 +28,8 @@ export class MergedExecution implements Execution {
   private afterCall?: NodeJS.Timeout;
   /** A stop of the host that waits while gdb hears of the modules that were loaded before it. */
   private postponed?: ThreadStop;
+  /** For the children of the forks that lldb has just been told of. */
+  private readonly bequests = new Map<number, (child: Presentation) => void>();
 
   constructor(
     private readonly host: Host,
@@ -58,6 +61,8 @@ export class MergedExecution implements Execution {
   /** For a process that has just started, or has lost its client. */
   adopt({ presentation }: MergedProcess): void {
     presentation.setClient(this.client);
+    this.bequests.get(presentation.pid)?.(presentation);
+    this.bequests.delete(presentation.pid);
     if (this.host.execution.isResumed || this.client.options.nonStop) presentation.resume(RUN_ALL);
   }
 
@@ -73,6 +78,7 @@ export class MergedExecution implements Execution {
     // Queued ahead of the host's own start: a device that has a stop ready spares the host a start and a stop.
     if (processes.some(({ presentation }) => presentation.hasWork)) process.nextTick(() => this.poll());
     this.host.execution.resume({ ...plan, isShared });
+    this.bequests.clear();
   }
 
   interrupt(): void {
@@ -123,6 +129,7 @@ export class MergedExecution implements Execution {
   private hostStopped(stop: Stop): void {
     const { nonStop, takesAllStops } = this.client.options;
     if (nonStop) return this.client.stopped(stop);
+    if (takesAllStops) this.noteForks();
     const isPostponable = stop.kind === 'thread' && POSTPONABLE.includes(stop.thread.reason.kind);
     const presentation = isPostponable ? this.processes.get(stop.thread.pid)?.presentation : undefined;
     if (isPostponable && presentation?.endBurst()) {
@@ -132,6 +139,13 @@ export class MergedExecution implements Execution {
     }
     this.haltDevices();
     this.client.stopped(stop);
+  }
+
+  private noteForks(): void {
+    for (const { pid, reason } of this.host.threads.list()) {
+      const parent = 'child' in reason ? this.processes.get(pid) : undefined;
+      if (parent && 'child' in reason) this.bequests.set(reason.child, parent.presentation.bequest());
+    }
   }
 
   /** The host stays where it is through the client's resumes, until nothing is left to announce. */

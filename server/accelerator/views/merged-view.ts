@@ -45,7 +45,7 @@ export class MergedView implements View {
       watchpoints: this.watchpoints(),
       loader: { ...host.loader, libraries: (pid) => this.engage(pid)?.libraries() ?? host.loader.libraries(pid) },
       commands: deviceCommands({ plugins, runs, settings: this.settings }),
-      addressSpaces: namedSpaces(plugins.loaded, () => runs().map(({ state }) => state)),
+      addressSpaces: namedSpaces(plugins.loaded, runs),
       plugins: listedOnly(plugins.loaded),
       registerLayout: (dialect) => this.registerLayout(dialect),
       connect: (client) => {
@@ -130,6 +130,9 @@ export class MergedView implements View {
       listedForUser() {
         threads.listedForUser?.();
         for (const presentation of presentations()) presentation.listedForUser();
+      },
+      shownToUser(tid) {
+        for (const presentation of presentations()) presentation.shownToUser(tid);
       },
     };
   }

@@ -1,11 +1,14 @@
 // Some devices of one process, as one client sees them: their threads, their modules, and when they run.
 import type { Range } from '../../../debuginfo/dwarf/model';
 import { type Client, NO_CLIENT } from '../../target/client';
+import { say } from '../../target/console';
 import type { ResumePlan, Stop, StopReason } from '../../target/stops';
 import type { BreakpointRule, Thread } from '../../target/target';
 import { Announcer } from '../announce/announcer';
 import { Burst } from '../announce/burst';
 import { IDLE_PC, type JitHook } from '../announce/jit-hooks';
+import { isHeavy, symbolFileOf } from '../announce/module-group';
+import { lineForHeavy } from '../announce/progress';
 import { ClientBreakpoints } from '../device/client-breakpoints';
 import type { DeviceContext, LaneSettings } from '../device/device-context';
 import { DeviceRun } from '../device/device-run';
@@ -13,6 +16,7 @@ import type { DeviceState } from '../device/device-state';
 import { StandInThread } from '../facade/facade-thread';
 import type { LoadedModule } from '../facade/loaded-module';
 import { stackPointer } from '../facade/windows';
+import { LldbConditions } from './lldb-conditions';
 
 export interface PresentationOwner {
   /** Whether the client has a breakpoint at this address of the host. */
@@ -26,6 +30,7 @@ export class Presentation implements DeviceContext {
   readonly announcer = new Announcer();
   /** Where unloaded code was. gdb goes on setting its breakpoints there, and they must not reach the memory. */
   readonly retiredCode = new Map<string, Range>();
+  conditions: LldbConditions = new LldbConditions(this);
   client: Client = NO_CLIENT;
   runs: DeviceRun[] = [];
   /** Set while the client waits for a stop; in non-stop mode, from the first resume on. */
@@ -60,6 +65,12 @@ export class Presentation implements DeviceContext {
 
   addDevice(state: DeviceState): DeviceRun {
     const run = new DeviceRun(state, this);
+    run.threads.evaluated = (thread) => {
+      if (run.offer?.thread !== thread) return;
+      run.offer.wasEvaluated = true;
+      this.conditions.readLane();
+    };
+    run.threads.deviceCount = () => this.runs.length;
     this.runs.push(run);
     for (const source of state.device.modules()) this.moduleChanged(state.modules.add(source), true);
     run.driver.applySettings();
@@ -81,11 +92,43 @@ export class Presentation implements DeviceContext {
     if (!module) return;
     const { announcer, burst, client } = this;
     announcer.news.add(module, isLoaded);
-    for (const range of isLoaded ? [] : module.codeRanges) this.retiredCode.set(`${range.start} ${range.end}`, range);
+    if (isLoaded && isHeavy(module) && (client !== NO_CLIENT || !acknowledge)) this.translateAhead(module);
+    if (!isLoaded) this.retire(module.codeRanges);
     const mayWait =
       acknowledge && this.plan?.freesProcess(this.pid) && !client.options.nonStop && !announcer.usesLoader;
     if (mayWait && this.heraldState === 'absent') burst.note(isLoaded);
     if (burst.isOn && announcer.news.isFull) burst.end();
+  }
+
+  /** Now nobody waits for an answer, which a client would give up on. */
+  private translateAhead(module: LoadedModule): void {
+    this.tell(lineForHeavy(module));
+    symbolFileOf(module);
+  }
+
+  /** A client takes text only while it waits for a stop. */
+  private tell(line: string): void {
+    if (this.plan && !this.client.options.nonStop) this.client.output(Buffer.from(`${line}\n`));
+    else say(line);
+  }
+
+  private retire(code: readonly Range[]): void {
+    for (const range of code) this.retiredCode.set(`${range.start} ${range.end}`, range);
+  }
+
+  /**
+   * At a fork: what to do if lldb follows the child. It then takes its breakpoints to be there already, as copies in
+   * memory, and keeps the parent's symbol files, although devices are not inherited.
+   */
+  bequest(): (child: Presentation) => void {
+    const rules = [...this.breakpoints.rules];
+    const groups = [...this.announcer.news.groups.values()];
+    const retired = [...this.retiredCode.values()];
+    return (child) => {
+      for (const [address, rule] of rules) child.breakpoints.insert(address, rule);
+      child.announcer.news.addStale(groups);
+      child.retire([...retired, ...groups.flatMap(({ modules }) => modules.flatMap(({ codeRanges }) => codeRanges))]);
+    };
   }
 
   /** Returns whether the program has been let go on past changes that the client is yet to hear of. */
@@ -113,6 +156,7 @@ export class Presentation implements DeviceContext {
   setClient(client: Client): void {
     this.client = client;
     this.breakpoints.clear();
+    this.conditions = new LldbConditions(this);
     this.announcer.startOver();
     this.heraldState = 'absent';
     for (const { driver } of this.runs) driver.applySettings();
@@ -145,7 +189,12 @@ export class Presentation implements DeviceContext {
   }
 
   listedForUser(): void {
+    if (this.client.options.takesAllStops) return;
     for (const { offer } of this.runs) if (offer) offer.wasShown = true;
+  }
+
+  shownToUser(tid: number): void {
+    for (const { offer } of this.runs) if (offer?.thread.tid === tid) offer.wasShown = true;
   }
 
   /** Returns whether the plan names a thread of ours. */
@@ -157,6 +206,7 @@ export class Presentation implements DeviceContext {
     }
     this.plan = plan;
     this.runs = this.runs.filter((run) => !run.isAbandoned);
+    if (this.client.options.takesAllStops) this.conditions.settle(this.runs);
     for (const run of this.runs) run.resume(plan);
     this.breakpoints.removed.clear();
     return this.heraldState === 'stepping' || this.runs.some((run) => run.isLeading);
@@ -174,8 +224,21 @@ export class Presentation implements DeviceContext {
     let stop = this.plan && this.announce(this.plan);
     if (!stop && this.heraldState === 'absent')
       for (const acknowledge of this.acknowledgements.splice(0)) acknowledge();
-    for (const run of this.runs) stop ??= run.advance();
+    stop ??= this.advanceDevices();
     if (stop && !this.client.options.nonStop) this.halt();
+    return stop;
+  }
+
+  /** As among the waves of one device, the thread that the user steps goes first and alone, and then faults. */
+  private advanceDevices(): Stop | undefined {
+    const { runs } = this;
+    if (runs.length < 2) return runs[0]?.advance();
+    const inFocus = runs.reduce((a, b) => (b.threads.touchedAt > a.threads.touchedAt ? b : a));
+    const leads = (): boolean => inFocus.runsAlone && !this.client.options.nonStop;
+    let stop = leads() ? inFocus.advance() : undefined;
+    for (const run of runs.toSorted((a, b) => Number(b.pending.hasFault) - Number(a.pending.hasFault))) {
+      if (!leads() || (run !== inFocus && run.isLeading)) stop ??= run.advance();
+    }
     return stop;
   }
 
@@ -202,7 +265,7 @@ export class Presentation implements DeviceContext {
     const hook = announcer.hooks.find((candidate) => this.listensAt(candidate));
     if (!hook) return void announcer.skipNews();
     const progress = announcer.present(hook);
-    if (progress) this.client.output(Buffer.from(`${progress}\n`));
+    if (progress) this.tell(progress);
     herald.shownPc = hook.function;
     return this.stopHerald({ kind: 'breakpoint' });
   }

@@ -48,8 +48,9 @@ export class PresentedMemory {
     if (window) return this.writeWindow(from, window, address, bytes);
     if (this.codeAt(address)) throw new TargetError('refused', 'device code cannot be changed');
     const place = this.deviceMemoryAt(from, address);
-    if (place) place.run.state.device.writeMemory(place.at, bytes, place.lane?.id);
-    else this.host.memory.write(from, address, bytes);
+    if (place) return place.run.state.device.writeMemory(place.at, bytes, place.lane?.id);
+    this.host.memory.write(from, address, bytes);
+    this.presentation.conditions.wroteHost(bytes);
   }
 
   region(pid: number, address: bigint): MemoryRegion {
@@ -172,7 +173,7 @@ export class PresentedMemory {
     const { run, lane } = this.laneOf(window, address);
     const thread = from.thread === run.threads.probe ? undefined : run.threads.ofLane(lane.id);
     if (thread && window.tag === WINDOW.stack) run.threads.touch(thread);
-    else if (thread && run.offer?.thread === thread) run.offer.wasEvaluated = true;
+    else if (thread) run.threads.evaluated(thread);
     return readWindow(lane, window, length);
   }
 

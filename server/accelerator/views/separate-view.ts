@@ -26,10 +26,14 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
   private deviceTargets: DeviceTarget[] = [];
   /** Devices that the host's client has not been told of. */
   private unannounced: DeviceTarget[] = [];
+  /** Those that it was last told of, which a further connection is most likely meant for. */
+  private lastAnnounced: readonly DeviceTarget[] = [];
   private client: Client = NO_CLIENT;
   /** The client has lldb's accelerator loader, and so knows the newer forms of stop too. */
   private isModern = false;
   private lastActionsId = 0;
+  /** The plugin of each breakpoint that the client has been asked to set. */
+  private readonly delegated = new Map<number, string>();
 
   constructor(
     private readonly host: Host,
@@ -61,7 +65,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
   }
 
   claimDevice(): Target | undefined {
-    const device = this.deviceTargets.find(({ isClaimed }) => !isClaimed);
+    const device = [...this.lastAnnounced, ...this.deviceTargets].find((each) => !each.isClaimed && !each.hasEnded);
     if (device) device.isClaimed = true;
     return device?.createTarget(this.commandsFor(() => [device]));
   }
@@ -131,6 +135,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
     // Any other client finds the way to the device in the stop's words.
     const isNotice = stop.kind === 'thread' && stop.thread.reason.kind === 'notice';
     const news = isNotice ? this.unannounced.splice(0) : [];
+    if (news.length > 0) this.lastAnnounced = news;
     const actions = this.isModern
       ? news.map((device) => this.actionsFor(device.state.plugin.name, undefined, device))
       : [];
@@ -153,6 +158,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
   private disconnect(): void {
     this.client = NO_CLIENT;
     this.isPaired = this.isModern = false;
+    this.delegated.clear();
     this.lockstep.changed();
     this.host.disconnect();
     for (const session of this.sessions()) session.reclaimBreakpoints();
@@ -210,7 +216,9 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
       url: this.deviceUrl(),
       executable: this.host.loader.executable(device.pid),
     };
-    return { plugin, id: ++this.lastActionsId, breakpoints: session?.delegateBreakpoints() ?? [], connection };
+    const breakpoints = session?.delegateBreakpoints() ?? [];
+    for (const { id } of breakpoints) this.delegated.set(id, plugin);
+    return { plugin, id: ++this.lastActionsId, breakpoints, connection };
   }
 
   private takeUnannounced(session: PluginSession): DeviceTarget[] {
@@ -223,6 +231,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
     return {
       initialize: () => {
         this.isPaired = true;
+        this.lastAnnounced = [];
         this.unannounced = this.deviceTargets.filter(({ isClaimed }) => !isClaimed);
         return this.sessions().flatMap((session) => {
           const [first, ...more] = this.takeUnannounced(session);
@@ -233,15 +242,19 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
         const session = this.sessions().find(
           (candidate) => candidate.plugin.name === plugin && candidate.hasDelegated(id),
         );
-        if (!session) throw new TargetError('refused', `no plugin named ${plugin} has asked for breakpoint ${id}`);
-        session.hit(id, symbols);
+        if (this.delegated.get(id) !== plugin)
+          throw new TargetError('refused', `no plugin named ${plugin} has asked for breakpoint ${id}`);
+        // lldb keeps a breakpoint across a fork or exec. The new program's own, at that place, has been handled already.
+        session?.hit(id, symbols);
         // A reply has room for one connection. The others are listed by `monitor devices`.
-        const [device, ...later] = this.takeUnannounced(session);
+        const sessions = session ? [session] : this.sessions().filter((each) => each.plugin.name === plugin);
+        const [device, ...later] = sessions.flatMap((each) => this.takeUnannounced(each));
         this.unannounced.push(...later);
+        if (device) this.lastAnnounced = [device];
         return {
           actions: this.actionsFor(plugin, session, device),
           resumeHost: !device,
-          disableBreakpoint: !session.hasDelegated(id),
+          disableBreakpoint: session !== undefined && !session.hasDelegated(id),
         };
       },
     };
