@@ -184,6 +184,18 @@ withDbgapi('on any GPU', () => {
     await server.waitFor(/3 good/);
   });
 
+  test('and so does one of lldb', async () => {
+    const { lldb, server } = await lldbOnAmd(gpu, [amdHost('modules.c'), amdKernel(gpu, 'kernels.c'), 'reload', '3']);
+    await lldb.command(`b ${at('fill')}`);
+    await lldb.transcript(`${'(lldb) continue\n fill(data=\n'.repeat(3)}(lldb) continue\n exited with status = 0`);
+    await server.waitFor(/3 good/);
+  });
+
+  test('a fault among queued launches names its own', async () => {
+    const { gdb } = await gdbOnAmd(gpu, [amdHost('queue.c'), amdKernel(gpu, 'kernels.c')]);
+    await gdb.transcript(`(gdb) continue\n in kernel bad_address, block(1,0,0) thread(6,0,0), at ${at('bad')}`);
+  });
+
   test('a grid that is larger than the GPU runs group by group past a breakpoint', async () => {
     const { gdb, server } = await gdbOnAmd(gpu, amdLaunch(gpu, 'fill', 40, 2));
     await gdb.transcript(`

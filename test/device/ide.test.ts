@@ -13,8 +13,8 @@ function configuration(name: string, program: string, port: number) {
 }
 
 interface Ide {
-  /** Each returns the name of the thread that stopped, and its function. */
-  runTo(file: string, mark: string): Promise<string>;
+  /** Each returns the name of the thread that stopped, and its function. A breakpoint with a condition stays. */
+  runTo(file: string, mark: string, condition?: string): Promise<string>;
   resume(): Promise<void>;
   pause(): Promise<void>;
   stop(): Promise<string>;
@@ -41,12 +41,12 @@ async function lldbDap(program: string, port: number): Promise<Ide> {
         stop = (await dap.event('stopped')).body;
       return `${(await threads()).find(({ id }) => id === threadId).name} in ${(await frame()).name}`;
     },
-    async runTo(file, mark) {
+    async runTo(file, mark, condition?) {
       const setLines = (breakpoints) => dap.request('setBreakpoints', { source: { path: source(file) }, breakpoints });
-      await setLines([{ line: lineOf(file, mark) }]);
+      await setLines([{ line: lineOf(file, mark), condition }]);
       await ide.resume();
       const where = await ide.stop();
-      await setLines([]);
+      if (!condition) await setLines([]);
       return where;
     },
     threadNames: async () => JSON.stringify(await threads()),
@@ -116,4 +116,13 @@ describe.each([
     await ide.resume();
     expect(await ide.stop()).toMatch(/bad_address block\(1,0,0\) thread\(6,0,0\) in bad_address/);
   });
+});
+
+test("lldb-dap tests a breakpoint's condition for every lane, and shows each wave once", async () => {
+  const command = launchOf('fill', 2, 32);
+  const ide = await lldbDap(command[0], (await serve(command)).port);
+  expect(await ide.runTo('kernels.c', 'fill', 'threadIdx.x >= 13')).toContain('block(0,0,0) thread(13,0,0)');
+  expect(await ide.variables()).toContain('id=13');
+  await ide.resume();
+  expect(await ide.stop()).toContain('block(1,0,0) thread(13,0,0)');
 });

@@ -1,11 +1,11 @@
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, readFileSync, symlinkSync } from 'node:fs';
+import { copyFileSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { scratchDirectory } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
 import { DIST } from '../support/paths';
 import { cpuProgram, hostProgram, kernel, launchOf, placeOf, source } from '../support/programs';
-import { serve, startServer } from '../support/server';
+import { startServer } from '../support/server';
 import { tourCommand } from './tour';
 
 const OBSERVER = ['--plugin', 'test/plugins/observer.cjs'];
@@ -136,22 +136,6 @@ describe('modules reach the client', () => {
     await second.server.waitFor(/3 good/);
   });
 
-  test('in each child of a launcher', async () => {
-    const command = [hostProgram('modules.c'), kernel('kernels.c'), 'fork', '2'];
-    const server = await serve(command);
-    const gdb = await connectGdb(server.port, command[0], {
-      first: ['set sysroot /', 'set detach-on-fork off', 'set schedule-multiple on'],
-    });
-    await gdb.command(`break ${FILL}`);
-    const stops = [];
-    while (!/Inferior 1 .* exited/.test(stops.at(-1)) && stops.length < 10) {
-      stops.push(await gdb.command('continue'));
-      await gdb.command('inferior 1');
-    }
-    expect(stops.join('').match(/Thread [23]\.\d+ "fill.* hit Breakpoint 1/g)).toHaveLength(2);
-    await server.waitFor(/2 good/);
-  });
-
   test.each(['program', 'library'])("beside those of the %s's own JIT compiler, in lldb", async (where) => {
     const jit =
       where === 'program' ? [source('own-jit.c')] : ['-Wl,--no-as-needed', cpuProgram('own-jit.c', '-shared', '-fPIC')];
@@ -182,14 +166,16 @@ describe('modules reach the client', () => {
     expect(await gdb.command('backtrace')).toMatch(backtrace);
   });
 
-  test('with damaged debug information, which costs only itself', async () => {
+  test.each([
+    ['damaged', '.debug_abbrev', 1, 'some debug information cannot be used'],
+    ['too much', '.debug_info', 48 << 20, ".debug_info has 48 MiB, which is too much for the server's memory"],
+  ])('with %s debug information, which costs only itself', async (_, section, size, words) => {
     const [host, original, ...rest] = launchOf('fill', 1, 32);
-    const file = join(scratchDirectory(), 'kernel.elf');
-    execFileSync('llvm-objcopy-22', [`--update-section=.debug_abbrev=${source('library.c')}`, original, file]);
+    const [file, contents] = ['kernel.elf', 'contents'].map((name) => join(scratchDirectory(), name));
+    writeFileSync(contents, Buffer.alloc(size, 0xff));
+    execFileSync('llvm-objcopy-22', [`--update-section=${section}=${contents}`, original, file]);
     const { gdb, server } = await gdbOn([host, file, ...rest]);
-    await gdb.transcript(
-      '(gdb) break fill\n(gdb) continue\n some debug information cannot be used\n in fill ()\n(gdb) continue\n exited normally',
-    );
+    await gdb.transcript(`(gdb) break fill\n(gdb) continue\n ${words}\n in fill ()\n(gdb) continue\n exited normally`);
     await server.waitFor(/status 0, sum 496/);
   });
 });

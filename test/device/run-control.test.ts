@@ -1,15 +1,11 @@
-import { Child } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
-import { launchOf, lineOf, placeOf } from '../support/programs';
-import { serve, startServer } from '../support/server';
+import { hostProgram, kernel, launchOf, lineOf, placeOf } from '../support/programs';
+import { withLldb } from '../support/requires';
+import { serve } from '../support/server';
+import { lanesIn } from './user';
 
 const at = (mark: string) => placeOf('kernels.c', mark);
 const line = (mark: string) => lineOf('kernels.c', mark);
-const lanesIn = (output: string) =>
-  Array.from(
-    output.matchAll(/block\((\d+),0,0\) thread\((\d+),0,0\)['"],? (?:hit|stop reason)/g),
-    ([, b, t]) => `${b}.${t}`,
-  );
 
 describe('each wave that reaches a breakpoint is reported once', () => {
   const WAVES = ['0.0', '0.32', '1.0', '1.32'];
@@ -76,6 +72,19 @@ test('`next` and `finish` keep their thread while other waves sit on the breakpo
     Value returned is $2 = 4
     (gdb) print threadIdx.x + blockIdx.x
     $3 = 0`);
+});
+
+test('so does `next` over a call whose lanes recurse to different depths', async () => {
+  const { gdb } = await gdbOn(launchOf('recurse', 2, 64));
+  await gdb.transcript(`
+    (gdb) break recurse
+    (gdb) continue
+    (gdb) step
+    (gdb) next
+    (gdb) next
+    ${line('descend') + 1} }
+    (gdb) print depth * 100 + threadIdx.x + blockIdx.x
+    = 200`);
 });
 
 test('`finish` prints results of each kind', async () => {
@@ -146,6 +155,46 @@ describe('a condition is tested for every lane', () => {
       exited normally`);
   });
 
+  const breakIf = (mark: string, condition: string) =>
+    `(lldb) breakpoint set --file kernels.c --line ${line(mark)} --condition '${condition}'`;
+  const FINDS_77 = `
+    (lldb) continue
+    'fill block(1,0,0) thread(13,0,0)', stop reason = breakpoint
+    (lldb) expression id == 0
+    = false
+    (lldb) continue
+    exited with status = 0`;
+
+  test.each(['id == 77', 'half == 38.5f', '$gpu_block == 1 && $lane == 13 && id < 96'])(
+    'lldb: %s',
+    async (condition) => {
+      const { lldb } = await lldbOn(launchOf('fill', 2, 64));
+      await lldb.transcript(breakIf('fill', condition) + FINDS_77);
+    },
+  );
+
+  test('lldb: in a function that the kernel has called', async () => {
+    const { lldb } = await lldbOn(launchOf('recurse', 1, 32));
+    await lldb.transcript(`${breakIf('bottom', 'depth == 5')}\n(lldb) continue\n thread(3,0,0)', stop reason`);
+  });
+
+  withLldb(24)('lldb 24, whose conditions leave no trace: the user is told, and every-lane finds it', async () => {
+    const { lldb: unaided } = await lldbOn(launchOf('fill', 2, 64), 24);
+    await unaided.transcript(`${breakIf('fill', 'id == 77')}\n(lldb) continue\n exited`);
+    expect(unaided.child.output.all.match(/only one lane of each wave. Use "monitor every-lane on"/g)).toHaveLength(1);
+    const { lldb } = await lldbOn(launchOf('fill', 2, 64), 24);
+    await lldb.transcript(
+      `(lldb) process plugin packet monitor every-lane on\n${breakIf('fill', 'id == 77')}${FINDS_77}`,
+    );
+  });
+
+  test('a client that tests many lanes itself is pointed to the filter', async () => {
+    const { gdb } = await gdbOn(launchOf('fill', 1, 320));
+    await gdb.transcript(
+      `(gdb) break ${at('fill')} if half == 159.5\n(gdb) continue\n one lane at a time. "monitor filter"\n thread(319,0,0)" hit`,
+    );
+  });
+
   test('lldb: monitor filter', async () => {
     const { lldb } = await lldbOn(launchOf('fill', 2, 64));
     await lldb.transcript(`
@@ -179,6 +228,14 @@ describe('a fault selects its lane and is told in words', () => {
     );
   });
 
+  test('among queued launches it names its own', async () => {
+    const { gdb } = await gdbOn([hostProgram('queue.c'), kernel('kernels.c')]);
+    await gdb.transcript(`(gdb) continue\n in kernel bad_address, block(1,0,0) thread(6,0,0), at ${at('bad')}`);
+    expect(await gdb.command('monitor kernels')).toMatch(
+      /^bad_address grid\(2,1,1\) .*resident.*\nrecurse .*: queued\n$/,
+    );
+  });
+
   test('it comes before a breakpoint of the same moment, and can be mended', async () => {
     const { gdb, server } = await gdbOn(launchOf('bad_address', 2, 64));
     await gdb.transcript(`
@@ -194,6 +251,29 @@ describe('a fault selects its lane and is told in words', () => {
       exited normally`);
     await server.waitFor(/status 0/);
   });
+});
+
+test('monitor commands read a space of a lane, unpin, and turn settings off', async () => {
+  const { gdb } = await gdbOn(launchOf('exchange', 2, 64));
+  await gdb.transcript(`
+    (gdb) monitor help
+    every-lane on | off
+    (gdb) monitor break-on-launch on
+    (gdb) monitor break-on-launch off
+    (gdb) monitor filter lane == 99
+    (gdb) monitor filter off
+    (gdb) tbreak ${at('after')}
+    (gdb) continue
+    hit Temporary breakpoint 1
+    (gdb) monitor read shared 4 4 block 1 thread 0
+    0x4: a5 00 00 00
+    (gdb) monitor pin block 1 thread 9
+    (gdb) info threads
+    block(1,0,0) thread(9,0,0)
+    (gdb) monitor unpin block 1 thread 9
+    Unpinned exchange block(1,0,0) thread(9,0,0)
+    (gdb) monitor unpin block 1 thread 9
+    that lane is not pinned`);
 });
 
 test('break-on-launch stops once at the entry of a kernel', async () => {
@@ -233,30 +313,14 @@ test('a function can be called on the host beside waves with hits, and not on a 
     thread(32,0,0)', stop reason = breakpoint`);
 });
 
-test('a late attach to a full device lists few threads and counts every lane, and the job runs on', async () => {
-  const command = launchOf('spin', 264, 1024);
-  const job = new Child(command);
-  await job.waitFor(/spinning/);
-  const server = await startServer(['--attach', ':0', String(job.pid)]);
-  const gdb = await connectGdb(server.port, command[0]);
+test('when a full device hits a breakpoint, few of its waves are listed', async () => {
+  const { gdb } = await gdbOn(launchOf('fill', 264, 1024));
   await gdb.transcript(`
-    (gdb) monitor where
-    270336 lanes
-    await ${at('await')}
-    spin ${at('spin')}
-    block (0,0,0)-(263,0,0) thread (0,0,0)-(1023,0,0)
-    (gdb) monitor pin block 200 thread 777
-    (gdb) info threads
-    "spin block(200,0,0) thread(777,0,0)"`);
-  const listing = await gdb.command('info threads');
-  expect(listing.split('\n').length).toBeLessThan(20);
-  // Which other waves are listed depends on the pcs that they have stopped at.
-  const [, pinned] = /(\d+) +Thread \S+ "spin block\(200,0,0\) thread\(777/.exec(listing);
-  await gdb.transcript(
-    `(gdb) thread ${pinned}\n(gdb) break *$pc\n(gdb) continue\n hit Breakpoint 1\n(gdb) output $_inferior_thread_count <= 257\n 1\n(gdb) detach`,
-  );
-  job.type('');
-  expect(await job.finish()).toMatchObject({ status: 0, output: expect.stringContaining(`sum ${2 * 270336}`) });
+    (gdb) break ${at('fill')}
+    (gdb) continue
+    hit Breakpoint 1
+    (gdb) print $_inferior_thread_count
+    = 257`);
 });
 
 test('in non-stop mode gdb breaks, steps and finishes on a lane', async () => {

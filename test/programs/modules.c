@@ -1,5 +1,6 @@
-// Usage: modules KERNEL-FILE reload|many|thinned|fork COUNT [LAST-KERNEL-FILE]
-// `many` loads the file that often. `thinned` then unloads all but every tenth, and runs those.
+// Usage: modules KERNEL-FILE reload|many|thinned|waiting|fork COUNT [LAST-KERNEL-FILE]
+// `many` loads the file that often. `thinned` then unloads all but every tenth, and runs those; `waiting` waits
+// for a line on stdin.
 #include <mockaccel.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,24 +26,36 @@ static int fill(ma_module* module) {
   return ma_synchronize() == 0 && data[32] == 31;
 }
 
-int main(int argc, char** argv) {
-  int count = atoi(argv[3]), good = 0;
-  ma_module* modules[count];
+static ma_module* modules[1 << 16];
+
+static int load_all(const char* path, const char* mode, int count) {
+  int good = 0;
   for (int i = 0; i < count; i++) {
-    if (strcmp(argv[2], "fork") == 0) {
-      if (fork() == 0) exit(!fill(ma_module_load(argv[1])));
-    } else if (strcmp(argv[2], "reload") == 0) {
-      good += fill(modules[i] = load_from_memory(argv[1], 0));
+    if (strcmp(mode, "fork") == 0) {
+      if (fork() == 0) exit(!fill(ma_module_load(path)));
+    } else if (strcmp(mode, "reload") == 0) {
+      good += fill(modules[i] = load_from_memory(path, 0));
       ma_module_unload(modules[i]);
     } else {
-      modules[i] = load_from_memory(argv[1], i);
+      modules[i] = load_from_memory(path, i);
     }
   }
-  if (strcmp(argv[2], "thinned") == 0) {  // @loaded
+  return good;
+}
+
+int main(int argc, char** argv) {
+  int count = atoi(argv[3]);
+  int good = load_all(argv[1], argv[2], count);  // @load
+  if (strcmp(argv[2], "thinned") == 0) {         // @loaded
     for (int i = 0; i < count; i++) {
       if (i % 10) ma_module_unload(modules[i]);
     }
-    for (int i = 0; i < count; i += 10) good += fill(modules[i]);  // @thinned
+    for (int i = 0; i < count; i += 10) good += fill(modules[i]);
+  }
+  if (strcmp(argv[2], "waiting") == 0) {
+    puts("ready");
+    fflush(stdout);
+    getchar();
   }
   for (int status; wait(&status) > 0;) good += status == 0;
   if (argc > 4) good += fill(ma_module_load(argv[4]));

@@ -11,13 +11,18 @@ export interface Decoded {
 }
 
 const LONGEST = 12;
+const SECTION_TABLE_AT = 40;
 /** What the debugger may write: its breakpoint, and the end of a wave. */
 const DEBUGGERS_OWN = '\ts_trap 1 // 0: BF920001\n\ts_endpgm // 0: BF810000\n';
 
 export class Decoder {
   private readonly known = new Map<string, Decoded>();
+  private readonly learned = new Set<string>();
 
   learn(image: Buffer): void {
+    const contents = image.toString('latin1', 0, Number(image.readBigUInt64LE(SECTION_TABLE_AT)));
+    if (this.learned.has(contents)) return;
+    this.learned.add(contents);
     const listing = execFileSync('llvm-objdump-22', ['-d', '-'], { input: image, encoding: 'utf8' }) + DEBUGGERS_OWN;
     for (const [, mnemonic, rest, words] of listing.matchAll(/^\t(\w+)(.*?)\/\/ \w+:((?: \w{8})+)/gm)) {
       const bytes = u32(...words.match(/\w+/g).map((word) => Number.parseInt(word, 16)));
