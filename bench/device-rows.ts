@@ -1,105 +1,159 @@
 // Device work, on the mock accelerator, which no peer can debug.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readFileSync } from 'node:fs';
+import { lineOf } from '../test/support/programs';
 import { type ClientName, type Script, timeScript } from './clients';
+import { DUMP_ROWS } from './cuda-dump';
+import { rowsOfFigures } from './figures';
 import { KERNELS, LAUNCH, MODULES, OTHER_KERNELS } from './programs';
 import { expecting, type Row } from './row';
 
 const BLOCK = 1024;
-const launchOf = (kernel: string, lanes: number): string[] => [
-  LAUNCH,
-  KERNELS,
-  kernel,
-  String(Math.ceil(lanes / BLOCK)),
-  String(BLOCK),
-];
-const lineOf = (mark: string): number =>
-  readFileSync('test/programs/kernels.c', 'utf8')
-    .split('\n')
-    .findIndex((line) => line.endsWith(`@${mark}`)) + 1;
+const GRID_LANES = 1_048_576;
+const RESIDENT_LANES = 270_336;
+const FILL = `kernels.c:${lineOf('kernels.c', 'fill')}`;
+
+/** `cpu` is that of all the server's threads, in ms, and includes its spinning for the client's next packet. */
+type Figures = Record<'wall' | 'cpu' | 'megabytes', number>;
+const WALL = { wall: '' };
+const CPU = { cpu: ", the server's CPU time" };
+const MEMORY = { megabytes: ", the server's peak memory in MB" };
+
+const count = (n: number): string => n.toLocaleString('en');
+const launchOf = (kernel: string, lanes: number): string[] => [LAUNCH, KERNELS, kernel, `${lanes / BLOCK}`, `${BLOCK}`];
 const monitor = (client: ClientName, command: string): string =>
   `${client === 'gdb' ? '' : 'process plugin packet '}monitor ${command}`;
-const pending = (client: ClientName): string[] => (client === 'gdb' ? ['set breakpoint pending on'] : []);
+const breakAt = (client: ClientName, place: string): string[] => [
+  ...(client === 'gdb' ? ['set breakpoint pending on'] : []),
+  `b ${place}`,
+];
+
+/** A command that prints what the server, which is the program's tracer, has used so far. */
+function usage(client: ClientName): string {
+  const pid = client === 'gdb' ? 'gdb.selected_inferior().pid' : 'lldb.process.id';
+  const lines = [
+    'import glob, re',
+    `field = lambda pid, name: re.search(name + r':\\s*(\\d+)', open(f'/proc/{pid}/status').read())[1]`,
+    `server = field(${pid}, 'TracerPid')`,
+    `times = [int(open(path).read().split()[0]) for path in glob.glob(f'/proc/{server}/task/*/schedstat')]`,
+    `print('@usage', sum(times), field(server, 'VmHWM'))`,
+  ];
+  return `${client === 'gdb' ? 'python' : 'script'} ${lines.join('; ')}`;
+}
+
+async function measure(client: ClientName, server: string, script: Script): Promise<Figures> {
+  let samples: number[][] = [];
+  const wall = await timeScript(client, server, {
+    ...script,
+    before: [...(script.before ?? []), usage(client)],
+    after: [usage(client), ...(script.after ?? [])],
+    check(output) {
+      script.check(output);
+      samples = Array.from(output.matchAll(/^@usage (\d+) (\d+)/gm), (match) => match.slice(1).map(Number));
+    },
+  });
+  const [[from = Number.NaN] = [], [to = Number.NaN, kilobytes = Number.NaN] = []] = samples;
+  return { wall, cpu: (to - from) / 1e6, megabytes: kilobytes / 1024 };
+}
 
 function rows(
   name: string,
-  size: number | undefined,
-  time: (client: ClientName, server: string, n: number) => Promise<number>,
+  figures: Partial<Record<keyof Figures, string>>,
+  run: (client: ClientName, server: string) => Promise<Figures>,
 ): Row[] {
-  return (['gdb', 'lldb'] as const).map((through) => ({
-    name,
-    size,
-    through,
-    peers: [],
-    time: (server, n) => time(through, server, n),
-  }));
+  return (['gdb', 'lldb'] as const).flatMap((through) =>
+    rowsOfFigures({ name: `Device: ${name}`, through, peers: [] }, figures, (server) => run(through, server)),
+  );
 }
 
-function scripted(name: string, size: number | undefined, script: (client: ClientName, n: number) => Script): Row[] {
-  return rows(name, size, (client, server, n) => timeScript(client, server, script(client, n)));
-}
+const scripted = (name: string, figures: Parameters<typeof rows>[1], script: (client: ClientName) => Script): Row[] =>
+  rows(name, figures, (client, server) => measure(client, server, script(client)));
 
-/** Attaches to a kernel that spins with this many lanes resident, which must then finish with the right result. */
-async function onSpinningJob(
-  client: ClientName,
-  server: string,
-  lanes: number,
-  script: Omit<Script, 'command'>,
-): Promise<number> {
-  const [program = '', ...args] = launchOf('spin', lanes);
+/** From the server's start to the client's end. The job must then finish with the right result. */
+async function attachAndLeave(client: ClientName, server: string): Promise<Figures> {
+  const [program = '', ...args] = launchOf('spin', RESIDENT_LANES);
   const job = spawn(program, args, { stdio: ['pipe', 'pipe', 'inherit'] });
   try {
     await once(job.stdout, 'data');
-    const took = await timeScript(client, server, { ...script, command: [program], attach: job.pid });
+    const start = performance.now();
+    const figures = await measure(client, server, {
+      command: [program],
+      attach: job.pid,
+      timed: [monitor(client, 'where')],
+      after: ['detach'],
+      check: expecting(
+        /^270336 lanes\n {2}await kernels.c:\d+\n {2}spin kernels.c:\d+\n/m,
+        'block (0,0,0)-(263,0,0) thread (0,0,0)-(1023,0,0)',
+      ),
+    });
+    const wall = performance.now() - start;
     job.stdin.end('\n');
-    expecting('status 0')(String(await once(job.stdout, 'data')));
-    return took;
+    expecting(`status 0, sum ${2 * RESIDENT_LANES}\n`)(String(await once(job.stdout, 'data')));
+    return { ...figures, wall };
   } finally {
     job.kill('SIGKILL');
   }
 }
 
-const resident = (n: number): number => Math.ceil(n / BLOCK) * BLOCK;
+/** Every wave of a full device has hit the breakpoint, so the list of threads is as long as it gets. */
+function amongHits(client: ClientName, timed: string, ...results: (string | RegExp)[]): Script {
+  return {
+    command: launchOf('fill', RESIDENT_LANES),
+    before: [...breakAt(client, 'fill'), 'continue'],
+    timed: [timed],
+    after: [monitor(client, 'kernels')],
+    check: expecting('264 of 264 blocks resident', ...results),
+  };
+}
+
+const manyModules = (modules: number): Row[] =>
+  rows(
+    `a breakpoint in the last of ${count(modules)} modules`,
+    { ...WALL, cpu: ", the server's CPU time for each, in microseconds", ...MEMORY },
+    async (client, server) => {
+      const figures = await measure(client, server, {
+        command: [MODULES, OTHER_KERNELS, 'many', String(modules - 1), KERNELS],
+        before: breakAt(client, FILL),
+        timed: ['continue'],
+        after: ['b dot'],
+        check: expecting('fill block(0,0,0) thread(0,0,0)', `${modules - 1} locations`),
+      });
+      return { ...figures, cpu: (1000 * figures.cpu) / modules };
+    },
+  );
 
 export const DEVICE_ROWS: readonly Row[] = [
-  ...scripted('Device: run to a kernel breakpoint', undefined, (client) => ({
+  ...scripted('run to a kernel breakpoint', WALL, (client) => ({
     command: launchOf('fill', BLOCK),
-    before: [...pending(client), 'b fill'],
+    before: breakAt(client, 'fill'),
     timed: ['continue', 'bt'],
     check: expecting('fill block(0,0,0)'),
   })),
-  ...scripted('Device: a condition that holds for the last of many lanes', 104_448, (client, n) => ({
-    command: launchOf('fill', n),
-    before:
-      client === 'gdb'
-        ? [...pending(client), `b kernels.c:${lineOf('fill')} if id == ${resident(n) - 1}`]
-        : [
-            `b kernels.c:${lineOf('fill')}`,
-            monitor(client, `filter blockIdx.x * ${BLOCK} + threadIdx.x == ${resident(n) - 1}`),
-          ],
-    timed: ['continue'],
-    check: expecting(`block(${resident(n) / BLOCK - 1},0,0) thread(${BLOCK - 1},0,0)`),
-  })),
-  ...rows('Device: attach, `where` and detach, among lanes', 26_624, (client, server, n) =>
-    onSpinningJob(client, server, n, {
-      timed: [monitor(client, 'where'), 'detach'],
-      timesConnecting: true,
-      check: expecting(`${resident(n)} lanes`),
+  ...scripted(
+    `a condition that holds for the last of ${count(GRID_LANES)} lanes`,
+    { ...WALL, ...MEMORY },
+    (client) => ({
+      command: launchOf('fill', GRID_LANES),
+      before:
+        client === 'gdb'
+          ? breakAt(client, `${FILL} if id == ${GRID_LANES - 1}`)
+          : [
+              ...breakAt(client, FILL),
+              monitor(client, `filter blockIdx.x * ${BLOCK} + threadIdx.x == ${GRID_LANES - 1}`),
+            ],
+      timed: ['continue'],
+      after: ['p id + 1'],
+      check: expecting('block(1023,0,0) thread(1023,0,0)', ` ${GRID_LANES}\n`),
     }),
   ),
-  ...rows('Device: `stepi` and list threads, among lanes', 26_624, (client, server, n) =>
-    onSpinningJob(client, server, n, {
-      before: [client === 'gdb' ? 'thread 2' : 'thread select 2'],
-      timed: ['stepi', client === 'gdb' ? 'info threads' : 'thread list'],
-      after: ['detach'],
-      check: expecting('spin block('),
-    }),
+  ...rows(`attach, \`where\` and detach among ${count(RESIDENT_LANES)} lanes`, { ...WALL, ...MEMORY }, attachAndLeave),
+  ...scripted(`\`next\` among ${count(RESIDENT_LANES)} lanes`, { ...WALL, ...CPU }, (client) =>
+    amongHits(client, 'next', /^(-> )?\d+\s+float half/m),
   ),
-  ...scripted('Device: a breakpoint in the last of many modules', 200, (client, n) => ({
-    command: [MODULES, OTHER_KERNELS, 'many', String(n), KERNELS],
-    before: [...pending(client), `b kernels.c:${lineOf('fill')}`],
-    timed: ['continue'],
-    check: expecting('fill block(0,0,0)'),
-  })),
+  ...scripted(`list threads among ${count(RESIDENT_LANES)} lanes`, { ...WALL, ...CPU, ...MEMORY }, (client) =>
+    amongHits(client, client === 'gdb' ? 'info threads' : 'thread list', 'fill block(7,0,0) thread(992,0,0)'),
+  ),
+  ...manyModules(200),
+  ...manyModules(2000),
+  ...DUMP_ROWS,
 ];
