@@ -1,18 +1,16 @@
 // The CUDA plugin's addon: loads libcuda and passes calls to its debugger API, all on one thread of their own.
 #include <cudadebugger.h>
-#include <signal.h>
 
 #include <array>
-#include <condition_variable>
 #include <cstddef>
 #include <functional>
 #include <memory>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "../../native/addon_support.h"
 #include "../../native/vendor_library.h"
+#include "api_thread.h"
 #include "listening_ports.h"
 
 using namespace addon;
@@ -47,45 +45,6 @@ constexpr size_t RegisterRangeOffset() {
   else
     return offsetof(Table, readRegisterRange);
 }
-
-// Runs jobs one at a time. The caller waits, but not for ever: a driver that hangs must not take the tracer along.
-class ApiThread {
- public:
-  ApiThread() {
-    sigset_t all, before;
-    sigfillset(&all);
-    // The library's threads inherit the mask, so that the server's signals never reach them.
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    std::thread([this] { Serve(); }).detach();
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  }
-
-  // False if this job, or an earlier one, has not ended in time.
-  bool Run(std::function<void()> job, int milliseconds) {
-    std::unique_lock lock(mutex_);
-    if (is_stuck_) return false;
-    job_ = std::move(job);
-    changed_.notify_all();
-    is_stuck_ = !changed_.wait_for(lock, std::chrono::milliseconds(milliseconds), [this] { return !job_; });
-    return !is_stuck_;
-  }
-
- private:
-  void Serve() {
-    for (std::unique_lock lock(mutex_);; changed_.notify_all()) {
-      changed_.wait(lock, [this] { return job_ != nullptr; });
-      lock.unlock();
-      job_();
-      lock.lock();
-      job_ = nullptr;
-    }
-  }
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::function<void()> job_;
-  bool is_stuck_ = false;
-};
 
 // None of these is ever destroyed: the library's threads outlive Node's.
 VendorLibrary* library;

@@ -6,4 +6,4 @@ const { join } = require('node:path');
 const isFetched = existsSync(
   join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'accel-server/cuda/complete'),
 );
-exports.LEFT_OUT = isFetched ? [] : ['test/cuda/dumps.test.ts', 'test/cuda/live.test.ts'];
+exports.LEFT_OUT = isFetched ? [] : ['dumps', 'live', 'scale'].map((name) => `test/cuda/${name}.test.ts`);

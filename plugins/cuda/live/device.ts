@@ -2,13 +2,14 @@
 import type { Call, Device, DeviceModule, HostProgram, LaneId, Launch, SpaceAddress, Wave } from '../../api';
 import { CONVENTIONS } from '../cubin/conventions';
 import { disassembler } from '../cubin/disassembler';
-import { parseRegister, REGISTER_FILES, type RegisterFile } from '../machine';
+import { parseRegister } from '../machine';
 import { type DebugApi, type MemoryKind, RESULT } from './debug-api';
 import type { WarpInfo } from './device-info';
 import { CudaExecution } from './execution';
 import { Gpus } from './gpus';
 import { HostMappings } from './host-mappings';
 import { ImageTable } from './image-table';
+import { RegisterFiles } from './register-files';
 import { WarpTable } from './warp-table';
 
 const MAX_CALL_DEPTH = 4096;
@@ -34,8 +35,7 @@ export class CudaDevice implements Device {
   private readonly warps: WarpTable;
   private readonly mappings: HostMappings;
   private readonly earlyModules = new Map<number, DeviceModule>();
-  /** Each register file of a lane is read whole, once at each stop. */
-  private readonly registers = new Map<string, Buffer>();
+  private readonly registers: RegisterFiles;
 
   constructor(
     private readonly api: DebugApi,
@@ -45,6 +45,7 @@ export class CudaDevice implements Device {
     this.name = count === 1 ? api.text('getDeviceName', 0) : `${count} CUDA GPUs`;
     this.gpus = new Gpus(api);
     this.warps = new WarpTable(api, this.gpus);
+    this.registers = new RegisterFiles(api);
     this.mappings = new HostMappings(host.pid);
     const { gpus, warps } = this;
     const images = new ImageTable(api);
@@ -54,7 +55,7 @@ export class CudaDevice implements Device {
       warps,
       images,
       wake: () => host.wake(),
-      moved: () => this.registers.clear(),
+      moved: () => this.registers.forget(),
     });
     this.disassemble = disassembler((address) => api.text('getSmType', images.gpusWith(address)[0] ?? 0));
   }
@@ -99,24 +100,14 @@ export class CudaDevice implements Device {
 
   readRegister(lane: LaneId, name: string): Buffer | undefined {
     const register = parseRegister(name);
-    if (!register || !this.warps.get(lane.wave)?.info) return undefined;
-    const bytes = this.registerFile(lane, register.file).subarray(4 * register.index, 4 * register.index + 4);
-    return bytes.length === 4 ? bytes : undefined;
+    const warp = this.warps.get(lane.wave)?.info;
+    return register && warp && this.registers.read(warp, lane.lane, register);
   }
 
   writeRegister(lane: LaneId, name: string, bytes: Buffer): void {
     const register = parseRegister(name);
     if (!register || !this.readRegister(lane, name)) throw new Error(`the warp has no register ${name}`);
-    const { file, index } = register;
-    const place = this.placeOf(lane).slice(0, file.startsWith('U') ? 3 : 4);
-    const all = Buffer.from(this.registerFile(lane, file));
-    this.registers.clear();
-    if (file.endsWith('R')) {
-      this.api.call(file === 'R' ? 'writeRegister' : 'writeUniformRegister', ...place, index, bytes.readUInt32LE());
-    } else {
-      all.writeUInt32LE(Number(bytes.readUInt32LE() !== 0), 4 * index);
-      this.api.call(file === 'P' ? 'writePredicates' : 'writeUniformPredicates', ...place, all.length / 4, all);
-    }
+    this.registers.write(this.infoOf(lane), lane.lane, register, bytes.readUInt32LE());
   }
 
   readMemory(at: SpaceAddress, length: number, lane?: LaneId): Buffer {
@@ -173,35 +164,5 @@ export class CudaDevice implements Device {
     if (way === 'read') this.host.readMemory(onHost, bytes.length).copy(bytes);
     else this.host.writeMemory(onHost, bytes);
     return RESULT.success;
-  }
-
-  private registerFile(lane: LaneId, file: RegisterFile): Buffer {
-    const key = `${lane.wave} ${lane.lane} ${file}`;
-    const bytes = this.registers.get(key) ?? this.readRegisterFile(this.placeOf(lane), file);
-    this.registers.set(key, bytes);
-    return bytes;
-  }
-
-  private readRegisterFile(lane: number[], file: RegisterFile): Buffer {
-    const { api } = this;
-    const [gpu = 0] = lane;
-    const warp = lane.slice(0, 3);
-    switch (file) {
-      case 'R': {
-        // The count can change between stops, and reading past it fails.
-        const count = api.ask('readWarpResources', 64, ...warp).readUInt32LE(4);
-        return api.ask('readRegisterRange', 4 * count, ...lane, 0, count);
-      }
-      case 'UR':
-        return api.ask('readUniformRegisterRange', 4 * REGISTER_FILES.UR.count, ...warp, 0, REGISTER_FILES.UR.count);
-      case 'P': {
-        const count = api.number('getNumPredicates', gpu);
-        return api.ask('readPredicates', 4 * count, ...lane, count);
-      }
-      case 'UP': {
-        const count = api.number('getNumUniformPredicates', gpu);
-        return api.ask('readUniformPredicates', 4 * count, ...warp, count);
-      }
-    }
   }
 }

@@ -13,6 +13,8 @@ import { SOLO_MS, Solo } from './solo';
 
 /** Steps mostly end at once. They go on without the event loop for this long. */
 const BURST_MS = 5;
+/** A search for the lane that a condition holds for lets an interrupt in this often. */
+const SEARCH_MS = 50;
 
 /** Who runs beside the leading waves. It widens when they cannot go on by themselves. */
 type Company = 'nobody' | 'block' | 'all';
@@ -209,8 +211,10 @@ export class DeviceRun {
     const group = leaders.length > 0 ? this.groupOf(leaders.map(({ id }) => id.wave)) : 'all';
     if (group === 'all' && !this.context.isClientCurrent) return undefined;
     const led = leaders.find(({ id }) => !soloist || this.solo.isGoal(this.state.wave(id.wave)?.pc));
-    const finding = this.pending.take(group, led?.id);
+    const deadline = group === 'all' ? performance.now() + SEARCH_MS : undefined;
+    const finding = this.pending.take(group, led?.id, deadline);
     if (finding) return this.report(finding);
+    if (group === 'all' && !this.pending.isEmpty) return void this.context.wake();
     if (!this.cannotRun(group)) this.driver.start(group);
     return undefined;
   }

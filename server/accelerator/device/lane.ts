@@ -124,8 +124,10 @@ export class Lane implements Machine {
   }
 
   private unwind(): Frame[] {
-    const calls = this.state.device.callStack?.(this.id);
-    let frame = new Frame(this, this.pc, undefined, calls?.[0]?.cfa);
+    const { pc: here, state } = this;
+    // A driver may take several calls for each lane's stack, and a condition asks for every lane's.
+    const calls = state.modules.isInKernel(here) ? [] : state.device.callStack?.(this.id);
+    let frame = new Frame(this, here, undefined, calls?.[0]?.cfa);
     const frames = [frame];
     while (frames.length < MAX_FRAMES) {
       const pc = calls ? calls[frames.length - 1]?.returnAddress : this.callerOf(frame);
