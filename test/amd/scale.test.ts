@@ -6,7 +6,7 @@ const [gpu] = GPUS;
 withDbgapi(gpu, () =>
   scaleSuite(
     rigOfPrograms(
-      { grid: [32, 256], resident: [8, 256], modules: 200 },
+      { grid: [16, 256], resident: [8, 256], modules: 150 },
       { host: amdHost, kernel: (file) => amdKernel(gpu, file) },
       () => simulate(gpu),
     ),

@@ -11,7 +11,7 @@ import { writeDebugInfo } from '../../debuginfo/dwarf/info-writer';
 import { operation } from '../../debuginfo/dwarf/model';
 import { FormatError } from '../../debuginfo/errors';
 import { CONVENTIONS, SPACES } from '../../plugins/mock/riscv';
-import { symbolFileOf } from '../../server/accelerator/announce/module-group';
+import { ModuleGroup } from '../../server/accelerator/announce/module-group';
 import { Spaces } from '../../server/accelerator/device/spaces';
 import { LoadedModule } from '../../server/accelerator/facade/loaded-module';
 import { scratchDirectory } from '../support/child';
@@ -165,7 +165,7 @@ describe.each(['2', '3', '4', '5'])('DWARF %s', (version) => {
     for (const original of files()) {
       const module = load(readFileSync(original));
       const translated = join(scratchDirectory(), 'symbols');
-      writeFileSync(translated, symbolFileOf(module));
+      writeFileSync(translated, ModuleGroup.of(module).file());
       if (original.endsWith('.elf')) execFileSync('llvm-dwarfdump-22', ['--verify', '--quiet', translated]);
       const pcs = pcsOf(module.code).filter((pc) => module.code.functionAt(pc));
       expect(pcs.length).toBeGreaterThan(100);
@@ -198,7 +198,7 @@ test('a damaged module is refused or loses debug information, and nothing worse 
       } catch (error) {
         return void expect(error).toBeInstanceOf(FormatError);
       }
-      expect(symbolFileOf(module).length).toBeGreaterThan(64);
+      expect(ModuleGroup.of(module).file().length).toBeGreaterThan(64);
       for (const { value } of module.code.symbols()) {
         module.describe(value + BIAS + 8n);
         module.code.rulesAt(value + 8n);

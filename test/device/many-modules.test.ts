@@ -40,6 +40,17 @@ describe.each<ClientName>(['gdb', 'lldb'])('%s', (name) => {
     expect(locations(await client.command(`b ${FILL}`))).toBe(50);
   });
 
+  test("another thread's hits amid the loads are each counted once", async () => {
+    const { client, say, value, breakAt } = await launch([hostProgram('loader-thread.c'), kernel('kernels.c'), '200']);
+    await breakAt('loader-thread.c', 'pass');
+    await say('ignore 1 1000000', 'breakpoint modify --ignore-count 1000000 1');
+    await breakAt('loader-thread.c', 'end');
+    expect(await client.command('continue')).toContain(placeOf('loader-thread.c', 'end'));
+    const [, hits] = /(?:already hit|hit count =) (\d+)/.exec(await say('info breakpoints 1', 'breakpoint list 1'));
+    expect(hits).toBe(await value('passes'));
+    expect(locations(await client.command(`b ${FILL}`))).toBe(200);
+  });
+
   test('modules outlast the unloading of others that came with them', async () => {
     const { server, client, value } = await launch(loading('kernels.c', 'thinned', 60));
     await client.command(`b ${FILL}`);

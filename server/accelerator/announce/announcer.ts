@@ -72,6 +72,7 @@ export class Announcer {
   libraries(full: boolean): DeviceLibrary[] {
     const changes: Change[] = [];
     // The loader lists modules by name, so each has a file of its own.
+    this.news.splitGroups();
     for (let change = this.news.take(1); change; change = this.news.take(1)) changes.push(change);
     this.skipNews();
     const listed = full ? [...this.news.groups.values()].map((group) => ({ group, isLoaded: true })) : changes;

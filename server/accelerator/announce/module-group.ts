@@ -23,12 +23,6 @@ export function isHeavy({ code }: LoadedModule): boolean {
   return code.weight > MAX_WEIGHT;
 }
 
-export function symbolFileOf(module: LoadedModule): Buffer {
-  const group = new ModuleGroup(1);
-  group.add(module);
-  return group.file();
-}
-
 export class ModuleGroup {
   /** Unique in the server. */
   readonly serial = ++lastSerial;
@@ -42,6 +36,12 @@ export class ModuleGroup {
   private bytes?: Buffer;
 
   constructor(private readonly limit: number) {}
+
+  static of(module: LoadedModule): ModuleGroup {
+    const group = new ModuleGroup(1);
+    group.add(module);
+    return group;
+  }
 
   get isWritten(): boolean {
     return this.bytes !== undefined;

@@ -24,10 +24,6 @@ export class ModuleNews {
     return this.unheard.size;
   }
 
-  get hasUnloads(): boolean {
-    return this.outdated.size > 0;
-  }
-
   /** Whether the modules that wait fill one file. */
   get isFull(): boolean {
     return this.unheard.size >= MAX_GROUP || this.nextGroup(MAX_GROUP).modules.length < this.unheard.size;
@@ -55,13 +51,25 @@ export class ModuleNews {
     const [outdated] = this.outdated;
     if (outdated) return this.withdraw(outdated);
     if (this.unheard.size === 0) return undefined;
-    const group = this.nextGroup(limit);
+    return { group: this.register(this.nextGroup(limit)), isLoaded: true };
+  }
+
+  /** For a client that has read none of the files yet, and wants one for each module. */
+  splitGroups(): void {
+    for (const group of [...this.groups.values()].filter(({ modules }) => modules.length > 1)) {
+      this.groups.delete(group.handle);
+      this.outdated.delete(group);
+      for (const module of group.modules) if (this.heard.has(module)) this.register(ModuleGroup.of(module));
+    }
+  }
+
+  private register(group: ModuleGroup): ModuleGroup {
     for (const module of group.modules) {
       this.unheard.delete(module);
       this.heard.set(module, group);
     }
     this.groups.set(group.handle, group);
-    return { group, isLoaded: true };
+    return group;
   }
 
   /** Its other modules come again in smaller files, so that unloading them one by one does not take the square. */

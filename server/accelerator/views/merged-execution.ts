@@ -1,9 +1,10 @@
 // One resume and one stop for host and devices together.
 import { type Client, NO_CLIENT } from '../../target/client';
 import type { Host } from '../../target/host';
-import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop, type StopReason } from '../../target/stops';
-import type { Execution } from '../../target/target';
+import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop } from '../../target/stops';
+import type { Execution, Thread } from '../../target/target';
 import type { MergedProcess } from './merged-process';
+import { PostponedStop } from './postponed-stop';
 import type { Presentation } from './presentation';
 
 /**
@@ -12,22 +13,10 @@ import type { Presentation } from './presentation';
  */
 const CALL_GRACE_MS = 500;
 
-type ThreadStop = Extract<Stop, { kind: 'thread' }>;
-/** The others change the set of processes, which the client would see too soon. It mostly goes on from them anyway. */
-const POSTPONABLE: readonly StopReason['kind'][] = [
-  'breakpoint',
-  'hardware-breakpoint',
-  'watchpoint',
-  'step',
-  'signal',
-  'interrupt',
-];
-
 export class MergedExecution implements Execution {
   private client: Client = NO_CLIENT;
   private afterCall?: NodeJS.Timeout;
-  /** A stop of the host that waits while gdb hears of the modules that were loaded before it. */
-  private postponed?: ThreadStop;
+  private postponed?: PostponedStop;
   /** For the children of the forks that lldb has just been told of. */
   private readonly bequests = new Map<number, (child: Presentation) => void>();
 
@@ -81,6 +70,12 @@ export class MergedExecution implements Execution {
     this.bequests.clear();
   }
 
+  /** gdb takes one thread's stop at a time, and needs no disguise. */
+  shown(thread: Thread): Thread {
+    if (!this.postponed || !this.client.options.takesAllStops) return thread;
+    return this.postponed.disguise(thread, (pc) => this.processes.get(thread.pid)?.hostBreakpoints.has(pc) === true);
+  }
+
   interrupt(): void {
     this.host.execution.interrupt();
   }
@@ -112,7 +107,7 @@ export class MergedExecution implements Execution {
   }
 
   private forgetStopOf(pid: number): void {
-    if (this.postponed?.thread.pid === pid) this.postponed = undefined;
+    if (this.postponed?.stop.thread.pid === pid) this.postponed = undefined;
   }
 
   private endCallGrace(): void {
@@ -130,12 +125,10 @@ export class MergedExecution implements Execution {
     const { nonStop, takesAllStops } = this.client.options;
     if (nonStop) return this.client.stopped(stop);
     if (takesAllStops) this.noteForks();
-    const isPostponable = stop.kind === 'thread' && POSTPONABLE.includes(stop.thread.reason.kind);
-    const presentation = isPostponable ? this.processes.get(stop.thread.pid)?.presentation : undefined;
-    if (isPostponable && presentation?.endBurst()) {
-      if (!takesAllStops) return this.leadUpTo(stop);
-      // lldb takes the loader's stop along with this one, but only that one.
-      if (!presentation.announcer.news.hasUnloads) presentation.pollAnnouncement();
+    // The program has been let go on past modules, which the user must find known at this stop.
+    if (stop.kind === 'thread' && this.processes.get(stop.thread.pid)?.presentation.endBurst()) {
+      this.postponed = PostponedStop.of(stop, this.host.threads.list());
+      if (this.postponed) return this.leadUpTo(this.postponed);
     }
     this.haltDevices();
     this.client.stopped(stop);
@@ -149,14 +142,14 @@ export class MergedExecution implements Execution {
   }
 
   /** The host stays where it is through the client's resumes, until nothing is left to announce. */
-  private leadUpTo(stop: ThreadStop): void {
-    const presentation = this.processes.get(stop.thread.pid)?.presentation;
+  private leadUpTo(postponed: PostponedStop): void {
+    const presentation = this.processes.get(postponed.stop.thread.pid)?.presentation;
     if (presentation && !presentation.isResumed) return;
     presentation?.endBurst();
     const announcement = presentation?.pollAnnouncement();
-    this.postponed = announcement && stop;
+    if (!announcement) this.postponed = undefined;
     this.haltDevices();
-    this.client.stopped(announcement ?? stop);
+    this.client.stopped(announcement ?? postponed.stop);
   }
 
   private deviceStopped(stop: Stop): void {
@@ -169,6 +162,9 @@ export class MergedExecution implements Execution {
       options.takesAllStops || blamesHost
         ? execution.halt(blamesHost ? NO_REASON : undefined)
         : void execution.freeze();
+    if (hostStop && stop.kind === 'thread' && this.processes.get(stop.thread.pid)?.presentation.isHerald(stop.thread))
+      this.postponed = PostponedStop.of(hostStop, this.host.threads.list());
+    if (hostStop && options.takesAllStops) this.noteForks();
     if (hostStop && (blamesHost || hostStop.kind !== 'thread')) this.client.stopped(hostStop);
     else if (stop.kind !== 'thread' || this.processes.get(stop.thread.pid)?.presentation.findThread(stop.thread.tid))
       this.client.stopped(stop);

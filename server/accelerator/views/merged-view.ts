@@ -5,7 +5,7 @@ import type { Dialect } from '../../target/client';
 import { TargetError } from '../../target/errors';
 import type { Host } from '../../target/host';
 import type { RegisterInfo } from '../../target/registers';
-import type { Breakpoints, Memory, Target, ThreadTable, Watchpoints } from '../../target/target';
+import type { Breakpoints, Memory, Target, Thread, ThreadTable, Watchpoints } from '../../target/target';
 import { type LaneSettings, resetSettings } from '../device/device-context';
 import type { DeviceRun } from '../device/device-run';
 import type { DeviceState } from '../device/device-state';
@@ -117,15 +117,18 @@ export class MergedView implements View {
 
   private threadTable(): ThreadTable {
     const { threads } = this.host;
+    const shown = (thread: Thread): Thread => this.execution.shown(thread);
     const presentations = (): Presentation[] => [...this.processes.values()].map(({ presentation }) => presentation);
     return {
       processes: () => threads.processes(),
-      list: () => [...threads.list(), ...presentations().flatMap((presentation) => presentation.threads())],
-      find: (tid) =>
-        threads.find(tid) ??
-        presentations()
+      list: () => [...threads.list().map(shown), ...presentations().flatMap((presentation) => presentation.threads())],
+      find(tid) {
+        const onHost = threads.find(tid);
+        if (onHost) return shown(onHost);
+        return presentations()
           .map((presentation) => presentation.findThread(tid))
-          .find(Boolean),
+          .find(Boolean);
+      },
       hasUntoldExit: (pid) => threads.hasUntoldExit?.(pid) ?? false,
       listedForUser() {
         threads.listedForUser?.();

@@ -7,7 +7,7 @@ import type { BreakpointRule, Thread } from '../../target/target';
 import { Announcer } from '../announce/announcer';
 import { Burst } from '../announce/burst';
 import { IDLE_PC, type JitHook } from '../announce/jit-hooks';
-import { isHeavy, symbolFileOf } from '../announce/module-group';
+import { isHeavy, ModuleGroup } from '../announce/module-group';
 import { lineForHeavy } from '../announce/progress';
 import { ClientBreakpoints } from '../device/client-breakpoints';
 import type { DeviceContext, LaneSettings } from '../device/device-context';
@@ -103,7 +103,7 @@ export class Presentation implements DeviceContext {
   /** Now nobody waits for an answer, which a client would give up on. */
   private translateAhead(module: LoadedModule): void {
     this.tell(lineForHeavy(module));
-    symbolFileOf(module);
+    ModuleGroup.of(module).file();
   }
 
   /** A client takes text only while it waits for a stop. */

@@ -1,0 +1,50 @@
+import { wordBytes } from '../../target/registers';
+import { NO_REASON, type Stop, type StopReason } from '../../target/stops';
+import type { Thread } from '../../target/target';
+
+type ThreadStop = Extract<Stop, { kind: 'thread' }>;
+
+/** The others change the set of processes, which the client would see too soon. It mostly goes on from them anyway. */
+const POSTPONABLE: readonly StopReason['kind'][] = [
+  'none',
+  'breakpoint',
+  'hardware-breakpoint',
+  'watchpoint',
+  'step',
+  'signal',
+  'interrupt',
+];
+
+/**
+ * A stop of the host that waits while the client hears of modules. It cannot share a stop with the module loader: lldb
+ * would then stay stopped even for a hit that it is to ignore.
+ */
+export class PostponedStop {
+  private constructor(readonly stop: ThreadStop) {}
+
+  /** Undefined for a stop that cannot wait. */
+  static of(stop: Stop, hostThreads: readonly Thread[]): PostponedStop | undefined {
+    const canWait = stop.kind === 'thread' && hostThreads.every(({ reason }) => POSTPONABLE.includes(reason.kind));
+    return canWait ? new PostponedStop(stop) : undefined;
+  }
+
+  /** A host thread as it is shown meanwhile: with no reason, and off its breakpoint, which lldb would step it past. */
+  disguise(thread: Thread, isBreakpoint: (address: bigint) => boolean): Thread {
+    if (thread.reason.kind === 'none') return thread;
+    const { pid, tid, registers } = thread;
+    const pc = registers.pc + (isBreakpoint(registers.pc) ? 1n : 0n);
+    return {
+      pid,
+      tid,
+      reason: NO_REASON,
+      isRunning: false,
+      name: () => thread.name(),
+      registers: {
+        pc,
+        read: (key) => (key === 'rip' ? wordBytes(pc) : registers.read(key)),
+        write: (key, bytes) => registers.write(key, bytes),
+        save: () => registers.save(),
+      },
+    };
+  }
+}
