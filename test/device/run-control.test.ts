@@ -323,6 +323,22 @@ test('when a full device hits a breakpoint, few of its waves are listed', async 
     = 257`);
 });
 
+test('an interrupt ends a long search for a lane', async () => {
+  const { gdb, server } = await gdbOn(launchOf('fill', 264, 1024));
+  // The server prints this from within the search, which goes on for all other lanes.
+  await gdb.transcript(`
+    (gdb) tbreak fill
+    (gdb) continue
+    (gdb) set dprintf-style agent
+    (gdb) dprintf ${at('fill')},"at %d\\n", id
+    (gdb) condition 2 id == 64`);
+  const stop = gdb.command('continue');
+  await server.waitFor(/at 64/);
+  gdb.child.process.kill('SIGINT');
+  expect(await stop).toContain('SIGINT');
+  await gdb.transcript(`(gdb) monitor where\n fill ${at('fill')}\n(gdb) continue\n exited normally`);
+});
+
 test('in non-stop mode gdb breaks, steps and finishes on a lane', async () => {
   const command = launchOf('recurse', 1, 32);
   const server = await serve(command);
