@@ -1,7 +1,7 @@
 // Times one piece of work through gdb or lldb.
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
-import { listen, slowLink } from './servers';
+import { type LinkName, openLink } from './links';
 
 export type ClientName = 'gdb' | 'lldb';
 
@@ -13,7 +13,10 @@ export interface Script {
   readonly after?: readonly string[];
   readonly attach?: number;
   readonly timesConnecting?: boolean;
-  readonly roundTripMs?: number;
+  /** Loopback TCP by default. */
+  readonly link?: LinkName;
+  /** Gives the number of the client's packets over a slow link, in place of the time. */
+  readonly countsPackets?: boolean;
   /** Throws if the result is wrong. */
   check(output: string): void;
 }
@@ -61,13 +64,14 @@ async function timeWhole(client: ClientName, server: string, { command, before =
 }
 
 export async function timeScript(client: ClientName, server: string, script: Script): Promise<number> {
-  const { command, before = [], timed, after = [], roundTripMs } = script;
+  const { command, before = [], timed, after = [] } = script;
   if (!timed) return timeWhole(client, server, script);
-  const listening = await listen(server, client, script.attach ?? command);
+  const link = await openLink(script.link ?? 'tcp', server, client, script.attach ?? command);
   try {
-    const port = roundTripMs ? await slowLink(listening.port, roundTripMs) : listening.port;
     const connect =
-      client === 'gdb' ? ['set sysroot /', `target remote 127.0.0.1:${port}`] : [`gdb-remote 127.0.0.1:${port}`];
+      client === 'gdb'
+        ? ['set sysroot /', `target remote ${link.address}`]
+        : [`process connect --plugin gdb-remote ${link.address}`];
     const clock = `${client === 'gdb' ? 'python' : 'script'} ${CLOCK}`;
     const head = script.timesConnecting ? [clock, ...connect, ...before] : [...connect, ...before, clock];
     const output = await runClient(client, command[0] ?? '', [...head, ...timed, clock, ...after]);
@@ -75,8 +79,8 @@ export async function timeScript(client: ClientName, server: string, script: Scr
     const [from = Number.NaN, to = Number.NaN] = Array.from(output.matchAll(/^@clock (.*)/gm), (match) =>
       Number(match[1]),
     );
-    return 1000 * (to - from);
+    return script.countsPackets ? (link.packets?.() ?? Number.NaN) : 1000 * (to - from);
   } finally {
-    await listening.stop();
+    await link.close();
   }
 }

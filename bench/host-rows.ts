@@ -1,8 +1,10 @@
 // The same work through gdb against gdbserver, and through lldb against lldb-server.
+
 import assert from 'node:assert';
 import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { type ClientName, type Script, timeScript } from './clients';
+import type { LinkName } from './links';
 import { DIRECTORY, LIBRARIES, linkedWith, WORK } from './programs';
 import { expecting, type Row } from './row';
 import { GDBSERVER, LLDB_SERVER } from './servers';
@@ -47,6 +49,45 @@ export function checkMemory(bytes: Buffer, size: number): void {
   for (let i = 0; i < size; i += 4099) assert.equal(bytes[i], (Math.imul(i, 2654435761) >>> 11) & 0xff);
 }
 
+const stepping = (n: number, say: Say): Script => ({
+  command: work('loop', 1e6),
+  before: runTo('loop'),
+  timed: [say(`stepi ${n}`, `thread step-inst --count ${n}`)],
+  after: [`p i > ${n / 20} && i < ${n / 5}`],
+  check: expecting(say('= 1\n', 'true\n')),
+});
+
+const dumping = (size: number, say: Say): Script => ({
+  command: work('memory', size),
+  before: runTo('begin'),
+  timed: [
+    say(
+      `dump binary memory ${DUMP} buffer buffer+${size}`,
+      `memory read --force --binary --outfile ${DUMP} buffer buffer+${size}`,
+    ),
+  ],
+  check() {
+    checkMemory(readFileSync(DUMP), size);
+    rmSync(DUMP);
+  },
+});
+
+const OVER_SLOW_LINK: Script = {
+  command: work('visits', 3),
+  timed: SHORT_SCRIPT,
+  link: '10 ms',
+  timesConnecting: true,
+  check: expecting('index=1'),
+};
+
+/** Through the one client whose peer has that transport. */
+function transportRows(words: string, link: LinkName, client: ClientName): Row[] {
+  return [
+    ...rows(`Step over ${words}`, [200, 100], (n, say) => ({ ...stepping(n, say), link })),
+    ...rows(`Dump KiB over ${words}`, [100, 4000], (n, say) => ({ ...dumping(n << 10, say), link })),
+  ].filter(({ through }) => through === client);
+}
+
 export const HOST_ROWS: readonly Row[] = [
   ...rows('Whole: run to main, exit', UNSIZED, () => ({
     command: work('visits', 1),
@@ -58,12 +99,10 @@ export const HOST_ROWS: readonly Row[] = [
     before: SHORT_SCRIPT,
     check: expecting('index=1'),
   })),
-  ...rows('The same over a 10 ms link', UNSIZED, () => ({
-    command: work('visits', 3),
-    timed: SHORT_SCRIPT,
-    roundTripMs: 10,
-    timesConnecting: true,
-    check: expecting('index=1'),
+  ...rows('The same over a 10 ms link', UNSIZED, () => OVER_SLOW_LINK),
+  ...rows('The packets of that', UNSIZED, () => ({ ...OVER_SLOW_LINK, countsPackets: true })).map((row) => ({
+    ...row,
+    unit: 'packets',
   })),
   ...rows('Whole: linked libraries', [LIBRARIES / 10, LIBRARIES / 10], (n, say) => ({
     command: [linkedWith(n), 'visits', '1'],
@@ -71,13 +110,7 @@ export const HOST_ROWS: readonly Row[] = [
     check: expecting(`libpart${n - 1}.so`),
   })),
   ...rows('`dlopen` libraries', [8, 8], (n) => toTheEnd('dlopen', n, [])),
-  ...rows('Step by instruction', [200, 100], (n, say) => ({
-    command: work('loop', 1e6),
-    before: runTo('loop'),
-    timed: [say(`stepi ${n}`, `thread step-inst --count ${n}`)],
-    after: [`p i > ${n / 20} && i < ${n / 5}`],
-    check: expecting(say('= 1\n', 'true\n')),
-  })),
+  ...rows('Step by instruction', [200, 100], stepping),
   ...rows('`next` over a loop', [200, 30], (n) => ({
     command: work('loop', n),
     before: [...runTo('loop'), 'next'],
@@ -110,20 +143,7 @@ export const HOST_ROWS: readonly Row[] = [
     ...toTheEnd('visits', n, ['set can-use-hw-watchpoints 0', 'watch watched', 'ignore 3 99999'], `hit ${n} times`),
     after: ['info breakpoints'],
   })),
-  ...rows('Dump MiB', [4, 4], (n, say) => ({
-    command: work('memory', n * MIB),
-    before: runTo('begin'),
-    timed: [
-      say(
-        `dump binary memory ${DUMP} buffer buffer+${n * MIB}`,
-        `memory read --force --binary --outfile ${DUMP} buffer buffer+${n * MIB}`,
-      ),
-    ],
-    check() {
-      checkMemory(readFileSync(DUMP), n * MIB);
-      rmSync(DUMP);
-    },
-  })),
+  ...rows('Dump MiB', [4, 4], (n, say) => dumping(n * MIB, say)),
   ...rows('Start threads, backtrace all', [100, 100], (n, say) => ({
     command: work('start', n),
     before: [...runTo('begin'), 'b end'],
@@ -142,4 +162,7 @@ export const HOST_ROWS: readonly Row[] = [
       say('handle SIGUSR1 nostop noprint pass', 'process handle SIGUSR1 -s false -n false -p true'),
     ]),
   ),
+  ...transportRows('a Unix socket', 'unix', 'lldb'),
+  ...transportRows('stdio', 'stdio', 'gdb'),
+  ...transportRows('a pseudo-terminal', 'serial', 'gdb'),
 ];

@@ -1,4 +1,5 @@
 // Prints a table of medians, with the servers interleaved. Usage: npm run bench [-- [--runs N] [PATTERN]]
+
 import { cpus } from 'node:os';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
@@ -7,11 +8,11 @@ import { DEVICE_ROWS } from './device-rows';
 import { HOST_ROWS } from './host-rows';
 import { PACKET_ROWS } from './packet-rows';
 import { buildPrograms } from './programs';
+import { REST_ROWS } from './rest-rows';
 import type { Row } from './row';
 import { OURS } from './servers';
 
 const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number;
-const milliseconds = (time: number): string => time.toFixed(time < 10 ? 1 : 0);
 
 async function measure(row: Row, size: number | undefined, runs: number): Promise<string> {
   const samples = [OURS, ...row.peers].map((server) => ({ server, times: [] as number[] }));
@@ -21,8 +22,10 @@ async function measure(row: Row, size: number | undefined, runs: number): Promis
   const [ours, ...peers] = samples.map(({ server, times }) => ({ name: basename(server), time: median(times) }));
   const [best] = peers.toSorted((a, b) => a.time - b.time);
   const time = ours?.time ?? Number.NaN;
-  const against = best ? [`${milliseconds(best.time)} (${best.name})`, `${(best.time / time).toFixed(2)}x`] : ['', ''];
-  return `| ${[row.name, row.through, size?.toLocaleString('en') ?? '', milliseconds(time), ...against].join(' | ')} |`;
+  const shown = (value: number): string => [value.toFixed(value < 10 ? 1 : 0), row.unit].join(' ').trim();
+  const ratio = best && Math.min(time, best.time) > 0 ? `${(best.time / time).toFixed(2)}x` : '';
+  const against = [best ? `${shown(best.time)} (${best.name})` : '', ratio];
+  return `| ${[row.name, row.through, size?.toLocaleString('en') ?? '', shown(time), ...against].join(' | ')} |`;
 }
 
 async function main(): Promise<void> {
@@ -36,8 +39,8 @@ async function main(): Promise<void> {
     `${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.version}, medians of ${values.runs} runs\n`,
   );
   console.log('| Work | Through | Size | accel-server, ms | Best peer, ms | Ratio |\n|---|---|--:|--:|--:|--:|');
-  for (const row of [...HOST_ROWS, ...PACKET_ROWS, ...DAP_ROWS, ...DEVICE_ROWS].filter(({ name, through }) =>
-    wanted.test(`${name} ${through}`),
+  for (const row of [...HOST_ROWS, ...PACKET_ROWS, ...REST_ROWS, ...DAP_ROWS, ...DEVICE_ROWS].filter(
+    ({ name, through }) => wanted.test(`${name} ${through}`),
   )) {
     for (const size of row.size ? [row.size, 10 * row.size] : [undefined])
       console.log(await measure(row, size, Number(values.runs)));

@@ -1,54 +1,11 @@
 // The servers alone, under a client that does next to nothing.
+
 import assert from 'node:assert';
-import { execFileSync } from 'node:child_process';
-import { once } from 'node:events';
-import { connect } from 'node:net';
-import { framePacket } from '../protocol/framing';
 import { checkMemory } from './host-rows';
+import { type Ask, addressOf, FEATURES, runTo, withServer } from './packet-client';
 import { WORK } from './programs';
 import type { Row } from './row';
-import { GDBSERVER, LLDB_SERVER, listen } from './servers';
-
-type Ask = (payload: string) => Promise<Buffer>;
-
-const FEATURES = 'qSupported:swbreak+';
-const HASH = '#'.charCodeAt(0);
-
-async function withServer(
-  server: string,
-  command: readonly string[],
-  use: (ask: Ask) => Promise<number>,
-): Promise<number> {
-  const listening = await listen(server, server === LLDB_SERVER ? 'lldb' : 'gdb', command);
-  const socket = connect(listening.port, '127.0.0.1').setNoDelay();
-  let parts: Buffer[] = [];
-  let answer = (_: Buffer): void => {};
-  socket.on('data', (chunk) => {
-    parts.push(chunk);
-    const tail = chunk.length >= 3 ? chunk : Buffer.concat(parts);
-    if (tail.at(-3) !== HASH) return;
-    const whole = parts.length > 1 ? Buffer.concat(parts) : chunk;
-    parts = [];
-    answer(whole.subarray(whole.indexOf('$') + 1, -3));
-  });
-  const ask: Ask = (payload) =>
-    new Promise((resolve) => {
-      answer = resolve;
-      socket.write(framePacket(payload));
-    });
-  try {
-    await once(socket, 'connect');
-    socket.write('+');
-    await ask('QStartNoAckMode');
-    socket.write('+');
-    await ask(FEATURES);
-    assert.match(String(await ask('?')), /^T/);
-    return await use(ask);
-  } finally {
-    socket.destroy();
-    await listening.stop();
-  }
-}
+import { GDBSERVER, LLDB_SERVER } from './servers';
 
 async function timeRepeats(ask: Ask, n: number, payload: string, reply: RegExp): Promise<number> {
   const start = performance.now();
@@ -66,14 +23,8 @@ function fromHex(reply: Buffer): Buffer {
 async function timeReads(ask: Ask, size: number, readSize?: number): Promise<number> {
   const [, packetSize = ''] = /PacketSize=(\w+)/.exec(String(await ask(FEATURES))) ?? [];
   const piece = readSize ?? Number.parseInt(packetSize, 16) >> 1;
-  // Where a position-independent program lies with randomization off.
-  const address = (name: string): string => {
-    const [, offset] = new RegExp(`^(\\w+) . ${name}$`, 'm').exec(String(execFileSync('nm', [WORK]))) ?? [];
-    return (0x555555554000n + BigInt(`0x${offset}`)).toString(16);
-  };
-  await ask(`Z0,${address('begin')},1`);
-  await ask('vCont;c');
-  const buffer = fromHex(await ask(`m${address('buffer')},8`)).readBigUInt64LE();
+  await runTo(ask, 'begin');
+  const buffer = fromHex(await ask(`m${addressOf('buffer')},8`)).readBigUInt64LE();
   const replies: Buffer[] = [];
   const start = performance.now();
   for (let at = 0; at < size; at += piece)
@@ -104,7 +55,7 @@ export const PACKET_ROWS: readonly Row[] = [
   ),
   ...Object.entries({ 'a packet': undefined, '8 KiB': 8192 }).map(([words, readSize]) =>
     row(`Read MiB, ${words} at a time`, 4, (server, n) =>
-      withServer(server, [WORK, 'memory', String(n << 20)], (ask) => timeReads(ask, n << 20, readSize)),
+      withServer(server, [WORK, 'memory', String(n << 20)], (ask) => timeReads(ask, n << 20, readSize), 3 * (n << 20)),
     ),
   ),
 ];

@@ -7,7 +7,9 @@ export interface Row {
   readonly size?: number;
   /** The faster one counts. Without any, the row has only our own time. */
   readonly peers: readonly string[];
-  /** Checks the result, and returns milliseconds. */
+  /** Milliseconds by default. */
+  readonly unit?: string;
+  /** Checks the result, and returns the measure. */
   time(server: string, size: number): Promise<number>;
 }
 

@@ -55,13 +55,14 @@ int main(int argc, char** argv) {
   const char* scenario = argv[1];
   count = atol(argv[2]);
   long result = 0;
-  if (is(scenario, "resting")) start_resting_threads();
+  if (is(scenario, "resting") || is(scenario, "asleep")) start_resting_threads();
   if (is(scenario, "memory")) {
     buffer = malloc(count);
     for (long i = 0; i < count; i++) buffer[i] = i * 2654435761u >> 11;
   }
   signal(SIGUSR1, on_signal);
   begin();
+  if (is(scenario, "asleep")) pause();
   if (is(scenario, "loop")) result = loop(count);
   if (is(scenario, "visits") || is(scenario, "resting")) {
     for (; result < count; result++) visit(result);
