@@ -23,8 +23,8 @@ export interface HostAddon {
   /** Returns the tid that changed state, or 0 if none did in time. */
   wait(tid: number, timeoutMicroseconds: number, status: Int32Array): number;
   /** Returns 0 if nothing came in time. */
-  receiveSoon(socket: number, into: Uint8Array, microseconds: number): number;
-  sendNow(socket: number, bytes: Uint8Array, length: number): number;
+  receiveSoon(nonBlockingFd: number, into: Uint8Array, microseconds: number): number;
+  sendNow(nonBlockingFd: number, bytes: Uint8Array, length: number): number;
   /** While this is off, no child raises SIGCHLD. */
   hearChildren(on: boolean): number;
   readNow(nonBlockingFd: number, into: Uint8Array): number;

@@ -1,7 +1,6 @@
 // ptrace, memory access and replies. These run at every stop, so they return -errno: a throw costs microseconds.
 #include <signal.h>
 #include <sys/ptrace.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -32,7 +31,7 @@ Value TransferRegisterSet(const CallbackInfo& info) {
 
 Value SendNow(const CallbackInfo& info) {
   Bytes bytes = View(info[1]);
-  return Result(info, send(Int(info[0]), bytes.data, Word(info[2]), MSG_DONTWAIT | MSG_NOSIGNAL));
+  return Result(info, write(Int(info[0]), bytes.data, Word(info[2])));
 }
 
 Value ReadNow(const CallbackInfo& info) {

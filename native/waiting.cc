@@ -2,7 +2,6 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -40,55 +39,76 @@ bool SpinUntil(Test test, microseconds limit) {
   return true;
 }
 
-timespec Timespec(microseconds time) { return {time / 1s, (time % 1s) / 1ns}; }
+// Interrupts a blocking wait every millisecond. A timeout for each wait would cost as much as the stop that it waits
+// for. The signal is blocked at all other times, and then its handler does not wind the timer again.
+class Ticks {
+ public:
+  // Null if a limit on pending signals denies us the timer.
+  static const Ticks* Get() {
+    static Ticks ticks;
+    return ticks.exists_ ? &ticks : nullptr;
+  }
 
-// Interrupts this thread's system calls, again and again in case the first comes too early. Zero turns it off.
-bool SetAlarm(microseconds period) {
-  static timer_t timer;
-  static const bool exists = [] {
-    struct sigaction action = {};
-    action.sa_handler = [](int) {};
+  void Allow(bool on) const { pthread_sigmask(on ? SIG_UNBLOCK : SIG_BLOCK, &signal_, nullptr); }
+
+ private:
+  Ticks() {
+    sigemptyset(&signal_);
+    sigaddset(&signal_, SIGURG);
+    Allow(false);
     sigevent event = {};
     event.sigev_notify = SIGEV_THREAD_ID;
     event.sigev_signo = SIGURG;
     event._sigev_un._tid = gettid();
-    return sigaction(SIGURG, &action, nullptr) == 0 && timer_create(CLOCK_MONOTONIC, &event, &timer) == 0;
-  }();
-  itimerspec times{Timespec(period), Timespec(period)};
-  return exists && timer_settime(timer, 0, &times, nullptr) == 0;
+    struct sigaction action = {};
+    action.sa_handler = Wind;
+    exists_ = timer_create(CLOCK_MONOTONIC, &event, &timer_) == 0 && sigaction(SIGURG, &action, nullptr) == 0;
+    if (exists_) Wind(0);
+  }
+
+  static void Wind(int) {
+    itimerspec once{{}, {0, nanoseconds(1ms).count()}};
+    timer_settime(timer_, 0, &once, nullptr);
+  }
+
+  static inline timer_t timer_;
+  sigset_t signal_;
+  bool exists_;
+};
+
+// `test` is told whether it may block.
+template <typename Test>
+bool WaitUntil(Test test, microseconds spin, microseconds timeout) {
+  if (timeout == 0us) return test(false);
+  auto deadline = steady_clock::now() + timeout;
+  if (SpinUntil([&] { return test(false); }, std::min(spin, timeout))) return true;
+  const Ticks* ticks = Ticks::Get();
+  bool is_done;
+  if (ticks) ticks->Allow(true);
+  while (!(is_done = test(ticks != nullptr)) && steady_clock::now() < deadline) {
+    if (!ticks) usleep(spin.count());
+  }
+  if (ticks) ticks->Allow(false);
+  return is_done;
 }
 
 // __WNOTHREAD leaves alone the children of other threads, such as a vendor library's.
 Value Wait(const CallbackInfo& info) {
-  constexpr microseconds kSpin = 100us;
   pid_t tid = Int(info[0]), result;
-  microseconds timeout(Word(info[1]));
   int* status = info[2].As<Napi::Int32Array>().Data();
-  auto has_changed = [&](int flags = WNOHANG) {
-    result = waitpid(tid, status, __WALL | __WNOTHREAD | flags);
-    if (result < 0 && errno == EINTR) result = 0;
-    return result != 0;
+  auto has_changed = [&](bool may_block) {
+    result = waitpid(tid, status, __WALL | __WNOTHREAD | (may_block ? 0 : WNOHANG));
+    return result > 0 || (result < 0 && errno != EINTR);
   };
-  auto deadline = steady_clock::now() + timeout;
-  if (SpinUntil(has_changed, std::min(timeout, kSpin)) || timeout == 0us) return Result(info, result);
-  // A limit on pending signals can deny us the timer.
-  bool can_block = SetAlarm(timeout);
-  while (!has_changed(can_block ? 0 : WNOHANG) && steady_clock::now() < deadline) {
-    if (!can_block) usleep(kSpin.count());
-  }
-  Value outcome = Result(info, result);
-  SetAlarm(0us);
-  return outcome;
+  return Result(info, WaitUntil(has_changed, 100us, microseconds(Word(info[1]))) ? result : 0);
 }
 
 Value ReceiveSoon(const CallbackInfo& info) {
-  constexpr microseconds kSpin = 300us;
-  int socket = Int(info[0]);
   Bytes into = View(info[1]);
-  timespec timeout = Timespec(microseconds(Word(info[2])));
-  pollfd input{socket, POLLIN, 0};
-  bool has_come = SpinUntil([&] { return poll(&input, 1, 0) > 0; }, kSpin) || ppoll(&input, 1, &timeout, nullptr) > 0;
-  return Result(info, has_come ? recv(socket, into.data, into.size, MSG_DONTWAIT) : 0);
+  pollfd input{Int(info[0]), POLLIN, 0};
+  auto has_come = [&](bool may_block) { return poll(&input, 1, may_block ? -1 : 0) > 0; };
+  if (!WaitUntil(has_come, 300us, microseconds(Word(info[2])))) return Result(info, 0);
+  return Result(info, read(input.fd, into.data, into.size));
 }
 
 // By default SIGCHLD is dropped at once, and children can still be waited for.

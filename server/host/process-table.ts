@@ -25,7 +25,8 @@ export class ProcessTable implements ThreadTable {
   }
 
   list(): Tracee[] {
-    return this.processes().flatMap((process) => [...process.threads]);
+    // flatMap takes ten times as long.
+    return ([] as Tracee[]).concat(...this.processes().map((process) => [...process.threads]));
   }
 
   find(tid: number): Tracee | undefined {

@@ -1,6 +1,8 @@
 // Takes the kernel's events in bursts, and gives the event loop its turn between them.
+
 import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
+import { soon } from '../target/soon';
 import type { EventCollector } from './event-collector';
 
 /** After a resume most stops come sooner than the event loop could be woken for them. */
@@ -26,7 +28,7 @@ export class Pump {
   schedule(): void {
     if (this.isDue) return;
     this.isDue = true;
-    process.nextTick(() => this.burst(PATIENCE_MICROSECONDS));
+    soon(() => this.burst(PATIENCE_MICROSECONDS));
   }
 
   private burst(firstWait: number): void {

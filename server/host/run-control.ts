@@ -158,6 +158,8 @@ export class RunControl implements HostExecution, CollectorListener {
     const stepsAlone = parent.action?.kind === 'step' && this.plan?.freesProcess(parent.pid) === false;
     if (this.table.client.options.threadEvents) thread.pending = { kind: 'created' };
     if (parent.action && !stepsAlone) this.start(thread, CONTINUE);
+    // The child goes first, since the parent often waits for it.
+    if (this.table.waiting.delete(parent)) this.table.waiting.add(parent);
   }
 
   threadRemoved(thread: Tracee): void {

@@ -5,6 +5,7 @@ import type { Duplex } from 'node:stream';
 import { now } from '../../native/clock';
 import { descriptorOf } from '../../native/descriptor';
 import { native } from '../../native/host-addon';
+import { soon } from '../target/soon';
 
 const PATIENCE_MICROSECONDS = 1000;
 /** The event loop gets a turn this often, for other connections, timers and the program's output. */
@@ -12,7 +13,6 @@ const BURST_MS = 5;
 const incoming = Buffer.allocUnsafeSlow(1 << 16);
 
 export class Link {
-  private isListening = false;
   private burstEnd = 0;
 
   constructor(
@@ -43,13 +43,10 @@ export class Link {
 
   /** The client has had a reply, and its next packet is likely to come at once. */
   expectInput(): void {
-    if (this.isListening) return;
-    this.isListening = true;
-    process.nextTick(this.listen);
+    soon(this.listen);
   }
 
   private readonly listen = (): void => {
-    this.isListening = false;
     const socket = descriptorOf(this.stream);
     if (socket === undefined || this.isBackedUp || this.stream.readableLength > 0) return;
     const count = now() < this.burstEnd ? native.receiveSoon(socket, incoming, PATIENCE_MICROSECONDS) : 0;

@@ -25,10 +25,19 @@ export const PACKETS_BY_SUBJECT: Readonly<Record<string, readonly Packet[]>> = {
   Accelerators: acceleratorPackets,
 };
 
+const isLetter = (code: number): boolean => (code | 0x20) >= 0x61 && (code | 0x20) <= 0x7a;
+
+interface Candidate {
+  readonly prefix: string;
+  /** More letters make it another packet's name, as `qCRC` is not `qC`. */
+  readonly endsName: boolean;
+  readonly entry: Packet;
+}
+
 export class PacketTable {
   readonly all: readonly Packet[];
   /** By first character, longest prefix first: `MultiMemRead` must not be taken for `M`. */
-  private readonly byInitial = new Map<string, Packet[]>();
+  private readonly byInitial = new Map<number, Candidate[]>();
 
   /** `disabled` has prefixes of packets to treat as unknown. */
   constructor(disabled: readonly string[] = []) {
@@ -36,17 +45,19 @@ export class PacketTable {
       .flat()
       .filter(({ syntax }) => !disabled.some((prefix) => syntax.prefix.startsWith(prefix)));
     for (const entry of this.all.toSorted((a, b) => b.syntax.prefix.length - a.syntax.prefix.length)) {
-      const initial = entry.syntax.prefix.charAt(0);
-      this.byInitial.set(initial, [...(this.byInitial.get(initial) ?? []), entry]);
+      const { prefix, valueFollowsName } = entry.syntax;
+      const candidates = this.byInitial.get(prefix.charCodeAt(0)) ?? [];
+      candidates.push({ prefix, endsName: !valueFollowsName && isLetter(prefix.charCodeAt(prefix.length - 1)), entry });
+      this.byInitial.set(prefix.charCodeAt(0), candidates);
     }
   }
 
   find(payload: string): Packet | undefined {
-    return this.byInitial.get(payload.charAt(0))?.find(({ syntax }) => {
-      if (!payload.startsWith(syntax.prefix)) return false;
-      // More letters make it another packet's name, as `qCRC` is not `qC`.
-      const end = syntax.prefix.length;
-      return syntax.valueFollowsName || !/[a-zA-Z]{2}/.test(payload.slice(end - 1, end + 1));
-    });
+    return this.byInitial
+      .get(payload.charCodeAt(0))
+      ?.find(
+        ({ prefix, endsName }) =>
+          payload.startsWith(prefix) && !(endsName && isLetter(payload.charCodeAt(prefix.length))),
+      )?.entry;
   }
 }

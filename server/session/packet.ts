@@ -37,15 +37,24 @@ export function packet<Values, Needs extends keyof Target = 'threads'>(
   },
 ): Packet {
   const { syntax, needs = 'threads', run } = definition;
+  // Stepping repeats the same few packets, often two in turn.
   let last: { readonly payload: string; readonly values: Values } | undefined;
+  let beforeLast: typeof last;
   return {
-    ...definition,
+    syntax,
+    summary: definition.summary,
+    advertises: definition.advertises,
+    errorsInWords: definition.errorsInWords,
+    needs: definition.needs,
     handle(session, payload) {
       const capability = session.target[needs] as Target[Needs];
       if (!capability) return UNSUPPORTED;
-      // Stepping repeats the same few packets.
-      const parsed = last?.payload === payload ? last : { payload, values: syntax.parse(payload) };
-      if (payload.length <= MAX_REMEMBERED) last = parsed;
+      let parsed = last;
+      if (parsed?.payload !== payload) {
+        parsed = beforeLast?.payload === payload ? beforeLast : { payload, values: syntax.parse(payload) };
+        beforeLast = last;
+        last = payload.length <= MAX_REMEMBERED ? parsed : undefined;
+      }
       return run(session, parsed.values, capability);
     },
   };

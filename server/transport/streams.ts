@@ -1,8 +1,10 @@
 // The transports that have one peer and no listener.
+
 import { once } from 'node:events';
 import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 import { connect, Socket } from 'node:net';
 import { Duplex } from 'node:stream';
+import { ReadStream } from 'node:tty';
 import { errnoOf } from '../target/errors';
 import type { Address } from './address';
 import { tune } from './listener';
@@ -30,8 +32,10 @@ async function openSerial(path: string, baudRate: number): Promise<Duplex> {
   const early = readWaitingBytes(path);
   const port = new SerialPortStream({ path, baudRate, binding: autoDetect(), lock: false });
   await once(port, 'open');
-  port.unshift(early);
-  return port;
+  // The library has set the line up. Its own reads and writes each go through the thread pool, which is slow.
+  const line = new ReadStream(port.port?.fd ?? -1, { writable: true });
+  line.unshift(early);
+  return line;
 }
 
 /** A socket address is dialled, for `--reverse-connect`. */

@@ -141,7 +141,12 @@ function haltReason(session: Session): Reply {
 }
 
 function signalSet(features: Features, signals: readonly number[]): Set<number> {
-  return new Set(signals.flatMap((signal) => signalFromClient(features, signal) ?? []));
+  const set = new Set<number>();
+  for (const signal of signals) {
+    const ours = signalFromClient(features, signal);
+    if (ours !== undefined) set.add(ours);
+  }
+  return set;
 }
 
 const signal = { ...named('SIGNAL', hexNumber), pattern: `${hexNumber.pattern} *` };
