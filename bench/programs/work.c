@@ -62,7 +62,7 @@ int main(int argc, char** argv) {
   }
   signal(SIGUSR1, on_signal);
   begin();
-  if (is(scenario, "asleep")) pause();
+  if (is(scenario, "asleep")) sleep(4);
   if (is(scenario, "loop")) result = loop(count);
   if (is(scenario, "visits") || is(scenario, "resting")) {
     for (; result < count; result++) visit(result);

@@ -1,4 +1,4 @@
-// The files of a process's program and libraries. Lookups come in runs, so each stays open and parsed for a moment.
+// The files of a process's program and libraries. Lookups come in runs, so each stays open and parsed until the run is over.
 import { closeSync, constants, fstatSync, openSync } from 'node:fs';
 import { ElfFile, fileSource } from '../../debuginfo/elf-file';
 import { PT } from '../../debuginfo/elf-format';
@@ -9,7 +9,6 @@ import { openAs } from './files';
 import type { HostProcess } from './host-process';
 
 const COMPARED_BYTES = 1024;
-const KEEP_OPEN_MS = 200;
 const MAX_OPEN_FILES = 16;
 /** A file that fits here is searched sooner than it is parsed. */
 const smallFile = Buffer.allocUnsafeSlow(128 << 10);
@@ -67,7 +66,7 @@ export class ObjectFiles {
       ? openAs(this.process.pid, path, constants.O_RDONLY, 0)
       : openSync(this.process.procFile(path === '' ? 'exe' : `cwd/${path}`), 'r');
     file = { fd, isSmall: fstatSync(fd).size <= smallFile.length };
-    if (this.files.set(key, file).size === 1) setTimeout(() => this.closeAll(), KEEP_OPEN_MS).unref();
+    if (this.files.set(key, file).size === 1) process.nextTick(() => this.closeAll());
     return file;
   }
 

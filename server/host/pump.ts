@@ -2,7 +2,6 @@
 
 import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
-import { soon } from '../target/soon';
 import type { EventCollector } from './event-collector';
 
 /** After a resume most stops come sooner than the event loop could be woken for them. */
@@ -28,7 +27,7 @@ export class Pump {
   schedule(): void {
     if (this.isDue) return;
     this.isDue = true;
-    soon(() => this.burst(PATIENCE_MICROSECONDS));
+    process.nextTick(() => this.burst(PATIENCE_MICROSECONDS));
   }
 
   private burst(firstWait: number): void {

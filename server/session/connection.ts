@@ -66,11 +66,12 @@ export class Connection {
     );
   }
 
-  send(reply: Reply): void {
+  /** `isAnswer`: the packet that asked for it has been dealt with. */
+  send(reply: Reply, isAnswer = false): void {
     if (typeof reply === 'string') this.frame(reply, undefined, false);
     else this.frame(reply.prefix, reply.data, reply.asHex);
     this.write(this.packet, this.packetLength);
-    this.link.expectInput();
+    this.link.expectInput(isAnswer);
   }
 
   notify(payload: string): void {

@@ -5,7 +5,6 @@ import type { Duplex } from 'node:stream';
 import { now } from '../../native/clock';
 import { descriptorOf } from '../../native/descriptor';
 import { native } from '../../native/host-addon';
-import { soon } from '../target/soon';
 
 const PATIENCE_MICROSECONDS = 1000;
 /** The event loop gets a turn this often, for other connections, timers and the program's output. */
@@ -13,6 +12,7 @@ const BURST_MS = 5;
 const incoming = Buffer.allocUnsafeSlow(1 << 16);
 
 export class Link {
+  private state: 'idle' | 'due' | 'receiving' | 'answered' = 'idle';
   private burstEnd = 0;
 
   constructor(
@@ -41,15 +41,35 @@ export class Link {
     if (sent < length && !this.stream.destroyed) this.stream.write(bytes.subarray(sent, length));
   }
 
-  /** The client has had a reply, and its next packet is likely to come at once. */
-  expectInput(): void {
-    soon(this.listen);
+  /**
+   * The client has had a reply, and its next packet is likely to come at once. After an answer that left no work behind,
+   * even a tick of Node's is spared, which costs as much as most packets.
+   */
+  expectInput(isAnswer: boolean): void {
+    if (this.state === 'due') return;
+    if (isAnswer && this.state !== 'idle') this.state = 'answered';
+    else {
+      this.state = 'due';
+      process.nextTick(this.listen);
+    }
   }
 
   private readonly listen = (): void => {
-    const socket = descriptorOf(this.stream);
-    if (socket === undefined || this.isBackedUp || this.stream.readableLength > 0) return;
-    const count = now() < this.burstEnd ? native.receiveSoon(socket, incoming, PATIENCE_MICROSECONDS) : 0;
-    if (count > 0) this.received(incoming.subarray(0, count));
+    do {
+      this.state = 'receiving';
+      this.receive();
+    } while (this.isIn('answered'));
+    if (this.isIn('receiving')) this.state = 'idle';
   };
+
+  private isIn(state: Link['state']): boolean {
+    return this.state === state;
+  }
+
+  private receive(): void {
+    const fd = descriptorOf(this.stream);
+    if (fd === undefined || this.isBackedUp || this.stream.readableLength > 0 || now() > this.burstEnd) return;
+    const count = native.receiveSoon(fd, incoming, PATIENCE_MICROSECONDS);
+    if (count > 0) this.received(incoming.subarray(0, count));
+  }
 }

@@ -164,7 +164,7 @@ export class Session implements Client {
   }
 
   private respond(reply: Reply | undefined): void {
-    if (reply !== undefined) this.connection.send(reply);
+    if (reply !== undefined) this.connection.send(reply, true);
   }
 
   private close(): void {

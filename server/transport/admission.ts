@@ -11,7 +11,7 @@ const portField = (port = 0): string => port.toString(16).toUpperCase().padStart
 const LOOPBACK_FIELD = '(?:(?:0{16}FFFF0000)?\\w{6}7F|0{24}01000000)';
 
 /** The owner of the other end of a loopback connection. Undefined once that end is closed, and has no owner. */
-function listedPeerUser({ localPort, remotePort }: Socket): number | undefined {
+export function listedPeerUser({ localPort, remotePort }: Socket): number | undefined {
   const ends = `${LOOPBACK_FIELD}:${portField(remotePort)} ${LOOPBACK_FIELD}:${portField(localPort)}`;
   const row = new RegExp(`: ${ends} (?:\\S+ +){4}(\\d+) +\\d+ [1-9]`);
   for (const table of ['tcp', 'tcp6']) {

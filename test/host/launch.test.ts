@@ -248,6 +248,20 @@ describe('when the client or the server goes', () => {
     await expectUnharmed(job);
   });
 
+  test('under nohup the server outlives a hang-up', async () => {
+    const server = await startServer([':0', cpuProgram('basics.c')], { prefix: ['nohup'] });
+    server.process.kill('SIGHUP');
+    expect(await (await RawClient.connect(server.port)).ask('?')).toMatch(/^T05/);
+  });
+
+  test("a client's leaving does not make the program's stderr non-blocking", async () => {
+    const server = await serve([cpuProgram('inherited.c')]);
+    await (await RawClient.connect(server.port)).close();
+    await server.waitFor(/waits for another/);
+    (await RawClient.connect(server.port)).send('c');
+    await server.waitFor(/fd 2\n/);
+  });
+
   test.each(['SIGTERM', 'SIGKILL'])('at %s a launched program is killed', async (signal) => {
     const server = await serve([threads(), 'rest', '3']);
     (await RawClient.connect(server.port)).send('c');

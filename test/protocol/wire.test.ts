@@ -7,8 +7,6 @@ import { fromProtocolSignal, toProtocolSignal } from '../../protocol/signals';
 import { formatThreadId, parseThreadId } from '../../protocol/thread-id';
 import { frame } from '../support/raw-client';
 
-jest.mock('../../native/load-addon', () => ({ loadAddon: (name) => require(`../../dist/${name}.node`) }));
-
 /** Rich in the bytes that mean something on the wire. */
 const bytes = fc
   .array(fc.oneof(fc.nat(255), fc.constantFrom(0x23, 0x24, 0x2a, 0x7d, 0x03, 0x2b, 0x2d)), {

@@ -2,8 +2,11 @@ import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
-import { createServer } from 'node:net';
+import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
+import { descriptorOf } from '../../native/descriptor';
+import { native } from '../../native/host-addon';
+import { listedPeerUser } from '../../server/transport/admission';
 import { afterTest, Child, run, scratchDirectory } from '../support/child';
 import { Gdb } from '../support/command-client';
 import { SERVER } from '../support/paths';
@@ -12,18 +15,16 @@ import { frame, RawClient } from '../support/raw-client';
 import { asRoot, testIf } from '../support/requires';
 import { serve, startServer } from '../support/server';
 
+const hasIpv6 = existsSync('/proc/net/if_inet6') && readFileSync('/proc/net/if_inet6', 'latin1').includes(' lo');
 const basics = () => cpuProgram('basics.c');
 const debugsAt = (address: string) =>
   new Gdb(basics()).transcript(
     `(gdb) set sysroot /\n(gdb) target remote ${address}\n(gdb) break add\n(gdb) continue\n add (a=0, b=0)`,
   );
 
-testIf(existsSync('/proc/net/if_inet6') && readFileSync('/proc/net/if_inet6', 'latin1').includes(' lo'), 'no IPv6')(
-  'TCP over IPv6',
-  async () => {
-    await debugsAt(`[::1]:${(await startServer(['[::1]:0', basics()])).port}`);
-  },
-);
+testIf(hasIpv6, 'no IPv6')('TCP over IPv6', async () => {
+  await debugsAt(`[::1]:${(await startServer(['[::1]:0', basics()])).port}`);
+});
 
 test('a Unix socket, whose file goes with the server', async () => {
   const path = join(scratchDirectory(), 'socket');
@@ -128,6 +129,29 @@ describe('who may connect', () => {
       expect(await tryAsNobody(address, '--allow-user', 'nobody')).toMatchObject({ isAdmitted: true });
     }
   });
+
+  for (const [here, there] of [
+    ['127.0.0.1', '127.0.0.1'],
+    ['::1', '::1'],
+    ['::', '127.0.0.1'],
+  ]) {
+    testIf(hasIpv6 || !here.includes(':'), 'no IPv6')(
+      `on ${here}, the user behind ${there} is the listed one, and none once that end is closed`,
+      async () => {
+        const listener = createServer({ allowHalfOpen: true }).listen(0, here);
+        afterTest(() => listener.close());
+        await once(listener, 'listening');
+        const far = connect(listener.address().port, there);
+        const [near] = await once(listener, 'connection');
+        afterTest(() => near.destroy());
+        const users = () => [native.tcpPeerUser(descriptorOf(near)), listedPeerUser(near)];
+        expect(users()).toEqual([process.getuid(), process.getuid()]);
+        far.destroy();
+        await once(near.resume(), 'end');
+        expect(users()).toEqual([undefined, undefined]);
+      },
+    );
+  }
 
   test("SIGUSR1 and NODE_OPTIONS do not open Node's inspector", async () => {
     const server = await startServer([':0', basics()], { env: { NODE_OPTIONS: '--inspect=0' } });
