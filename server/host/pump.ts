@@ -1,4 +1,5 @@
 // Takes the kernel's events in bursts, and gives the event loop its turn between them.
+
 import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
 import type { EventCollector } from './event-collector';
