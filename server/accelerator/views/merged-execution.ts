@@ -66,7 +66,7 @@ export class MergedExecution implements Execution {
     }
     // Queued ahead of the host's own start: a device that has a stop ready spares the host a start and a stop.
     if (processes.some(({ presentation }) => presentation.hasWork)) process.nextTick(() => this.poll());
-    this.host.execution.resume({ ...plan, isShared });
+    this.host.execution.resume({ actionFor: plan.actionFor, freesProcess: plan.freesProcess, isShared });
     this.bequests.clear();
   }
 
