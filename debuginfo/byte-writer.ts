@@ -18,6 +18,7 @@ export class ByteWriter {
 
   patch(at: number, value: number | bigint, size: number): void {
     if (size === 4 && typeof value === 'number') return void this.buffer.writeUInt32LE(value >>> 0, at);
+    if (size === 2 && typeof value === 'number') return void this.buffer.writeUInt16LE(value & 0xffff, at);
     const bits = BigInt.asUintN(8 * size, BigInt(value));
     if (size === 8) this.buffer.writeBigUInt64LE(bits, at);
     else this.buffer.writeUIntLE(Number(bits), at, size);

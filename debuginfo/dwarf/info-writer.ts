@@ -4,7 +4,7 @@ import { FormatError } from '../errors';
 import { FORM } from './constants';
 import { encodeExpression } from './expression-codec';
 import { writeLineTable } from './line-writer';
-import type { Entry, Range, Value } from './model';
+import type { Entry, Expression, Range, Value } from './model';
 
 const VERSION = 4;
 const ADDRESS_SIZE = 8;
@@ -137,13 +137,16 @@ class InfoWriter {
         info.uleb(bytes.length).bytes(bytes);
         break;
       }
-      case 'locations':
+      case 'locations': {
+        const encoded = new Map<Expression, Buffer>();
         info.integer(this.locations.length, 4);
         writeList(this.locations, value.value, ({ expression }) => {
-          const bytes = encodeExpression(expression);
+          const bytes = encoded.get(expression) ?? encodeExpression(expression);
+          encoded.set(expression, bytes);
           this.locations.integer(bytes.length, 2).bytes(bytes);
         });
         break;
+      }
       case 'ranges':
         info.integer(this.ranges.length, 4);
         writeList(this.ranges, value.value, () => {});

@@ -1,6 +1,6 @@
 // Does to a cubin what the driver does when it loads one, and finds instructions in it.
 import { readFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, resolve } from 'node:path';
 import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
 import { CACHE, ROOT } from '../support/paths';
 
@@ -34,13 +34,17 @@ export class Cubin {
 
   /** Code for which `isLoaded` is false stays at 0, as under lazy loading. */
   constructor(name: string, base = 0x7ff0_0000_0000n, isLoaded = (_section: string) => true) {
-    const image = readFileSync(join(FIXTURES, `${name}.cubin`));
+    const image = readFileSync(resolve(FIXTURES, `${name}.cubin`));
     const sections = new ElfFile(bufferSource(image)).sections();
-    const addresses = sections.map(({ name: section }, i) => {
+    let free = base;
+    const addresses = sections.map(({ name: section, size }) => {
+      const address = free + 0x1000n;
+      free = address + BigInt(size - (size % 0x1000));
       const isPlaced = section.startsWith('.text.') ? isLoaded(section) : /^\.nv\.(global|constant[1-9])/.test(section);
-      return isPlaced ? base + BigInt(i * 0x8000) : 0n;
+      return isPlaced ? address : 0n;
     });
-    const symbolAt = (index: number) => present(sections.find(({ type }) => type === SYMTAB)).offset + 24 * index;
+    const symbols = present(sections.find(({ type }) => type === SYMTAB));
+    const symbolAt = (index: number) => symbols.offset + 24 * index;
     for (const [i, { type, offset, size, name: section }] of sections.entries()) {
       image.writeBigUInt64LE(addresses[i] ?? 0n, Number(image.readBigUInt64LE(40)) + 64 * i + 16);
       if (addresses[i] && section.startsWith('.nv.'))

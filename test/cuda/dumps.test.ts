@@ -2,7 +2,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
-import { readRegisterMap } from '../../plugins/cuda/cubin/register-map';
+import { REGISTER_MAP, RegisterMap } from '../../plugins/cuda/cubin/register-map';
 import { run, scratchDirectory } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { gdbDriver, lldbDriver } from '../support/drivers';
@@ -181,7 +181,10 @@ test('every address space is read, in the lane that owns it', async () => {
   // `pair` points to the kernel's stack, by a generic address.
   const [, { pc }] = cubin.find('middle', 'load').map((address) => ({ pc: address }));
   const pointer = WINDOWS.local + BigInt(STACK.pointer + 32 + 16);
-  const residences = readRegisterMap(cubin.section('.nv_debug_info_reg_sass')).get('_Z6middlePKiP4Pairi').get('%rd2');
+  const residences = new RegisterMap(cubin.section(REGISTER_MAP)).ofFunction(
+    '_Z6middlePKiP4Pairi',
+    Buffer.alloc(0),
+  )('%rd2');
   const registers = Object.fromEntries(
     residences.map(({ place, word }) => [place & 0xff, Number((pointer >> BigInt(32 * word)) & 0xffffffffn)]),
   );

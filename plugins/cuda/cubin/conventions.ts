@@ -7,27 +7,37 @@ import type { Conventions } from '../../api';
 import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
 import { AT_LINKAGE_NAME, unitsFromLines } from './line-units';
 import { type FunctionScope, standardizeLocation } from './locations';
-import { readRegisterMap, withoutEarlyStarts } from './register-map';
+import { REGISTER_MAP, RegisterMap } from './register-map';
 import { mendTypes } from './types';
 
 const KERNEL_FLAG = 0x10;
 const FIRST_RESULT_REGISTER = 4;
 
+/** An inlined function's variable often lives on as one of its caller's, where no client would look for it. */
+function narrowed(scope: FunctionScope, entry: Entry): FunctionScope {
+  const [visible, another] = entry.tag === TAG.inlinedSubroutine ? codeRanges(entry) : [];
+  return visible && !another ? { ...scope, visible } : scope;
+}
+
 function completeUnits(original: Entry[], code: CodeObject): Entry[] {
   const units = original.length > 0 ? original : unitsFromLines(code);
-  const section = code.elf.data(code.elf.section('.nv_debug_info_reg_sass'));
-  const registerMap = code.tolerating(undefined, () => readRegisterMap(section));
+  const section = code.elf.data(code.elf.section(REGISTER_MAP));
+  const registerMap = code.tolerating(undefined, () => new RegisterMap(section));
 
   const scopeOf = (subprogram: Entry): FunctionScope | undefined => {
     const [range] = codeRanges(subprogram);
     if (!range || !code.isCode(range.start)) return undefined;
     const symbols = [code.functionSymbolAt(range.start)?.name, inherited(subprogram, AT_LINKAGE_NAME, 'string')];
-    const registers = symbols.map((name) => registerMap?.get(name ?? '')).find(Boolean) ?? new Map();
-    return { ...range, registers: withoutEarlyStarts(registers, code.bytesFrom(range.start)) };
+    for (const name of symbols) {
+      const registers = registerMap?.ofFunction(name ?? '', code.bytesFrom(range.start));
+      if (registers) return { ...range, registers, visible: range };
+    }
+    return { ...range, registers: () => [], visible: range };
   };
   const visit = (entry: Entry, outer: FunctionScope | undefined, covered: Range[]): void => {
-    const scope = entry.tag === TAG.subprogram ? scopeOf(entry) : outer;
-    if (scope && scope !== outer) covered.push({ start: scope.start, end: scope.end });
+    const isFunction = entry.tag === TAG.subprogram;
+    const scope = isFunction ? scopeOf(entry) : outer && narrowed(outer, entry);
+    if (scope && isFunction) covered.push({ start: scope.start, end: scope.end });
     if (entry.attributes.has(AT.location)) standardizeLocation(entry, scope);
     // With one, lldb leaves a function's shared variables out of its locals.
     if (scope && entry.tag === TAG.variable) entry.attributes.delete(AT_LINKAGE_NAME);

@@ -19,6 +19,8 @@ const MAX_WORDS = 4;
 
 export interface FunctionScope extends Range {
   readonly registers: FunctionRegisters;
+  /** The part of the function in which the variables at hand can be named. */
+  readonly visible: Range;
 }
 
 /** Where one word of a PTX register is at some pc. Undefined where it is nowhere. */
@@ -99,33 +101,74 @@ function onHardware(expression: Expression, variable: Entry, find: Finder): Expr
 }
 
 /** A copy is stale at the instruction that writes it, and only some registers survive a call. */
-function bestPlace(residences: readonly Residence[], word: number, offset: number): number | undefined {
-  const merit = ({ start, place }: Residence): number => 2 * Number(start < offset) + Number(isPreserved(place));
-  return residences
-    .filter((each) => each.word === word && each.start <= offset && offset < each.end)
-    .sort((a, b) => merit(b) - merit(a))[0]?.place;
+function merit({ start, place }: Residence, offset: number): number {
+  return 2 * Number(start < offset) + Number(isPreserved(place));
 }
 
-const fingerprint = (expression: Expression): string => expression.map((each) => [each.code, each.operands]).join();
+/** Follows one PTX register along the function, for offsets that only grow. */
+class Tracker {
+  private readonly waiting: Residence[];
+  private current: Residence[] = [];
 
-/** Cuts the range wherever one of its PTX registers moves. */
-function followRegisters(location: LocationEntry, variable: Entry, scope: FunctionScope): LocationEntry[] {
-  const residences = (name: string | undefined): readonly Residence[] => scope.registers.get(name ?? '') ?? [];
-  const [from, to] = [Number(location.start - scope.start), Number(location.end - scope.start)];
-  const moves = location.expression
-    .flatMap((each) => residences(ptxOperand(each)))
-    .flatMap(({ start, end }) => [start, start + INSTRUCTION_SIZE, end]);
-  const cuts = [...new Set([from, to, ...moves.filter((at) => at > from && at < to)])].sort((a, b) => a - b);
-  const entries: LocationEntry[] = [];
-  for (const [i, offset] of cuts.slice(0, -1).entries()) {
-    const find: Finder = (name, word) => bestPlace(residences(name), word, offset);
-    const expression = onHardware(location.expression, variable, find);
-    const previous = entries.at(-1);
-    const continues = previous && fingerprint(previous.expression) === fingerprint(expression);
-    const start = (continues && entries.pop()?.start) || scope.start + BigInt(offset);
-    entries.push({ start, end: scope.start + BigInt(cuts[i + 1] as number), expression });
+  constructor(residences: readonly Residence[]) {
+    this.waiting = residences.toSorted((a, b) => a.start - b.start).reverse();
   }
-  return entries.filter(({ expression }) => expression.length > 0);
+
+  /** The best place of each word. */
+  placesAt(offset: number): (number | undefined)[] {
+    const { waiting } = this;
+    while ((waiting.at(-1)?.start ?? Number.POSITIVE_INFINITY) <= offset) this.current.push(waiting.pop() as Residence);
+    this.current = this.current.filter(({ end }) => offset < end);
+    const best: Residence[] = [];
+    for (const each of this.current) {
+      const rival = best[each.word];
+      if (!rival || merit(each, offset) > merit(rival, offset)) best[each.word] = each;
+    }
+    return best.map(({ place }) => place);
+  }
+}
+
+/** Cuts the range wherever one of its PTX registers moves. Pieces in the same places share one expression. */
+function followRegisters(location: LocationEntry, variable: Entry, scope: FunctionScope): LocationEntry[] {
+  const names = location.expression.flatMap((each) => ptxOperand(each) ?? []);
+  const residences = names.map((name) => scope.registers(name));
+  const offset = (address: bigint): number => Number(address - scope.start);
+  const from = Math.max(offset(location.start), offset(scope.visible.start));
+  const to = Math.min(offset(location.end), offset(scope.visible.end));
+  const moves = new Set([from]);
+  for (const { start, end } of residences.flat())
+    moves
+      .add(start)
+      .add(start + INSTRUCTION_SIZE)
+      .add(end);
+  const cuts = Float64Array.from(moves)
+    .filter((at) => at >= from && at < to)
+    .sort();
+  const trackers = residences.map((each) => new Tracker(each));
+  const expressions = new Map<string, Expression>();
+  const entries: LocationEntry[] = [];
+  let open: { readonly start: number; readonly expression: Expression } | undefined;
+  const close = (end: number): void => {
+    if (!open?.expression.length) return;
+    entries.push({
+      start: scope.start + BigInt(open.start),
+      end: scope.start + BigInt(end),
+      expression: open.expression,
+    });
+  };
+  for (const start of cuts) {
+    const places = trackers.map((tracker) => tracker.placesAt(start));
+    const key = places.join(';');
+    const expression =
+      expressions.get(key) ??
+      onHardware(location.expression, variable, (name, word) => places[names.indexOf(name)]?.[word]);
+    expressions.set(key, expression);
+    if (expression === open?.expression) continue;
+    close(start);
+    open = { start, expression };
+  }
+  close(to);
+  return entries;
 }
 
 function inAddressClass(expression: Expression, variable: Entry): Expression {

@@ -2,6 +2,7 @@
 import { ByteReader } from '../../../debuginfo/byte-reader';
 import { INSTRUCTION_SIZE, REGISTER_FILES } from '../machine';
 
+export const REGISTER_MAP = '.nv_debug_info_reg_sass';
 /** The kinds of place besides whole registers. */
 export const PLACE = { half: 0x04, local: 0x06, spilled: 0x07, uniformHalf: 0x0a } as const;
 /** Of an instruction: the number of the register that it writes. */
@@ -17,45 +18,84 @@ export interface Residence {
   readonly end: number;
 }
 
-/** By the name of a PTX register, such as `%r10`. */
-export type FunctionRegisters = ReadonlyMap<string, readonly Residence[]>;
+/** An entry is a word, the name of a PTX register, and three more words. */
+const [BEFORE_NAME, AFTER_NAME] = [4, 12];
 
-/** By the function's symbol. */
-export function readRegisterMap(section: Buffer): Map<string, FunctionRegisters> {
-  const functions = new Map<string, FunctionRegisters>();
-  for (const reader = new ByteReader(section); !reader.atEnd; ) {
-    const registers = new Map<string, Residence[]>();
-    functions.set(reader.string(), registers);
-    for (let left = reader.number(4); left > 0; left--) {
-      const [word, name] = [reader.number(4) & 3, reader.string()];
-      const [place, start, last] = [reader.number(4), reader.number(4), reader.number(4)];
-      const residences = registers.get(name) ?? [];
-      residences.push({ word, place, start, end: last + INSTRUCTION_SIZE });
-      registers.set(name, residences);
+/** The residences of a PTX register, such as `%r10`, in one function. */
+export type FunctionRegisters = (name: string) => readonly Residence[];
+
+/** Passes the entries of one function. A library's cubin has millions, and few belong to a variable. */
+function skipEntries(reader: ByteReader, section: Buffer, found?: (at: number, nameEnd: number) => void): void {
+  for (let left = reader.number(4); left > 0; left--) {
+    const at = reader.position;
+    let end = at + BEFORE_NAME;
+    while (section[end]) end++;
+    reader.skip(end + 1 + AFTER_NAME - at);
+    found?.(at, end);
+  }
+}
+
+export class RegisterMap {
+  /** Where each function's name, entries and end are. */
+  private readonly functions = new Map<string, readonly [name: number, entries: number, end: number]>();
+
+  constructor(private readonly section: Buffer) {
+    for (const reader = new ByteReader(section); !reader.atEnd; ) {
+      const [start, symbol, entries] = [reader.position, reader.string(), reader.position];
+      skipEntries(reader, section);
+      this.functions.set(symbol, [start, entries, reader.position]);
     }
   }
-  return functions;
+
+  /** The section as it would be with these functions alone. */
+  excerpt(symbols: readonly string[]): Buffer {
+    const spans = symbols.map((symbol) => this.functions.get(symbol)).filter((span) => span !== undefined);
+    return Buffer.concat(spans.map(([start, , end]) => this.section.subarray(start, end)));
+  }
+
+  /** By its symbol. `code` is the function's own. */
+  ofFunction(symbol: string, code: Buffer): FunctionRegisters | undefined {
+    const { section } = this;
+    const [, start] = this.functions.get(symbol) ?? [];
+    if (start === undefined) return undefined;
+    const entries = new Map<string, number[]>();
+    skipEntries(new ByteReader(section, start), section, (at, nameEnd) => {
+      const name = section.toString('latin1', at + BEFORE_NAME, nameEnd);
+      if (!entries.get(name)?.push(at)) entries.set(name, [at]);
+    });
+    return (name) => {
+      const residences = (entries.get(name) ?? []).map((at): Residence => {
+        const field = (index: number): number => section.readUInt32LE(at + BEFORE_NAME + name.length + 1 + 4 * index);
+        return {
+          word: section.readUInt32LE(at) & 3,
+          place: field(0),
+          start: field(1),
+          end: field(2) + INSTRUCTION_SIZE,
+        };
+      });
+      return name.startsWith('%rs') ? withoutEarlyStarts(residences, code) : residences;
+    };
+  }
 }
 
 /**
  * A 16-bit value is written by merging it into a register, which to the compiler is a use of the old contents. So the map
  * has it there from long before. This moves such residences to after the first instruction that writes their register.
  */
-export function withoutEarlyStarts(registers: FunctionRegisters, code: Buffer): FunctionRegisters {
+function withoutEarlyStarts(all: readonly Residence[], code: Buffer): Residence[] {
   const firstWrite = (residences: readonly Residence[], register: number): number => {
     for (const { start, end } of residences.toSorted((a, b) => a.start - b.start)) {
       for (let at = start; at < end; at += INSTRUCTION_SIZE) if (code[at + DESTINATION_BYTE] === register) return at;
     }
     return -INSTRUCTION_SIZE;
   };
-  const settle = (residence: Residence, _: number, all: readonly Residence[]): Residence => {
+  return all.map((residence) => {
     const [kind, number] = [residence.place >>> 24, residence.place & 0xffffff];
     if (kind !== REGISTER_FILES.R.kind && kind !== PLACE.half) return residence;
     const sameRegister = all.filter(({ place }) => place === residence.place);
     const written = firstWrite(sameRegister, kind === PLACE.half ? number >> 1 : number);
     return written > residence.start ? { ...residence, start: written + INSTRUCTION_SIZE } : residence;
-  };
-  return new Map(Array.from(registers, ([name, all]) => [name, name.startsWith('%rs') ? all.map(settle) : all]));
+  });
 }
 
 /** DWARF names a PTX register by a number whose bytes spell it. Undefined for a real register's number. */

@@ -3,12 +3,12 @@
 import { rangeOf } from '../../../debuginfo/code-object';
 import { contains, type Range } from '../../../debuginfo/dwarf/model';
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
-import { HEADER, SECTION_HEADER_SIZE, SHF } from '../../../debuginfo/elf-format';
+import { SHF } from '../../../debuginfo/elf-format';
 import type { DeviceModule } from '../../api';
+import { slimImage } from '../cubin/slim-image';
 import type { DebugApi } from './debug-api';
 
 const RELOCATED = 1;
-const SECTION_ADDRESS = 16;
 
 export interface ImageId {
   readonly gpu: number;
@@ -56,13 +56,15 @@ export class ImageTable {
     const fresh = sections.filter(([index, { address }]) => address !== 0n && !image.offeredSections.has(index));
     const code = fresh.flatMap(([, section]) => (section.flags & SHF.execute ? rangeOf(section) : []));
     if (code.length === 0) return undefined;
-    const table = Number(bytes.readBigUInt64LE(HEADER.sections));
-    for (const index of image.offeredSections)
-      bytes.writeBigUInt64LE(0n, table + index * SECTION_HEADER_SIZE + SECTION_ADDRESS);
     for (const [index] of fresh) image.offeredSections.add(index);
     const id = ++this.lastId;
     image.code.push(...code);
     image.moduleIds.push(id);
-    return { id, name: `cubin ${id} of GPU ${image.gpu}`, image: bytes, bias: 0n };
+    return {
+      id,
+      name: `cubin ${id} of GPU ${image.gpu}`,
+      image: slimImage(bytes, new Set(fresh.map(([index]) => index))),
+      bias: 0n,
+    };
   }
 }

@@ -163,9 +163,16 @@ class Translator {
   private location(variable: Entry, value: Value, slots: FunctionSlots | undefined): Value | undefined {
     const { bias, staticAddress } = this.module;
     const scope = { bias, staticAddress, slots };
+    // A variable comes back to the same register many times, and then takes the same slot.
+    const known = new Map<Expression, Expression>();
+    const translate = (original: Expression): Expression => {
+      const expression = known.get(original) ?? translateLocation(original, variable, scope);
+      known.set(original, expression);
+      return expression;
+    };
     const translated = this.module
       .refineLocations(locationsOf(value), variable)
-      .map((each) => ({ ...each, expression: translateLocation(each.expression, variable, scope) }))
+      .map(({ start, end, expression }) => ({ start, end, expression: translate(expression) }))
       .filter(({ expression }) => expression.length > 0);
     const [first] = translated;
     if (first?.end === EVERYWHERE.end) return { kind: 'expression', value: first.expression };
@@ -174,9 +181,8 @@ class Translator {
 
   private placed<T extends Range>(ranges: readonly T[]): T[] {
     const { bias } = this.module;
-    return ranges
-      .filter(({ start }) => this.module.isCode(start))
-      .map((range) => ({ ...range, start: range.start + bias, end: range.end + bias }));
+    const loaded = ranges.filter(({ start }) => this.module.isCode(start));
+    return bias ? loaded.map((range) => ({ ...range, start: range.start + bias, end: range.end + bias })) : loaded;
   }
 
   private lines(table: LineTable): LineTable {
@@ -184,7 +190,7 @@ class Translator {
     const sequences = table.sequences
       .filter(({ rows: [first] }) => first && this.module.isCode(first.address))
       .map(({ rows, end }) => ({
-        rows: rows.map((row) => ({ ...row, address: row.address + bias })),
+        rows: bias ? rows.map((row) => ({ ...row, address: row.address + bias })) : rows,
         end: end + bias,
       }));
     return { ...table, sequences };
