@@ -13,6 +13,7 @@ import {
 import { Departures, KILLED } from './departures';
 import { Disarm } from './disarm';
 import { type CollectorListener, EventCollector } from './event-collector';
+import { EventFilter } from './event-filter';
 import type { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, type WaitStatus } from './ptrace';
@@ -37,6 +38,7 @@ export class RunControl implements HostExecution, CollectorListener {
    */
   private interruptOwedAt?: number;
   private holds = 0;
+  private readonly filter: EventFilter;
   private readonly pump: Pump;
   private readonly disarm: Disarm;
   private readonly shortcuts = new Shortcuts();
@@ -45,6 +47,7 @@ export class RunControl implements HostExecution, CollectorListener {
   constructor(private readonly table: ProcessTable) {
     this.collector = new EventCollector(table, this);
     this.departures = new Departures(table, this.collector);
+    this.filter = new EventFilter(table, this.collector, this.departures);
     this.disarm = new Disarm(table);
     this.pump = new Pump(this.collector, () => this.proceed());
   }
@@ -170,12 +173,7 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   stepEnded(thread: Tracee): void {
-    if (thread.action?.kind !== 'step') return;
-    const { range } = thread.action;
-    const pc = range && thread.registers.pc;
-    const goesOn = range && pc && pc >= range.start && pc < range.end && !thread.process.memory.sites.get(pc)?.rule;
-    if (goesOn) thread.stepsInRange++;
-    else thread.pending = { kind: 'step' };
+    this.filter.stepEnded(thread);
   }
 
   /** Gives a stop that the server made to a thread, a resumed one if it can. */
@@ -240,7 +238,7 @@ export class RunControl implements HostExecution, CollectorListener {
   private nextStop(): Stop | undefined {
     let chosen: Tracee | undefined;
     for (const thread of this.table.waiting) {
-      if (this.settle(thread) && (!chosen || thread.action?.kind === 'step')) chosen = thread;
+      if (this.filter.settle(thread) && (!chosen || thread.action?.kind === 'step')) chosen = thread;
     }
     const departure = this.table.departures.shift();
     if (departure) return departure;
@@ -264,7 +262,7 @@ export class RunControl implements HostExecution, CollectorListener {
 
   private finishResume(stop: Stop | undefined): void {
     const takesAll = stop?.kind === 'thread' && this.table.client.options.takesAllStops;
-    for (const thread of takesAll ? this.table.waiting : []) if (this.settle(thread)) this.takeEvent(thread);
+    for (const thread of takesAll ? this.table.waiting : []) if (this.filter.settle(thread)) this.takeEvent(thread);
     for (const thread of this.table.byTid.values()) {
       thread.action = undefined;
       // Only a real event is worth a later report: the client will look at the thread and ask afresh.
@@ -274,76 +272,6 @@ export class RunControl implements HostExecution, CollectorListener {
     this.table.waiting.clear();
     this.disarm.allStopped();
     this.plan = undefined;
-  }
-
-  /** Deals with what the client need not see. Returns whether an event is left for it. */
-  private settle(thread: Tracee): boolean {
-    // At this event lldb puts its breakpoints back, although another thread's child may still be running.
-    if (thread.pending?.kind === 'vfork-done' && this.departures.holdsBack(thread)) return false;
-    try {
-      if (thread.hasRunRange && !thread.pending) this.stepEnded(thread);
-      thread.hasRunRange = false;
-      if (thread.hit !== undefined) this.settleHit(thread, thread.hit);
-      if (!thread.pending && !thread.passing && thread.signalToDeliver === 0) this.replayDeferredSignal(thread);
-      if (thread.pending && !this.isForClient(thread, thread.pending)) thread.pending = undefined;
-    } catch (error) {
-      if (!(error instanceof TargetError)) throw error;
-      thread.pending = undefined; // It was killed, and its exit is on the way.
-    }
-    return thread.pending !== undefined;
-  }
-
-  private settleHit(thread: Tracee, address: bigint): void {
-    thread.hit = undefined;
-    const site = thread.process.memory.sites.get(address);
-    if (!site || thread.registers.pc !== address) return;
-    if (site.hooks.size > 0 && thread.passing?.address !== address && !thread.process.vforkParent) {
-      this.collector.stop(thread.process.threads);
-      for (const hook of [...site.hooks]) thread.pending = hook(thread) ?? thread.pending;
-    }
-    const reported = site.rule !== undefined && (site.rule.test?.(thread) ?? true);
-    if (reported) thread.pending = { kind: 'breakpoint' };
-    const { listings, client } = this.table;
-    thread.passing = { address, reported, listings, passedSignals: client.options.passedSignals };
-  }
-
-  private replayDeferredSignal(thread: Tracee): void {
-    const info = thread.state === 'signal' ? thread.deferred.shift() : undefined;
-    if (!info) return;
-    thread.signalInfo.write(info);
-    this.collector.recordSignal(thread, info.readInt32LE());
-    // Only one can be handed over at this stop. The rest come again, though no longer from their senders.
-    for (const later of thread.deferred.splice(0)) thread.raise(later.readInt32LE());
-  }
-
-  private isForClient(thread: Tracee, reason: StopReason): boolean {
-    const { options } = this.table.client;
-    switch (reason.kind) {
-      case 'breakpoint': {
-        const { pc } = thread.registers;
-        return pc === thread.passing?.address && thread.process.memory.sites.get(pc)?.rule !== undefined;
-      }
-      case 'signal':
-        // The client that wanted to see it may have gone since.
-        if (thread.action?.kind === 'step' || !options.passedSignals.has(reason.signal)) return true;
-        if (thread.state === 'signal') thread.deliver(reason.signal);
-        return false;
-      case 'watchpoint':
-      case 'hardware-breakpoint':
-        return thread.process.watches.covers(reason.kind === 'watchpoint' ? reason.address : thread.registers.pc);
-      case 'fork':
-      case 'vfork':
-        if (reason.kind === 'fork' ? options.forkEvents : options.vforkEvents) return true;
-        this.departures.releaseChild(reason.child);
-        return false;
-      case 'vfork-done':
-        return options.vforkEvents;
-      case 'exec':
-        this.table.announce(thread.process);
-        return options.execEvents;
-      default:
-        return true;
-    }
   }
 
   private checkNothingResumed(): Stop | undefined {
