@@ -159,8 +159,8 @@ export interface Call {
 }
 
 /**
- * Waves and lanes are read only while the device is suspended. A throw from a register or memory call refuses that
- * request, in its words. A throw from any other ends the debugging of the device.
+ * Waves and lanes are read only while the device is suspended. A throw from a call about one lane, about memory, or
+ * from `disassemble` or `setWatches`, refuses that request in its words. Any other ends the debugging of the device.
  */
 export interface Device {
   readonly name: string;

@@ -1,11 +1,9 @@
 // Builds programs for the simulated GPU, and starts servers that find it.
-import { execFileSync } from 'node:child_process';
-import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { existsSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { CACHE, ROOT } from '../support/paths';
-import { source } from '../support/programs';
+import { compile, stem } from '../support/programs';
 import { startServer } from '../support/server';
 import { SimulatedDriver } from './simulator/driver';
 import { MODELS } from './simulator/models';
@@ -27,32 +25,13 @@ export function onEachGpu(body: (gpu: string) => void): void {
   for (const gpu of GPUS) withDbgapi(gpu, () => body(gpu));
 }
 
-function build(compiler: string, file: string, flags: string[], name: string): string {
-  const hash = createHash('sha1')
-    .update([compiler, ...flags].join(' '))
-    .update(readFileSync(file));
-  for (const directory of [dirname(file), join(SIMULATOR, 'include')]) {
-    for (const header of readdirSync(directory).filter((each) => each.endsWith('.h'))) {
-      hash.update(readFileSync(join(directory, header)));
-    }
-  }
-  const output = join(ROOT, 'build/programs', hash.digest('hex').slice(0, 12), name);
-  if (!existsSync(output)) {
-    mkdirSync(dirname(output), { recursive: true });
-    execFileSync(compiler, [file, '-o', `${output}.${process.pid}`, ...flags], { stdio: 'pipe' });
-    renameSync(`${output}.${process.pid}`, output);
-  }
-  return output;
-}
-
 const library = (file: string, name: string, ...flags: string[]) =>
-  build('gcc', join(SIMULATOR, file), [...HOST_FLAGS, '-shared', '-fPIC', ...flags], name);
-const stem = (file: string) => basename(file).replace(/\.\w+$/, '');
+  compile('gcc', join(SIMULATOR, file), [...HOST_FLAGS, '-shared', '-fPIC', ...flags], name);
 
 export function amdHost(file: string): string {
   const name = 'libhsa-runtime64.so.1';
   const runtime = library('runtime.c', name, `-Wl,-soname,${name}`);
-  return build('gcc', source(file), [...HOST_FLAGS, runtime, `-Wl,-rpath,${dirname(runtime)}`], stem(file));
+  return compile('gcc', file, [...HOST_FLAGS, runtime, `-Wl,-rpath,${dirname(runtime)}`], stem(file));
 }
 
 /** Version 4 of the code object is the newest that the system's lld links. */
@@ -67,7 +46,7 @@ export function amdKernel(gpu: string, file: string, ...flags: string[]): string
     `-I${join(SIMULATOR, 'include')}`,
     ...flags,
   ];
-  return build('clang-22', source(file), all, `${stem(file)}.${extension}`);
+  return compile('clang-22', file, all, `${stem(file)}.${extension}`);
 }
 
 export const amdTour = (gpu: string, level = '-O0') => [

@@ -2,17 +2,28 @@
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, renameSync, statSync } from 'node:fs';
-import { basename, join, resolve } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { DIST, ROOT } from './paths';
 
 const MOCKACCEL_CC = join(DIST, 'mockaccel-cc');
 
 export const source = (name: string) => resolve(ROOT, 'test/programs', name);
 
-function compile(compiler: string, file: string, flags: readonly string[], name: string): string {
-  const hash = createHash('sha1')
-    .update([compiler, ...flags].join(' '))
-    .update(readFileSync(source(file)));
+/** The file, and those of ours that it includes. */
+function textsOf(file: string, directories: readonly string[]): string[] {
+  const paths = new Set([file]);
+  for (const path of paths) {
+    for (const [, name] of readFileSync(path, 'latin1').matchAll(/^#include ["<](.+)[">]/gm)) {
+      const found = [dirname(path), ...directories].map((each) => resolve(each, name)).find(existsSync);
+      if (found) paths.add(found);
+    }
+  }
+  return Array.from(paths, (path) => readFileSync(path, 'latin1'));
+}
+
+export function compile(compiler: string, file: string, flags: readonly string[], name: string): string {
+  const directories = flags.filter((flag) => flag.startsWith('-I')).map((flag) => flag.slice(2));
+  const hash = createHash('sha1').update([compiler, ...flags, ...textsOf(source(file), directories)].join(' '));
   if (compiler === MOCKACCEL_CC) hash.update(String(statSync(compiler).mtimeMs));
   const directory = join(ROOT, 'build/programs', hash.digest('hex').slice(0, 12));
   const output = join(directory, name);
@@ -25,7 +36,7 @@ function compile(compiler: string, file: string, flags: readonly string[], name:
   return output;
 }
 
-const stem = (file: string) => basename(file).replace(/\.\w+$/, '');
+export const stem = (file: string) => basename(file).replace(/\.\w+$/, '');
 
 export function cpuProgram(file: string, ...flags: string[]): string {
   return compile(file.endsWith('.cc') ? 'g++' : 'gcc', file, ['-g', '-pthread', '-D_GNU_SOURCE', ...flags], stem(file));
