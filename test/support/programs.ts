@@ -13,7 +13,7 @@ export const source = (name: string) => resolve(ROOT, 'test/programs', name);
 function textsOf(file: string, directories: readonly string[]): string[] {
   const paths = new Set([file]);
   for (const path of paths) {
-    for (const [, name] of readFileSync(path, 'latin1').matchAll(/^#include ["<](.+)[">]/gm)) {
+    for (const [, name = ''] of readFileSync(path, 'latin1').matchAll(/^#include ["<](.+)[">]/gm)) {
       const found = [dirname(path), ...directories].map((each) => resolve(each, name)).find(existsSync);
       if (found) paths.add(found);
     }
