@@ -10,7 +10,6 @@ import { FormatError } from '../../debuginfo/errors';
 import { gdbDriver, lldbDriver } from '../support/drivers';
 import { amdHost, amdKernel, gdbOnAmd, lldbOnAmd, withDbgapi } from './support';
 
-const SEEDED = { seed: 5, numRuns: 500 };
 const UNIT = { addressSize: 8 };
 const counting = (first: number, length: number) => Buffer.from(Array.from({ length }, (_, i) => first + i));
 
@@ -71,7 +70,7 @@ test('any expression gives bytes, or is refused in words', () => {
       if (!(error instanceof FormatError || error instanceof Unavailable)) throw error;
     }
   });
-  fc.assert(property, SEEDED);
+  fc.assert(property);
 });
 
 withDbgapi("a code object in the form of ROCm's compiler", () => {

@@ -1,6 +1,6 @@
-// What needs the real library, but no driver.
+// What the plugin learns from the real library, and what happens where it cannot have one.
 import { execFileSync } from 'node:child_process';
-import { mkdirSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { listRegisters, SPACES } from '../../plugins/amd/registers';
 import { scratchDirectory } from '../support/child';
@@ -96,7 +96,7 @@ withDbgapi('a program without the runtime', () => {
     const server = await startServer([':0', program], { env: LIBRARY_ENVIRONMENT });
     const gdb = await connectGdb(server.port, program);
     await gdb.transcript('(gdb) break main\n(gdb) continue\n Breakpoint 1');
-    const mappings = execFileSync('cat', [`/proc/${server.pid}/maps`], { encoding: 'utf8' });
+    const mappings = readFileSync(`/proc/${server.pid}/maps`, 'latin1');
     expect(mappings).toContain('host.node');
     expect(mappings).not.toMatch(/amd\.node|librocm-dbgapi/);
   });

@@ -3,8 +3,6 @@ import { parseUri } from '../../plugins/amd/code-object-uri';
 import { entryValuesAt } from '../../plugins/amd/infer-frame';
 import { parseInstruction, registersOf } from '../../plugins/amd/instruction';
 
-const SEEDED = { seed: 5, numRuns: 200 };
-
 describe('the URI of a code object', () => {
   const inC = (value: number, base: number) => ({ 8: '0', 10: '', 16: '0x' })[base] + value.toString(base);
 
@@ -21,7 +19,7 @@ describe('the URI of a code object', () => {
       });
       expect(parseUri(`memory://12${range}`)).toEqual({ kind: 'memory', ...expected });
     });
-    fc.assert(property, SEEDED);
+    fc.assert(property);
     expect(parseUri('file:///a.co')).toEqual({ kind: 'file', path: '/a.co', offset: 0n });
   });
 
@@ -64,7 +62,7 @@ describe('without unwind rules, a saved register', () => {
           expect(Object.values(machine)).not.toContain(initial(name));
       }
     });
-    fc.assert(property, SEEDED);
+    fc.assert(property);
   });
 
   test('is lost to a later instruction of a loop, and not to an epilogue that a branch has skipped', () => {

@@ -2,36 +2,15 @@
 import { Child } from '../support/child';
 import { connectGdb, Gdb } from '../support/command-client';
 import { lineOf, placeOf } from '../support/programs';
-import { MODELS } from './simulator/models';
 import { amdHost, amdKernel, amdLaunch, GPUS, gdbOnAmd, lldbOnAmd, onEachGpu, simulate, withDbgapi } from './support';
 
 const OWN_KERNELS = '../amd/programs/kernels.c';
 const at = (mark: string) => placeOf('kernels.c', mark);
-const lanesIn = (output: string) =>
-  Array.from(
-    output.matchAll(/block\((\d+),0,0\) thread\((\d+),0,0\)['"],? (?:hit|stop reason)/g),
-    ([, b, t]) => `${b}.${t}`,
-  );
 
 onEachGpu((gpu) => {
-  const { lanes } = MODELS[gpu];
   const gdbOn = (...launch) => gdbOnAmd(gpu, amdLaunch(gpu, ...launch));
   const lldbOn = (...launch) => lldbOnAmd(gpu, amdLaunch(gpu, ...launch));
   const ownKernel = (name: string, file = OWN_KERNELS) => [amdHost('launch.c'), amdKernel(gpu, file), name, '1', '32'];
-
-  test.each(['before', 'barrier', 'end'])(
-    'each wave is reported once on the line %s, in gdb and lldb',
-    async (mark) => {
-      const { gdb } = await gdbOn('exchange', 2, 2 * lanes);
-      const { lldb } = await lldbOn('exchange', 2, 2 * lanes);
-      for (const client of [gdb, lldb]) {
-        await client.command(`b ${at(mark)}`);
-        let output = '';
-        while (!/exited/.test(output)) output += await client.command('continue');
-        expect(lanesIn(output).sort()).toEqual(['0.0', `0.${lanes}`, '1.0', `1.${lanes}`]);
-      }
-    },
-  );
 
   test('two lanes have their own locals and share the LDS, and a step crosses a barrier', async () => {
     const { gdb, server } = await gdbOn('exchange', 1, 128);
@@ -95,18 +74,6 @@ onEachGpu((gpu) => {
       Value returned is $1 = 2
       (gdb) finish
       Value returned is $2 = 4`);
-  });
-
-  test('`finish` prints results of each kind', async () => {
-    const { gdb } = await gdbOn('results', 1, 1);
-    await gdb.transcript('(gdb) break results\n(gdb) continue\n(gdb) rbreak ^give_\n give_pointer');
-    const values = [];
-    for (let i = 0; i < 5; i++) {
-      await gdb.command('continue');
-      values.push(/returned is \$\d+ = (.*)/.exec(await gdb.command('finish'))[1]);
-    }
-    expect(values.slice(0, 4)).toEqual(['1.5', '-2.25', '{ratio = 0.5, count = -7}', '{a = 3.5, b = 4.5}']);
-    await gdb.transcript('(gdb) print *$\n = 41');
   });
 
   test('lanes of the groups at the edges of a grid have the coordinates that the kernel sees', async () => {
@@ -184,7 +151,7 @@ withDbgapi('on any GPU', () => {
     await server.waitFor(/3 good/);
   });
 
-  test('and so does one of lldb', async () => {
+  test('a breakpoint of lldb follows them too', async () => {
     const { lldb, server } = await lldbOnAmd(gpu, [amdHost('modules.c'), amdKernel(gpu, 'kernels.c'), 'reload', '3']);
     await lldb.command(`b ${at('fill')}`);
     await lldb.transcript(`${'(lldb) continue\n fill(data=\n'.repeat(3)}(lldb) continue\n exited with status = 0`);
@@ -205,16 +172,6 @@ withDbgapi('on any GPU', () => {
       (gdb) continue
       exited normally`);
     await server.waitFor(new RegExp(`sum ${40 * 79}`));
-  });
-
-  test('`next` over a call that waits for another wave comes back', async () => {
-    const { gdb } = await gdbOnAmd('gfx1030', amdLaunch('gfx1030', 'handshake', 1, 64));
-    await gdb.transcript(`
-      (gdb) tbreak handshake
-      (gdb) continue
-      (gdb) until ${lineOf('kernels.c', 'shake')}
-      (gdb) next
-      (*data)[1] = 5`);
   });
 
   test('a fault can be mended in a register', async () => {
@@ -255,22 +212,6 @@ withDbgapi('on any GPU', () => {
     expect(await job.finish()).toMatchObject({ status: 0 });
   });
 
-  test('in non-stop mode gdb breaks, steps and finishes on a lane', async () => {
-    const command = amdLaunch(gpu, 'recurse', 1, 1);
-    const server = await (await simulate(gpu)).serve(':0', ...command);
-    const gdb = await connectGdb(server.port, command[0], { first: ['set sysroot /', 'set non-stop on'] });
-    await gdb.command('break recurse');
-    const [, thread] = /Thread (\d+) .* hit Breakpoint 1/.exec(await gdb.command('continue'));
-    await gdb.transcript(`
-      (gdb) thread ${thread}
-      (gdb) step
-      descend (depth=2)
-      (gdb) finish
-      Value returned is $1 = 4
-      (gdb) continue
-      exited normally`);
-  });
-
   test('a program that is killed at a breakpoint can be run again', async () => {
     const [program, ...args] = amdLaunch(gpu, 'fill', 1, 8);
     const server = await (await simulate(gpu)).serve('--multi', ':0');
@@ -289,18 +230,6 @@ withDbgapi('on any GPU', () => {
       (gdb) continue
       exited normally`);
     expect(server.output.all).not.toContain('plugin amd');
-  });
-
-  test('break-on-launch stops at the entry of a kernel', async () => {
-    const { gdb } = await gdbOnAmd(gpu, amdLaunch(gpu, 'fill', 4, 64));
-    await gdb.transcript(`
-      (gdb) monitor break-on-launch on
-      (gdb) continue
-      Kernel fill is starting, with grid (4,1,1) and block (64,1,1)
-      (gdb) monitor kernels
-      fill grid(4,1,1) block(64,1,1): 4 of 4 blocks resident
-      (gdb) continue
-      exited normally`);
   });
 
   test('a fatal error in the library ends the debugging of the device, and not of the host', async () => {

@@ -1,5 +1,4 @@
 // The simulated driver by itself, without a debugger.
-
 import { UNTOUCHED_RESULT } from '../device/tour';
 import { run } from '../support/child';
 import { amdHost, amdLaunch, amdTour, GPUS, simulate } from './support';

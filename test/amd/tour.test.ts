@@ -1,5 +1,5 @@
 // The transcript that the mock passes, through the real amd-dbgapi on the simulated driver.
-import { endOnHost, setKernelBreakpoint, TOUR_RESULT, tourUnoptimized } from '../device/tour';
+import { endOnHost, setKernelBreakpoint, TOUR_RESULT, tourOnSecondTarget, tourUnoptimized } from '../device/tour';
 import { type Driver, gdbDriver, lldbDriver } from '../support/drivers';
 import { placeOf } from '../support/programs';
 import { withLldb } from '../support/requires';
@@ -58,24 +58,8 @@ onEachGpu((gpu) => {
 
   withLldb(23)('lldb 23, as a second target', async () => {
     const { lldb, server } = await lldbOnAmd(gpu, amdTour(gpu), 23, '--device-view', 'separate');
-    await lldb.transcript(`
-      (lldb) continue
-      AMD ${gpu} (idle)
-      (lldb) target list
-      * target #1`);
-    await setKernelBreakpoint(lldbDriver(lldb));
-    await lldb.transcript(`
-      (lldb) target select 0
-      (lldb) continue
-      AMD ${gpu} is stopped, so the host has stopped too
-      (lldb) target select 1`);
-    await tour(lldbDriver(lldb), gpu);
-    await lldb.transcript(`
-      (lldb) continue
-      The device is idle, and the host is stopped
-      (lldb) target select 0
-      (lldb) continue
-      exited with status = 0`);
+    await lldb.transcript(`(lldb) continue\n AMD ${gpu} (idle)`);
+    await tourOnSecondTarget(lldb, `AMD ${gpu}`, (driver) => tour(driver, gpu));
     await server.waitFor(TOUR_RESULT);
   });
 });

@@ -1,40 +1,25 @@
-import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
+// Run control beyond the shared suite, on the mock.
+import { gdbOn, lldbOn } from '../support/command-client';
 import { hostProgram, kernel, launchOf, lineOf, placeOf } from '../support/programs';
 import { withLldb } from '../support/requires';
-import { serve } from '../support/server';
 import { lanesIn } from './user';
 
 const at = (mark: string) => placeOf('kernels.c', mark);
 const line = (mark: string) => lineOf('kernels.c', mark);
 
-describe('each wave that reaches a breakpoint is reported once', () => {
-  const WAVES = ['0.0', '0.32', '1.0', '1.32'];
-
-  test.each(['before', 'barrier', 'end'])('on the line %s, in gdb and lldb', async (mark) => {
-    const { gdb } = await gdbOn(launchOf('exchange', 2, 64));
-    const { lldb } = await lldbOn(launchOf('exchange', 2, 64));
-    for (const client of [gdb, lldb]) {
-      await client.command(`b ${at(mark)}`);
-      let output = '';
-      while (!/exited/.test(output)) output += await client.command('continue');
-      expect(lanesIn(output).sort()).toEqual(WAVES);
-    }
-  });
-
-  test('also while another steps across a barrier that it has to reach', async () => {
-    const { gdb } = await gdbOn(launchOf('exchange', 1, 64));
-    const { lldb } = await lldbOn(launchOf('exchange', 1, 64));
-    for (const client of [gdb, lldb]) {
-      await client.command(`b ${at('before')}`);
-      let output = await client.command('continue');
-      output += await client.command('next');
-      output += await client.command('next');
-      expect(lanesIn(output).filter((lane, i, all) => all.indexOf(lane) === i)).toEqual(['0.0', '0.32']);
-      // lldb first finishes the step that was cut short.
-      while (!/exited/.test(output)) output += await client.command('continue');
-      expect(output.match(/hit Breakpoint|stop reason = breakpoint/g)).toHaveLength(2);
-    }
-  });
+test('a wave is reported once, while another steps across a barrier that it has to reach', async () => {
+  const { gdb } = await gdbOn(launchOf('exchange', 1, 64));
+  const { lldb } = await lldbOn(launchOf('exchange', 1, 64));
+  for (const client of [gdb, lldb]) {
+    await client.command(`b ${at('before')}`);
+    let output = await client.command('continue');
+    output += await client.command('next');
+    output += await client.command('next');
+    expect(lanesIn(output).filter((lane, i, all) => all.indexOf(lane) === i)).toEqual(['0.0', '0.32']);
+    // lldb first finishes the step that was cut short.
+    while (!/exited/.test(output)) output += await client.command('continue');
+    expect(output.match(/hit Breakpoint|stop reason = breakpoint/g)).toHaveLength(2);
+  }
 });
 
 test('stepping off the end of a kernel carries on with the program', async () => {
@@ -42,13 +27,6 @@ test('stepping off the end of a kernel carries on with the program', async () =>
   await gdb.transcript(`(gdb) break ${at('end')}\n(gdb) continue\n(gdb) next\n exited normally`);
   const { lldb } = await lldbOn(launchOf('exchange', 1, 32));
   await lldb.transcript(`(lldb) b ${at('end')}\n(lldb) continue\n(lldb) next\n exited with status = 0`);
-});
-
-test('`next` over a call that waits for another wave comes back', async () => {
-  const { gdb } = await gdbOn(launchOf('handshake', 1, 64));
-  await gdb.transcript(
-    `(gdb) tbreak handshake\n(gdb) continue\n(gdb) until ${line('shake')}\n(gdb) print **data\n = 0\n(gdb) next\n ${line('shaken')} (*data)[1] = 5`,
-  );
 });
 
 test('`next` and `finish` keep their thread while other waves sit on the breakpoint, in recursion too', async () => {
@@ -85,16 +63,6 @@ test('so does `next` over a call whose lanes recurse to different depths', async
     ${line('descend') + 1} }
     (gdb) print depth * 100 + threadIdx.x + blockIdx.x
     = 200`);
-});
-
-test('`finish` prints results of each kind', async () => {
-  const { gdb } = await gdbOn(launchOf('results', 1, 1));
-  await gdb.transcript('(gdb) break results\n(gdb) continue\n(gdb) rbreak ^give_\n give_pointer');
-  const values = [];
-  for (let i = 0; i < 5; i++)
-    values.push(/returned is \$\d+ = (.*)/.exec((await gdb.command('continue')) + (await gdb.command('finish')))[1]);
-  expect(values.slice(0, 4)).toEqual(['1.5', '-2.25', '{ratio = 0.5, count = -7}', '{a = 3.5, b = 4.5}']);
-  await gdb.transcript('(gdb) print *$\n = 41');
 });
 
 test('pointers to shared and local memory can be followed and assigned', async () => {
@@ -276,18 +244,6 @@ test('monitor commands read a space of a lane, unpin, and turn settings off', as
     that lane is not pinned`);
 });
 
-test('break-on-launch stops once at the entry of a kernel', async () => {
-  const { gdb } = await gdbOn(launchOf('fill', 4, 64));
-  await gdb.transcript(`
-    (gdb) monitor break-on-launch on
-    (gdb) continue
-    Kernel fill is starting, with grid (4,1,1) and block (64,1,1)
-    (gdb) monitor kernels
-    fill grid(4,1,1) block(64,1,1): 4 of 4 blocks resident, 0 done
-    (gdb) continue
-    exited normally`);
-});
-
 test('a function can be called on the host beside waves with hits, and not on a lane', async () => {
   const { gdb } = await gdbOn(launchOf('fill', 2, 64));
   await gdb.transcript(`
@@ -320,7 +276,9 @@ test('when a full device hits a breakpoint, few of its waves are listed', async 
     (gdb) continue
     hit Breakpoint 1
     (gdb) print $_inferior_thread_count
-    = 257`);
+    = 257
+    (gdb) monitor kernels
+    264 of 264 blocks resident, 0 done`);
 });
 
 test('an interrupt ends a long search for a lane', async () => {
@@ -337,21 +295,4 @@ test('an interrupt ends a long search for a lane', async () => {
   gdb.child.process.kill('SIGINT');
   expect(await stop).toContain('SIGINT');
   await gdb.transcript(`(gdb) monitor where\n fill ${at('fill')}\n(gdb) continue\n exited normally`);
-});
-
-test('in non-stop mode gdb breaks, steps and finishes on a lane', async () => {
-  const command = launchOf('recurse', 1, 32);
-  const server = await serve(command);
-  const gdb = await connectGdb(server.port, command[0], { first: ['set sysroot /', 'set non-stop on'] });
-  await gdb.transcript(`
-    (gdb) break recurse
-    (gdb) continue
-    Thread 3 ... hit Breakpoint 1
-    (gdb) thread 3
-    (gdb) step
-    descend (depth=2)
-    (gdb) finish
-    Value returned is $1 = 4
-    (gdb) continue
-    exited normally`);
 });

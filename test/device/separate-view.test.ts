@@ -5,28 +5,16 @@ import { SERVER } from '../support/paths';
 import { launchOf, placeOf } from '../support/programs';
 import { withLldb } from '../support/requires';
 import { serve, startForwarder, startServer } from '../support/server';
-import { setKernelBreakpoint, TOUR_RESULT, tourCommand, tourUnoptimized, UNTOUCHED_RESULT } from './tour';
+import {
+  setKernelBreakpoint,
+  TOUR_RESULT,
+  tourCommand,
+  tourOnSecondTarget,
+  tourUnoptimized,
+  UNTOUCHED_RESULT,
+} from './tour';
 
 const SEPARATE = ['--device-view', 'separate'];
-
-/** From the stop at which the device appears. Each command blocks, so each side must hand over to the other. */
-async function tourOnSecondTarget(lldb: Lldb) {
-  const driver = lldbDriver(lldb);
-  await lldb.transcript('(lldb) target list\n target #0\n * target #1');
-  await setKernelBreakpoint(driver);
-  await lldb.transcript(`
-    (lldb) target select 0
-    (lldb) continue
-    Mock accelerator is stopped, so the host has stopped too
-    (lldb) target select 1`);
-  await tourUnoptimized(driver);
-  await lldb.transcript(`
-    (lldb) continue
-    The device is idle, and the host is stopped
-    (lldb) target select 0
-    (lldb) continue
-    exited with status = 0`);
-}
 
 for (const version of [23, 24]) {
   describe(`lldb ${version} opens the second target by itself`, () => {
@@ -38,7 +26,7 @@ for (const version of [23, 24]) {
         env: { LLDB_DEBUGSERVER_PATH: SERVER, ACCEL_SERVER_DEVICE_VIEW: 'separate' },
       });
       await lldb.transcript(`(lldb) run ${kernel}\n Mock accelerator (idle)`);
-      await tourOnSecondTarget(lldb);
+      await tourOnSecondTarget(lldb, 'Mock accelerator');
       await lldb.command('version');
       expect(lldb.child.output.all).toMatch(TOUR_RESULT);
     });
@@ -49,7 +37,7 @@ for (const version of [23, 24]) {
       const server = await serve(command, ...SEPARATE, '--device-url', `connect://127.0.0.1:${forwarder.port}`);
       const lldb = await connectLldb(forwarder.port, command[0], version);
       await lldb.transcript('(lldb) continue\n Mock accelerator (idle)');
-      await tourOnSecondTarget(lldb);
+      await tourOnSecondTarget(lldb, 'Mock accelerator');
       await server.waitFor(TOUR_RESULT);
       expect(forwarder.connections).toBe(2);
     });

@@ -2,4 +2,4 @@ import { launchOf } from '../support/programs';
 import { startServer } from '../support/server';
 import { deviceSuite } from './suite';
 
-deviceSuite({ launchOf, prepare: async () => ({ serve: (...args) => startServer(args) }) });
+deviceSuite({ lanes: 32, launchOf, prepare: async () => ({ serve: (...args) => startServer(args) }) });

@@ -1,12 +1,16 @@
-// What every plugin has to pass, from gdb, lldb, and lldb with a second target. tour.ts is the other half.
+// What every plugin has to pass, from gdb, lldb, and lldb with a second target. tour.ts and scale.ts hold the rest.
 import { Child } from '../support/child';
 import { type CommandClient, connectGdb, connectLldb } from '../support/command-client';
 import { placeOf } from '../support/programs';
 import { withLldb } from '../support/requires';
 import type { Server } from '../support/server';
+import { runControlSuite } from './run-control';
+import { EXITED } from './user';
 
 /** All that the suite needs to know of a plugin. */
 export interface Rig {
+  /** The size of a wave, at most 64. */
+  readonly lanes: number;
   /** The command that runs one kernel of test/programs/kernels.c, as launch.c does. */
   launchOf(kernel: string, blocks: number, threads: number): string[];
   /** A fresh device: the environment of a program that uses it, and the way to start a server that can reach it. */
@@ -76,6 +80,8 @@ const CLIENTS = [
 ];
 
 export function deviceSuite(rig: Rig): void {
+  runControlSuite(rig);
+
   describe.each(CLIENTS)('$name', ({ it, view, connect }) => {
     async function launch(kernel: string, blocks: number, threads: number) {
       const command = rig.launchOf(kernel, blocks, threads);
@@ -108,7 +114,7 @@ export function deviceSuite(rig: Rig): void {
         /fill block\(1,0,0\) thread\(7,0,0\)['"],? (hit Hardware|stop reason =) watchpoint/,
       );
       expect(await say('print id', 'frame variable id')).toContain('= 55');
-      expect(await resume()).toMatch(/exited (normally|with status = 0)/);
+      expect(await resume()).toMatch(EXITED);
     });
 
     it('a fault selects its lane, is told in words, and then goes to the runtime', async () => {
@@ -127,7 +133,7 @@ export function deviceSuite(rig: Rig): void {
       expect(await interrupt(server.waitFor(/spinning/))).toMatch(/SIGINT|SIGSTOP/);
       expect(await say('info threads', 'thread list')).toContain('spin block(1,0,0) thread(0,0,0)');
       server.type('');
-      expect(await resume()).toMatch(/exited (normally|with status = 0)/);
+      expect(await resume()).toMatch(EXITED);
     });
 
     it('a late attach reaches a breakpoint, and after a detach the job runs on', async () => {

@@ -1,5 +1,6 @@
 // The one transcript: every client goes through it, on every route to the server.
-import type { Driver } from '../support/drivers';
+import type { Lldb } from '../support/command-client';
+import { type Driver, lldbDriver } from '../support/drivers';
 import { hostProgram, kernel, placeOf } from '../support/programs';
 
 const [KERNEL, HELPER, HOST] = ['tour/kernel.c', 'tour/helper.c', 'tour/host.c'];
@@ -122,4 +123,23 @@ export async function wholeTour(driver: Driver, level: string, printsResults = t
   await setKernelBreakpoint(driver);
   await (level === '-O0' ? tourUnoptimized(driver, printsResults) : tourOptimized(driver));
   await endOnHost(driver);
+}
+
+/** From the stop at which the device appears. Each command blocks, so each side must hand over to the other. */
+export async function tourOnSecondTarget(lldb: Lldb, device: string, tour = tourUnoptimized): Promise<void> {
+  const driver = lldbDriver(lldb);
+  await lldb.transcript('(lldb) target list\n target #0\n * target #1');
+  await setKernelBreakpoint(driver);
+  await lldb.transcript(`
+    (lldb) target select 0
+    (lldb) continue
+    ${device} is stopped, so the host has stopped too
+    (lldb) target select 1`);
+  await tour(driver);
+  await lldb.transcript(`
+    (lldb) continue
+    The device is idle, and the host is stopped
+    (lldb) target select 0
+    (lldb) continue
+    exited with status = 0`);
 }

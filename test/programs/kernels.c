@@ -69,9 +69,9 @@ __kernel void results(int** data) {
   (*data)[1] = give_float() + give_double() + give_mixed().count + give_floats().b + *give_pointer(&local);
 }
 
-// Its first wave cannot finish until its second has run.
+// In a block of two waves, the first cannot finish until the second has run.
 __kernel void handshake(int** data) {
-  if (threadIdx.x == 32) (*data)[0] = 1;
+  if (threadIdx.x == blockDim.x / 2) (*data)[0] = 1;
   if (threadIdx.x == 0) {
     await(*data);    // @shake
     (*data)[1] = 5;  // @shaken
