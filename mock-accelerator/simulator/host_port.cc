@@ -1,5 +1,6 @@
 // The requests of the host runtime.
 #include <algorithm>
+#include <string_view>
 #include <utility>
 
 #include "port.h"

@@ -78,7 +78,6 @@ struct Wave {
 
   bool IsRunnable() const { return active != 0 && !is_held; }
   bool WaitsAtBarrier() const { return live != 0 && active == 0; }
-  uint64_t LanePc(int lane) const { return active >> lane & 1 ? pc : registers.pc[lane]; }
   // Chooses the active lanes. All lanes' pcs must be in `registers`.
   void Reconverge();
   // Lets the block's lanes go on if all that live have reached the barrier.

@@ -59,6 +59,17 @@ function decodeLayout(reply: Buffer, at: number): Layout {
   };
 }
 
+function decodeLaunch(reply: Buffer, at: number): Launch & { readonly module: number } {
+  return {
+    id: idAt(reply, at),
+    module: idAt(reply, at + 8),
+    entry: reply.readBigUInt64LE(at + 16),
+    blocksDone: Number(reply.readBigUInt64LE(at + 24)),
+    grid: dim3At(reply, at + 32),
+    block: dim3At(reply, at + 44),
+  };
+}
+
 export class MockDevice implements Device, DeviceExecution {
   readonly conventions = CONVENTIONS;
   readonly execution: DeviceExecution = this;
@@ -83,24 +94,18 @@ export class MockDevice implements Device, DeviceExecution {
   }
 
   modules(): DeviceModule[] {
-    const page = (last?: Layout): Buffer =>
-      this.session.perform('modules', { address: (last?.id ?? 0) + 1, count: MAX_DATA });
+    const page = (before: readonly Layout[]): Buffer =>
+      this.session.perform('modules', { address: (before.at(-1)?.id ?? 0) + 1, count: MAX_DATA });
     return this.allPages(RECORD_SIZE.module, page, decodeLayout).map((layout) => this.adopt(layout));
   }
 
-  launches(): (Launch & { module: number })[] {
-    return decodeRecords(this.session.perform('launches'), RECORD_SIZE.launch, (reply, at) => ({
-      id: idAt(reply, at),
-      module: idAt(reply, at + 8),
-      entry: reply.readBigUInt64LE(at + 16),
-      blocksDone: Number(reply.readBigUInt64LE(at + 24)),
-      grid: dim3At(reply, at + 32),
-      block: dim3At(reply, at + 44),
-    }));
+  launches(): Launch[] {
+    const page = (before: readonly Launch[]): Buffer => this.session.perform('launches', { address: before.length });
+    return this.allPages(RECORD_SIZE.launch, page, decodeLaunch);
   }
 
   waves(): Wave[] {
-    const page = (last?: Wave): Buffer => this.waveRecords({ address: (last?.id ?? 0) + 1 });
+    const page = (before: readonly Wave[]): Buffer => this.waveRecords({ address: (before.at(-1)?.id ?? 0) + 1 });
     return this.allPages(RECORD_SIZE.wave, page, (reply, at) => this.decodeWave(reply, at));
   }
 
@@ -136,9 +141,14 @@ export class MockDevice implements Device, DeviceExecution {
     const isLocal = space === 'local' && lane && address < APERTURES.local.size;
     const cached = isLocal && this.stateOf(lane.wave).readLocal(lane.lane, Number(address), length);
     if (cached) return cached;
-    return Buffer.from(
-      this.session.perform('readMemory', { ...lane, space: spaceNumber(space), address, count: length }),
-    );
+    const parts: Buffer[] = [];
+    // Each request starts on the last byte of the one before, since one that starts past the end is refused.
+    for (let at = 0; ; at += MAX_DATA - 1) {
+      const request = { ...lane, space: spaceNumber(space), address: address + BigInt(at), count: length - at };
+      const reply = this.session.perform('readMemory', request);
+      parts.push(Buffer.from(reply.subarray(Math.min(at, 1))));
+      if (reply.length < MAX_DATA || at + reply.length === length) return Buffer.concat(parts);
+    }
   }
 
   writeMemory({ space, address }: SpaceAddress, bytes: Buffer, lane?: LaneId): void {
@@ -203,10 +213,14 @@ export class MockDevice implements Device, DeviceExecution {
   }
 
   /** A reply with room to spare is the last. */
-  private allPages<T>(size: number, page: (last?: T) => Buffer, decode: (reply: Buffer, at: number) => T): T[] {
+  private allPages<T>(
+    size: number,
+    page: (before: readonly T[]) => Buffer,
+    decode: (reply: Buffer, at: number) => T,
+  ): T[] {
     const records: T[] = [];
     for (let isFull = true; isFull; ) {
-      const reply = page(records.at(-1));
+      const reply = page(records);
       isFull = reply.length + size > MAX_DATA;
       records.push(...decodeRecords(reply, size, decode));
     }
@@ -218,7 +232,7 @@ export class MockDevice implements Device, DeviceExecution {
     const reply = this.session.perform('waves', request);
     if (reply.length === 0 || idAt(reply, 8) === this.running?.id) return reply;
     const records = Buffer.from(reply);
-    [this.running] = this.launches();
+    this.running = decodeLaunch(this.session.perform('launches'), 0);
     return records;
   }
 

@@ -19,20 +19,24 @@ function start(host: HostProgram): PluginInstance {
       host.offerDevice(device);
     }
   };
+  const stop = (): void => {
+    for (const device of devices.values()) device.close();
+  };
 
-  // A program that we attach to late may have devices already.
-  attach(host.findSymbol(ENDPOINTS, RUNTIME));
+  try {
+    // A program that we attach to late may have devices already.
+    attach(host.findSymbol(ENDPOINTS, RUNTIME));
+  } catch (error) {
+    stop();
+    throw error;
+  }
   host.addBreakpoint({
     location: { function: 'ma_debug_device_started', library: RUNTIME },
     symbols: [ENDPOINTS],
     offersDevice: true,
     hit: (symbols) => attach(symbols.get(ENDPOINTS)),
   });
-  return {
-    stop() {
-      for (const device of devices.values()) device.close();
-    },
-  };
+  return { stop };
 }
 
 export const plugin: Plugin = {

@@ -25,8 +25,8 @@ function symbolsOf(file: string): Map<string, bigint> {
   return new Map(rows.map((row) => [row.split(' ')[2], BigInt(`0x${row.split(' ')[0]}`)]));
 }
 
-async function attachToSpin(...options: string[]) {
-  const job = new Child(launchOf('spin', 2, 32));
+async function attachToSpin(blocks: number, ...options: string[]) {
+  const job = new Child(launchOf('spin', blocks, 32));
   await job.waitFor(/spinning/);
   const server = await startServer([...options, ...MOCK_ONLY, '--attach', ':0', String(job.pid)]);
   return { job, server, host: await RawClient.connect(server.port, LLDB_FEATURES) };
@@ -82,7 +82,7 @@ describe('plugin packets', () => {
   });
 
   test('give the connection at once on a late attach, and a third connection is refused', async () => {
-    const { host, server } = await attachToSpin(...SEPARATE);
+    const { host, server } = await attachToSpin(2, ...SEPARATE);
     const [actions] = await host.askJson('jAcceleratorPluginInitialize');
     expect(actions).toMatchObject({
       session_name: 'Mock accelerator',
@@ -154,8 +154,8 @@ describe('the newer stop forms', () => {
 });
 
 describe('address spaces', () => {
-  async function stoppedLanes() {
-    const { host } = await attachToSpin();
+  async function stoppedLanes(blocks = 2) {
+    const { host } = await attachToSpin(blocks);
     const [hostThread, ...lanes] = (await host.ask('qfThreadInfo')).slice(1).split(',');
     const spaces = await host.askJson('jAddressSpacesInfo');
     const id = (name: string) => spaces.find((space) => space.name === name).space_id.toString(16);
@@ -184,6 +184,14 @@ describe('address spaces', () => {
     expect(await host.monitor('read local 16 2 block 0 thread 0')).toBe('0x10: aa bb\n');
     expect(await host.monitor('read local 16 2 block 0 thread 1')).toBe('0x10: 00 00\n');
     expect(await host.monitor('read param 0 16')).toMatch(/param memory ends at 0x8/);
+  });
+
+  test('give a long read in one reply, up to the end of the memory', async () => {
+    const { host, lanes, id } = await stoppedLanes(20_000 / 32);
+    const data = littleEndian(await host.ask(`m0,8;address_space:${id('param')};thread:${lanes[0]};`));
+    const bytes = await host.ask(`m${data.toString(16)},20000;address_space:${id('global')};`);
+    expect(bytes.length / 2).toBe(4 * (1 + 20_000));
+    expect(bytes.slice(-8)).toBe('01000000');
   });
 
   test('never fall back to default memory', async () => {

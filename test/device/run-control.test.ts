@@ -196,11 +196,11 @@ describe('a fault selects its lane and is told in words', () => {
     );
   });
 
-  test('among queued launches it names its own', async () => {
-    const { gdb } = await gdbOn([hostProgram('queue.c'), kernel('kernels.c')]);
+  test('among queued launches it names its own, and all are listed', async () => {
+    const { gdb } = await gdbOn([hostProgram('queue.c'), kernel('kernels.c'), '1500']);
     await gdb.transcript(`(gdb) continue\n in kernel bad_address, block(1,0,0) thread(6,0,0), at ${at('bad')}`);
     expect(await gdb.command('monitor kernels')).toMatch(
-      /^bad_address grid\(2,1,1\) .*resident.*\nrecurse .*: queued\n$/,
+      /^bad_address grid\(2,1,1\) .*resident.*\n(recurse .*: queued\n){1500}$/,
     );
   });
 

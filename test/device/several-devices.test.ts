@@ -1,7 +1,7 @@
 // Two devices in one process, and a launcher whose children each have one.
 import { Child } from '../support/child';
 import { connectGdb, connectLldb, gdbOn, lldbOn } from '../support/command-client';
-import { hostProgram, kernel, placeOf } from '../support/programs';
+import { hostProgram, kernel, placeOf, source } from '../support/programs';
 import { errorText, LLDB_FEATURES, littleEndian, RawClient } from '../support/raw-client';
 import { withLldb } from '../support/requires';
 import { serve, startServer } from '../support/server';
@@ -91,6 +91,18 @@ describe.each<ClientName>(['gdb', 'lldb'])('in the merged view, from %s', (name)
     await client.command('detach');
     await endsWell(job);
   });
+});
+
+test('a device that cannot be reached at a late attach does not leave the other one suspended', async () => {
+  const command = [hostProgram('launch.c', source('lost-device.c')), kernel('kernels.c'), 'spin', '2', '64'];
+  const job = new Child(command);
+  await job.waitFor(/spinning/);
+  const server = await startServer(['--attach', ':0', String(job.pid)]);
+  const gdb = await connectGdb(server.port, command[0]);
+  await gdb.transcript('(gdb) monitor devices\n mock cannot start: cannot attach to the device');
+  job.type('');
+  await gdb.transcript('(gdb) continue\n exited normally');
+  await job.waitFor(/status 0, sum 256/);
 });
 
 describe('in the separate view', () => {
