@@ -17,8 +17,8 @@ export function activeLanes({ id, active }: Wave): LaneId[] {
 export const firstLane = (wave: Wave): LaneId => activeLanes(wave)[0] ?? { wave: wave.id, lane: 0 };
 
 function accessSize(mnemonic: string): number {
-  const bits = /_[bui](\d+)$/.exec(mnemonic)?.[1];
-  if (bits) return Number(bits) / 8;
+  const bits = /_[buif](\d+)$/.exec(mnemonic)?.[1];
+  if (bits) return (mnemonic.includes('_pk_') ? 2 : 1) * (Number(bits) / 8);
   if (/byte/.test(mnemonic)) return 1;
   return /short/.test(mnemonic) ? 2 : 4 * Number(/x(\d)$/.exec(mnemonic)?.[1] ?? 1);
 }

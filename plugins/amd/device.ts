@@ -25,8 +25,7 @@ export class AmdDevice implements Device {
     readonly process: GpuProcess,
     readonly warn: (message: string) => void,
   ) {
-    const agents = process.agents();
-    const [first, ...others] = new Set(agents.map(({ architecture }) => architecture));
+    const [first, ...others] = new Set(process.architectures());
     if (!first) throw new Error(`amd-dbgapi ${process.api.version} finds no GPU that it can debug`);
     this.architecture = first;
     this.name = `AMD ${[first, ...others].map(({ name }) => name).join(' and ')}`;

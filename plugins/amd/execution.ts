@@ -16,8 +16,9 @@ type Goal = 'run' | 'step';
 
 /** A wave that the library has reported as stopped. */
 interface Held {
-  /** What `deliverFault` would tell the runtime, and whether it has been called. */
+  /** What the runtime is told if the wave's fault is passed on. */
   exception?: number;
+  /** `deliverFault` has been called. */
   delivers?: boolean;
 }
 

@@ -3,7 +3,7 @@ import { Architecture } from './architecture';
 import { AGENT, AGENT_SUPPORTED, EVENT, EVENT_KIND, GLOBAL_SPACE, NO_LANE, RUNTIME_STATE } from './constants';
 import { type Client, type Dbgapi, numberIn, wordBuffer } from './dbgapi';
 
-/** The wave has stopped or ended. */
+/** 'wave' tells that the wave has stopped or ended. */
 export type LibraryEvent =
   { readonly kind: 'wave'; readonly wave: number } | { readonly kind: 'code-objects' | 'runtime' };
 
@@ -28,16 +28,13 @@ export class GpuProcess {
     ({ handle: this.handle, detach: this.detach } = api.attach(client));
   }
 
-  /** The GPUs that can be debugged. */
-  agents(): { name: string; architecture: Architecture }[] {
+  /** Of each GPU that can be debugged. */
+  architectures(): Architecture[] {
     const { api } = this;
     return api
       .list('process_agent_list', this.handle)
       .filter((agent) => api.number('agent', agent, AGENT.state, 4) === AGENT_SUPPORTED)
-      .map((agent) => ({
-        name: api.text('agent', agent, AGENT.name),
-        architecture: Architecture.of(api, api.number('agent', agent, AGENT.architecture)),
-      }));
+      .map((agent) => Architecture.of(api, api.number('agent', agent, AGENT.architecture)));
   }
 
   /** Acknowledges each at once: the program waits in the driver for some, and a wave cannot resume before. */

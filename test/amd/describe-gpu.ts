@@ -8,7 +8,7 @@ import { Module } from '../../plugins/amd/modules';
 function describe(path: string) {
   const module = new Module({ api: openDbgapi() }, 1, path, readFileSync(path), 0n);
   const { architecture, stackModel } = module;
-  const conventions = conventionsFor([architecture], { all: () => [module], at: () => module });
+  const conventions = conventionsFor([architecture], { at: () => module });
   const symbols = module.code.symbols();
   const code = module.functionAt(symbols.find(({ name }) => name === 'descend').value);
   const placesAt = ({ address }) => {

@@ -1,7 +1,11 @@
+import { execFileSync } from 'node:child_process';
+import { join } from 'node:path';
 import fc from 'fast-check';
-import { parseUri } from '../../plugins/amd/code-object-uri';
+import { accessesOf } from '../../plugins/amd/accesses';
+import { fetchImage, parseUri } from '../../plugins/amd/code-object-uri';
 import { entryValuesAt } from '../../plugins/amd/infer-frame';
 import { parseInstruction, registersOf } from '../../plugins/amd/instruction';
+import { scratchDirectory } from '../support/child';
 
 describe('the URI of a code object', () => {
   const inC = (value: number, base: number) => ({ 8: '0', 10: '', 16: '0x' })[base] + value.toString(base);
@@ -29,6 +33,14 @@ describe('the URI of a code object', () => {
     ['file:///a#offset=09', 'not a number'],
     ['file:///a#size=0x80000000', 'larger than'],
   ])('%s is refused', (uri, cause) => expect(() => parseUri(uri)).toThrow(cause));
+
+  test('may not name a pipe, which would block the server, or a whole file that is too large', () => {
+    const [pipe, large] = ['pipe', 'large'].map((name) => join(scratchDirectory(), name));
+    execFileSync('mkfifo', [pipe]);
+    execFileSync('truncate', ['--size=2G', large]);
+    expect(() => fetchImage(parseUri(`file://${pipe}`))).toThrow('not a regular file');
+    expect(() => fetchImage(parseUri(`file://${large}`))).toThrow('larger than');
+  });
 });
 
 describe('without unwind rules, a saved register', () => {
@@ -89,4 +101,17 @@ describe('without unwind rules, a saved register', () => {
       -16,
     ]);
   });
+});
+
+test.each([
+  ['global_load_ubyte v1, v[2:3], off', 1],
+  ['global_store_b16 v[2:3], v1, off', 2],
+  ['global_atomic_pk_add_f16 v[2:3], v1, off', 4],
+  ['global_atomic_add_f64 v[2:3], v[4:5], off', 8],
+  ['flat_load_dwordx4 v[4:7], v[2:3]', 16],
+])('%s accesses %d bytes', (text, size) => {
+  const waves = { operand: (_, operand) => (operand === 'v[2:3]' ? 0x1000n : 0n) };
+  expect(accessesOf(parseInstruction(0n, 8, text), false, { id: 1, active: 4n }, waves)).toEqual([
+    { lane: { wave: 1, lane: 2 }, address: 0x1000n, size },
+  ]);
 });

@@ -2,6 +2,7 @@
 import { Child } from '../support/child';
 import { connectGdb, Gdb } from '../support/command-client';
 import { lineOf, placeOf } from '../support/programs';
+import { MODELS } from './simulator/models';
 import { amdHost, amdKernel, amdLaunch, GPUS, gdbOnAmd, lldbOnAmd, onEachGpu, simulate, withDbgapi } from './support';
 
 const OWN_KERNELS = '../amd/programs/kernels.c';
@@ -122,6 +123,39 @@ onEachGpu((gpu) => {
     expect(driver.flags & 1).toBe(1);
   });
 
+  test("a write to `private_wave` reaches the lane's part of the interleaved stack", async () => {
+    const { lanes } = MODELS[gpu];
+    const { gdb, server } = await gdbOn('fill', 1, 8);
+    await gdb.transcript(`(gdb) break ${at('fill')} if id == 5\n(gdb) continue`);
+    const offset = Number(await gdb.command('output (long) &half & 0xffff'));
+    const address = (offset * lanes + 4 * 5).toString(16);
+    const [, space] = /"private_wave","space_id":(\d+)/.exec(await gdb.command('maint packet jAddressSpacesInfo'));
+    const [, thread] = /received: "QC(.*)"/.exec(await gdb.command('maint packet qC'));
+    await gdb.transcript(`
+      (gdb) maint packet M${address},4:0000c0bf;address_space:${Number(space).toString(16)};thread:${thread};
+      received: "OK"
+      (gdb) monitor read private_lane ${offset} 4
+      00 00 c0 bf
+      (gdb) continue
+      exited normally`);
+    await server.waitFor(new RegExp(`status 0, sum ${28 + 1}\\s`));
+  });
+
+  test('a division by zero is SIGFPE once the mode register asks for traps', async () => {
+    const { gdb } = await gdbOnAmd(gpu, ownKernel('invert'));
+    await gdb.transcript(`
+      (gdb) tbreak ${placeOf(OWN_KERNELS, 'trapped')}
+      (gdb) continue
+      Temporary breakpoint 1, invert
+      (gdb) set $gpu_trapsts = 0
+      (gdb) set $gpu_mode |= 1 << 14
+      (gdb) continue
+      Device fault: floating-point division by zero in kernel invert, ... at ${placeOf(OWN_KERNELS, 'trapped')}
+      received signal SIGFPE
+      (gdb) continue
+      exited with code 01`);
+  });
+
   test.each([
     ['asserting', 'SIGABRT', 'failed assertion or abort', 'block(1,0,0) thread(6,0,0)'],
     ['wild', 'SIGBUS', 'address error 0x1000000000000000', 'block(0,0,0) thread(9,0,0)'],
@@ -159,7 +193,7 @@ withDbgapi('on any GPU', () => {
   });
 
   test('a fault among queued launches names its own', async () => {
-    const { gdb } = await gdbOnAmd(gpu, [amdHost('queue.c'), amdKernel(gpu, 'kernels.c')]);
+    const { gdb } = await gdbOnAmd(gpu, [amdHost('queue.c'), amdKernel(gpu, 'kernels.c'), '1']);
     await gdb.transcript(`(gdb) continue\n in kernel bad_address, block(1,0,0) thread(6,0,0), at ${at('bad')}`);
   });
 

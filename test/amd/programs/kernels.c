@@ -22,3 +22,9 @@ __kernel void crash(int** data) {
   (*data)[1 + id] = 3 * id;
   poke(id == 70 ? (int*)0x40 : *data, 2 * id);  // @crash
 }
+
+__kernel void invert(float** data) {
+  float zero = 0;
+  (*data)[1] = __builtin_amdgcn_rcpf(zero);
+  (*data)[2] = __builtin_amdgcn_rcpf(zero);  // @trapped
+}

@@ -54,6 +54,7 @@ export const operations = (shift: (count: bigint) => bigint) => ({
   sub: (a, b) => a - b,
   subrev: (a, b) => b - a,
   mul: (a, b) => a * b,
+  rcp: (a) => 1 / a,
   mul_lo: (a, b) => a * b,
   mul_hi: (a, b) => (a * b) >> 32n,
   lshl: (a, b) => a << shift(b),

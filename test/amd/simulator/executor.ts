@@ -1,7 +1,7 @@
 // Executes one instruction of a wave: those that clang makes of plain C. Any other is illegal.
 import { bitsOf, COMPARISONS, operations, TYPES } from './arithmetic';
 import type { Decoded } from './decoder';
-import { IllegalInstruction, type Wave } from './wave';
+import { HW, IllegalInstruction, TRAP_STATUS, type Wave } from './wave';
 
 export interface Bus {
   /** Loads `size` bytes, or stores `value`. */
@@ -107,6 +107,7 @@ function vector(wave: Wave, instruction: Decoded, name: string, type: string): v
   for (const lane of wave.activeLanes()) {
     const [a, b, c] = from.map((operand) => known(TYPES[type], instruction)(wave.get(operand, lane)));
     const bitOf = (operand?: string) => (operand ? (wave.get(operand) >> BigInt(lane)) & 1n : 0n);
+    if (name === 'rcp' && a === 0) wave.hardware[HW.trapStatus] |= TRAP_STATUS.division;
     if (name.startsWith('cmp_')) {
       mask |= BigInt(known(COMPARISONS[name.slice(4)], instruction)(a, b)) << BigInt(lane);
     } else if (hasCarry) {

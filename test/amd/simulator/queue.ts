@@ -5,16 +5,16 @@ import { Dispatch } from './dispatch';
 import { execute } from './executor';
 import { type ProcessMemory, u32, u64 } from './memory';
 import type { Model } from './models';
-import { type Group, HW, IllegalInstruction, MODE, STATUS, type Wave } from './wave';
+import { type Group, HW, IllegalInstruction, MODE, STATUS, TRAP_STATUS, type Wave } from './wave';
 
-export const EXCEPTION = {
+const EXCEPTION = {
   trap: 1n << 1n,
+  math: 1n << 2n,
   illegal: 1n << 3n,
   memory: 1n << 4n,
   address: 1n << 5n,
   newQueue: 1n << 30n,
 };
-const TRAP_STATUS = { address: 1 << 8, illegal: 1 << 11, step: 1 << 25, memory: 1 << 28 };
 const TTMP = { stopped: 1 << 30, trapIdShift: 25, initialized: 1 << 31 };
 const DESCRIPTOR = { writeIndex: 56, readIndex: 128, scratchShape: 140, scratch: 160 };
 const [SLOTS, PACKETS, PACKET_SIZE, SLICE] = [32, 64, 64, 25];
@@ -154,8 +154,10 @@ export class Queue {
       const flags = (wave.mask('exec') ? 0 : STATUS.execZero) | (wave.mask('vcc') ? 0 : STATUS.vccZero);
       wave.hardware[HW.status] = (wave.hardware[HW.status] & ~(STATUS.execZero | STATUS.vccZero)) | flags;
       const isStep = (wave.mode & MODE.step) !== 0;
+      const isMathTrap = wave.mode & MODE.trapsDivision && wave.hardware[HW.trapStatus] & TRAP_STATUS.division;
       if (outcome === 'ended') wave.group.waves = wave.group.waves.filter((other) => other !== wave);
       else if (outcome !== 'done') this.trap(wave, EXCEPTION.trap, 0, outcome.trapId);
+      else if (isMathTrap) this.trap(wave, EXCEPTION.math, 0);
       else if (isStep || this.bus.hits) {
         this.trap(wave, EXCEPTION.trap, this.bus.hits | (isStep && this.model.isArchitected ? TRAP_STATUS.step : 0));
       }

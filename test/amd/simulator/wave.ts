@@ -4,7 +4,8 @@ import { LDS_SIZE, type Model, VGPRS } from './models';
 export const APERTURE = { local: 1n << 48n, private: 2n << 48n };
 export const HW = { m0: 0, pc: 1, exec: 3, status: 5, trapStatus: 6 };
 export const STATUS = { scc: 1, execZero: 1 << 9, vccZero: 1 << 10, halt: 1 << 13 };
-export const MODE = { step: 1 << 11, watch: 1 << 19 };
+export const MODE = { step: 1 << 11, trapsDivision: 1 << 14, watch: 1 << 19 };
+export const TRAP_STATUS = { division: 1 << 2, address: 1 << 8, illegal: 1 << 11, step: 1 << 25, memory: 1 << 28 };
 export const FLAT_SCRATCH = 102;
 const VCC = 106;
 
