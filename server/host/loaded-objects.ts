@@ -1,6 +1,8 @@
 // Finds symbols in a process's program and libraries, and watches for libraries that come later.
+
 import { basename } from 'node:path';
 import { AT, auxvEntry } from '../../debuginfo/auxv';
+import { TargetError } from '../target/errors';
 import type { ProgramObjects } from '../target/host';
 import type { Library } from '../target/target';
 import type { HostProcess } from './host-process';
@@ -69,10 +71,16 @@ export class LoadedObjects implements ProgramObjects {
   }
 
   private rendezvous(): bigint {
-    const pointer = rendezvousPointer(this.process);
-    const address = pointer === undefined ? 0n : this.process.reader.word(pointer);
-    // Before the loader has filled in the pointer, or when the loader itself is the program.
-    return address || (this.findInLoader('_r_debug') ?? 0n);
+    try {
+      const pointer = rendezvousPointer(this.process);
+      const address = pointer === undefined ? 0n : this.process.reader.word(pointer);
+      // Before the loader has filled in the pointer, or when the loader itself is the program.
+      return address || (this.findInLoader('_r_debug') ?? 0n);
+    } catch (error) {
+      // A process loses its memory before its exit is reported. That must not fail a request about another.
+      if (error instanceof TargetError) return 0n;
+      throw error;
+    }
   }
 
   private findInLoader(name: string): bigint | undefined {
