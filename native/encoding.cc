@@ -22,11 +22,16 @@ uint8_t* Escape(const uint8_t* in, size_t size, uint8_t* out) {
     if (end - in >= 16) {
       __m128i block = _mm_loadu_si128(reinterpret_cast<const __m128i*>(in));
       auto is = [block](char c) { return _mm_cmpeq_epi8(block, _mm_set1_epi8(c)); };
-      int plain = __builtin_ctz(_mm_movemask_epi8(is('#') | is('$') | is('}') | is('*')) | 1 << 16);
+      int special = _mm_movemask_epi8(is('#') | is('$') | is('}') | is('*'));
       _mm_storeu_si128(reinterpret_cast<__m128i*>(out), block);
-      in += plain;
-      out += plain;
-      if (plain == 16) continue;
+      // A branch, so that the next load need not wait for this block's result.
+      if (special == 0) {
+        in += 16;
+        out += 16;
+        continue;
+      }
+      in += __builtin_ctz(special);
+      out += __builtin_ctz(special);
     }
     uint8_t byte = *in++;
     if (byte == '#' || byte == '$' || byte == '}' || byte == '*') {
