@@ -1,3 +1,5 @@
+import type { Range } from '../../debuginfo/dwarf/model';
+import { RangeTable } from '../../debuginfo/range-table';
 import type { DumpFile } from './dump-file';
 
 /** Memory at `address` whose bytes lie at `offset` in the dump. */
@@ -9,18 +11,22 @@ export interface Extent {
 
 /** One address space, as far as a dump holds it. */
 export class DumpedMemory {
-  private readonly extents: readonly Extent[];
+  private readonly extents: RangeTable<Extent & Range>;
 
   constructor(
     private readonly file: DumpFile,
     extents: readonly Extent[],
   ) {
-    this.extents = extents.filter(({ size }) => size > 0).sort((a, b) => Number(a.address - b.address));
+    this.extents = new RangeTable(
+      extents.flatMap((each) =>
+        each.size > 0 ? { ...each, start: each.address, end: each.address + BigInt(each.size) } : [],
+      ),
+    );
   }
 
   /** True also for bytes that were lost with the end of the file. */
   has(address: bigint): boolean {
-    return this.extentAt(address) !== undefined;
+    return this.extents.at(address) !== undefined;
   }
 
   /** Short, or empty, where the dump holds no more. */
@@ -28,7 +34,7 @@ export class DumpedMemory {
     const parts: Buffer[] = [];
     for (let done = 0; done < length; ) {
       const at = address + BigInt(done);
-      const extent = this.extentAt(at);
+      const extent = this.extents.at(at);
       if (!extent) break;
       const skipped = Number(at - extent.address);
       const part = this.file.readAvailable(extent.offset + skipped, Math.min(length - done, extent.size - skipped));
@@ -45,17 +51,6 @@ export class DumpedMemory {
     if (bytes.length > 0 || length === 0) return bytes;
     const what = `${space} memory at 0x${address.toString(16)}`;
     throw new Error(this.has(address) ? `the dump is cut short before ${what}` : `the dump holds no ${what}`);
-  }
-
-  private extentAt(address: bigint): Extent | undefined {
-    let [low, high] = [0, this.extents.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if ((this.extents[middle] as Extent).address <= address) low = middle + 1;
-      else high = middle;
-    }
-    const extent = this.extents[low - 1];
-    return extent && address - extent.address < extent.size ? extent : undefined;
   }
 }
 

@@ -13,13 +13,18 @@ const VECTORS = new Map<string, (lane: Lane) => Dim3>([
   ['gridDim', (lane) => lane.wave.launch.grid],
 ]);
 
+/** JavaScript's own operators keep 32 bits, and an index in a large grid has more. A division by zero stays no number. */
+function bitwise(combine: (a: bigint, b: bigint) => bigint): (a: number, b: number) => number {
+  return (a, b) => (Number.isInteger(a) && Number.isInteger(b) ? Number(combine(BigInt(a), BigInt(b))) : Number.NaN);
+}
+
 /** From the loosest to the tightest. */
 const LEVELS: readonly Readonly<Record<string, (a: number, b: number) => number | boolean>>[] = [
   { '||': (a, b) => a !== 0 || b !== 0 },
   { '&&': (a, b) => a !== 0 && b !== 0 },
-  { '|': (a, b) => a | b },
-  { '^': (a, b) => a ^ b },
-  { '&': (a, b) => a & b },
+  { '|': bitwise((a, b) => a | b) },
+  { '^': bitwise((a, b) => a ^ b) },
+  { '&': bitwise((a, b) => a & b) },
   { '==': (a, b) => a === b, '!=': (a, b) => a !== b },
   { '<': (a, b) => a < b, '<=': (a, b) => a <= b, '>': (a, b) => a > b, '>=': (a, b) => a >= b },
   { '<<': (a, b) => a * 2 ** b, '>>': (a, b) => Math.floor(a / 2 ** b) },
