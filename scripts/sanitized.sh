@@ -10,16 +10,21 @@ ln -sfn "$PWD/node_modules" "$copy/node_modules"
 cd "$copy"
 SANITIZE=1 node scripts/build.mjs
 
-# Through the loader, since LD_PRELOAD would reach the programs under test too.
+# The server gets ASan through the loader, since LD_PRELOAD would reach the programs under test too.
 node=$(command -v node)
+asan=$(gcc -print-file-name=libasan.so)
 cat >bin/node <<END
 #!/bin/sh
-case \$1 in *accel-server.cjs) exec /lib64/ld-linux-x86-64.so.2 --preload '$(gcc -print-file-name=libasan.so)' '$node' "\$@" ;; esac
+case \$1 in
+  *accel-server.cjs) exec /lib64/ld-linux-x86-64.so.2 --preload '$asan' '$node' "\$@" ;;
+  *run-ts.mjs) export LD_PRELOAD='$asan' ;;
+esac
 exec '$node' "\$@"
 END
 chmod +x bin/node
 rm -f report.*
-export ASAN_OPTIONS=detect_leaks=0:log_path=$copy/report UBSAN_OPTIONS=log_path=$copy/report
+# The AMD tests preload a shim, which comes before ASan but replaces no allocator.
+export ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0:log_path=$copy/report UBSAN_OPTIONS=log_path=$copy/report
 [ $# -gt 0 ] || set -- test/host test/server/packets test/safety test/device test/cuda test/amd
 status=0
 # One test starts the server by a PATH of its own, without the sanitizer.
