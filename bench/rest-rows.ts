@@ -8,8 +8,8 @@ import { WORK } from './programs';
 import { expecting, type Row } from './row';
 import { GDBSERVER, LLDB_SERVER } from './servers';
 
-const SETTLE_MS = 500;
-const WATCH_MS = 2000;
+const SETTLE_MS = 300;
+const WATCH_MS = 1000;
 
 /** Python that prints the status of the program's parent, which is the server. */
 const serverStatus = (pid: string): string =>
@@ -62,8 +62,8 @@ function memoryRow(through: ClientName): Row {
 }
 
 export const REST_ROWS: readonly Row[] = [
-  idleRow('CPU in 2 s with 1,000 threads stopped', false),
-  idleRow('CPU in 2 s with 1,000 threads asleep', true),
+  idleRow('CPU in 1 s with 1,000 threads stopped', false),
+  idleRow('CPU in 1 s with 1,000 threads asleep', true),
   memoryRow('gdb'),
   memoryRow('lldb'),
 ];
