@@ -40,9 +40,14 @@ export class Connection {
     private readonly log: PacketLog,
     listener: ConnectionListener,
   ) {
+    // gdb repeats its first packet, and then asks for the reply again, while a slow start keeps the server from reading.
+    // All of that comes in one chunk, and gets one answer.
+    let greeting: string | undefined;
     const decoder = new FrameDecoder({
       packet: (payload, checksumMatches) => {
         log.write?.('<-', payload);
+        if (payload === greeting) return;
+        greeting = this.acknowledges && checksumMatches && payload.startsWith('qSupported') ? payload : undefined;
         // Without acknowledgements there is no way to ask again, and clients then send any checksum.
         if (this.acknowledges) this.link.write(checksumMatches ? ACK : NAK);
         if (checksumMatches || !this.acknowledges) listener.packet(payload);
@@ -56,12 +61,15 @@ export class Connection {
         listener.interrupt();
       },
       retransmit: () => {
-        if (this.acknowledges) this.link.write(this.packet, this.packetLength);
+        if (this.acknowledges && !greeting) this.link.write(this.packet, this.packetLength);
       },
     });
     this.link = new Link(
       stream,
-      (chunk) => decoder.feed(chunk),
+      (chunk) => {
+        greeting = undefined;
+        decoder.feed(chunk);
+      },
       () => listener.closed(),
     );
   }

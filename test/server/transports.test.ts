@@ -1,7 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, readFileSync } from 'node:fs';
-import { readFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import { join } from 'node:path';
 import { descriptorOf } from '../../native/descriptor';
@@ -40,6 +40,20 @@ test('a serial line', async () => {
   const [, near, far] = await cable.waitFor(/(\S+) (\S+)\n/);
   await new Child([SERVER, near, basics()]).waitFor(/created/);
   await debugsAt(far);
+});
+
+test('gdb gets one answer to the packets that it repeats while the server is slow to start', async () => {
+  const gate = join(scratchDirectory(), 'gate');
+  execFileSync('mkfifo', [gate]);
+  const gdb = new Gdb(basics());
+  for (const setting of ['sysroot /', 'debug remote 1']) await gdb.command(`set ${setting}`);
+  // The wrapper holds the launch until gdb has used up its repeats, and has begun to ask for the reply again.
+  const wrapper = `sh -c 'read line < ${gate}; exec "$0"'`;
+  gdb.child.type(`target remote | ${SERVER} --wrapper ${wrapper} -- - ${basics()}`);
+  await gdb.child.waitFor(/(Sending packet: \$qSupported.*){2}Timed out/s);
+  await writeFile(gate, '\n');
+  await gdb.child.waitFor(/<gdb>/);
+  await gdb.transcript('(gdb) set debug remote 0\n(gdb) break add\n(gdb) continue\n add (a=0, b=0)');
 });
 
 test('--reverse-connect', async () => {
