@@ -25,9 +25,16 @@ chmod +x bin/node
 rm -f report.*
 # The AMD tests preload a shim, which comes before ASan but replaces no allocator.
 export ASAN_OPTIONS=detect_leaks=0:verify_asan_link_order=0:log_path=$copy/report UBSAN_OPTIONS=log_path=$copy/report
-[ $# -gt 0 ] || set -- test/host test/server/packets test/safety test/device test/cuda test/amd
+export PATH=$copy/bin:$PATH
+jest=node_modules/jest/bin/jest.js
 status=0
+if [ $# = 0 ]; then
+  # These load addons into Jest's own process. ASan there would make the other tests take twice as long.
+  in_process='damaged-dumps|names|slim-image'
+  /lib64/ld-linux-x86-64.so.2 --preload "$asan" "$node" $jest --runInBand "test/cuda/($in_process)" || status=1
+  set -- test/host test/server/packets test/safety test/device "test/cuda/(?!$in_process)" test/amd
+fi
 # One test starts the server by a PATH of its own, without the sanitizer.
-PATH=$copy/bin:$PATH "$node" node_modules/jest/bin/jest.js --testNamePattern '^(?!.*owner, capability)' "$@" || status=1
+"$node" $jest --testNamePattern '^(?!.*owner, capability)' "$@" || status=1
 if cat report.* 2>/dev/null; then status=1; fi
 exit $status
