@@ -2,6 +2,7 @@
 
 import { basename } from 'node:path';
 import { AT, auxvEntry } from '../../debuginfo/auxv';
+import { type ElfSymbol, STB, STT } from '../../debuginfo/elf-format';
 import { TargetError } from '../target/errors';
 import type { ProgramObjects } from '../target/host';
 import type { Library } from '../target/target';
@@ -16,7 +17,7 @@ function hasName(path: string, library: string): boolean {
 }
 
 export class LoadedObjects implements ProgramObjects {
-  private readonly lookups = new Map<string, bigint | undefined>();
+  private readonly lookups = new Map<string, ElfSymbol | undefined>();
   private readonly files: ObjectFiles;
   private readonly program: LoadedObject;
   private loader?: LoadedObject;
@@ -39,6 +40,9 @@ export class LoadedObjects implements ProgramObjects {
 
   /** The program is always searched, since it may have the library linked in. */
   findSymbol(name: string, library?: string): bigint | undefined {
+    // A library's variable that the program names is copied there, and the library's own is dead.
+    const own = this.symbolIn(this.program, name);
+    if (own?.type === STT.object && own.binding === STB.global) return this.findIn(this.program, name);
     const candidates = this.libraries().filter(({ path }) => path !== '' && (!library || hasName(path, library)));
     for (const object of [...(library ? candidates : []), this.program, ...(library ? [] : candidates)]) {
       const address = this.findIn(object, name);
@@ -92,11 +96,17 @@ export class LoadedObjects implements ProgramObjects {
   }
 
   private findIn(object: LoadedObject, name: string): bigint | undefined {
+    const symbol = this.symbolIn(object, name);
+    return symbol && BigInt.asUintN(64, symbol.value + object.bias);
+  }
+
+  private symbolIn(object: LoadedObject, name: string): ElfSymbol | undefined {
     const key = `${object.bias} ${name} ${object.path}`;
-    if (!this.lookups.has(key)) {
-      const value = this.files.use(object, name, (elf) => elf.findSymbol(name)?.value);
-      this.lookups.set(key, value === undefined ? undefined : BigInt.asUintN(64, value + object.bias));
-    }
+    if (!this.lookups.has(key))
+      this.lookups.set(
+        key,
+        this.files.use(object, name, (elf) => elf.findSymbol(name)),
+      );
     return this.lookups.get(key);
   }
 }

@@ -1,8 +1,10 @@
 // Everyday debugging of the CPU, from both clients.
-import { readFileSync } from 'node:fs';
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join, resolve } from 'node:path';
+import { scratchDirectory } from '../support/child';
 import { connectGdb, Gdb, gdbOn, Lldb, lldbOn } from '../support/command-client';
 import { SERVER } from '../support/paths';
-import { attachTo } from '../support/processes';
+import { addressOf, attachTo } from '../support/processes';
 import { cpuProgram, lineOf, placeOf } from '../support/programs';
 import { testIf } from '../support/requires';
 import { startServer } from '../support/server';
@@ -169,6 +171,17 @@ describe('vector and x87 registers are read and written where this processor kee
   });
 });
 
+test("a plugin finds a library's variable where the program has its copy", async () => {
+  const [program, plugin] = [cpuProgram('opener.c', '-no-pie'), join(scratchDirectory(), 'finder.cjs')];
+  const start = "(host) => (host.warn(host.findSymbol('stdout', 'libc.so').toString(16)), { stop() {} })";
+  writeFileSync(
+    plugin,
+    `exports.plugin = { ...require('${resolve('test/plugins/twin.cjs')}').plugin, start: ${start} };`,
+  );
+  const { server } = await attachTo([program], '--plugin', plugin);
+  expect(server.output.all).toContain(`: ${addressOf(program, 'stdout@\\S+')}\n`);
+});
+
 describe('real programs', () => {
   const python = ['/usr/bin/python3', '-c', 'import _json, _ctypes, _ssl; print("imported")'];
   const pipeline = ['/bin/sh', '-c', 'echo piped | /usr/bin/tr a-z A-Z'];
@@ -207,11 +220,13 @@ describe('real programs', () => {
     }
     expect(output).toMatch(/exec'd \/usr\/bin\/tr/);
 
-    // lldb follows one side only: here the child of the second fork.
+    // lldb follows one side only: here the child of the second fork. The breakpoint goes first, since the handler of
+    // the first child's SIGCHLD could return to it.
     const second = await lldbOn(pipeline);
     await second.lldb.transcript(`
       (lldb) breakpoint set --name fork --ignore-count 1
       (lldb) continue
+      (lldb) breakpoint delete 1
       (lldb) settings set target.process.follow-fork-mode child
       (lldb) continue
       name = 'tr', stop reason = exec
