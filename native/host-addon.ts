@@ -25,8 +25,8 @@ export interface HostAddon {
   /** Returns 0 if nothing came in time. */
   receiveSoon(nonBlockingFd: number, into: Uint8Array, microseconds: number): number;
   sendNow(nonBlockingFd: number, bytes: Uint8Array, length: number): number;
-  /** While this is off, no child raises SIGCHLD. */
-  hearChildren(on: boolean): number;
+  /** While this is off, a child's stop raises no SIGCHLD. Node must be listening for that signal already. */
+  hearStops(on: boolean): number;
   readNow(nonBlockingFd: number, into: Uint8Array): number;
   readAt(fd: number, into: Uint8Array, position: bigint): number;
   writeAt(fd: number, bytes: Uint8Array, position: bigint): number;

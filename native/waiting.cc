@@ -111,11 +111,12 @@ Value ReceiveSoon(const CallbackInfo& info) {
   return Result(info, read(input.fd, into.data, into.size));
 }
 
-// By default SIGCHLD is dropped at once, and children can still be waited for.
-Value HearChildren(const CallbackInfo& info) {
-  static struct sigaction handled, dropped;
-  bool hears = info[0].ToBoolean();
-  return Result(info, hears ? sigaction(SIGCHLD, &handled, nullptr) : sigaction(SIGCHLD, &dropped, &handled));
+// Exits still raise SIGCHLD: without it, Node would wait for ever for a tool that a plugin runs.
+Value HearStops(const CallbackInfo& info) {
+  static struct sigaction action;
+  if (!action.sa_handler) sigaction(SIGCHLD, nullptr, &action);
+  action.sa_flags = info[0].ToBoolean() ? action.sa_flags & ~SA_NOCLDSTOP : action.sa_flags | SA_NOCLDSTOP;
+  return Result(info, sigaction(SIGCHLD, &action, nullptr));
 }
 
 }  // namespace
@@ -123,5 +124,5 @@ Value HearChildren(const CallbackInfo& info) {
 void ExportWaiting(Napi::Object exports) {
   Export<Wait>(exports, "wait");
   Export<ReceiveSoon>(exports, "receiveSoon");
-  Export<HearChildren>(exports, "hearChildren");
+  Export<HearStops>(exports, "hearStops");
 }

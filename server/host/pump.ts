@@ -52,7 +52,7 @@ export class Pump {
   }
 
   private hearStops(on: boolean): void {
-    if (on !== this.hearsStops) native.hearChildren(on);
+    if (on !== this.hearsStops) native.hearStops(on);
     this.hearsStops = on;
   }
 }
