@@ -66,6 +66,14 @@ struct Request {
   bool disable_aslr;
 };
 
+// `opened` are closed if this fails.
+void MakePipe(Napi::Env env, int (&ends)[2], std::initializer_list<int> opened) {
+  if (pipe2(ends, O_CLOEXEC) == 0) return;
+  int error = errno;
+  for (int fd : opened) close(fd);
+  throw SystemError(env, "cannot make a pipe", error);
+}
+
 struct Report {
   enum Step { kAslr, kDirectory, kExec } step;
   int error;
@@ -130,7 +138,8 @@ Napi::Value Spawn(const Napi::CallbackInfo& info) {
   // execvpe copies the argument list to the stack for a script without `#!`.
   size_t stack_size = (256 << 10) + request.argv.size() * sizeof(char*);
   std::unique_ptr<char[]> stack(new char[stack_size]);
-  if (pipe2(go, O_CLOEXEC) < 0 || pipe2(reports, O_CLOEXEC) < 0) throw SystemError(env, "cannot make a pipe", errno);
+  MakePipe(env, go, {});
+  MakePipe(env, reports, {go[0], go[1]});
 
   sigset_t all, previous;
   sigfillset(&all);
@@ -173,7 +182,8 @@ Napi::Value Spawn(const Napi::CallbackInfo& info) {
 Napi::Value StartGuardian(const Napi::CallbackInfo& info) {
   std::string path = Text(info[0]);
   int lifeline[2], journal = memfd_create("breakpoints", MFD_CLOEXEC);
-  if (journal < 0 || pipe2(lifeline, O_CLOEXEC) < 0) throw SystemError(info.Env(), "cannot start the guardian", errno);
+  if (journal < 0) throw SystemError(info.Env(), "cannot start the guardian", errno);
+  MakePipe(info.Env(), lifeline, {journal});
   posix_spawn_file_actions_t files;
   posix_spawn_file_actions_init(&files);
   for (int number = 0; int fd : {lifeline[0], Int(info[1]), journal})

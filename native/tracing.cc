@@ -5,6 +5,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "host_addon.h"
 
 using namespace addon;
@@ -31,7 +33,7 @@ Value TransferRegisterSet(const CallbackInfo& info) {
 
 Value SendNow(const CallbackInfo& info) {
   Bytes bytes = View(info[1]);
-  return Result(info, write(Int(info[0]), bytes.data, Word(info[2])));
+  return Result(info, write(Int(info[0]), bytes.data, std::min<size_t>(Word(info[2]), bytes.size)));
 }
 
 Value ReadNow(const CallbackInfo& info) {
