@@ -3,21 +3,13 @@ import { basename } from 'node:path';
 import { getSystemErrorName } from 'node:util';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import { HostProcess } from './host-process';
+import { statusField } from './proc-fields';
 import type { ProcessTable } from './process-table';
 import { ERRNO, PTRACE, ptrace, traceOptions } from './ptrace';
 import type { RunControl } from './run-control';
 
 const CAP_SYS_PTRACE = 1n << 19n;
 const YAMA_SCOPE = '/proc/sys/kernel/yama/ptrace_scope';
-
-/** A field of /proc/PID/status; undefined if the process has gone. */
-export function statusField(pid: number | 'self', name: string): string | undefined {
-  try {
-    return new RegExp(`^${name}:\\s*(.*)$`, 'm').exec(readFileSync(`/proc/${pid}/status`, 'latin1'))?.[1];
-  } catch {
-    return undefined;
-  }
-}
 
 const isCapable = (): boolean => (BigInt(`0x${statusField('self', 'CapEff')}`) & CAP_SYS_PTRACE) !== 0n;
 

@@ -218,7 +218,7 @@ export class EventCollector {
   /** A leader that exits alone stays a zombie, and reports nothing more until the last thread has gone. */
   private recordExiting(tid: number, thread: Tracee | undefined): void {
     try {
-      if (thread?.tid !== thread?.pid || !thread) return;
+      if (!thread || thread.tid !== thread.pid) return;
       thread.registers.forget();
       const exitsAlone = syscallNumber(thread.registers) === SYSCALL.exit && thread.process.threads.size > 1;
       thread.process.isDying = !exitsAlone;

@@ -2,6 +2,7 @@
 import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { errnoOf } from '../target/errors';
 import type { OsTable } from '../target/target';
+import { statField } from './proc-fields';
 
 type Row = Record<string, string>;
 
@@ -9,9 +10,6 @@ const read = (path: string): string => readFileSync(path, 'utf8');
 const commandOf = (pid: string): string => read(`/proc/${pid}/comm`).trimEnd();
 const commandLineOf = (pid: string): string =>
   read(`/proc/${pid}/cmdline`).replaceAll('\0', ' ').trimEnd() || `[${commandOf(pid)}]`;
-/** Fields count from the state, which follows the name. */
-export const statField = (path: string, index: number): string =>
-  read(path).split(') ').at(-1)?.split(' ')[index] ?? '';
 const coreOf = (pid: string, tid: string): string => statField(`/proc/${pid}/task/${tid}/stat`, 36);
 
 /** Entries that go, or are not ours to read, are left out. */

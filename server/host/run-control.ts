@@ -1,5 +1,5 @@
 // Decides which threads run, and which event the client hears of next.
-import { TargetError } from '../target/errors';
+import { unlessGone } from '../target/errors';
 import type { HostExecution } from '../target/host';
 import {
   CONTINUE,
@@ -295,13 +295,13 @@ export class RunControl implements HostExecution, CollectorListener {
     const { waiting } = this.table;
     const mayRun = (thread: Tracee): boolean => !this.departures.holdsBack(thread);
     for (const thread of waiting) {
-      const site = thread.passing && mayRun(thread) ? this.tryOrDying(() => siteToPass(thread)) : undefined;
-      if (!site || this.tryOrDying(() => this.shortcuts.detour(thread, site))) continue;
+      const site = thread.passing && mayRun(thread) ? unlessGone(() => siteToPass(thread)) : undefined;
+      if (!site || unlessGone(() => this.shortcuts.detour(thread, site))) continue;
       const before = waiting.size;
       this.collector.stop(thread.process.threads);
       if (waiting.size !== before || !waiting.has(thread)) return this.proceed();
       waiting.delete(thread);
-      this.stepOver = this.tryOrDying(() => new StepOver(thread, site));
+      this.stepOver = unlessGone(() => new StepOver(thread, site));
       return true;
     }
     let started = false;
@@ -317,18 +317,9 @@ export class RunControl implements HostExecution, CollectorListener {
   private requestFor(thread: Tracee): number {
     if (thread.state === 'group-stop') return PTRACE.listen;
     if (thread.action?.kind === 'step') {
-      return this.tryOrDying(() => this.shortcuts.runRange(thread)) ? PTRACE.continue : PTRACE.singleStep;
+      return unlessGone(() => this.shortcuts.runRange(thread)) ? PTRACE.continue : PTRACE.singleStep;
     }
     return thread.process.caughtSyscalls ? PTRACE.syscall : PTRACE.continue;
-  }
-
-  private tryOrDying<T>(request: () => T): T | undefined {
-    try {
-      return request();
-    } catch (error) {
-      if (error instanceof TargetError) return undefined;
-      throw error;
-    }
   }
 
   private endStepOver(): void {

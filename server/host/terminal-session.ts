@@ -2,8 +2,8 @@
 // it has launched and detached from still write there.
 import { constants, readlinkSync } from 'node:fs';
 import { errnoOf, TargetError } from '../target/errors';
-import { attachTo, statusField } from './attach';
-import { statField } from './os-data';
+import { attachTo } from './attach';
+import { statField, statusField } from './proc-fields';
 import type { ProcessTable } from './process-table';
 import type { RunControl } from './run-control';
 import { SYSCALL } from './x86-64/abi';

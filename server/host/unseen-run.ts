@@ -1,5 +1,6 @@
 // Runs a stopped process for a plugin's sake, without breakpoints and unknown to the client. Vendors' runtimes attach
 // and detach a debugger only while their own threads run.
+import { now } from '../../native/clock';
 import { TargetError } from '../target/errors';
 import { wordBytes } from '../target/registers';
 import type { EventCollector } from './event-collector';
@@ -29,8 +30,8 @@ export function runUnseen(
 ): boolean {
   const restores = [...process.memory.sites.values()].map((site) => process.memory.lift(site));
   try {
-    for (const deadline = performance.now() + milliseconds; !isDone(); collector.collect(WAIT_SLICE_MICROSECONDS)) {
-      if (performance.now() > deadline || process.threads.size === 0) return false;
+    for (const deadline = now() + milliseconds; !isDone(); collector.collect(WAIT_SLICE_MICROSECONDS)) {
+      if (now() > deadline || process.threads.size === 0) return false;
       for (const thread of process.threads) {
         if (!isFree(thread)) continue;
         thread.hit = thread.passing = undefined;

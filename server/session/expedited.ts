@@ -1,6 +1,6 @@
 // What a stop reply carries unasked, because the client would ask for it next.
 import { hex, hexByte } from '../../protocol/encoding';
-import { TargetError } from '../target/errors';
+import { unlessGone } from '../target/errors';
 import { hexOf, type RegisterInfo } from '../target/registers';
 import type { Memory, Thread } from '../target/target';
 import { LLDB_GENERAL_SET } from '../target/x86-64-layout';
@@ -14,16 +14,6 @@ const VARIABLES = 128n;
 const CALLER = 256n;
 /** The caller's `rbp`, and the return address. */
 const FRAME_LINK = 16n;
-
-/** Undefined for a thread that has no registers to show: it is dying, or would not stop. */
-export function unlessGone<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof TargetError) return undefined;
-    throw error;
-  }
-}
 
 interface Numbered {
   readonly number: number;

@@ -11,6 +11,16 @@ export class TargetError extends Error {
   }
 }
 
+/** Undefined where the request cannot be met, as for a thread that is dying or would not stop. */
+export function unlessGone<T>(request: () => T): T | undefined {
+  try {
+    return request();
+  } catch (error) {
+    if (error instanceof TargetError) return undefined;
+    throw error;
+  }
+}
+
 export function hexAddress(address: bigint): string {
   return `0x${address.toString(16)}`;
 }

@@ -1,0 +1,15 @@
+import { readFileSync } from 'node:fs';
+
+/** A field of /proc/PID/status; undefined if the process has gone. */
+export function statusField(pid: number | 'self', name: string): string | undefined {
+  try {
+    return new RegExp(`^${name}:\\s*(.*)$`, 'm').exec(readFileSync(`/proc/${pid}/status`, 'latin1'))?.[1];
+  } catch {
+    return undefined;
+  }
+}
+
+/** A field of a `stat` file. They count from the state, which follows the name. */
+export function statField(path: string, index: number): string {
+  return readFileSync(path, 'utf8').split(') ').at(-1)?.split(' ')[index] ?? '';
+}
