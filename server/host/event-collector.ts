@@ -1,7 +1,7 @@
 // Turns wait statuses into thread state and pending events. It never decides who runs next.
 import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
-import { TargetError } from '../target/errors';
+import { TargetError, unlessGone } from '../target/errors';
 import type { ExitStatus, StopReason } from '../target/stops';
 import { describeFault, isFaultSignal } from './describe-fault';
 import { HostProcess } from './host-process';
@@ -209,7 +209,7 @@ export class EventCollector {
     thread.state = 'in-syscall';
     thread.action = caller?.action;
     ptrace(PTRACE.setOptions, pid, 0, traceOptions(!process.attached, true));
-    const reason: StopReason = { kind: 'exec', path: process.executable() };
+    const reason: StopReason = { kind: 'exec', path: unlessGone(() => process.executable()) ?? '' };
     if (!process.caughtSyscalls) finishSyscall(thread);
     thread.pending = reason;
     if (thread.action) this.table.waiting.add(thread);

@@ -1,5 +1,6 @@
 import { readFileSync, readlinkSync } from 'node:fs';
 import type { Client } from '../target/client';
+import { messageOf, TargetError } from '../target/errors';
 import type { ProgramOrigin } from '../target/host';
 import { MemoryReader } from '../target/memory-reader';
 import type { MemoryRegion, ProcessInfo } from '../target/target';
@@ -49,7 +50,7 @@ export class HostProcess implements ProcessInfo {
     readonly attached: boolean,
     memoryOrThread: ProcessMemory | number,
   ) {
-    this.memory = typeof memoryOrThread === 'number' ? new ProcessMemory(memoryOrThread, attached) : memoryOrThread;
+    this.memory = typeof memoryOrThread === 'number' ? ProcessMemory.open(memoryOrThread, attached) : memoryOrThread;
     this.reader = new MemoryReader({ read: (_, address, length) => this.memory.read(address, length) }, this);
   }
 
@@ -60,13 +61,13 @@ export class HostProcess implements ProcessInfo {
   }
 
   executable(): string {
-    return readlinkSync(this.procFile('exe'));
+    return this.lookAt('exe', (path) => readlinkSync(path));
   }
 
   /** After an exec nothing of the old address space is left, not even bytes to restore. */
   replaceProgram(): void {
     this.memory.close();
-    this.memory = new ProcessMemory(this.pid, this.attached);
+    this.memory = ProcessMemory.openIfPossible(this.pid, this.attached);
     this.watches = new DebugRegisters();
     this.vforkParent = undefined;
     this.origin = 'exec';
@@ -80,9 +81,18 @@ export class HostProcess implements ProcessInfo {
   }
 
   region(address: bigint): MemoryRegion {
-    const mappings = this.mappings ?? parseMappings(readFileSync(this.procFile('maps'), 'utf8'));
+    const mappings = this.mappings ?? parseMappings(this.lookAt('maps', (path) => readFileSync(path, 'utf8')));
     if (![...this.threads].some((thread) => thread.isRunning)) this.mappings = mappings;
     const next = mappings.find((mapping) => mapping.end > address);
     return next && next.start <= address ? next : { start: address, end: next?.start ?? END_OF_MEMORY };
+  }
+
+  /** A program that is not dumpable closes these files even to its tracer. */
+  private lookAt(name: string, read: (path: string) => string): string {
+    try {
+      return read(this.procFile(name));
+    } catch (error) {
+      throw new TargetError('refused', messageOf(error));
+    }
   }
 }

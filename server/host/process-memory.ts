@@ -16,6 +16,7 @@ export interface Site {
   lifts: number;
 }
 
+const NO_FILE = -1;
 const TRAP = Buffer.from([BREAKPOINT_INSTRUCTION]);
 const oneByte = Buffer.alloc(1);
 let readBuffer = Buffer.alloc(0);
@@ -25,16 +26,31 @@ export class ProcessMemory {
   readonly sites = new Map<bigint, Site>();
   /** A thread may have hit one of these just before it was removed. */
   private readonly retired = new Set<bigint>();
-  private readonly fd: number;
   private users = 1;
   private guardian?: Guardian;
 
-  /** `outlivesServer`: the program is not killed with us, so it needs a guardian. */
-  constructor(
-    pid: number,
+  private constructor(
+    private readonly fd: number,
     private readonly outlivesServer: boolean,
-  ) {
-    this.fd = openSync(`/proc/${pid}/mem`, 'r+');
+  ) {}
+
+  /** `outlivesServer`: the program is not killed with us, so it needs a guardian. */
+  static open(pid: number, outlivesServer: boolean): ProcessMemory {
+    return new ProcessMemory(openSync(`/proc/${pid}/mem`, 'r+'), outlivesServer);
+  }
+
+  /** After a fork or exec, which cannot be refused. The program may forbid access, or have been killed since. */
+  static openIfPossible(pid: number, outlivesServer: boolean): ProcessMemory {
+    try {
+      return ProcessMemory.open(pid, outlivesServer);
+    } catch {
+      return new ProcessMemory(NO_FILE, outlivesServer);
+    }
+  }
+
+  /** If not, every read and write fails. */
+  get isAccessible(): boolean {
+    return this.fd !== NO_FILE;
   }
 
   /** For a vfork child. */
@@ -45,7 +61,7 @@ export class ProcessMemory {
 
   /** For a fork child, which has a copy of every patched byte. It never keeps the hooks. */
   copyFor(pid: number, keepsBreakpoints: boolean): ProcessMemory {
-    const copy = new ProcessMemory(pid, this.outlivesServer);
+    const copy = ProcessMemory.openIfPossible(pid, this.outlivesServer);
     for (const { address, original, ...site } of this.sites.values()) {
       const rule = keepsBreakpoints ? site.rule : undefined;
       if (rule) copy.sites.set(address, { address, original, rule, hooks: new Set(), lifts: 0 });
@@ -58,7 +74,7 @@ export class ProcessMemory {
     if (--this.users > 0) return;
     this.sites.clear();
     this.guardian?.dismiss();
-    closeSync(this.fd);
+    if (this.isAccessible) closeSync(this.fd);
   }
 
   /** Valid until the next read. */

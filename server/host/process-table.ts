@@ -75,6 +75,7 @@ export class ProcessTable implements ThreadTable {
   announce(process: HostProcess): void {
     // A vfork child runs in its parent's memory, which the observer knows already.
     if (process.isAnnounced || process.vforkParent) return;
+    if (!process.memory.isAccessible) return;
     process.isAnnounced = true;
     this.observer?.programStarted(process.pid, process.origin);
   }
