@@ -2,6 +2,7 @@ import { closeSync, constants, openSync } from 'node:fs';
 import { ReadStream } from 'node:tty';
 import { native } from '../../native/host-addon';
 
+const RETRY_MS = 5;
 const chunk = Buffer.allocUnsafeSlow(4096);
 
 /** A pseudo-terminal for a program whose input and output go through the client. */
@@ -10,16 +11,20 @@ export class ForwardedTerminal {
   readonly programSide: number;
   private readonly ourSide: number;
   private readonly stream: ReadStream;
+  private unsent = Buffer.alloc(0);
+  private retry?: NodeJS.Timeout;
 
   constructor(private readonly forward: (bytes: Buffer) => void) {
     const { fd, path } = native.openTerminal();
     this.ourSide = fd;
     this.programSide = openSync(path, constants.O_RDWR | constants.O_NOCTTY);
-    this.stream = new ReadStream(fd, { writable: true }).on('data', forward).on('error', () => {});
+    this.stream = new ReadStream(fd).on('data', forward).on('error', () => {});
   }
 
+  /** Not through the stream, whose writes would block the server until the program reads. */
   write(bytes: Buffer): void {
-    this.stream.write(bytes);
+    this.unsent = Buffer.concat([this.unsent, bytes]);
+    this.sendInput();
   }
 
   /** Output must reach the client before the stop that follows it. */
@@ -30,7 +35,15 @@ export class ForwardedTerminal {
   }
 
   close(): void {
+    clearTimeout(this.retry);
     this.stream.destroy();
     closeSync(this.programSide);
+  }
+
+  private sendInput(): void {
+    clearTimeout(this.retry);
+    if (this.stream.destroyed) return;
+    this.unsent = this.unsent.subarray(Math.max(native.sendNow(this.ourSide, this.unsent, this.unsent.length), 0));
+    if (this.unsent.length > 0) this.retry = setTimeout(() => this.sendInput(), RETRY_MS).unref();
   }
 }
