@@ -3,10 +3,14 @@ import { writeSync } from 'node:fs';
 export const STDERR = 2;
 
 /** Not through `process.stderr`, which would make the descriptor non-blocking for the program too. */
-export function say(line: string, fd: number = STDERR): void {
+export function print(bytes: Buffer, fd: number): void {
   try {
-    writeSync(fd, `${line}\n`);
+    writeSync(fd, bytes);
   } catch {
     // Nobody is reading any more, and that must not end a debugging session.
   }
+}
+
+export function say(line: string, fd: number = STDERR): void {
+  print(Buffer.from(`${line}\n`), fd);
 }

@@ -1,4 +1,3 @@
-import { writeSync } from 'node:fs';
 import {
   type AgentContext,
   type BreakpointBytecode,
@@ -9,6 +8,7 @@ import {
 import { MalformedPacket } from '../../../protocol/encoding';
 import { encodeJson, expectKind, member } from '../../../protocol/json';
 import { address, field, hexNumber, json, length, named, wire } from '../../../protocol/syntax';
+import { print } from '../../target/console';
 import { TargetError } from '../../target/errors';
 import { MemoryReader } from '../../target/memory-reader';
 import { wordValue } from '../../target/registers';
@@ -31,7 +31,7 @@ function agentContext(session: Session, thread: Thread): AgentContext {
       return wordValue(bytes);
     },
     read: (at, size) => reader.bytes(at, size),
-    print: (text) => void writeSync(session.server.outputDescriptor, text),
+    print: (text) => print(text, session.server.outputDescriptor),
   };
 }
 
