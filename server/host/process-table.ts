@@ -60,7 +60,7 @@ export class ProcessTable implements ThreadTable {
     if (!this.byTid.delete(thread.tid)) return;
     this.waiting.delete(thread);
     thread.process.threads.delete(thread);
-    thread.closeNameFile();
+    thread.nameFile.close();
     thread.ownMemory?.close();
   }
 

@@ -1,17 +1,12 @@
-import { closeSync, openSync } from 'node:fs';
 import { native } from '../../native/host-addon';
 import { NO_REASON, type ResumeAction, type StopReason } from '../target/stops';
 import type { Thread } from '../target/target';
 import type { HostProcess } from './host-process';
+import { NameFile } from './name-file';
 import type { ProcessMemory } from './process-memory';
 import { check, PTRACE, ptrace, SIGINFO_SIZE } from './ptrace';
 import { NO_SLOTS } from './x86-64/debug-registers';
 import { ThreadRegisters } from './x86-64/thread-registers';
-
-/** Clients ask for every name at every stop, so the files stay open, up to this many. */
-const MAX_OPEN_NAME_FILES = 2048;
-let openNameFiles = 0;
-const nameBuffer = Buffer.alloc(64);
 
 /** Where the kernel holds a thread. A signal can be handed over only at a 'signal' stop. */
 export type KernelState = 'running' | 'signal' | 'paused' | 'in-syscall' | 'group-stop';
@@ -60,13 +55,14 @@ export class Tracee implements Thread {
   /** The last report was of such a stop. */
   wasGroupStopped = false;
   loadedWatches = NO_SLOTS;
-  private nameFile?: number;
+  readonly nameFile: NameFile;
 
   constructor(
     readonly process: HostProcess,
     readonly tid: number,
   ) {
     this.pid = process.pid;
+    this.nameFile = new NameFile(process.pid, tid);
     this.registers = new ThreadRegisters(tid, () => process.owner.client.options.dialect === 'gdb');
   }
 
@@ -91,24 +87,7 @@ export class Tracee implements Thread {
   }
 
   name(): string {
-    if (this.nameFile === undefined) {
-      try {
-        this.nameFile = openSync(`/proc/${this.pid}/task/${this.tid}/comm`, 'r');
-      } catch {
-        return ''; // It has just exited, or is an outsider.
-      }
-      openNameFiles++;
-    }
-    const size = native.readAt(this.nameFile, nameBuffer, 0n);
-    if (openNameFiles > MAX_OPEN_NAME_FILES) this.closeNameFile();
-    return nameBuffer.toString('utf8', 0, size - 1);
-  }
-
-  closeNameFile(): void {
-    if (this.nameFile === undefined) return;
-    closeSync(this.nameFile);
-    this.nameFile = undefined;
-    openNameFiles--;
+    return this.nameFile.read();
   }
 
   /** Arranges for `signal` to arrive when the thread next runs. */
