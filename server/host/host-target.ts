@@ -93,6 +93,12 @@ export function createHost(options: HostOptions): LinuxHost {
     control.pause(process);
     return process;
   };
+  /** An unseen run is without the breakpoint in the loader too. */
+  const unwatched = (pid: number): HostProcess => {
+    const process = table.process(pid);
+    objectsByMemory.get(process.memory)?.forgetLibraries();
+    return process;
+  };
   const memoryOf = ({ pid, thread }: Viewpoint): ProcessMemory =>
     table.byTid.get(thread?.tid ?? 0)?.memory ?? table.process(pid).memory;
   const watchpoints: Watchpoints = {
@@ -152,8 +158,8 @@ export function createHost(options: HostOptions): LinuxHost {
       memory.write(address, Buffer.of(byte));
       return callOff;
     },
-    runUntil: (pid, ...rest) => runUnseen(table.process(pid), control.collector, ...rest),
-    callFunction: (pid, ...rest) => callUnseen(table.process(pid), control.collector, ...rest),
+    runUntil: (pid, ...rest) => runUnseen(unwatched(pid), control.collector, ...rest),
+    callFunction: (pid, ...rest) => callUnseen(unwatched(pid), control.collector, ...rest),
     takeInterestIn: (pid) => table.announce(table.process(pid)),
     observe(observer) {
       table.observer = observer;

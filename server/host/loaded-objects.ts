@@ -68,10 +68,15 @@ export class LoadedObjects implements ProgramObjects {
       return undefined;
     });
     return () => {
-      this.known = this.previous = undefined;
-      this.isWatching = false;
+      this.forgetLibraries();
       remove();
     };
+  }
+
+  /** For when the loader may change its list without our hearing of it. */
+  forgetLibraries(): void {
+    this.known = this.previous = undefined;
+    this.isWatching = false;
   }
 
   private rendezvous(): bigint {
