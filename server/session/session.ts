@@ -137,6 +137,7 @@ export class Session implements Client {
     const isOther = (stop: Stop): boolean => !('thread' in stop) || stop.thread.pid !== pid;
     // The first has been sent, and waits for its acknowledgement.
     this.stops.events = this.stops.events.filter((stop, i) => i === 0 || isOther(stop));
+    this.stops.deferred = this.stops.deferred.filter(isOther);
     if (this.lastStop && !isOther(this.lastStop)) this.lastStop = undefined;
     if (this.target.threads.processes().length === 0) this.awaited = undefined;
   }
