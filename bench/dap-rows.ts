@@ -2,6 +2,7 @@
 import assert from 'node:assert';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { collectMessages, frameRequest } from '../test/support/dap-framing';
 import { KERNELS, LAUNCH, WORK } from './programs';
 import type { Row } from './row';
 import { LLDB_SERVER } from './servers';
@@ -27,25 +28,14 @@ async function timeSession(
 ): Promise<number> {
   const start = performance.now();
   const dap = spawn('lldb-dap-22', { env: { ...process.env, DEBUGINFOD_URLS: '', LLDB_DEBUGSERVER_PATH: server } });
-  const messages: Message[] = [];
-  let [input, sequence] = ['', 0];
-  dap.stdout.setEncoding('latin1').on('data', (text) => {
-    input += text;
-    for (let header = /: (\d+)\r\n\r\n/.exec(input); header; header = /: (\d+)\r\n\r\n/.exec(input)) {
-      const from = header.index + header[0].length;
-      const to = from + Number(header[1]);
-      if (to > input.length) break;
-      messages.push(JSON.parse(input.slice(from, to)));
-      input = input.slice(to);
-    }
-  });
+  const messages = collectMessages<Message>(dap.stdout);
+  let sequence = 0;
   const take = async (isWanted: (message: Message) => boolean): Promise<Message['body']> => {
     while (!messages.some(isWanted)) await once(dap.stdout, 'data');
     return (messages.splice(messages.findIndex(isWanted), 1)[0] as Message).body;
   };
   const send = (command: string, values: object = {}): number => {
-    const body = JSON.stringify({ seq: ++sequence, type: 'request', command, arguments: values });
-    dap.stdin.write(`Content-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`);
+    dap.stdin.write(frameRequest(++sequence, command, values));
     return sequence;
   };
   const ask = (command: string, values?: object): Promise<Message['body']> => {

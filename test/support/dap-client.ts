@@ -1,9 +1,10 @@
 // lldb-dap, driven as an IDE drives it.
 import { Child } from './child';
+import { collectMessages, frameRequest } from './dap-framing';
 
 export class DapClient {
   private readonly child = new Child(['lldb-dap-22']);
-  private readonly events = [];
+  private readonly messages = collectMessages(this.child.process.stdout);
   private sequence = 0;
 
   /** Throws if the request fails. */
@@ -12,8 +13,7 @@ export class DapClient {
   }
 
   send(command: string, args: object): number {
-    const body = JSON.stringify({ seq: ++this.sequence, type: 'request', command, arguments: args });
-    this.child.process.stdin.write(`Content-Length: ${Buffer.byteLength(body)}\r\n\r\n${body}`);
+    this.child.process.stdin.write(frameRequest(++this.sequence, command, args));
     return this.sequence;
   }
 
@@ -28,10 +28,7 @@ export class DapClient {
   }
 
   private async take(isWanted: (message) => boolean) {
-    while (!this.events.some(isWanted)) {
-      const [, length] = await this.child.waitFor(/Content-Length: (\d+)\r\n\r\n/);
-      this.events.push(JSON.parse((await this.child.waitFor(new RegExp(`^[^]{${length}}`)))[0]));
-    }
-    return this.events.splice(this.events.findIndex(isWanted), 1)[0];
+    while (!this.messages.some(isWanted)) await this.child.waitFor(/.+/s);
+    return this.messages.splice(this.messages.findIndex(isWanted), 1)[0];
   }
 }
