@@ -1,5 +1,5 @@
 // Rounds of attach, break, step and detach on one job. `npm run soak` makes 1,000 of them.
-import { readdirSync, readFileSync } from 'node:fs';
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { Child } from '../support/child';
 import { Gdb } from '../support/command-client';
 import { hostProgram, kernel, placeOf } from '../support/programs';
@@ -10,6 +10,12 @@ const WARM_ROUNDS = 400;
 /** gdb itself grows with each attach. */
 const ROUNDS_PER_CLIENT = 50;
 
+/** By name, so that a failure shows what is held. gdb's connection is a new socket for each client. */
+function openFiles(pid: number): string[] {
+  const names = readdirSync(`/proc/${pid}/fd`).map((fd) => readlinkSync(`/proc/${pid}/fd/${fd}`));
+  return names.map((name) => name.replace(/:\[\d+\]$/, '')).sort();
+}
+
 test(
   `${ROUNDS} rounds leave the job right, and the server as large as it was`,
   async () => {
@@ -17,7 +23,7 @@ test(
     await job.waitFor(/ready/);
     const server = await startServer(['--multi', ':0']);
     const usage = () => ({
-      descriptors: readdirSync(`/proc/${server.pid}/fd`).length,
+      descriptors: openFiles(server.pid),
       megabytes: Number(/VmRSS:\s*(\d+)/.exec(readFileSync(`/proc/${server.pid}/status`, 'latin1'))[1]) >> 10,
     });
     let [gdb, halfway] = [];
@@ -42,8 +48,9 @@ test(
       if (round === ROUNDS >> 1) halfway = usage();
     }
     const last = usage();
-    if (process.env.SOAK_ROUNDS) process.stdout.write(`${JSON.stringify({ halfway, last })}\n`);
-    expect(last.descriptors).toBe(halfway.descriptors);
+    if (process.env.SOAK_ROUNDS)
+      process.stdout.write(`${JSON.stringify({ halfway, last }, (_, value) => value.length ?? value)}\n`);
+    expect(last.descriptors).toEqual(halfway.descriptors);
     // At first the heap is still growing to its working size.
     if (ROUNDS >= WARM_ROUNDS) expect(last.megabytes).toBeLessThan(halfway.megabytes + 20);
     job.process.stdin.end();
