@@ -92,6 +92,25 @@ bool WaitUntil(Test test, microseconds spin, microseconds timeout) {
   return is_done;
 }
 
+// Node's handler of SIGCHLD, with SA_NOCLDSTOP while the caller looks for every change by itself.
+struct sigaction child_action;
+
+// A thread's exit raises SIGCHLD even then, and handling that costs as much as the exit. So after a ptrace event,
+// such as a birth, the signal is dropped, but only inside a wait: while scripts run, Node may be waiting for a child of
+// its own.
+class MutedExits {
+ public:
+  explicit MutedExits(bool is_wanted) : is_muted_(is_wanted && (child_action.sa_flags & SA_NOCLDSTOP)) {
+    if (is_muted_) signal(SIGCHLD, SIG_DFL);
+  }
+  ~MutedExits() {
+    if (is_muted_) sigaction(SIGCHLD, &child_action, nullptr);
+  }
+
+ private:
+  const bool is_muted_;
+};
+
 // __WNOTHREAD leaves alone the children of other threads, such as a vendor library's.
 Value Wait(const CallbackInfo& info) {
   pid_t tid = Int(info[0]), result;
@@ -100,7 +119,11 @@ Value Wait(const CallbackInfo& info) {
     result = waitpid(tid, status, __WALL | __WNOTHREAD | (may_block ? 0 : WNOHANG));
     return result > 0 || (result < 0 && errno != EINTR);
   };
-  return Result(info, WaitUntil(has_changed, 100us, microseconds(Word(info[1]))) ? result : 0);
+  static bool expects_exit;
+  MutedExits muted(expects_exit);
+  if (!WaitUntil(has_changed, 100us, microseconds(Word(info[1])))) return Result(info, 0);
+  if (result > 0) expects_exit = WIFSTOPPED(*status) && *status >> 16 != 0;
+  return Result(info, result);
 }
 
 Value ReceiveSoon(const CallbackInfo& info) {
@@ -113,7 +136,7 @@ Value ReceiveSoon(const CallbackInfo& info) {
 
 // Exits still raise SIGCHLD: without it, Node would wait for ever for a tool that a plugin runs.
 Value HearStops(const CallbackInfo& info) {
-  static struct sigaction action;
+  auto& action = child_action;
   if (!action.sa_handler) sigaction(SIGCHLD, nullptr, &action);
   action.sa_flags = info[0].ToBoolean() ? action.sa_flags & ~SA_NOCLDSTOP : action.sa_flags | SA_NOCLDSTOP;
   return Result(info, sigaction(SIGCHLD, &action, nullptr));
