@@ -22,16 +22,7 @@ describe.each(['stopped', 'running'])('with breakpoints and watchpoints on host 
   test.each(Object.keys(ENDINGS))('%s', async (ending) => {
     const job = new Child([hostProgram('worker-host.c'), kernel('kernels.c')]);
     await job.waitFor(/ready/);
-    const server = new Child([
-      SERVER,
-      ...PLUGINS,
-      '--packet-log',
-      '/tmp/p.log',
-      '--once',
-      '--attach',
-      ':0',
-      String(job.pid),
-    ]);
+    const server = new Child([SERVER, ...PLUGINS, '--once', '--attach', ':0', String(job.pid)]);
     const gdb = await connectGdb(Number((await server.waitFor(/port (\d+)\n/))[1]), hostProgram('worker-host.c'));
     await gdb.transcript(`
       (gdb) set breakpoint always-inserted on
