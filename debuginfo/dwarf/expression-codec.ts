@@ -84,9 +84,9 @@ export function decodeExpression(bytes: Buffer, unit: ExpressionUnit): Expressio
   });
 }
 
-/** `convert` cannot be written: its type is no longer known. */
 const NO_BYTES = Buffer.alloc(0);
 
+/** `convert` cannot be written: its type is no longer known. */
 export function encodeExpression(expression: Expression): Buffer {
   const out = new ByteWriter();
   const starts = [0];
