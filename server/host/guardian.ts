@@ -1,8 +1,7 @@
 // The server's side of native/guardian.cc: a journal of the bytes that we have replaced.
-import { closeSync, openSync } from 'node:fs';
+import { closeSync } from 'node:fs';
 import { native } from '../../native/host-addon';
 import { builtFile } from '../../native/load-addon';
-import { BREAKPOINT_INSTRUCTION } from './x86-64/abi';
 
 const ENTRY_SIZE = 16;
 
@@ -16,7 +15,7 @@ export class Guardian {
   }
 
   /** Must come before the byte is written. */
-  note(address: bigint, original: number, ours = BREAKPOINT_INSTRUCTION): void {
+  note(address: bigint, original: number, ours: number): void {
     const slot = this.slots.get(address) ?? this.freeSlots.pop() ?? this.slots.size;
     this.slots.set(address, slot);
     this.write(slot, address, original, ours);
@@ -39,20 +38,5 @@ export class Guardian {
     const entry = Buffer.alloc(ENTRY_SIZE);
     entry.set(bytes, entry.writeBigUInt64LE(address));
     native.writeAt(this.descriptors.journal, entry, BigInt(slot * ENTRY_SIZE));
-  }
-}
-
-/** For one byte that is no breakpoint. Returns the way to stop guarding it. */
-export function guardByte(pid: number, address: bigint, original: number, ours: number): () => void {
-  const memory = openSync(`/proc/${pid}/mem`, 'r+');
-  try {
-    const guardian = new Guardian(memory);
-    guardian.note(address, original, ours);
-    return () => {
-      guardian.forget(address);
-      guardian.dismiss();
-    };
-  } finally {
-    closeSync(memory);
   }
 }

@@ -7,7 +7,6 @@ import { RUN_ALL } from '../target/stops';
 import type { Allocator, Launcher, Loader, Viewpoint, Watchpoints } from '../target/target';
 import { x86Layout } from '../target/x86-64-layout';
 import { hostFiles } from './files';
-import { guardByte } from './guardian';
 import type { HostProcess } from './host-process';
 import { HostLauncher, type LauncherOptions } from './launcher';
 import { readAuxv, rendezvousPointer } from './link-map';
@@ -152,12 +151,7 @@ export function createHost(options: HostOptions): LinuxHost {
       },
     },
     addHook: (pid, address, hook) => table.process(pid).memory.addHook(address, hook),
-    writeGuarded(pid, address, byte) {
-      const { memory, attached } = table.process(pid);
-      const callOff = attached ? guardByte(pid, address, memory.read(address, 1).readUInt8(), byte) : () => {};
-      memory.write(address, Buffer.of(byte));
-      return callOff;
-    },
+    writeGuarded: (pid, address, byte) => table.process(pid).memory.writeGuarded(address, byte),
     runUntil: (pid, ...rest) => runUnseen(unwatched(pid), control.collector, ...rest),
     callFunction: (pid, ...rest) => callUnseen(unwatched(pid), control.collector, ...rest),
     takeInterestIn: (pid) => table.announce(table.process(pid)),

@@ -74,6 +74,7 @@ export class ProcessMemory {
     if (--this.users > 0) return;
     this.sites.clear();
     this.guardian?.dismiss();
+    this.guardian = undefined;
     if (this.isAccessible) closeSync(this.fd);
   }
 
@@ -92,7 +93,7 @@ export class ProcessMemory {
     for (const site of this.sitesIn(address, bytes.length)) {
       const at = Number(site.address - address);
       site.original = bytes[at] as number;
-      this.guard(site);
+      this.guard(address, site.original, BREAKPOINT_INSTRUCTION);
       if (site.lifts === 0) merged[at] = BREAKPOINT_INSTRUCTION;
     }
     this.writeRaw(address, merged);
@@ -145,6 +146,13 @@ export class ProcessMemory {
     return this.sites.has(address) || (this.retired.has(address) && !this.holdsTrap(address));
   }
 
+  /** For a byte that is no breakpoint. Returns the way to stop guarding it. */
+  writeGuarded(address: bigint, byte: number): () => void {
+    this.guard(address, this.read(address, 1).readUInt8(), byte);
+    this.write(address, Buffer.of(byte));
+    return () => this.guardian?.forget(address);
+  }
+
   private holdsTrap(address: bigint): boolean {
     return native.readAt(this.fd, oneByte, address) === 1 && oneByte[0] === BREAKPOINT_INSTRUCTION;
   }
@@ -155,7 +163,7 @@ export class ProcessMemory {
     if (known && (known.lifts > 0 || this.holdsTrap(address))) return known;
     this.sites.delete(address);
     const site = { address, original: this.read(address, 1).readUInt8(), hooks: new Set<Hook>(), lifts: 0 };
-    this.guard(site);
+    this.guard(address, site.original, BREAKPOINT_INSTRUCTION);
     this.writeRaw(address, TRAP);
     this.sites.set(address, site);
     return site;
@@ -169,11 +177,14 @@ export class ProcessMemory {
     this.guardian?.forget(site.address);
   }
 
-  private guard(site: Site): void {
+  /** Must come before `ours` is written. A fork child's inherited breakpoints are noted when its guardian starts. */
+  private guard(address: bigint, original: number, ours: number): void {
     if (!this.outlivesServer) return;
-    const unguarded = this.guardian ? [site] : [site, ...this.sites.values()];
-    this.guardian ??= new Guardian(this.fd);
-    for (const { address, original } of unguarded) this.guardian.note(address, original);
+    if (!this.guardian) {
+      this.guardian = new Guardian(this.fd);
+      for (const site of this.sites.values()) this.guardian.note(site.address, site.original, BREAKPOINT_INSTRUCTION);
+    }
+    this.guardian.note(address, original, ours);
   }
 
   private sitesIn(address: bigint, length: number): Site[] {
