@@ -18,6 +18,8 @@ export const HEADER = {
   sectionCount: 60,
   sectionNames: 62,
 } as const;
+/** Offsets in a section header. */
+export const SECTION_FIELD = { type: 4, address: 16, offset: 24, size: 32, link: 40, info: 44, rowSize: 56 } as const;
 
 export const PT = { load: 1, dynamic: 2, note: 4, programHeaders: 6 } as const;
 export const DT = { needed: 1n, debug: 21n } as const;

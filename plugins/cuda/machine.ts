@@ -68,10 +68,6 @@ export function dim3At(bytes: Buffer, at: number): Dim3 {
   return [bytes.readUInt32LE(at), bytes.readUInt32LE(at + 4), bytes.readUInt32LE(at + 8)];
 }
 
-export function flatIndex([x, y, z]: Dim3, [width, height]: Dim3): number {
-  return x + width * (y + height * z);
-}
-
 export function lowestBit(mask: number): number {
   return mask === 0 ? 0 : 31 - Math.clz32(mask & -mask);
 }

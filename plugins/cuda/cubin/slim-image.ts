@@ -2,11 +2,17 @@
 // to it: PTX, relocations, and the code and register maps of all other functions.
 import { ByteWriter } from '../../../debuginfo/byte-writer';
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
-import { HEADER, HEADER_SIZE, SECTION_HEADER_SIZE, type Section, SHT } from '../../../debuginfo/elf-format';
+import {
+  HEADER,
+  HEADER_SIZE,
+  SECTION_FIELD,
+  SECTION_HEADER_SIZE,
+  type Section,
+  SHT,
+} from '../../../debuginfo/elf-format';
 import { FormatError } from '../../../debuginfo/errors';
 import { REGISTER_MAP, RegisterMap } from './register-map';
 
-const FIELD = { address: 16, offset: 24, size: 32 } as const;
 const ALWAYS_NEEDED = /^\.(debug_|(sh)?strtab$|symtab)/;
 
 /** A copy in which only the sections of `loaded`, by index, have an address. */
@@ -35,11 +41,11 @@ export function slimImage(image: Buffer, loaded: ReadonlySet<number>): Buffer {
   // The first header holds counts, and no section.
   for (const [index, section] of [...sections.entries()].slice(1)) {
     const header = HEADER_SIZE + index * SECTION_HEADER_SIZE;
-    if (!loaded.has(index)) out.patch(header + FIELD.address, 0, 8);
+    if (!loaded.has(index)) out.patch(header + SECTION_FIELD.address, 0, 8);
     if (section.type === SHT.nobits) continue;
     const bytes = contents(section, index);
-    out.patch(header + FIELD.offset, out.length, 8);
-    out.patch(header + FIELD.size, bytes.length, 8);
+    out.patch(header + SECTION_FIELD.offset, out.length, 8);
+    out.patch(header + SECTION_FIELD.size, bytes.length, 8);
     out.bytes(bytes);
   }
   // Without the writer's spare room.

@@ -1,7 +1,8 @@
 // The grids, warps and faults of one GPU in a dump. Offsets are those of NVIDIA's cudacoredump.h.
 import type { DeviceFault, Launch, Wave } from '../../api';
+import { flatten } from '../../common/flatten';
 import { exitedWarp } from '../exited-warp';
-import { dim3At, exceptionFault, flatIndex, LANES, trapFault } from '../machine';
+import { dim3At, exceptionFault, LANES, trapFault } from '../machine';
 import { type Row, type RowId, SECTION, type SectionTree } from './section-tree';
 
 const GRID = { id: 0, context: 8, entry: 24, parameters: 48, size: 72, blockSize: 84, width: 96 } as const;
@@ -92,7 +93,7 @@ export class DumpedWarps {
       launch: grid,
       blockIndex: dim3At(block.bytes, BLOCK.index),
       blockSize: grid.block,
-      firstThread: flatIndex(dim3At(bytes, LANE.thread), grid.block) - lane,
+      firstThread: flatten(dim3At(bytes, LANE.thread), grid.block) - lane,
       // A warp runs on for some instructions before its fault is noticed.
       pc: hasErrorPc ? warp.bytes.readBigUInt64LE(WARP.errorPc) : bytes.readBigUInt64LE(LANE.pc),
       live: BigInt(live >>> 0),

@@ -1,6 +1,6 @@
 // A CUDA dump is a tree of ELF sections: each belongs to one row of its parent's table. A full GPU has a million, so
 // only the links are kept in memory, and a section's header is read again when it is needed.
-import { HEADER, SECTION_HEADER_SIZE } from '../../../debuginfo/elf-format';
+import { HEADER, SECTION_FIELD, SECTION_HEADER_SIZE } from '../../../debuginfo/elf-format';
 import { FormatError } from '../../../debuginfo/errors';
 import type { DumpFile } from '../../common/dump-file';
 import type { Extent } from '../../common/dumped-memory';
@@ -16,7 +16,6 @@ export const SECTION = {
 const SHT_LOUSER = 0x80000000;
 const SHT_STRTAB = 3;
 const STRINGS = 0xff;
-const FIELD = { type: 4, address: 16, offset: 24, size: 32, link: 40, info: 44, rowSize: 56 } as const;
 const HEADERS_PER_READ = 16384;
 const MAX_SECTIONS = 1 << 26;
 const MAX_TABLE_SIZE = 1 << 24;
@@ -85,7 +84,7 @@ export class SectionTree {
   string(offset: bigint): string {
     const tables = this.children(TOP, STRINGS);
     const named = this.file.header.readUInt16LE(HEADER.sectionNames);
-    const sectionNames = named === 0xffff ? this.rawHeader(0).readUInt32LE(FIELD.link) : named;
+    const sectionNames = named === 0xffff ? this.rawHeader(0).readUInt32LE(SECTION_FIELD.link) : named;
     const table = tables.find((section) => section !== sectionNames) ?? tables[0];
     if (table === undefined) return '';
     const text = this.file.readAvailable(this.header(table).offset + Number(offset), MAX_NAME).toString('latin1');
@@ -99,8 +98,13 @@ export class SectionTree {
   private header(section: number): Extent & { readonly rowSize: number } {
     const bytes = this.rawHeader(section);
     const number = (at: number): number => Number(bytes.readBigUInt64LE(at));
-    const address = bytes.readBigUInt64LE(FIELD.address);
-    return { address, offset: number(FIELD.offset), size: number(FIELD.size), rowSize: number(FIELD.rowSize) };
+    const address = bytes.readBigUInt64LE(SECTION_FIELD.address);
+    return {
+      address,
+      offset: number(SECTION_FIELD.offset),
+      size: number(SECTION_FIELD.size),
+      rowSize: number(SECTION_FIELD.rowSize),
+    };
   }
 
   private countSections(): number {
@@ -126,16 +130,16 @@ export class SectionTree {
     const long = (at: number): number => word(at) + word(at + 4) * 2 ** 32;
     let end = 0;
     for (let section = first, at = 0; at < bytes.length; section++, at += SECTION_HEADER_SIZE) {
-      const elfType = word(at + FIELD.type);
+      const elfType = word(at + SECTION_FIELD.type);
       const type = elfType === SHT_STRTAB ? STRINGS : elfType - SHT_LOUSER;
       const isRoot = ROOTS.includes(type);
-      const parent = isRoot ? 0 : word(at + FIELD.link);
+      const parent = isRoot ? 0 : word(at + SECTION_FIELD.link);
       if (section === 0 || type <= 0 || type > STRINGS || parent >= this.types.length) continue;
       this.types[section] = type;
-      this.parentRows[section] = isRoot ? 0 : word(at + FIELD.info);
+      this.parentRows[section] = isRoot ? 0 : word(at + SECTION_FIELD.info);
       this.previousSibling[section] = this.lastChild[parent] ?? 0;
       this.lastChild[parent] = section;
-      end = Math.max(end, long(at + FIELD.offset) + long(at + FIELD.size));
+      end = Math.max(end, long(at + SECTION_FIELD.offset) + long(at + SECTION_FIELD.size));
     }
     this.file.expectUpTo(end);
   }

@@ -1,7 +1,8 @@
 // The resident warps, under ids that last as long as they do. Hardware slots do not.
 import type { Launch, Wave } from '../../api';
+import { flatten } from '../../common/flatten';
 import { exitedWarp } from '../exited-warp';
-import { dim3At, flatIndex, lowestBit } from '../machine';
+import { dim3At, lowestBit } from '../machine';
 import type { DebugApi } from './debug-api';
 import { DeviceInfoReader, readWarpState, type WarpInfo } from './device-info';
 import type { Gpus } from './gpus';
@@ -90,7 +91,7 @@ export class WarpTable {
   }
 }
 
-const firstThread = (info: WarpInfo, launch: Launch): number => flatIndex(info.thread, launch.block) - info.knownLane;
+const firstThread = (info: WarpInfo, launch: Launch): number => flatten(info.thread, launch.block) - info.knownLane;
 const identity = (info: WarpInfo, launch: Launch): string =>
   `${launch.id} ${info.blockIndex} ${firstThread(info, launch)}`;
 

@@ -4,10 +4,6 @@ export function unflatten(index: number, [x, y]: Dim3): Dim3 {
   return [index % x, Math.floor(index / x) % y, Math.floor(index / (x * y))];
 }
 
-export function flatten([x, y, z]: Dim3, size: Dim3): number {
-  return x + size[0] * (y + size[1] * z);
-}
-
 export function volume([x, y, z]: Dim3): number {
   return x * y * z;
 }

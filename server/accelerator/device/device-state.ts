@@ -1,7 +1,8 @@
 import type { Device, Dim3, LaneId, Plugin, Wave } from '../../../plugins/api';
+import { flatten } from '../../../plugins/common/flatten';
 import { TargetError } from '../../target/errors';
 import { LANE_BITS, WAVE_SLOTS } from '../facade/windows';
-import { describeLane, flatten, hasLane, sameIndex } from './coordinates';
+import { describeLane, hasLane, sameIndex } from './coordinates';
 import { Lane } from './lane';
 import { ModuleTable } from './module-table';
 import { type HostMemory, Spaces } from './spaces';

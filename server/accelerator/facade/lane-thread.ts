@@ -1,8 +1,9 @@
 import type { Entry } from '../../../debuginfo/dwarf/model';
 import type { LaneId } from '../../../plugins/api';
+import { flatten } from '../../../plugins/common/flatten';
 import { TargetError } from '../../target/errors';
 import { wordBytes, wordValue } from '../../target/registers';
-import { flatten, unflatten } from '../device/coordinates';
+import { unflatten } from '../device/coordinates';
 import type { DeviceState } from '../device/device-state';
 import type { Lane } from '../device/lane';
 import { FacadeThread, FOCUS_REGISTERS, REGISTER_PREFIX } from './facade-thread';

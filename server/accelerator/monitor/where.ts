@@ -1,6 +1,7 @@
 // `monitor where`: every resident lane, grouped by call stack.
 import type { Call, Wave } from '../../../plugins/api';
-import { flatten, hasLane, lanesOf, unflatten } from '../device/coordinates';
+import { flatten } from '../../../plugins/common/flatten';
+import { hasLane, lanesOf, unflatten } from '../device/coordinates';
 import type { DeviceState } from '../device/device-state';
 import { MAX_FRAMES } from '../facade/windows';
 
