@@ -1,4 +1,5 @@
 // Prints docs/packets.md from the packet table.
+import { GDB, LLDB } from '../server/clients/profile';
 import { initialFeatures } from '../server/session/features';
 import { advertisements, type Packet } from '../server/session/packet';
 import { PACKETS_BY_SUBJECT } from '../server/session/packet-table';
@@ -23,10 +24,10 @@ function row(packet: Packet): string {
     execEvents: true,
     nothingResumedEvents: true,
   };
-  const clients = (['gdb', 'lldb'] as const).map((dialect) => ({
-    ...initialFeatures(dialect),
+  const clients = [GDB, LLDB].map((profile) => ({
+    ...initialFeatures(profile),
     ...offers,
-    errorText: dialect,
+    errorText: profile.dialect,
   }));
   const features = new Set(clients.flatMap((client) => advertisements(packet, client)));
   return `| ${code(packet.syntax.display)} | ${packet.summary} | ${packet.needs ?? ''} | ${[...features].map(code).join(' ')} |\n`;

@@ -2,15 +2,15 @@
 import { readFileSync } from 'node:fs';
 import { type ParseArgsConfig, parseArgs } from 'node:util';
 import type { DeviceViewName } from '../accelerator/accelerators';
-import type { Dialect } from '../target/client';
+import { type ClientProfile, GDB, LLDB } from '../clients/profile';
 import { messageOf } from '../target/errors';
 import { type Address, parseAddress } from '../transport/address';
 
 export class UsageError extends Error {}
 
 export interface ServerConfig {
-  /** Whose command line it was, and so the dialect of a client that does not say. */
-  readonly dialect: Dialect;
+  /** Whose command line it was, and so the profile of a client that does not show which it is. */
+  readonly profile: ClientProfile;
   readonly address: Address;
   readonly dialsClient: boolean;
   readonly program: readonly string[];
@@ -87,9 +87,12 @@ function descriptor(text: string, option: string): number {
 }
 
 /** Splits off the program, whose own options are not ours, and the wrapper, which ends at `--`. */
-function split(args: readonly string[], dialect: Dialect): { own: string[]; program: string[]; wrapper: string[] } {
+function split(
+  args: readonly string[],
+  isLldbServerLine: boolean,
+): { own: string[]; program: string[]; wrapper: string[] } {
   // gdbserver's --attach takes no value; its pid stands where a program would.
-  const options = dialect === 'gdb' ? { ...OPTIONS, attach: flag } : OPTIONS;
+  const options = isLldbServerLine ? OPTIONS : { ...OPTIONS, attach: flag };
   const { tokens } = parseArgs({ args: [...args], options, strict: false, tokens: true });
   let wantsAddress = true;
   for (const token of tokens) {
@@ -97,7 +100,7 @@ function split(args: readonly string[], dialect: Dialect): { own: string[]; prog
     if (token.kind === 'option' && token.name === 'wrapper') {
       const end = after.indexOf('--');
       if (end < 1) throw new UsageError('--wrapper takes a command, and "--" after it');
-      return { ...split([...before, ...after.slice(end + 1)], dialect), wrapper: after.slice(0, end) };
+      return { ...split([...before, ...after.slice(end + 1)], isLldbServerLine), wrapper: after.slice(0, end) };
     }
     if (token.kind === 'option-terminator') {
       return wantsAddress
@@ -112,12 +115,12 @@ function split(args: readonly string[], dialect: Dialect): { own: string[]; prog
 }
 
 export function parseCommandLine(commandLine: readonly string[]): ServerConfig | 'help' | 'version' {
-  const dialect: Dialect = ['gdbserver', 'g'].includes(commandLine[0] ?? '') ? 'lldb' : 'gdb';
+  const isLldbServerLine = ['gdbserver', 'g'].includes(commandLine[0] ?? '');
   const isCore = commandLine[0] === 'core';
   const { own, program, wrapper } = isCore
     ? { own: commandLine.slice(1), program: [], wrapper: [] }
-    : split(commandLine.slice(dialect === 'lldb' ? 1 : 0), dialect);
-  const pidIsProgram = dialect === 'gdb' && own.includes('--attach');
+    : split(commandLine.slice(isLldbServerLine ? 1 : 0), isLldbServerLine);
+  const pidIsProgram = !isLldbServerLine && own.includes('--attach');
   if (pidIsProgram && program.length !== 1) throw new UsageError('--attach takes an address and one process id');
   const args = own.map((arg) => (pidIsProgram && arg === '--attach' ? `--attach=${program.pop()}` : arg));
   const { values: given, positionals } = parseStrictly(args);
@@ -136,7 +139,7 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
   if (isCore && (dumpPath === undefined || extra.length > 0 || given.multi))
     throw new UsageError('core takes an address and one dump');
   if (!isCore && given.exe !== undefined) throw new UsageError('--exe belongs to "accel-server core"');
-  if (!isCore && dialect === 'gdb' && program.length === 0 && given.attach === undefined && !given.multi) {
+  if (!isCore && !isLldbServerLine && program.length === 0 && given.attach === undefined && !given.multi) {
     throw new UsageError('give a program to run, --attach and a process id, or --multi');
   }
   const view = given['device-view'] ?? (process.env.ACCEL_SERVER_DEVICE_VIEW || 'merged');
@@ -145,7 +148,7 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
   const deviceUrl = given['device-url'];
 
   return {
-    dialect,
+    profile: isLldbServerLine ? LLDB : GDB,
     address,
     program,
     wrapper,
@@ -157,7 +160,7 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
     multi: given.multi ?? false,
     environment: given.env ?? [],
     disableAslr: !given['no-disable-randomization'],
-    throughShell: given['startup-with-shell'] ?? (dialect === 'gdb' && !given['no-startup-with-shell']),
+    throughShell: given['startup-with-shell'] ?? (!isLldbServerLine && !given['no-startup-with-shell']),
     newSession: given.setsid ?? false,
     portPipe: given.pipe === undefined ? given['named-pipe'] : descriptor(given.pipe, 'pipe'),
     packetLog: given['packet-log'] ?? (given['remote-debug'] ? '' : undefined),

@@ -43,7 +43,7 @@ export class Server {
   private outlivesPrograms: boolean;
 
   constructor(private readonly config: ServerConfig) {
-    const { address, dialect, disabledPackets } = config;
+    const { address, profile, disabledPackets } = config;
     const warn = (message: string): void => this.warn(message);
     this.outlivesPrograms = config.multi;
     this.host = createHost({
@@ -64,7 +64,7 @@ export class Server {
     const disablesAll = disabledPackets.includes('threads');
     const disabled = disablesAll ? ['vCont', 'Tthread', 'qC', 'qfThreadInfo'] : disabledPackets;
     this.sessionOptions = {
-      dialect,
+      profile,
       table: new PacketTable(disabled.filter((name) => !name.startsWith('T'))),
       stopReplies: disabled.includes('T') ? 'signal-only' : disabled.includes('Tthread') ? 'without-thread' : 'full',
       launchDefaults: this.launchSettings(),
@@ -126,11 +126,17 @@ export class Server {
   }
 
   private launchSettings(): LaunchSettings {
-    const { environment, disableAslr, throughShell, dialect } = this.config;
+    const { environment, disableAslr, throughShell, profile } = this.config;
     const variables = environment.map(
       (assignment) => /^([^=]*)=?(.*)$/s.exec(assignment)?.slice(1) as [string, string],
     );
-    return { environment: new Map(variables), stdio: [], forwardOutput: dialect === 'lldb', disableAslr, throughShell };
+    return {
+      environment: new Map(variables),
+      stdio: [],
+      forwardOutput: profile.showsProgramOutput,
+      disableAslr,
+      throughShell,
+    };
   }
 
   private startProgram(): void {

@@ -1,5 +1,6 @@
 // Linux processes as a Target.
-import { type Client, type Dialect, NO_CLIENT } from '../target/client';
+import type { Dialect } from '../clients/profile';
+import { type Client, NO_CLIENT } from '../target/client';
 import { hexAddress, TargetError } from '../target/errors';
 import type { Host } from '../target/host';
 import type { RegisterInfo } from '../target/registers';

@@ -84,7 +84,7 @@ export class RunControl implements HostExecution, CollectorListener {
   interrupt(): void {
     const running = this.table.list().filter((thread) => thread.action);
     if (this.table.client.options.nonStop) running.length = Math.min(running.length, 1);
-    else if (this.table.client.options.dialect === 'gdb') this.interruptOwedAt = this.table.listings;
+    else if (this.table.client.options.profile.interruptsOnce) this.interruptOwedAt = this.table.listings;
     if (!this.table.client.options.nonStop && !this.plan) return;
     this.collector.stop(running);
     this.blame({ kind: 'interrupt' });
@@ -261,7 +261,7 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   private finishResume(stop: Stop | undefined): void {
-    const takesAll = stop?.kind === 'thread' && this.table.client.options.takesAllStops;
+    const takesAll = stop?.kind === 'thread' && this.table.client.options.profile.takesAllStops;
     for (const thread of takesAll ? this.table.waiting : []) if (this.filter.settle(thread)) this.takeEvent(thread);
     for (const thread of this.table.byTid.values()) {
       thread.action = undefined;

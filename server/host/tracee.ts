@@ -63,7 +63,7 @@ export class Tracee implements Thread {
   ) {
     this.pid = process.pid;
     this.nameFile = new NameFile(process.pid, tid);
-    this.registers = new ThreadRegisters(tid, () => process.owner.client.options.dialect === 'gdb');
+    this.registers = new ThreadRegisters(tid, () => process.owner.client.options.profile.managesSyscallRestart);
   }
 
   get memory(): ProcessMemory {

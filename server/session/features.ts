@@ -1,6 +1,8 @@
-// Client differences are settled here, once, into named features.
+// What one connection has negotiated.
 import { fromProtocolSignal, toProtocolSignal } from '../../protocol/signals';
-import { type ClientOptions, type Dialect, defaultClientOptions, dialectOptions } from '../target/client';
+import type { ClientProfile } from '../clients/profile';
+import { recognizeClient } from '../clients/recognize';
+import { type ClientOptions, defaultClientOptions, profileOptions } from '../target/client';
 
 export interface Features extends ClientOptions {
   multiprocess: boolean;
@@ -18,15 +20,15 @@ export interface Features extends ClientOptions {
   isNegotiated: boolean;
 }
 
-/** For a client that never sends `qSupported`, the server's command line gives the dialect. */
-export function initialFeatures(dialect: Dialect): Features {
+/** For a client that never sends `qSupported`, the server's command line gives the profile. */
+export function initialFeatures(profile: ClientProfile): Features {
   return {
-    ...defaultClientOptions(dialect),
+    ...defaultClientOptions(profile),
     multiprocess: false,
     xml: true,
     namesBreakpointStops: false,
     errorText: 'none',
-    marksBinaryReplies: dialect === 'gdb',
+    marksBinaryReplies: !profile.probesBinaryReads,
     listsThreadsInStops: false,
     notifiesStops: false,
     extended: false,
@@ -36,17 +38,15 @@ export function initialFeatures(dialect: Dialect): Features {
 
 export function negotiate(features: Features, offers: readonly string[]): void {
   const has = (name: string): boolean => offers.includes(`${name}+`);
-  const xmlRegisters = offers.find((offer) => offer.startsWith('xmlRegisters='));
-  const isGdb = has('qRelocInsn') || has('vContSupported');
-  // Neither says its name. Only gdb offers those two, and only lldb lists `arc` without them.
-  if (isGdb || xmlRegisters?.includes('arc')) Object.assign(features, dialectOptions(isGdb ? 'gdb' : 'lldb'));
+  const recognized = recognizeClient(offers);
+  if (recognized) Object.assign(features, profileOptions(recognized));
   features.multiprocess = has('multiprocess');
   features.forkEvents = features.multiprocess && has('fork-events');
   features.vforkEvents = features.multiprocess && has('vfork-events');
   features.execEvents ||= has('exec-events');
   features.nothingResumedEvents = has('no-resumed');
   features.namesBreakpointStops = has('swbreak');
-  features.xml = !isGdb || xmlRegisters !== undefined;
+  features.xml = !recognized || offers.some((offer) => offer.startsWith('xmlRegisters='));
   if (has('error-message')) features.errorText = 'gdb';
   // lldb asks twice, and may have probed for the older form of `x` in between.
   if (!features.isNegotiated) features.marksBinaryReplies = true;
@@ -54,13 +54,13 @@ export function negotiate(features: Features, offers: readonly string[]): void {
 }
 
 export function signalToClient(features: Features, linuxSignal: number): number {
-  return features.dialect === 'lldb' ? linuxSignal : toProtocolSignal(linuxSignal);
+  return features.profile.usesNativeSignals ? linuxSignal : toProtocolSignal(linuxSignal);
 }
 
 const LAST_SIGNAL = 64;
 
 /** Undefined for a signal that Linux lacks. */
 export function signalFromClient(features: Features, signal: number): number | undefined {
-  if (features.dialect === 'gdb') return fromProtocolSignal(signal);
+  if (!features.profile.usesNativeSignals) return fromProtocolSignal(signal);
   return signal <= LAST_SIGNAL ? signal : undefined;
 }

@@ -4,7 +4,8 @@ import { closeSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
 import { MalformedPacket } from '../../protocol/encoding';
 import { MAX_PAYLOAD } from '../../protocol/framing';
-import type { Client, Dialect } from '../target/client';
+import type { ClientProfile } from '../clients/profile';
+import type { Client } from '../target/client';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import type { RegisterInfo } from '../target/registers';
 import type { Stop } from '../target/stops';
@@ -22,7 +23,8 @@ import { stopReply } from './stop-reply';
 
 export interface SessionOptions {
   readonly table: PacketTable;
-  readonly dialect: Dialect;
+  /** For a client that does not show which it is. */
+  readonly profile: ClientProfile;
   readonly launchDefaults: LaunchSettings;
   readonly commands: readonly MonitorCommand[];
   readonly log: PacketLog;
@@ -63,7 +65,7 @@ export class Session implements Client {
     readonly target: Target,
     readonly server: SessionOptions,
   ) {
-    this.options = initialFeatures(server.dialect);
+    this.options = initialFeatures(server.profile);
     this.selection = new Selection(target.threads);
     const { launchDefaults } = server;
     this.launch = {
@@ -86,7 +88,7 @@ export class Session implements Client {
   }
 
   get registerLayout(): readonly RegisterInfo[] {
-    return this.target.registerLayout(this.options.dialect);
+    return this.target.registerLayout(this.options.profile.dialect);
   }
 
   dispatch(payload: string): Reply | undefined {
@@ -102,9 +104,10 @@ export class Session implements Client {
     if (!(error instanceof TargetError || error instanceof MalformedPacket || errnoOf(error))) {
       this.server.internalError(error);
     }
+    const isUnaskedText = inWords && this.options.profile.takesErrorTextUnasked;
     // gdb 13 drops these words.
-    if (inWords && this.options.dialect === 'gdb') this.server.say(messageOf(error));
-    return errorReply(error, inWords && this.options.dialect === 'gdb' ? 'gdb' : this.options.errorText);
+    if (isUnaskedText) this.server.say(messageOf(error));
+    return errorReply(error, isUnaskedText ? 'gdb' : this.options.errorText);
   }
 
   /** Notes a stop, and returns its reply. */
@@ -116,7 +119,7 @@ export class Session implements Client {
 
   stopped(stop: Stop): void {
     const { options } = this;
-    if (stop.kind === 'thread' && options.dialect === 'gdb') this.explain(stop);
+    if (stop.kind === 'thread' && !options.profile.readsStopReasons) this.explain(stop);
     if (!options.nonStop) this.awaited = undefined;
     const reply = this.adoptStop(stop);
     if (!options.notifiesStops) this.connection.send(reply);

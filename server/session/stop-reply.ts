@@ -15,15 +15,15 @@ const { SIGINT, SIGSTOP, SIGTRAP } = constants.signals;
 const WATCH_KEYS = { write: 'watch', read: 'rwatch', any: 'awatch' };
 
 function signalOf(reason: StopReason, features: Features): number {
-  const isLldb = features.dialect === 'lldb';
+  const { expectsSigstopForPauses } = features.profile;
   switch (reason.kind) {
     case 'signal':
       return signalToClient(features, reason.signal);
     case 'interrupt':
-      return isLldb ? SIGSTOP : SIGINT;
+      return expectsSigstopForPauses ? SIGSTOP : SIGINT;
     case 'start':
     case 'target-sync':
-      return isLldb ? SIGSTOP : SIGTRAP;
+      return expectsSigstopForPauses ? SIGSTOP : SIGTRAP;
     case 'none':
     case 'notice':
       return 0;
@@ -119,12 +119,12 @@ export function threadStopReply(session: Session, thread: Thread, listsThreads: 
   const signal = hexByte(signalOf(reason, features));
   const { stopReplies } = session.server;
   if (stopReplies !== 'full') return `${stopReplies === 'signal-only' ? 'S' : 'T'}${signal}`;
-  const isLldb = features.dialect === 'lldb';
+  const { readsStopReasons } = features.profile;
   const id = `thread:${formatThreadId(thread, features.multiprocess)};`;
   let registers = '';
-  for (const { label, value } of expeditedRegisters(session.registerLayout, thread, isLldb))
+  for (const { label, value } of expeditedRegisters(session.registerLayout, thread, readsStopReasons))
     registers += `${label}:${value};`;
-  if (!isLldb) return `T${signal}${keyValues(gdbReason(reason, features))}${registers}${id}`;
+  if (!readsStopReasons) return `T${signal}${keyValues(gdbReason(reason, features))}${registers}${id}`;
 
   const name = thread.name();
   const words = lldbReason(reason);

@@ -1,7 +1,7 @@
 // The register layout, in each client's own form.
 import { hex } from '../../protocol/encoding';
 import { type Attributes, element } from '../../protocol/xml';
-import type { Dialect } from '../target/client';
+import type { Dialect } from '../clients/profile';
 import type { RegisterInfo } from '../target/registers';
 
 function flagsType(id: string, bits: string): string {
@@ -95,10 +95,11 @@ function lldbFeature(layout: readonly RegisterInfo[]): string {
   return element('feature', {}, registers.join(''));
 }
 
+const TARGET_BODIES: Readonly<Record<Dialect, (layout: readonly RegisterInfo[]) => string>> = {
+  gdb: (layout) => element('architecture', {}, 'i386:x86-64') + element('osabi', {}, 'GNU/Linux') + gdbFeatures(layout),
+  lldb: (layout) => element('architecture', {}, 'x86_64') + lldbFeature(layout),
+};
+
 export function targetXml(layout: readonly RegisterInfo[], dialect: Dialect): string {
-  const body =
-    dialect === 'gdb'
-      ? element('architecture', {}, 'i386:x86-64') + element('osabi', {}, 'GNU/Linux') + gdbFeatures(layout)
-      : element('architecture', {}, 'x86_64') + lldbFeature(layout);
-  return `<?xml version="1.0"?>${element('target', { version: '1.0' }, body)}`;
+  return `<?xml version="1.0"?>${element('target', { version: '1.0' }, TARGET_BODIES[dialect](layout))}`;
 }

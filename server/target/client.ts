@@ -1,11 +1,15 @@
+import { type ClientProfile, type Dialect, GDB } from '../clients/profile';
 import type { Stop } from './stops';
 
-/** The two families of clients, which differ in signal numbers, register names and stop replies. */
-export type Dialect = 'gdb' | 'lldb';
+export type { Dialect };
 
 /** What the client can take and has asked for. Negotiation settles it; targets only read it. */
 export interface ClientOptions {
+  profile: ClientProfile;
+  /** These three repeat the profile's. */
   dialect: Dialect;
+  takesAllStops: boolean;
+  memoryFollowsThread: boolean;
   forkEvents: boolean;
   vforkEvents: boolean;
   execEvents: boolean;
@@ -13,10 +17,6 @@ export interface ClientOptions {
   nothingResumedEvents: boolean;
   /** Each thread stops and resumes by itself. */
   nonStop: boolean;
-  /** One stop gives the reasons of all threads, and the client steps every thread off a breakpoint that it sits on. */
-  takesAllStops: boolean;
-  /** The client selects a thread before it reads memory, and keeps no bytes across a switch. */
-  memoryFollowsThread: boolean;
   passedSignals: ReadonlySet<number>;
   /** The signals that a detach may still deliver; undefined until the client says. */
   programSignals?: ReadonlySet<number>;
@@ -30,9 +30,9 @@ export interface Client {
   output(text: Buffer): void;
 }
 
-export function defaultClientOptions(dialect: Dialect): ClientOptions {
+export function defaultClientOptions(profile: ClientProfile): ClientOptions {
   return {
-    ...dialectOptions(dialect),
+    ...profileOptions(profile),
     forkEvents: false,
     vforkEvents: false,
     threadEvents: false,
@@ -42,16 +42,16 @@ export function defaultClientOptions(dialect: Dialect): ClientOptions {
   };
 }
 
-export function dialectOptions(
-  dialect: Dialect,
-): Pick<ClientOptions, 'dialect' | 'execEvents' | 'takesAllStops' | 'memoryFollowsThread'> {
-  const lldb = dialect === 'lldb';
-  return { dialect, execEvents: lldb, takesAllStops: lldb, memoryFollowsThread: !lldb };
+export function profileOptions(
+  profile: ClientProfile,
+): Pick<ClientOptions, 'profile' | 'dialect' | 'execEvents' | 'takesAllStops' | 'memoryFollowsThread'> {
+  const { dialect, takesAllStops, memoryFollowsThread } = profile;
+  return { profile, dialect, execEvents: profile.assumesExecEvents, takesAllStops, memoryFollowsThread };
 }
 
 /** Stands in while nobody is connected. A program that runs on then gets its signals as it would without us. */
 export const NO_CLIENT: Client = {
-  options: { ...defaultClientOptions('gdb'), passedSignals: new Set(Array.from({ length: 64 }, (_, i) => i + 1)) },
+  options: { ...defaultClientOptions(GDB), passedSignals: new Set(Array.from({ length: 64 }, (_, i) => i + 1)) },
   stopped() {},
   output() {},
 };

@@ -1,6 +1,8 @@
 // What a session serves: the host, a device, or the two merged. A capability is an object that is there or not.
+
+import type { Dialect } from '../clients/profile';
 import type { AcceleratorLoader, AcceleratorPlugins, AddressSpaces } from './accelerators';
-import type { Client, Dialect } from './client';
+import type { Client } from './client';
 import type { RegisterInfo, Registers } from './registers';
 import type { Access, ExitStatus, ResumePlan, StopReason } from './stops';
 

@@ -1,5 +1,5 @@
 // The registers that clients are shown. Device threads wear them too, so they are described here and not in the host.
-import type { Dialect } from './client';
+import type { Dialect } from '../clients/profile';
 import type { RegisterInfo } from './registers';
 
 export interface CpuFeatures {
@@ -125,7 +125,7 @@ function lldbLayout(cpu: CpuFeatures): RegisterInfo[] {
 }
 
 export function x86Layout(dialect: Dialect, cpu: CpuFeatures): RegisterInfo[] {
-  return dialect === 'gdb' ? gdbLayout(cpu) : lldbLayout(cpu);
+  return { gdb: gdbLayout, lldb: lldbLayout }[dialect](cpu);
 }
 
 /** lldb finds no files if the vendor is not that of its own build. `pc` suits those built for `pc` and for `unknown`. */

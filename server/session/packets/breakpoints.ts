@@ -58,8 +58,8 @@ export const breakpointPackets: Packet[] = [
     syntax: wire`Z0,${address},${kind}${breakpointBytecode}`,
     summary: 'Sets a breakpoint. Its conditions and `dprintf` commands run in the server.',
     needs: 'breakpoints',
-    advertises: ({ dialect }) =>
-      dialect === 'gdb' ? ['swbreak+', 'hwbreak+', 'ConditionalBreakpoints+', 'BreakpointCommands+'] : [],
+    advertises: ({ profile }) =>
+      profile.knowsGdbExtensions ? ['swbreak+', 'hwbreak+', 'ConditionalBreakpoints+', 'BreakpointCommands+'] : [],
     run(session, [at, , bytecode], breakpoints) {
       if (!session.selection.hasUntoldExit) breakpoints.insert(session.selection.pid, at, ruleFor(session, bytecode));
       return OK;
@@ -79,8 +79,8 @@ export const breakpointPackets: Packet[] = [
     summary: 'Sets a hardware breakpoint, or a write, read or access watchpoint.',
     needs: 'watchpoints',
     run(session, [on, at, size, bytecode], watchpoints) {
-      // x86 cannot trap reads alone. Told so, gdb watches all accesses and picks out the reads by itself.
-      if (on === 'read' && session.options.dialect === 'gdb') return UNSUPPORTED;
+      // x86 cannot trap reads alone.
+      if (on === 'read' && session.options.profile.emulatesReadWatchpoints) return UNSUPPORTED;
       watchpoints.insert(session.selection.pid, { on, address: at, length: size }, ruleFor(session, bytecode));
       return OK;
     },
@@ -104,7 +104,7 @@ export const breakpointPackets: Packet[] = [
     syntax: wire`jMultiBreakpoint:${json}`,
     summary: 'Runs several `Z` and `z` packets. A failure does not end the batch.',
     needs: 'breakpoints',
-    advertises: ({ dialect }) => [dialect === 'lldb' && 'jMultiBreakpoint+'],
+    advertises: ({ profile }) => [profile.knowsLldbExtensions && 'jMultiBreakpoint+'],
     run(session, [body]) {
       const requests = member(body, 'breakpoint_requests', 'array').map((each) =>
         expectKind(each, 'string', 'a request'),

@@ -113,7 +113,7 @@ export const filePackets: Packet[] = [
     wire`vFile:pread:${descriptor},${length},${offset}`,
     'Reads from it. Over stdio or a serial line, gdb gets less until it reads in order.',
     (session, [fd, wanted, at]) => {
-      const isRationed = session.server.isNarrowLink && session.options.dialect === 'gdb';
+      const isRationed = session.server.isNarrowLink && session.options.profile.readsFilesAhead;
       const size = isRationed ? session.files.readAhead.limit(fd, at, wanted) : wanted;
       const bytes = Buffer.allocUnsafe(Math.min(size, MAX_READ));
       return bytes.subarray(0, readSync(owned(session, fd), bytes, 0, bytes.length, at));

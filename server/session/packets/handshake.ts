@@ -2,7 +2,8 @@ import { hostname, release, version } from 'node:os';
 import { hex, textToHex } from '../../../protocol/encoding';
 import { PACKET_SIZE } from '../../../protocol/framing';
 import { field, text, wire } from '../../../protocol/syntax';
-import { dialectOptions } from '../../target/client';
+import { LLDB } from '../../clients/profile';
+import { profileOptions } from '../../target/client';
 import { TRIPLE } from '../../target/x86-64-layout';
 import { negotiate } from '../features';
 import { advertisements, keyValues, NO_REPLY, OK, type Packet, packet, UNSUPPORTED } from '../packet';
@@ -17,7 +18,7 @@ export const handshakePackets: Packet[] = [
     summary: 'Settles the features and the dialect. Asking again changes nothing else.',
     advertises: (features) => [
       `PacketSize=${hex(PACKET_SIZE)}`,
-      features.dialect === 'lldb' && 'native-signals+',
+      features.profile.usesNativeSignals && 'native-signals+',
       features.errorText === 'gdb' && 'error-message+',
       features.multiprocess && 'multiprocess+',
     ],
@@ -32,8 +33,8 @@ export const handshakePackets: Packet[] = [
     summary:
       'Gets the empty reply. Between `qSupported` and `QStartNoAckMode` it marks gdb itself, whose replies are then run-length encoded.',
     run({ options, connection }) {
-      // gdb decodes a run sooner than the bytes that it stands for. A home-made client may not know how.
-      connection.shortensRuns = options.isNegotiated && connection.acknowledges && options.dialect === 'gdb';
+      // A home-made client that passes for gdb may not know how to decode them.
+      connection.shortensRuns = options.isNegotiated && connection.acknowledges && options.profile.prefersShortenedRuns;
       return UNSUPPORTED;
     },
   }),
@@ -66,15 +67,15 @@ export const handshakePackets: Packet[] = [
   packet({
     syntax: wire`QThreadSuffixSupported`,
     summary: 'Register packets may name their thread.',
-    advertises: ({ dialect }) => [dialect === 'lldb' && 'QThreadSuffixSupported+'],
+    advertises: ({ profile }) => [profile.knowsLldbExtensions && 'QThreadSuffixSupported+'],
     run: () => OK,
   }),
   packet({
     syntax: wire`QListThreadsInStopReply`,
     summary: "Stop replies list every thread, with its pc and reason, in lldb's dialect.",
-    advertises: ({ dialect }) => [dialect === 'lldb' && 'QListThreadsInStopReply+'],
+    advertises: ({ profile }) => [profile.knowsLldbExtensions && 'QListThreadsInStopReply+'],
     run({ options }) {
-      Object.assign(options, dialectOptions('lldb'), { listsThreadsInStops: true });
+      Object.assign(options, profileOptions(LLDB), { listsThreadsInStops: true });
       return OK;
     },
   }),
@@ -94,7 +95,7 @@ export const handshakePackets: Packet[] = [
   packet({
     syntax: wire`qEcho:${{ ...text, decode: String }}`,
     summary: 'Repeats the packet, so that lldb can get back in step after a timeout.',
-    advertises: ({ dialect }) => [dialect === 'lldb' && 'qEcho+'],
+    advertises: ({ profile }) => [profile.knowsLldbExtensions && 'qEcho+'],
     run: (_, [echo]) => `qEcho:${echo}`,
   }),
 ];

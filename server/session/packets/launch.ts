@@ -57,7 +57,7 @@ function start(session: Session, thread: Thread): string {
 }
 
 function launch(session: Session, launcher: Launcher, argv: readonly string[]): string {
-  const forwardOutput = session.options.dialect === 'lldb';
+  const forwardOutput = session.options.profile.showsProgramOutput;
   return start(session, launcher.launch(argv, { ...session.launch, forwardOutput }));
 }
 
@@ -239,7 +239,7 @@ export const launchPackets: Packet[] = [
       for (const { pid: id } of session.target.threads.processes()) {
         const status = execution.kill(id);
         session.forgetProcess(id);
-        if (session.options.dialect === 'lldb') session.stopped({ kind: 'exited', pid: id, status });
+        if (session.options.profile.awaitsExitAfterKill) session.stopped({ kind: 'exited', pid: id, status });
       }
       return NO_REPLY;
     },

@@ -1,7 +1,7 @@
 import { hex } from '../../../protocol/encoding';
 import { address, annex, field, named, offset, partLength, threadId, wire } from '../../../protocol/syntax';
 import { element } from '../../../protocol/xml';
-import type { Dialect } from '../../target/client';
+import type { ClientProfile } from '../../clients/profile';
 import { hexAddress, TargetError } from '../../target/errors';
 import type { Library } from '../../target/target';
 import { chunk, OK, type Packet, packet } from '../packet';
@@ -11,31 +11,29 @@ import { documentChunk } from './transfer';
 /** Clients ask for the whole list again at each change. */
 const elements = { gdb: new WeakMap<Library, string>(), lldb: new WeakMap<Library, string>() };
 
-function libraryElement(library: Library, dialect: Dialect): string {
+function libraryElement(library: Library, { dialect, knowsLinkerNamespaces }: ClientProfile): string {
   let text = elements[dialect].get(library);
   if (!text) {
     const [lm, l_addr, l_ld, lmid] = [library.linkMap, library.bias, library.dynamic, library.namespace].map(
       hexAddress,
     );
-    text = element('library', { name: library.path, lm, l_addr, l_ld, lmid: dialect === 'gdb' ? lmid : undefined });
+    text = element('library', { name: library.path, lm, l_addr, l_ld, lmid: knowsLinkerNamespaces ? lmid : undefined });
     elements[dialect].set(library, text);
   }
   return text;
 }
 
-function libraryList({ target, selection, options }: Session): string {
-  // With the loader itself as the program, lldb finds the real one only by reading the list from memory.
-  if (options.dialect === 'lldb' && target.loader.rendezvousPointer(selection.pid) === undefined) {
+function libraryList({ target, selection, options: { profile } }: Session): string {
+  if (profile.findsProgramInLinkMap && target.loader.rendezvousPointer(selection.pid) === undefined) {
     throw new TargetError('refused', 'the program is not dynamically linked');
   }
   const [program, ...libraries] = target.loader.libraries(selection.pid);
-  // Given `main-lm`, lldb takes it for the address of `r_debug`.
-  const main = options.dialect === 'gdb' && program ? hexAddress(program.linkMap) : undefined;
+  const main = profile.knowsLinkerNamespaces && program ? hexAddress(program.linkMap) : undefined;
   const named = libraries.filter(({ path }) => path !== '');
   return element(
     'library-list-svr4',
     { version: '1.0', 'main-lm': main },
-    named.map((library) => libraryElement(library, options.dialect)).join(''),
+    named.map((library) => libraryElement(library, profile)).join(''),
   );
 }
 

@@ -98,7 +98,7 @@ export const memoryPackets: Packet[] = [
     advertises: 'binary-upload+',
     run(session, [at, size, id, thread]) {
       const { options } = session;
-      if (size === 0 && options.dialect === 'lldb') {
+      if (size === 0 && options.profile.probesBinaryReads) {
         options.marksBinaryReplies = false;
         return OK;
       }
@@ -122,7 +122,7 @@ export const memoryPackets: Packet[] = [
   packet({
     syntax: wire`MultiMemRead:ranges:${{ ...list(',', address), label: 'ADDRESS,LENGTH,...', pattern: '[^;]+' }};`,
     summary: 'Reads several ranges. One that cannot be read comes back empty.',
-    advertises: ({ dialect }) => [dialect === 'lldb' && 'MultiMemRead+'],
+    advertises: ({ profile }) => [profile.knowsLldbExtensions && 'MultiMemRead+'],
     run(session, [numbers]) {
       if (numbers.length % 2) throw new MalformedPacket('malformed packet: a range has no length');
       const sizes = numbers.filter((_, i) => i % 2).map(Number);

@@ -52,10 +52,11 @@ export const registerPackets: Packet[] = [
     summary: 'The target description, `target.xml`.',
     advertises: 'qXfer:features:read+',
     run(session, [name, ...range]) {
-      // Until there is a program, gdb's user may choose any architecture.
-      if (session.options.dialect === 'gdb') session.selection.thread({ tid: ANY });
+      const { profile } = session.options;
+      // Throws until there is a program.
+      if (profile.isBoundByTargetDescription) session.selection.thread({ tid: ANY });
       if (name !== 'target.xml') throw new TargetError('refused', `there is no description named ${name}`);
-      return documentChunk(session, name, range, () => targetXml(session.registerLayout, session.options.dialect));
+      return documentChunk(session, name, range, () => targetXml(session.registerLayout, profile.dialect));
     },
   }),
   packet({
@@ -101,8 +102,7 @@ export const registerPackets: Packet[] = [
     run(session, [number, id]) {
       const [thread, info] = [session.selection.thread(id), numbered(session.registerLayout, number)];
       const value = hexValue(thread, info);
-      // lldb would read the crosses as a value.
-      if (value[0] === 'x' && session.options.dialect === 'lldb') {
+      if (value[0] === 'x' && !session.options.profile.knowsUnavailableRegisters) {
         throw new TargetError('refused', `this thread has no register ${info.name}`);
       }
       return value;

@@ -33,7 +33,7 @@ function planFor(session: Session, wireActions: readonly WireAction[]): ResumePl
   const queuedChildren = queued.flatMap(({ reason }) => ('child' in reason ? reason.child : []));
   // lldb has no wildcard: to run everything beside a stepping thread, it names each thread that it knows.
   const namesAll =
-    options.takesAllStops &&
+    options.profile.takesAllStops &&
     [...byTid.values()].some(({ kind }) => kind === 'continue') &&
     target.threads.list().every(({ tid }) => byTid.has(tid));
   return {
@@ -69,7 +69,7 @@ function resume(session: Session, execution: Execution, actions: readonly WireAc
     if (session.awaited && (!options.notifiesStops || namesRunning(named()))) {
       throw new TargetError('running', 'the program is running already');
     }
-    const takesOneProcess = options.takesAllStops && !options.notifiesStops && processes.length > 1;
+    const takesOneProcess = options.profile.takesAllStops && !options.notifiesStops && processes.length > 1;
     if (takesOneProcess && named().size > 1) {
       throw new MalformedPacket('lldb takes stops from one process, so it may resume only one');
     }
@@ -94,15 +94,15 @@ function resumeSelected(
   const chosen = selection.toResume;
   const isChosen = chosen.tid > ANY && session.target.threads.find(chosen.tid) !== undefined;
   const { pid, tid } = selection.thread(isChosen ? chosen : undefined);
-  // This is how lldb sends a signal of the user's own, which it then expects to see arrive.
-  const isNew = signal !== 0 && kind === 'continue' && !isChosen && options.dialect === 'lldb' && !session.awaited;
+  const { sendsSignalsByContinue, continuesWholeProcess } = options.profile;
+  const isNew = signal !== 0 && kind === 'continue' && !isChosen && sendsSignalsByContinue && !session.awaited;
   if (isNew && session.target.launcher) {
     session.target.launcher.sendSignal(pid, signal);
     return resumeSelected(session, execution, kind);
   }
   const first: WireAction = { kind, signal, thread: { pid, tid } };
-  const isAlone = options.dialect === 'lldb' ? kind === 'step' : isChosen;
-  const others = options.dialect === 'lldb' ? { pid, tid: ALL } : undefined;
+  const isAlone = continuesWholeProcess ? kind === 'step' : isChosen;
+  const others = continuesWholeProcess ? { pid, tid: ALL } : undefined;
   return resume(session, execution, isAlone ? [first] : [first, { kind: 'continue', signal: 0, thread: others }]);
 }
 
@@ -135,7 +135,8 @@ function haltReason(session: Session): Reply {
   target.execution?.freeze();
   session.awaited = undefined;
   const stop = currentStop(session);
-  if (!stop && options.dialect === 'lldb') throw new TargetError('no-current-process', 'no program is being debugged');
+  if (!stop && options.profile.assumesProcessExists)
+    throw new TargetError('no-current-process', 'no program is being debugged');
   if (stop && options.notifiesStops) stops.events = session.withOtherThreads(stop);
   return stop ? session.adoptStop(stop) : 'W00';
 }
@@ -165,7 +166,7 @@ export const runControlPackets: Packet[] = [
       'vContSupported+',
       features.forkEvents && 'fork-events+',
       features.vforkEvents && 'vfork-events+',
-      features.dialect === 'gdb' && features.execEvents && 'exec-events+',
+      !features.profile.assumesExecEvents && features.execEvents && 'exec-events+',
       features.nothingResumedEvents && 'no-resumed+',
     ],
     run: () => 'vCont;c;C;s;S;t;r',
@@ -222,7 +223,7 @@ export const runControlPackets: Packet[] = [
         session.awaited = undefined;
       }
       options.notifiesStops = on;
-      options.nonStop = on && !options.takesAllStops;
+      options.nonStop = on && !options.profile.takesAllStops;
       return OK;
     },
   }),

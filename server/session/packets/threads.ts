@@ -12,9 +12,8 @@ import { threadInfoJson, threadStopReply } from '../stop-reply';
 import { MACHINE_FIELDS } from './handshake';
 import { documentChunk } from './transfer';
 
-/** gdb says "any thread of any process" before there is one. */
 function isUnspecified({ options }: Session, id: ThreadId): boolean {
-  return id.tid <= ANY && (id.pid === undefined || (id.pid <= ANY && options.dialect === 'gdb'));
+  return id.tid <= ANY && (id.pid === undefined || (id.pid <= ANY && options.profile.selectsThreadOfNoProcess));
 }
 
 function listForUser({ target }: Session): readonly Thread[] {
@@ -97,14 +96,14 @@ export const threadPackets: Packet[] = [
       const ids = listForUser(session).map((thread) => formatThreadId(thread, session.options.multiprocess));
       if (ids.length > 0) return `m${ids.join()}`;
       // lldb takes an empty list for a bare-metal stub's, with one process that has the id 1.
-      return session.options.dialect === 'lldb' ? OK : 'l';
+      return session.options.profile.assumesProcessExists ? OK : 'l';
     },
   }),
   packet({
     syntax: wire`qXfer:osdata:read:${annex}:${offset},${partLength}`,
     summary: "Lists the machine's processes, threads, files, sockets and so on. With no annex, lists the lists.",
     needs: 'osTables',
-    advertises: ({ xml, dialect }) => [xml && dialect === 'gdb' && 'qXfer:osdata:read+'],
+    advertises: ({ xml, profile }) => [xml && profile.knowsGdbExtensions && 'qXfer:osdata:read+'],
     run: (session, [name, ...range], tables) => documentChunk(session, 'osdata', range, () => osData(tables, name)),
   }),
   packet({ syntax: wire`qsThreadInfo`, summary: 'Ends that list.', run: () => 'l' }),
@@ -112,7 +111,7 @@ export const threadPackets: Packet[] = [
     syntax: wire`qXfer:threads:read::${offset},${partLength}`,
     summary: 'Lists all threads with their names.',
     // A gdb without XML that is offered this never asks for names in the way that it can read.
-    advertises: ({ xml, dialect }) => [xml && dialect === 'gdb' && 'qXfer:threads:read+'],
+    advertises: ({ xml, profile }) => [xml && profile.knowsGdbExtensions && 'qXfer:threads:read+'],
     run: (session, range) =>
       documentChunk(session, 'threads', range, () => {
         const { multiprocess } = session.options;
