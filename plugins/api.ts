@@ -50,6 +50,20 @@ export interface PluginInstance {
    * on 'gone' it has exited or executed another program; on 'failed' the plugin has thrown.
    */
   stop(cause: 'detach' | 'gone' | 'failed'): void;
+  /** The server is about to kill the program, which is still there. `stop('gone')` follows. */
+  prepareForKill?(): void;
+  /**
+   * For `monitor api-errors`: sets runtime breakpoints, whose hits call `report` for each failed call of the runtime.
+   * Returns the way to remove them. It is called after `start` unless the user has chosen `ignore`.
+   */
+  watchApiErrors?(report: (failure: ApiFailure) => void): () => void;
+}
+
+export interface ApiFailure {
+  /** The function, such as `cudaMalloc`. */
+  readonly call: string;
+  /** Such as `cudaErrorMemoryAllocation (2): out of memory`. */
+  readonly error: string;
 }
 
 export interface HostProgram {
@@ -87,8 +101,14 @@ export interface RuntimeBreakpoint {
   readonly symbols: readonly string[];
   /** Whether a hit may call `offerDevice`. lldb opens a second target only from a breakpoint that it set itself. */
   readonly offersDevice: boolean;
-  /** Runs with the host stopped. */
-  hit(symbols: ReadonlyMap<string, bigint>): void;
+  /** Runs with the host stopped. `thread` is absent where the client has set the breakpoint: see `offersDevice`. */
+  hit(symbols: ReadonlyMap<string, bigint>, thread?: HostThread): void;
+}
+
+export interface HostThread {
+  readonly tid: number;
+  /** A general register, by a name such as `rax`. */
+  register(name: string): bigint;
 }
 
 export interface DeviceRegister {
@@ -118,6 +138,8 @@ export interface Launch {
   readonly grid: Dim3;
   readonly block: Dim3;
   readonly blocksDone?: number;
+  /** The blocks of a cluster, where the launch has clusters. */
+  readonly cluster?: Dim3;
 }
 
 /** A warp or wavefront: lanes that are scheduled together. */
@@ -132,6 +154,10 @@ export interface Wave {
   readonly firstThread: number;
   /** Where the active lanes are. */
   readonly pc: bigint;
+  /** Where they have run on to, if `pc` is a faulting instruction of the same function. Registers are as of here. */
+  readonly reachedPc?: bigint;
+  /** The block's cluster in the grid, and that cluster's size in blocks. */
+  readonly cluster?: { readonly index: Dim3; readonly size: Dim3 };
   /** A bit for each lane that exists and has not ended, and for each that the next instruction runs for. */
   readonly live: bigint;
   readonly active: bigint;
@@ -231,8 +257,14 @@ export type DeviceEvent =
   | { readonly kind: 'stepped' }
   /** Only some waves were resumed, and they have all ended or wait for others. */
   | { readonly kind: 'stalled' }
-  /** `signal` is Linux's number. The lane's pc is the faulting instruction's, as far as the device knows it. */
-  | { readonly kind: 'fault'; readonly lane: LaneId; readonly signal: number; readonly description: string }
+  /** `signal` is Linux's number. The faulting instruction is at `faultPc`, or without one at the lane's pc. */
+  | {
+      readonly kind: 'fault';
+      readonly lane: LaneId;
+      readonly signal: number;
+      readonly description: string;
+      readonly faultPc?: bigint;
+    }
   | { readonly kind: 'watch'; readonly lane: LaneId; readonly address: bigint }
   /** The server acknowledges once the client has had its chance to set breakpoints, before any new code can run. */
   | { readonly kind: 'module-loaded'; readonly module: DeviceModule; acknowledge(): void }
