@@ -169,19 +169,41 @@ function execute(description: Description, instructions: Buffer, pc: bigint, rul
   return current;
 }
 
+interface FdeHeader {
+  /** Stands after the CIE pointer. */
+  readonly body: ByteReader;
+  readonly commonAt: number;
+}
+
+/** The section's FDEs, each with the offset of its CIE. */
+function listFdes(section: Buffer, isEhFrame: boolean): FdeHeader[] {
+  const commons = new Set<number>();
+  const fdes: (FdeHeader & { readonly precedingAt: number })[] = [];
+  let precedingAt = 0;
+  for (const reader = new ByteReader(section); !reader.atEnd; ) {
+    const entryAt = reader.position;
+    const { body, offsetSize } = reader.unit();
+    if (body.atEnd) continue;
+    const idAt = body.position;
+    const id = body.signed(offsetSize);
+    if (id === (isEhFrame ? 0n : -1n)) {
+      commons.add(entryAt);
+      precedingAt = entryAt;
+    } else fdes.push({ body, precedingAt, commonAt: isEhFrame ? idAt - Number(id) : Number(id) });
+  }
+  if (isEhFrame || fdes.every(({ commonAt }) => commons.has(commonAt))) return fdes;
+  // The CIE pointers of a cubin that nvlink has linked drift, so even one that meets a CIE may do so by chance.
+  // There each FDE directly follows its own.
+  return fdes.map(({ body, precedingAt: commonAt }) => ({ body, commonAt }));
+}
+
 export class FrameTable {
   private readonly descriptions: Description[] = [];
 
   /** `address` is given for .eh_frame, whose pointers are relative to it. */
   constructor(section: Buffer, address?: bigint) {
     const commons = new Map<number, Common>();
-    for (const reader = new ByteReader(section); !reader.atEnd; ) {
-      const { body, offsetSize } = reader.unit();
-      if (body.atEnd) continue;
-      const idAt = body.position;
-      const id = body.signed(offsetSize);
-      if (id === (address === undefined ? -1n : 0n)) continue;
-      const commonAt = address === undefined ? Number(id) : idAt - Number(id);
+    for (const { body, commonAt } of listFdes(section, address !== undefined)) {
       let common = commons.get(commonAt);
       if (!common) {
         const entry = new ByteReader(section, commonAt).unit();

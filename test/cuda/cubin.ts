@@ -25,6 +25,14 @@ function present<T>(value: T | undefined): T {
   return value;
 }
 
+export interface PathStep {
+  name: string;
+  pc: bigint;
+  opcode: number;
+  /** Return addresses, innermost first. */
+  calls: bigint[];
+}
+
 export class Cubin {
   readonly image: Buffer;
   readonly sm: number;
@@ -102,6 +110,17 @@ export class Cubin {
 
   find(name: string, kind: keyof typeof OPCODES): bigint[] {
     return this.instructions(name).flatMap(({ pc, opcode }) => (OPCODES[kind].includes(opcode) ? pc : []));
+  }
+
+  /** A lane's way through `nested`: straight through each function and into each call, as if no branch were taken. */
+  path([name, ...callees] = ['nested', 'middle', 'leaf'], calls: bigint[] = []): PathStep[] {
+    const [last] = [...this.find(name, 'return'), ...this.find(name, 'exit')];
+    return this.instructions(name)
+      .filter(({ pc }) => pc <= last)
+      .flatMap(({ pc, opcode }) => [
+        { name, pc, opcode, calls },
+        ...(OPCODES.call.includes(opcode) ? this.path(callees, [pc + 16n, ...calls]) : []),
+      ]);
   }
 
   /** The return addresses of a lane in `leaf`, innermost first. */

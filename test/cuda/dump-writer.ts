@@ -18,6 +18,8 @@ export interface WarpState {
   /** Those that are not active, with their pcs. */
   diverged?: Record<number, bigint>;
   registers?: Record<number, number>;
+  /** Words of local memory, by address. */
+  stack?: Record<number, number>;
 }
 
 export interface GpuState {
@@ -140,7 +142,8 @@ function writeWarps(
     );
   });
   const warpTable = out.table('wptbl', 14, block, rows);
-  for (const [w, { pc, calls = [], exception = 0, lanes = ALL_LANES, diverged = {}, registers }] of warps.entries()) {
+  for (const [w, warp] of warps.entries()) {
+    const { pc, calls = [], exception = 0, lanes = ALL_LANES, diverged = {}, registers, stack } = warp;
     out.add(
       '.cudbg.uregs',
       19,
@@ -172,7 +175,7 @@ function writeWarps(
         '.cudbg.local',
         3,
         [laneTable, row],
-        words(STACK.size / 4, (i) => pattern(owner, 100 + i)),
+        words(STACK.size / 4, (i) => stack?.[STACK.start + 4 * i] ?? pattern(owner, 100 + i)),
         BigInt(STACK.start),
       );
       out.table('bt', 8, [laneTable, row], backtrace, 24);

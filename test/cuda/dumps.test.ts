@@ -9,6 +9,7 @@ import { gdbDriver, lldbDriver } from '../support/drivers';
 import { DIST, SERVER } from '../support/paths';
 import { cpuProgram, lineOf, placeOf } from '../support/programs';
 import { startServer } from '../support/server';
+import { canonical, type Frame, gdbBacktraces } from './backtraces';
 import { CUDA_TOOLS, Cubin, KERNELS } from './cubin';
 import { type DumpOptions, type GpuState, STACK, type WarpState, WINDOWS, writeDump } from './dump-writer';
 
@@ -23,39 +24,6 @@ const env = { PATH: `${process.env.PATH}:${CUDA_TOOLS}` };
 const serveDump = (...args: string[]) => startServer(['core', ':0', ...args], { env });
 const gdbOnDump = async (path: string) => connectGdb((await serveDump(path)).port);
 const lldbOnDump = async (path: string) => connectLldb((await serveDump(path)).port, join(DIST, 'core-dump'));
-
-interface Frame {
-  place: string;
-  values: Record<string, string>;
-}
-
-/** Clients print the same double with different digits, and pointers with different padding. */
-const canonical = (text: string) =>
-  /optimized out|available/.test(text)
-    ? 'none'
-    : (text.replace(/\[\d+\]/g, '').match(/0x[0-9a-f]+|-?\d[\d.e+-]*/g) ?? [])
-        .map((number) => (/^0x|^-?\d+$/.test(number) ? BigInt(number) : Number(number)))
-        .join();
-
-/** From `backtrace full`, one list of frames for each. */
-function gdbBacktraces(output: string): Frame[][] {
-  return output
-    .split('@@\n')
-    .slice(1)
-    .map((part) =>
-      part
-        .split(/^#\d+ +/m)
-        .slice(1)
-        .map((text) => {
-          const [, name, args, line] = /^(?:0x\w+ in )?(\w+)(?:<<<.*?>>>)? \((.*)\) at \S+:(\d+)/.exec(text);
-          const variables = [...args.matchAll(/(\w+)=([^,]+)/g), ...text.matchAll(/^ {8}(\w+) = (.*)/gm)];
-          return {
-            place: `${name}:${line}`,
-            values: Object.fromEntries(variables.map(([, key, value]) => [key, canonical(value)])),
-          };
-        }),
-    );
-}
 
 /** Leaves out the two things that cuda-gdb 13.2 gets wrong. */
 function comparable(frames: Frame[]): Frame[] {

@@ -6,4 +6,5 @@ const { join } = require('node:path');
 const isFetched = existsSync(
   join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'accel-server/cuda/complete'),
 );
-exports.LEFT_OUT = isFetched ? [] : ['dumps', 'live', 'scale'].map((name) => `test/cuda/${name}.test.ts`);
+const NEEDY = ['call-chain', 'cuda-gdb', 'driver-errors', 'dumps', 'handshakes', 'live', 'real-driver', 'scale'];
+exports.LEFT_OUT = isFetched ? [] : NEEDY.map((name) => `test/cuda/${name}.test.ts`);
