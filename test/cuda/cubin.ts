@@ -113,8 +113,8 @@ export class Cubin {
   }
 
   /** A lane's way through `nested`: straight through each function and into each call, as if no branch were taken. */
-  path([name, ...callees] = ['nested', 'middle', 'leaf'], calls: bigint[] = []): PathStep[] {
-    const [last] = [...this.find(name, 'return'), ...this.find(name, 'exit')];
+  path([name = '', ...callees]: string[] = ['nested', 'middle', 'leaf'], calls: bigint[] = []): PathStep[] {
+    const last = present([...this.find(name, 'return'), ...this.find(name, 'exit')][0]);
     return this.instructions(name)
       .filter(({ pc }) => pc <= last)
       .flatMap(({ pc, opcode }) => [
