@@ -4,15 +4,15 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(g++ make cmake clang lld gdb)
-newer_lldbs=()
+newer_clients=()
 newer_nodes=()
 case "${1:-}" in
   demo) ;;
   conformance) packages+=(python3) ;;
-  demo-lldb) newer_lldbs=(23) ;;
+  demo-lldb) newer_clients=(lldb-23) ;;
   test)
     packages+=(clang-22 clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux)
-    newer_lldbs=(23 24)
+    newer_clients=(gdb-18 lldb-23 lldb-24)
     newer_nodes=(24 26)
     ;;
   bench) packages+=(gdbserver lldb-22 python3-lldb-22) ;;
@@ -36,8 +36,8 @@ else
   echo "This is not Debian, so nothing is installed for you. Needed: ${packages[*]}"
 fi
 
-for version in "${newer_lldbs[@]}"; do
-  scripts/fetch-lldb.sh "$version" || echo "*** WARNING: lldb $version could not be installed. ***" >&2
+for client in "${newer_clients[@]}"; do
+  scripts/fetch-client.sh "$client" || echo "*** WARNING: $client could not be installed. ***" >&2
 done
 
 for version in "${newer_nodes[@]}"; do

@@ -1,12 +1,14 @@
 // gdb and lldb, driven as a user drives them: by typing commands.
 import type { SpawnOptions } from 'node:child_process';
 import { Child } from './child';
-import { lldbCommand } from './paths';
+import { gdbCommand, lldbCommand } from './paths';
 import { serve } from './server';
 
 export interface ClientOptions extends SpawnOptions {
   /** A command to run the client under. */
   prefix?: readonly string[];
+  /** 13 unless given. */
+  gdbVersion?: number;
 }
 
 /** `...` stands for any text within a line. */
@@ -50,7 +52,13 @@ export class Gdb extends CommandClient {
   constructor(program: string | undefined, options: ClientOptions = {}) {
     const settings = ['width 0', 'height 0', 'confirm off', 'breakpoint pending on', 'prompt <gdb>'];
     super(
-      ['gdb', '-q', '-nx', ...settings.flatMap((each) => ['-iex', `set ${each}`]), ...(program ? [program] : [])],
+      [
+        gdbCommand(options.gdbVersion ?? 13),
+        '-q',
+        '-nx',
+        ...settings.flatMap((each) => ['-iex', `set ${each}`]),
+        ...(program ? [program] : []),
+      ],
       options,
     );
     this.ready = this.child.waitFor(/<gdb>/);

@@ -10,8 +10,10 @@ export const SERVER = join(DIST, 'accel-server');
 export const CACHE = join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'accel-server');
 
 /** Undefined for a version that could not be installed. */
-export function lldbCommand(version: number): string | undefined {
-  if (version === 22) return 'lldb-22';
-  const path = join(CACHE, `lldb-${version}/bin/lldb-${version}`);
+function fetchedClient(name: string): string | undefined {
+  const path = join(CACHE, name, 'bin', name);
   return existsSync(path) ? path : undefined;
 }
+
+export const lldbCommand = (version: number) => (version === 22 ? 'lldb-22' : fetchedClient(`lldb-${version}`));
+export const gdbCommand = (version: number) => (version === 13 ? 'gdb' : fetchedClient(`gdb-${version}`));
