@@ -49,6 +49,8 @@ export interface HostAddon {
   tcpPeerUser(socketFd: number): number | undefined;
   /** Opens `path` as a process whose root directory is `root` would. */
   openInRoot(root: string, path: string, flags: number, mode: number): number;
+  /** Opens an empty file that has no path, and lasts until it is closed. */
+  openMemoryFile(): number;
   /** Writes `$`, the latin1 text, the data as hex or escaped, and the checksum. Returns the packet's length. */
   frameReply(
     packet: Uint8Array,

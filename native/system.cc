@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -68,6 +69,12 @@ Value OpenInRoot(const CallbackInfo& info) {
   return Napi::Number::New(info.Env(), fd);
 }
 
+Value OpenMemoryFile(const CallbackInfo& info) {
+  int fd = memfd_create("accel-server", MFD_CLOEXEC);
+  if (fd < 0) throw SystemError(info.Env(), "cannot make a file in memory", errno);
+  return Napi::Number::New(info.Env(), fd);
+}
+
 }  // namespace
 
 void ExportSystem(Napi::Object exports) {
@@ -77,4 +84,5 @@ void ExportSystem(Napi::Object exports) {
   Export<OpenTerminal>(exports, "openTerminal");
   Export<PassTerminal>(exports, "passTerminal");
   Export<OpenInRoot>(exports, "openInRoot");
+  Export<OpenMemoryFile>(exports, "openMemoryFile");
 }

@@ -67,6 +67,23 @@ export interface ClientProfile {
   readonly knowsLinkerNamespaces: boolean;
   /** With the dynamic loader as the program, it finds the real one only if it has to read the list from memory. */
   readonly findsProgramInLinkMap: boolean;
+
+  // Code that is not the program's own
+
+  /** It keeps a breakpoint whose code has gone only if that was a library, and reads a library named `target:...` from us. */
+  readonly prefersLibrariesToJit: boolean;
+  /** It listens to one JIT interface only, the first that it finds. */
+  readonly followsOneJitInterface: boolean;
+  /** It keeps symbol tables on disk by build id, and would take another object's for one that we have changed. */
+  readonly cachesSymbolsByBuildId: boolean;
+  /** It has a breakpoint in `_Unwind_DebugHook` for as long as a `next`, `step`, `finish` or `until` lasts. */
+  readonly marksSteppingCommands: boolean;
+  /** It empties its list of passed signals for the step that takes a thread past a breakpoint. */
+  readonly holdsSignalsInStepOver: boolean;
+  /** It reads a thread's name and frames again after a write. Others keep the name until the next stop. */
+  readonly refreshesThreadAfterWrite: boolean;
+  /** It tests a watchpoint on an expression that needs a frame only in that frame's thread. */
+  readonly bindsWatchpointsToThread: boolean;
 }
 
 export const GDB: ClientProfile = Object.freeze({
@@ -96,6 +113,13 @@ export const GDB: ClientProfile = Object.freeze({
   emulatesReadWatchpoints: true,
   knowsLinkerNamespaces: true,
   findsProgramInLinkMap: false,
+  prefersLibrariesToJit: true,
+  followsOneJitInterface: false,
+  cachesSymbolsByBuildId: false,
+  marksSteppingCommands: true,
+  holdsSignalsInStepOver: true,
+  refreshesThreadAfterWrite: true,
+  bindsWatchpointsToThread: true,
 });
 
 export const LLDB: ClientProfile = Object.freeze({
@@ -125,4 +149,11 @@ export const LLDB: ClientProfile = Object.freeze({
   emulatesReadWatchpoints: false,
   knowsLinkerNamespaces: false,
   findsProgramInLinkMap: true,
+  prefersLibrariesToJit: false,
+  followsOneJitInterface: true,
+  cachesSymbolsByBuildId: true,
+  marksSteppingCommands: false,
+  holdsSignalsInStepOver: false,
+  refreshesThreadAfterWrite: false,
+  bindsWatchpointsToThread: false,
 });

@@ -6,8 +6,6 @@ import { type ClientOptions, defaultClientOptions, profileOptions } from '../tar
 
 export interface Features extends ClientOptions {
   multiprocess: boolean;
-  /** The client reads XML. A gdb built without it has a fixed register layout. */
-  xml: boolean;
   /** Stop replies may say `swbreak` and `hwbreak`. */
   namesBreakpointStops: boolean;
   errorText: 'none' | 'lldb' | 'gdb';
@@ -25,7 +23,6 @@ export function initialFeatures(profile: ClientProfile): Features {
   return {
     ...defaultClientOptions(profile),
     multiprocess: false,
-    xml: true,
     namesBreakpointStops: false,
     errorText: 'none',
     marksBinaryReplies: !profile.probesBinaryReads,

@@ -52,6 +52,7 @@ export class Session implements Client {
   readonly savedRegisters = new Map<number, () => void>();
   /** Objects that are being read in parts. Each is made once, so that its parts agree. */
   readonly documents = new Map<string, Buffer>();
+  packetCount = 0;
   lastStop?: Stop;
   /** Set while the client waits for a stop; says what an interrupt does. */
   awaited?: { interrupt(): void };
@@ -92,6 +93,7 @@ export class Session implements Client {
   }
 
   dispatch(payload: string): Reply | undefined {
+    this.packetCount++;
     const entry = this.server.table.find(payload);
     try {
       return entry ? entry.handle(this, payload) : UNSUPPORTED;

@@ -50,6 +50,8 @@ function gdbReason(reason: StopReason, features: Features): Record<string, strin
       return { [`syscall_${reason.phase}`]: hex(reason.number >>> 0) };
     case 'created':
       return { create: '' };
+    case 'modules-changed':
+      return { library: '' };
     default:
       return {};
   }

@@ -10,6 +10,8 @@ export interface ClientOptions {
   dialect: Dialect;
   takesAllStops: boolean;
   memoryFollowsThread: boolean;
+  /** The client reads XML. A gdb built without it has a fixed register layout, and finds libraries in memory. */
+  xml: boolean;
   forkEvents: boolean;
   vforkEvents: boolean;
   execEvents: boolean;
@@ -24,6 +26,8 @@ export interface ClientOptions {
 
 export interface Client {
   readonly options: Readonly<ClientOptions>;
+  /** How many packets it has sent. */
+  readonly packetCount: number;
   /** Never called from inside a request. In all-stop mode it is called once for each resume. */
   stopped(stop: Stop): void;
   /** Text for the client's console. */
@@ -33,6 +37,7 @@ export interface Client {
 export function defaultClientOptions(profile: ClientProfile): ClientOptions {
   return {
     ...profileOptions(profile),
+    xml: true,
     forkEvents: false,
     vforkEvents: false,
     threadEvents: false,
@@ -52,6 +57,7 @@ export function profileOptions(
 /** Stands in while nobody is connected. A program that runs on then gets its signals as it would without us. */
 export const NO_CLIENT: Client = {
   options: { ...defaultClientOptions(GDB), passedSignals: new Set(Array.from({ length: 64 }, (_, i) => i + 1)) },
+  packetCount: 0,
   stopped() {},
   output() {},
 };

@@ -21,7 +21,7 @@ export type StopReason =
   | { readonly kind: 'created' }
   /** The server stopped the thread, and the user should hear why. */
   | { readonly kind: 'notice'; readonly description: string }
-  /** These two go only to clients that have lldb's accelerator loader. */
+  /** For gdb, and for an lldb that has the accelerator loader. The next is for that lldb alone. */
   | { readonly kind: 'modules-changed' }
   | { readonly kind: 'target-sync'; readonly plugin: string };
 

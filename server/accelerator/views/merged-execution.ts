@@ -30,6 +30,7 @@ export class MergedExecution implements Execution {
     for (const process of this.processes.values()) process.presentation.setClient(client);
     this.host.connect({
       options: client.options,
+      packetCount: 0,
       output: (text) => client.output(text),
       stopped: (stop) => this.hostStopped(stop),
     });

@@ -52,6 +52,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
         this.client = client;
         host.connect({
           options: client.options,
+          packetCount: 0,
           output: (text) => client.output(text),
           stopped: (stop) => this.hostStopped(stop),
         });
