@@ -12,6 +12,7 @@ import { PacketTable } from '../session/packet-table';
 import { Session, type SessionOptions } from '../session/session';
 import { say } from '../target/console';
 import { TargetError } from '../target/errors';
+import { RUN_ALL } from '../target/stops';
 import type { LaunchSettings, MonitorCommand } from '../target/target';
 import { connectUrl, isLoopback, LOOPBACK } from '../transport/address';
 import { Listener, type SocketAddress } from '../transport/listener';
@@ -188,6 +189,11 @@ export class Server {
     const wasHost = !this.deviceSessions.delete(session);
     this.exitIfDone();
     if (!wasHost || this.isFinished || !this.listener) return;
+    const { execution } = this.targets.target;
+    // The client has gone at a stop of its own business, as for a library, a fork or a false condition.
+    if (session.isLetRun && !this.host.execution.isResumed && this.host.threads.processes().length > 0) {
+      execution?.resume(RUN_ALL);
+    }
     for (const { pid } of this.host.threads.processes()) {
       say(
         `The client has gone. Process ${pid} ${this.host.execution.isResumed ? 'runs on' : 'is stopped, and waits for another'}.`,

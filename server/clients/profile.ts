@@ -48,6 +48,10 @@ export interface ClientProfile {
   readonly assumesExecEvents: boolean;
   /** It sends one interrupt only, even if that crosses a stop from which it resumes unseen. */
   readonly interruptsOnce: boolean;
+  /** It would stop for the signals that glibc sends among threads, which no user can make sense of. */
+  readonly stopsForLibcSignals: boolean;
+  /** It lists the threads before it tests a condition, so only its asking for more shows that the user sees a stop. */
+  readonly listsThreadsAtUnseenStops: boolean;
   /** `c` resumes the selected process and `s` one thread, whatever `Hc` said. */
   readonly continuesWholeProcess: boolean;
   /** `C` without a thread sends a signal of the user's own, which the client then expects to see arrive. */
@@ -105,6 +109,8 @@ export const GDB: ClientProfile = Object.freeze({
   takesAllStops: false,
   assumesExecEvents: false,
   interruptsOnce: true,
+  stopsForLibcSignals: true,
+  listsThreadsAtUnseenStops: false,
   continuesWholeProcess: false,
   sendsSignalsByContinue: false,
   managesSyscallRestart: true,
@@ -141,6 +147,8 @@ export const LLDB: ClientProfile = Object.freeze({
   takesAllStops: true,
   assumesExecEvents: true,
   interruptsOnce: false,
+  stopsForLibcSignals: false,
+  listsThreadsAtUnseenStops: true,
   continuesWholeProcess: true,
   sendsSignalsByContinue: true,
   managesSyscallRestart: false,

@@ -56,9 +56,10 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
   const group = Number(statusField(pid, 'Tgid'));
   if (!group) throw refuse('there is no such process');
   if (group !== pid) throw refuse(`that is a thread of process ${group}`);
-  if (table.byPid.has(pid)) throw refuse('this server is debugging it already');
+  let process = table.byPid.get(pid);
+  if (process && !process.isLeaving) throw refuse('this server is debugging it already');
+  if (process) control.departures.callOffDetach(process);
 
-  let process: HostProcess | undefined;
   let failure = 0;
   // Threads come and go meanwhile. Those that a seized thread creates arrive as events.
   for (let foundNew = true; foundNew; ) {
@@ -83,6 +84,7 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
     }
     if (process) control.collector.stop(process.threads);
   }
+  control.disarm();
   if (process?.threads.size) return process;
   if (failure === -ERRNO.EPERM) throw refuse(explainRefusal(pid));
   throw refuse(failure === 0 || failure === -ERRNO.ESRCH ? 'it has just exited' : getSystemErrorName(failure));

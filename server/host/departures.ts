@@ -1,9 +1,10 @@
 // The ways a process leaves the server: detach, kill, and the release of a child that the client does not follow.
 import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
+import { unlessGone } from '../target/errors';
 import type { ExitStatus } from '../target/stops';
-import { isRealFault } from './describe-fault';
 import type { EventCollector } from './event-collector';
+import { finishSignals } from './finish-signals';
 import type { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
 import { PTRACE, SIGNAL } from './ptrace';
@@ -12,12 +13,11 @@ import type { Tracee } from './tracee';
 export const KILLED: ExitStatus = { signal: SIGNAL.SIGKILL };
 const KILL_TIMEOUT_MS = 10_000;
 const WAIT_SLICE_MICROSECONDS = 10_000;
-/** Without word from the client, these are taken to be the debugger's own. */
-const WITHHELD_SIGNALS = [SIGNAL.SIGTRAP, SIGNAL.SIGINT, SIGNAL.SIGSTOP];
 
 export class Departures {
   /** Threads whose released vfork child still runs in their memory, and how to put the breakpoints back. */
   private readonly vforks = new Map<Tracee, (() => void)[]>();
+  private readonly leaving = new Set<HostProcess>();
 
   constructor(
     private readonly table: ProcessTable,
@@ -52,28 +52,69 @@ export class Departures {
 
   releaseChild(pid: number): void {
     const child = this.table.byPid.get(pid);
-    if (child) this.detach(child, false);
+    if (child && !child.isLeaving) this.detach(child, false);
   }
 
   detach(process: HostProcess, keepStopped: boolean): void {
     this.collector.stop(process.threads);
+    for (const thread of process.threads) {
+      unlessGone(() => {
+        thread.calls.commitEdits();
+        thread.calls.abandon();
+      });
+    }
     this.table.endProgram(process, 'detach');
     const parent = process.vforkParent;
     if (parent && this.table.byTid.get(parent.tid) === parent) this.liftForVfork(parent);
     else process.memory.removeAll();
     process.watches.clear();
+    process.caughtSyscalls = undefined;
     if (keepStopped) globalThis.process.kill(process.pid, 'SIGSTOP');
-    // A thread in vfork can be detached only once it has stopped, which takes its child's exec or exit.
-    const inVfork = [...process.threads].filter((thread) => thread.isInVfork && thread.state === 'running');
-    const leaderLast = [...process.threads].sort((a, b) => Number(a.tid === a.pid) - Number(b.tid === b.pid));
+    process.isHidden = process.isLeaving = true;
+    for (const thread of process.threads) {
+      thread.action = undefined;
+      this.table.waiting.delete(thread);
+    }
+    this.leaving.add(process);
+    this.letGo(process);
+  }
+
+  /** Goes on with the detaches that wait for a thread. */
+  continueDetaches(): void {
+    for (const process of this.leaving) this.letGo(process);
+  }
+
+  /** For an attach to a process whose last detach still waits for a thread. */
+  callOffDetach(process: HostProcess): void {
+    this.leaving.delete(process);
+    process.isHidden = process.isLeaving = false;
+  }
+
+  /** The threads that a detach waits for. */
+  stragglers(): Tracee[] {
+    return [...this.leaving].flatMap(({ threads }) => [...threads]);
+  }
+
+  /** Only a stopped thread can be detached, and one in a call of the debugger's has to finish that first. */
+  private letGo(process: HostProcess): void {
+    const stopped = [...process.threads].filter((thread) => thread.state !== 'running');
+    const leaderLast = stopped.sort((a, b) => Number(a.tid === a.pid) - Number(b.tid === b.pid));
     for (const thread of leaderLast) {
-      this.passOnSignals(thread);
+      thread.passOnSignal();
+      if (thread.signals.hasRaised) {
+        finishSignals(thread, this.collector, false);
+        // A real signal may have come first.
+        thread.passOnSignal();
+      }
       this.abandon(thread);
     }
-    for (const thread of inVfork) thread.isInVfork = false;
-    this.collector.stop(inVfork);
-    for (const thread of leaderLast) thread.release(PTRACE.detach);
-    this.table.removeProcess(process, 'detach');
+    for (const thread of leaderLast.filter(({ state }) => state !== 'running')) {
+      thread.release(thread.calls.hasOrphan ? PTRACE.continue : PTRACE.detach);
+      if (!thread.calls.hasOrphan) this.table.removeThread(thread);
+    }
+    if (process.threads.size > 0) return;
+    this.leaving.delete(process);
+    if (this.table.byPid.get(process.pid) === process) this.table.removeProcess(process, 'detach');
   }
 
   kill(process: HostProcess): void {
@@ -106,17 +147,5 @@ export class Departures {
       parent,
       [...memory.sites.values()].map((site) => memory.lift(site)),
     );
-  }
-
-  private passOnSignals(thread: Tracee): void {
-    const reason = thread.pending ?? thread.reason;
-    const { programSignals } = this.table.client.options;
-    // A real fault comes again by itself. Others are how gdb ends a function call, by a return to the stack.
-    const isFault = reason.kind === 'signal' && isRealFault(thread.tid, reason.signal);
-    if (reason.kind === 'signal' && thread.state === 'signal' && !isFault) {
-      const { signal } = reason;
-      if (programSignals ? programSignals.has(signal) : !WITHHELD_SIGNALS.includes(signal)) thread.deliver(signal);
-    }
-    for (const info of thread.deferred) thread.raise(info.readInt32LE());
   }
 }

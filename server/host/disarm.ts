@@ -1,35 +1,46 @@
-// An attached program that stays stopped has its breakpoints and watchpoints taken out until it is resumed. If the
-// server is killed, the kernel lets it go at once, and it would meet them before the guardian could act.
+// An attached program that the client holds stopped has nothing of ours in it: no breakpoint, no watchpoint and no trap
+// flag. If the tracer is killed, the kernel lets the program go at once, and it would meet them before the guardian
+// could act. A thread's next release puts them back.
+import { unlessGone } from '../target/errors';
+import type { EventCollector } from './event-collector';
 import type { ProcessTable } from './process-table';
+import { PTRACE, ptrace, SIGNAL } from './ptrace';
+import { changeSignalMask, signalBit } from './signal-delivery';
+import type { Tracee } from './tracee';
 import { disableWatches, NO_SLOTS } from './x86-64/debug-registers';
 
-const AFTER_MS = 50;
-
-export class Disarm {
-  private timer?: NodeJS.Timeout;
-  private readonly restores: (() => void)[] = [];
-
-  constructor(private readonly table: ProcessTable) {}
-
-  allStopped(): void {
-    if (!this.timer && this.table.processes().some(({ attached }) => attached)) {
-      this.timer = setTimeout(() => this.takeOut(), AFTER_MS).unref();
+export function disarmStopped(table: ProcessTable, collector: EventCollector): void {
+  for (const process of table.byPid.values()) {
+    if (!process.attached || process.isLeaving || !process.isHeld) continue;
+    // A vfork child runs in its parent's memory.
+    if ([...table.byPid.values()].some((other) => other.memory === process.memory && !other.isHeld)) continue;
+    process.memory.disarm();
+    for (const thread of process.threads) {
+      if (thread.state === 'running') continue;
+      if (thread.loadedWatches !== NO_SLOTS) disableWatches(thread.tid);
+      thread.loadedWatches = NO_SLOTS;
+      if (thread.isStepping && !thread.isInVfork) unlessGone(() => clearTrapFlag(thread, collector));
     }
   }
+}
 
-  resuming(): void {
-    clearTimeout(this.timer);
-    this.timer = undefined;
-    for (const restore of this.restores.splice(0)) restore();
-  }
-
-  private takeOut(): void {
-    for (const { memory, threads } of this.table.processes().filter(({ attached }) => attached)) {
-      for (const site of memory.sites.values()) this.restores.push(memory.lift(site));
-      for (const thread of threads) {
-        if (thread.loadedWatches !== NO_SLOTS) disableWatches(thread.tid);
-        thread.loadedWatches = NO_SLOTS;
-      }
+/**
+ * The kernel goes on stepping a thread until it is continued, even once its tracer has died. So it is continued, into
+ * a stop of the same kind that comes before any of its code.
+ */
+function clearTrapFlag(thread: Tracee, collector: EventCollector): void {
+  const { tid } = thread;
+  thread.isStepping = false;
+  if (thread.state !== 'signal') {
+    ptrace(PTRACE.interrupt, tid);
+    if (collector.runToOwnStop(thread, PTRACE.continue, 'paused') && thread.state === 'in-syscall') {
+      thread.state = 'paused';
     }
+    return;
   }
+  const info = thread.signalInfo.read();
+  const restoreMask = changeSignalMask(tid, (mask) => mask & ~signalBit(SIGNAL.SIGTRAP));
+  thread.raise(SIGNAL.SIGTRAP);
+  if (collector.runToOwnStop(thread, PTRACE.continue, 'trap')) thread.signalInfo.write(info);
+  restoreMask();
 }

@@ -5,6 +5,7 @@ import { TargetError, unlessGone } from '../target/errors';
 import type { ExitStatus, StopReason } from '../target/stops';
 import { describeFault, isFaultSignal } from './describe-fault';
 import { HostProcess } from './host-process';
+import { statusField } from './proc-fields';
 import type { ProcessTable } from './process-table';
 import {
   ANY_THREAD,
@@ -19,14 +20,18 @@ import {
   type WaitStatus,
   waitFor,
 } from './ptrace';
+import { LIBC_SIGNALS } from './signal-delivery';
+import { sleepsUninterruptibly } from './stuck-thread';
 import type { Tracee } from './tracee';
 import { cloneFlags, SYSCALL, syscallNumber, TRAP } from './x86-64/abi';
 import { takeTriggeredSlot } from './x86-64/debug-registers';
 
 const CLONE_VM = 0x100n;
 const STOP_SIGNALS = [SIGNAL.SIGSTOP, SIGNAL.SIGTSTP, SIGNAL.SIGTTIN, SIGNAL.SIGTTOU];
-/** A thread in uninterruptible sleep may never stop; the session goes on without it. */
+/** A thread that has not stopped by then is overdue, and the session goes on without it. */
 const STOP_TIMEOUT_MS = 3000;
+/** The same, for a thread in uninterruptible sleep, which may never end. */
+const SLEEPER_TIMEOUT_MS = 250;
 const WAIT_SLICE_MICROSECONDS = 200;
 
 export interface CollectorListener {
@@ -51,30 +56,69 @@ export class EventCollector {
   /** Takes one status from the kernel, if one comes in time. */
   collect(microseconds: number, tid = ANY_THREAD): boolean {
     const change = waitFor(tid, microseconds);
-    if (!change) return false;
-    this.count++;
-    try {
-      this.record(change.tid, change.status);
-    } catch (error) {
-      // The thread was killed while we looked at it; its exit is still to come.
-      if (!(error instanceof TargetError)) throw error;
-    }
-    return true;
+    if (change) this.take(change.tid, change.status);
+    return change !== undefined;
   }
 
   /** Stops the threads, and any that they create meanwhile. Events that come first are kept. */
   stop(threads: Iterable<Tracee>): void {
-    const mustStop = (thread: Tracee): boolean =>
-      thread.state === 'running' && !thread.isInVfork && this.table.byTid.get(thread.tid) === thread;
-    const running = [...threads].filter(mustStop);
-    if (running.length === 0) return;
+    const running = [...threads].filter((thread) => this.isExpected(thread));
     for (const thread of running) ptrace(PTRACE.interrupt, thread.tid);
-    const deadline = now() + STOP_TIMEOUT_MS;
-    for (const thread of running) {
-      // Waiting for one thread is far cheaper than for any, but it may be stuck behind another's exit or exec.
-      while (mustStop(thread) && now() < deadline) {
-        if (!this.collect(WAIT_SLICE_MICROSECONDS, thread.tid)) while (this.collect(0));
+    if (running.length > 0) this.awaitStops(running);
+  }
+
+  /** For threads that are on their way to a stop. */
+  awaitStops(threads: readonly Tracee[]): void {
+    const start = now();
+    for (const thread of threads) {
+      while (this.isExpected(thread)) {
+        // Waiting for one thread is far cheaper than for any, but it may be stuck behind another's exit or exec.
+        if (this.collect(WAIT_SLICE_MICROSECONDS, thread.tid)) continue;
+        while (this.collect(0));
+        const waited = now() - start;
+        if (waited < SLEEPER_TIMEOUT_MS || !this.isExpected(thread)) continue;
+        if (waited > STOP_TIMEOUT_MS || sleepsUninterruptibly(thread.tid)) this.giveUpOn(thread);
       }
+    }
+  }
+
+  /**
+   * Lets a stopped thread go by `request`, to a stop that the caller has arranged and that leaves no event. Returns
+   * whether that stop came; anything else is recorded as usual.
+   */
+  runToOwnStop(thread: Tracee, request: number, expected: 'paused' | 'trap'): boolean {
+    const { tid } = thread;
+    thread.registers.forget();
+    for (let signal = 0; ; ) {
+      ptrace(request, tid, 0, signal);
+      const status = waitFor(tid, STOP_TIMEOUT_MS * 1000)?.status;
+      signal = status?.kind === 'signal' ? status.signal : 0;
+      if (expected === 'trap' ? signal === SIGNAL.SIGTRAP : status?.kind === expected) return true;
+      // An old interrupt may come first, and SIGSTOP cannot be blocked.
+      if (status?.kind === 'paused' || signal === SIGNAL.SIGSTOP) continue;
+      thread.state = 'running';
+      if (status) this.take(tid, status);
+      else this.giveUpOn(thread);
+      return false;
+    }
+  }
+
+  private isExpected(thread: Tracee): boolean {
+    return thread.state === 'running' && !thread.isStuck && this.table.byTid.get(thread.tid) === thread;
+  }
+
+  private giveUpOn(thread: Tracee): void {
+    ptrace(PTRACE.interrupt, thread.tid);
+    thread.isOverdue = true;
+  }
+
+  private take(tid: number, status: WaitStatus): void {
+    this.count++;
+    try {
+      this.record(tid, status);
+    } catch (error) {
+      // The thread was killed while we looked at it; its exit is still to come.
+      if (!(error instanceof TargetError)) throw error;
     }
   }
 
@@ -87,21 +131,31 @@ export class EventCollector {
     if (status.kind === 'paused' && hasQueuedTrap(tid)) return void ptrace(PTRACE.continue, tid);
 
     thread.state = status.kind === 'signal' || status.kind === 'paused' ? status.kind : 'in-syscall';
+    thread.isOverdue = false;
     thread.registers.forget();
+    if (thread.needsOptions) setOptions(thread);
     if (thread.action) this.table.waiting.add(thread);
-    if (this.listener.threadChanged(thread, status)) return;
+    if (!this.listener.threadChanged(thread, status)) this.recordStop(thread, status);
+    thread.signals.resumePostponed();
+  }
+
+  private recordStop(thread: Tracee, status: WaitStatus): void {
     switch (status.kind) {
       case 'paused':
         return this.recordPause(thread, status.signal);
       case 'signal':
+        if (thread.calls.endsOrphan(status.signal)) return;
         return status.signal === SIGNAL.SIGTRAP ? this.recordTrap(thread) : this.recordSignal(thread, status.signal);
       case 'syscall':
         return this.recordSyscall(thread);
       case 'vfork-done':
+        // The vfork may have begun before the attach.
+        if (thread.isInVfork) thread.pending = { kind: 'vfork-done' };
         thread.isInVfork = false;
-        thread.pending = { kind: 'vfork-done' };
         return;
-      default:
+      case 'fork':
+      case 'vfork':
+      case 'clone':
         return this.recordChild(thread, status.kind);
     }
   }
@@ -118,7 +172,7 @@ export class EventCollector {
     if (code === undefined) return;
     if (code === TRAP.breakpoint) {
       const address = thread.registers.pc - 1n;
-      if (!thread.memory.ownsTrapAt(address)) return this.recordSignal(thread, SIGNAL.SIGTRAP);
+      if (!thread.memory.ownsTrapAt(address)) return this.recordOwnTrap(thread);
       thread.registers.set('rip', address);
       // For a thread that was run in place of being stepped, this is arriving, and not yet hitting.
       if (!thread.hasRunRange) thread.hit = address;
@@ -136,17 +190,24 @@ export class EventCollector {
     } else this.recordSignal(thread, SIGNAL.SIGTRAP);
   }
 
+  /** The thread has run a trap instruction of the program's own. */
+  recordOwnTrap(thread: Tracee): void {
+    this.recordSignal(thread, SIGNAL.SIGTRAP);
+    if (thread.pending?.kind === 'signal') thread.pending = { ...thread.pending, isTrapInstruction: true };
+  }
+
   recordSignal(thread: Tracee, signal: number): void {
-    const raised = thread.raised.indexOf(signal);
+    if (thread.signals.recognize(signal)) return;
+    const { passedSignals, profile } = this.table.client.options;
     // A client that steps must see the signal, or it would find itself in the handler without knowing why.
-    const isPassed = this.table.client.options.passedSignals.has(signal) && thread.action?.kind !== 'step';
-    if (raised >= 0) thread.raised.splice(raised, 1);
-    else if (!isPassed) {
+    const isPassed = passedSignals.has(signal) && thread.action?.kind !== 'step';
+    if (isPassed || (profile.stopsForLibcSignals && LIBC_SIGNALS.includes(signal))) {
+      if (STOP_SIGNALS.includes(signal)) thread.process.obeysJobControl = true;
+      thread.signals.due = { number: signal };
+    } else {
       const description = isFaultSignal(signal) ? describeFault(thread.signalInfo.read()) : undefined;
       thread.pending = { kind: 'signal', signal, description };
-      return;
-    } else if (STOP_SIGNALS.includes(signal)) thread.process.obeysJobControl = true;
-    thread.signalToDeliver = signal;
+    }
   }
 
   private recordSyscall(thread: Tracee): void {
@@ -161,11 +222,11 @@ export class EventCollector {
     const isVfork = event === 'vfork';
     const tid = eventMessage(parent.tid);
     if (tid === undefined) return;
-    const first = this.early.get(tid) ?? waitFor(tid, STOP_TIMEOUT_MS * 1000)?.status;
+    const first = this.early.get(tid) ?? waitFor(tid, SLEEPER_TIMEOUT_MS * 1000)?.status;
     this.early.delete(tid);
     parent.isInVfork = isVfork;
-    if (first === undefined || first.kind === 'gone') return;
-    if (first.kind === 'exiting') return void ptrace(PTRACE.continue, tid);
+    if (first ? first.kind === 'gone' : !Number(statusField(tid, 'TracerPid'))) return;
+    if (first?.kind === 'exiting') return void ptrace(PTRACE.continue, tid);
 
     // The kind of event follows the exit signal, so it does not say whether the child is a thread.
     const { process } = parent;
@@ -174,9 +235,11 @@ export class EventCollector {
     const sharesMemory = (flags & CLONE_VM) !== 0n;
     // Clients show as threads all children that share the memory, and those that do not signal their parent.
     const isThread = event === 'clone' || (!isVfork && sharesMemory);
-    ptrace(PTRACE.setOptions, tid, 0, traceOptions(!process.attached, !isThread));
     const child = this.table.addThread(isThread ? process : this.forkProcess(parent, tid, isVfork), tid);
-    child.state = 'paused';
+    if (first) {
+      child.state = 'paused';
+      setOptions(child);
+    } else child.isOverdue = child.needsOptions = true;
     child.isOutsider = isThread && !isSibling;
     if (isThread && !sharesMemory) child.ownMemory = process.memory.copyFor(tid, false);
     if (isThread) this.listener.threadCreated(child, parent);
@@ -186,7 +249,7 @@ export class EventCollector {
   private forkProcess(parent: Tracee, pid: number, isVfork: boolean): HostProcess {
     const { memory, attached, caughtSyscalls } = parent.process;
     const child = new HostProcess(this.table, pid, attached, isVfork ? memory.share() : memory.copyFor(pid, true));
-    child.isHidden = true;
+    child.isHidden = child.isUnclaimedChild = true;
     child.origin = 'fork';
     child.caughtSyscalls = caughtSyscalls;
     if (isVfork) child.vforkParent = parent;
@@ -208,7 +271,7 @@ export class EventCollector {
     const thread = this.table.addThread(process, pid);
     thread.state = 'in-syscall';
     thread.action = caller?.action;
-    ptrace(PTRACE.setOptions, pid, 0, traceOptions(!process.attached, true));
+    setOptions(thread);
     const reason: StopReason = { kind: 'exec', path: unlessGone(() => process.executable()) ?? '' };
     if (!process.caughtSyscalls) finishSyscall(thread);
     thread.pending = reason;
@@ -257,6 +320,11 @@ export class EventCollector {
     this.table.removeThread(thread);
     this.listener.threadRemoved(thread);
   }
+}
+
+function setOptions(thread: Tracee): void {
+  thread.needsOptions = false;
+  ptrace(PTRACE.setOptions, thread.tid, 0, traceOptions(!thread.process.attached, thread.tid === thread.pid));
 }
 
 /** At an exec stop the call has not returned: `rax` is not yet its result, and a step would not move the pc. */

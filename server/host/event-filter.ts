@@ -30,7 +30,6 @@ export class EventFilter {
       if (thread.hasRunRange && !thread.pending) this.stepEnded(thread);
       thread.hasRunRange = false;
       if (thread.hit !== undefined) this.settleHit(thread, thread.hit);
-      if (!thread.pending && !thread.passing && thread.signalToDeliver === 0) this.replayDeferredSignal(thread);
       if (thread.pending && !this.isForClient(thread, thread.pending)) thread.pending = undefined;
     } catch (error) {
       if (!(error instanceof TargetError)) throw error;
@@ -53,15 +52,6 @@ export class EventFilter {
     thread.passing = { address, reported, listings, passedSignals: client.options.passedSignals };
   }
 
-  private replayDeferredSignal(thread: Tracee): void {
-    const info = thread.state === 'signal' ? thread.deferred.shift() : undefined;
-    if (!info) return;
-    thread.signalInfo.write(info);
-    this.collector.recordSignal(thread, info.readInt32LE());
-    // Only one can be handed over at this stop. The rest come again, though no longer from their senders.
-    for (const later of thread.deferred.splice(0)) thread.raise(later.readInt32LE());
-  }
-
   private isForClient(thread: Tracee, reason: StopReason): boolean {
     const { options } = this.table.client;
     switch (reason.kind) {
@@ -72,7 +62,8 @@ export class EventFilter {
       case 'signal':
         // The client that wanted to see it may have gone since.
         if (thread.action?.kind === 'step' || !options.passedSignals.has(reason.signal)) return true;
-        if (thread.state === 'signal') thread.deliver(reason.signal);
+        thread.pending = undefined;
+        if (thread.state === 'signal') thread.signals.deliver({ number: reason.signal });
         return false;
       case 'watchpoint':
       case 'hardware-breakpoint':

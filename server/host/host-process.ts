@@ -7,6 +7,7 @@ import type { MemoryRegion, ProcessInfo } from '../target/target';
 import { ProcessMemory } from './process-memory';
 import type { Tracee } from './tracee';
 import { DebugRegisters } from './x86-64/debug-registers';
+import { ScratchCode } from './x86-64/displaced-step';
 
 /** lldb walks the regions until one ends here. One more would wrap round to 0. */
 const END_OF_MEMORY = (1n << 64n) - 1n;
@@ -32,6 +33,11 @@ export class HostProcess implements ProcessInfo {
   caughtSyscalls?: 'all' | ReadonlySet<number>;
   /** A fork child is hidden until the client has heard of the fork. */
   isHidden = false;
+  /** A fork child that the client has neither resumed nor detached. */
+  isUnclaimedChild = false;
+  /** It has been detached, but for threads that could not be let go yet. It is hidden meanwhile. */
+  isLeaving = false;
+  scratchCode: ScratchCode = new ScratchCode(this);
   /** The thread that waits for this vfork child to exec or exit. */
   vforkParent?: Tracee;
   origin: ProgramOrigin = 'request';
@@ -54,6 +60,12 @@ export class HostProcess implements ProcessInfo {
     this.reader = new MemoryReader({ read: (_, address, length) => this.memory.read(address, length) }, this);
   }
 
+  /** The client has resumed none of its threads. */
+  get isHeld(): boolean {
+    for (const thread of this.threads) if (thread.action) return false;
+    return true;
+  }
+
   /** A file under /proc. The leader's own go blank if it exits before the other threads. */
   procFile(name: string): string {
     const [thread] = this.threads;
@@ -69,6 +81,7 @@ export class HostProcess implements ProcessInfo {
     this.memory.close();
     this.memory = ProcessMemory.openIfPossible(this.pid, this.attached);
     this.watches = new DebugRegisters();
+    this.scratchCode = new ScratchCode(this);
     this.vforkParent = undefined;
     this.origin = 'exec';
     this.isDying = false;
@@ -82,7 +95,7 @@ export class HostProcess implements ProcessInfo {
 
   region(address: bigint): MemoryRegion {
     const mappings = this.mappings ?? parseMappings(this.lookAt('maps', (path) => readFileSync(path, 'utf8')));
-    if (![...this.threads].some((thread) => thread.isRunning)) this.mappings = mappings;
+    if (this.isHeld) this.mappings = mappings;
     const next = mappings.find((mapping) => mapping.end > address);
     return next && next.start <= address ? next : { start: address, end: next?.start ?? END_OF_MEMORY };
   }

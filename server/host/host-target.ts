@@ -12,6 +12,7 @@ import type { HostProcess } from './host-process';
 import { HostLauncher, type LauncherOptions } from './launcher';
 import { readAuxv, rendezvousPointer } from './link-map';
 import { LoadedObjects } from './loaded-objects';
+import { cleanUpAfterClient } from './lost-client';
 import { OS_TABLES } from './os-data';
 import type { ProcessMemory } from './process-memory';
 import { ProcessTable } from './process-table';
@@ -38,7 +39,15 @@ export interface HostOptions extends LauncherOptions {
   exitedUnattended(): void;
 }
 
-function createAllocator(table: ProcessTable): Allocator {
+function thenDisarm<T>(control: RunControl, run: () => T): T {
+  try {
+    return run();
+  } finally {
+    control.disarm();
+  }
+}
+
+function createAllocator(table: ProcessTable, control: RunControl): Allocator {
   const call = (process: HostProcess, number: number, values: bigint[]): bigint => {
     const threads = [...process.threads];
     const thread = threads.find((candidate) => candidate.state === 'signal' || candidate.state === 'paused');
@@ -46,7 +55,7 @@ function createAllocator(table: ProcessTable): Allocator {
       throw new TargetError('running', 'no thread can make a system call now');
     }
     process.forgetMappings();
-    return injectSyscall(thread, number, values);
+    return thenDisarm(control, () => injectSyscall(thread, control.collector, number, values));
   };
   return {
     allocate(pid, size, permissions) {
@@ -93,6 +102,15 @@ export function createHost(options: HostOptions): LinuxHost {
     control.pause(process);
     return process;
   };
+  /** A running thread could rewrite code that is no file's between our look at a byte and our write. */
+  const memoryToPatch = (pid: number, address: bigint): ProcessMemory => {
+    const process = table.process(pid);
+    if (table.client.options.nonStop && !process.isHeld) {
+      const { permissions, name } = process.region(address);
+      if (permissions !== 'rx' || !name?.startsWith('/')) control.pause(process);
+    }
+    return process.memory;
+  };
   /** An unseen run is without the breakpoint in the loader too. */
   const unwatched = (pid: number): HostProcess => {
     const process = table.process(pid);
@@ -109,7 +127,7 @@ export function createHost(options: HostOptions): LinuxHost {
   const absentClient: Client = {
     ...NO_CLIENT,
     stopped(stop) {
-      if (table.byPid.size > 0) control.resume(RUN_ALL);
+      if (table.processes().length > 0) control.resume(RUN_ALL);
       if (stop.kind === 'exited') options.exitedUnattended();
     },
   };
@@ -136,15 +154,18 @@ export function createHost(options: HostOptions): LinuxHost {
     files: hostFiles,
     commands: [],
     osTables: OS_TABLES,
-    allocator: createAllocator(table),
+    allocator: createAllocator(table, control),
     memory: {
       read: (from, address, length) => memoryOf(from).read(address, length),
-      write: (from, address, bytes) => memoryOf(from).write(address, bytes),
+      write(from, address, bytes) {
+        table.process(from.pid).scratchCode.noteWrite(address, bytes.length);
+        memoryOf(from).write(address, bytes);
+      },
       region: (pid, address) => table.process(pid).region(address),
     },
     breakpoints: {
-      insert: (pid, address, rule) => table.process(pid).memory.setRule(address, rule),
-      remove: (pid, address) => table.process(pid).memory.removeRule(address),
+      insert: (pid, address, rule) => memoryToPatch(pid, address).setRule(address, rule),
+      remove: (pid, address) => memoryToPatch(pid, address).removeRule(address),
     },
     syscalls: {
       catchSyscalls(pid, which) {
@@ -153,8 +174,8 @@ export function createHost(options: HostOptions): LinuxHost {
     },
     addHook: (pid, address, hook) => table.process(pid).memory.addHook(address, hook),
     writeGuarded: (pid, address, byte) => table.process(pid).memory.writeGuarded(address, byte),
-    runUntil: (pid, ...rest) => runUnseen(unwatched(pid), control.collector, ...rest),
-    callFunction: (pid, ...rest) => callUnseen(unwatched(pid), control.collector, ...rest),
+    runUntil: (pid, ...rest) => thenDisarm(control, () => runUnseen(unwatched(pid), control.collector, ...rest)),
+    callFunction: (pid, ...rest) => thenDisarm(control, () => callUnseen(unwatched(pid), control.collector, ...rest)),
     takeInterestIn: (pid) => table.announce(table.process(pid)),
     observe(observer) {
       table.observer = observer;
@@ -165,24 +186,24 @@ export function createHost(options: HostOptions): LinuxHost {
     },
     connect(client) {
       table.client = client;
+      table.isUnattended = false;
     },
     disconnect() {
       const wasRunning = table.list().some((thread) => thread.isRunning);
-      control.freeze();
+      cleanUpAfterClient(table, control);
       table.listedForUser();
-      table.client = absentClient;
-      for (const process of table.byPid.values()) {
-        for (const address of [...process.memory.sites.keys()]) process.memory.removeRule(address);
-        process.watches.clear();
-        process.caughtSyscalls = undefined;
-      }
+      const { programSignals } = table.client.options;
+      table.client = { ...absentClient, options: { ...absentClient.options, programSignals } };
+      table.isUnattended = true;
       if (wasRunning) control.resume(RUN_ALL);
     },
     shutDown() {
+      if (table.processes().some(({ attached }) => attached)) cleanUpAfterClient(table, control);
       for (const process of table.processes()) {
         if (process.attached) control.detach(process.pid, false);
         else control.kill(process.pid);
       }
+      control.awaitStragglers(({ tid }) => options.warn(`waiting for thread ${tid}, which cannot be let go yet`));
     },
   };
 }

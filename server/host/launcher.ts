@@ -1,6 +1,7 @@
 import { closeSync, constants, existsSync, openSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { resolve } from 'node:path';
+import { AT, auxvEntry } from '../../debuginfo/auxv';
 import { native } from '../../native/host-addon';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import type { Launcher, LaunchSettings, Thread } from '../target/target';
@@ -9,10 +10,13 @@ import { finishSyscall } from './event-collector';
 import { ForwardedTerminal } from './forwarded-terminal';
 import { HostProcess } from './host-process';
 import { inheritedEnvironment, inheritedState } from './inherited-state';
+import { readAuxv } from './link-map';
 import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, STARTING_OPTIONS, traceOptions, waitFor } from './ptrace';
 import type { RunControl } from './run-control';
+import { describeWait } from './stuck-thread';
 import type { TerminalSession } from './terminal-session';
+import type { Tracee } from './tracee';
 
 export interface LauncherOptions {
   /** A command that runs the program, by exec, as its last act. */
@@ -79,11 +83,15 @@ export class HostLauncher implements Launcher {
   }
 
   private adopt(process: HostProcess): Thread {
-    const [thread] = process.threads;
-    if (!thread?.registers.is64Bit) {
+    const threads = [...process.threads];
+    const thread = threads.find(({ isStuck }) => !isStuck) ?? threads[0];
+    if (!thread || !is64Bit(thread)) {
       if (process.attached) this.control.departures.detach(process, false);
       else this.control.departures.kill(process);
       throw new TargetError('refused', 'this is a 32-bit program; only x86-64 programs can be debugged');
+    }
+    for (const { tid, nameFile } of threads.filter(({ isStuck }) => isStuck)) {
+      this.options.warn(`thread ${tid} (${nameFile.read()}) cannot be stopped: ${describeWait(tid)}`);
     }
     thread.reason = { kind: 'start' };
     this.table.announce(process);
@@ -145,6 +153,11 @@ export class HostLauncher implements Launcher {
     }
     return chosen;
   }
+}
+
+/** A stuck thread shows no segment registers. The 32-bit form of the auxiliary vector reads as having no entry point. */
+function is64Bit(thread: Tracee): boolean {
+  return thread.isStuck ? auxvEntry(readAuxv(thread.process), AT.entry) !== undefined : thread.registers.is64Bit;
 }
 
 /** Lets a shell and a wrapper run until they have become the program. */

@@ -8,18 +8,19 @@ import { errnoOf } from '../target/errors';
 import type { MemoryRegion } from '../target/target';
 import { openAs } from './files';
 import type { HostProcess } from './host-process';
-import type { Site } from './process-memory';
+import type { Patch } from './patches';
+import type { Site } from './site';
+import { PAGE_SIZE } from './x86-64/abi';
 import { decodeInstruction, MAX_INSTRUCTION_SIZE } from './x86-64/instruction';
 
 export interface Detour {
   readonly site: Site;
-  readonly address: bigint;
-  /** The instruction as it was when it was copied. */
-  readonly original: Buffer;
+  /** As it was when it was copied. */
+  readonly instruction: Buffer;
+  readonly copy: Patch;
 }
 
 const PASSES_BEFORE_DETOUR = 8;
-const PAGE_SIZE = 4096;
 const JUMP = { opcode: 0xe9, size: 5 };
 const SLOT_SIZE = MAX_INSTRUCTION_SIZE + JUMP.size;
 
@@ -53,7 +54,8 @@ export class Detours {
     const known = this.bySite.get(site) ?? 0;
     if (known === 'never') return undefined;
     if (typeof known === 'object') {
-      return process.memory.read(site.address, known.original.length).equals(known.original) ? known : undefined;
+      const { memory } = process;
+      return memory.hasInstruction(site, known.instruction) && memory.patches.apply(known.copy) ? known : undefined;
     }
     this.bySite.set(site, known < PASSES_BEFORE_DETOUR ? known + 1 : (this.build(process, site) ?? 'never'));
     return undefined;
@@ -82,8 +84,8 @@ export class Detours {
     const copy = Buffer.concat([code.subarray(0, size)], size + JUMP.size);
     if (relativeOperand !== undefined) copy.writeInt32LE(operand, relativeOperand);
     copy.writeInt32LE(back - JUMP.size, copy.writeUInt8(JUMP.opcode, size));
-    process.memory.write(address, copy);
+    const original = process.reader.bytes(address, copy.length);
     if (!owners.includes(site.address)) owners.push(site.address);
-    return { site, address, original: code.subarray(0, size) };
+    return { site, instruction: code.subarray(0, size), copy: { address, original, ours: copy } };
   }
 }

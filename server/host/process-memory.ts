@@ -4,35 +4,34 @@ import { badAddress } from '../target/errors';
 import type { Hook } from '../target/host';
 import type { BreakpointRule } from '../target/target';
 import { Guardian } from './guardian';
+import { holds, Patches } from './patches';
+import { EXCERPT_REACH, type Excerpt, isReplaced, middleOf, readExcerpt, type Site } from './site';
 import { BREAKPOINT_INSTRUCTION } from './x86-64/abi';
 
-/** One patched instruction, shared by the client's breakpoint and any hooks. */
-export interface Site {
-  readonly address: bigint;
-  original: number;
-  rule?: BreakpointRule;
-  readonly hooks: Set<Hook>;
-  /** While above 0, the original byte is in place. */
-  lifts: number;
-}
-
 const NO_FILE = -1;
-const TRAP = Buffer.from([BREAKPOINT_INSTRUCTION]);
 const oneByte = Buffer.alloc(1);
 let readBuffer = Buffer.alloc(0);
 
-/** An address space and the breakpoints in it, which reads and writes do not see. */
+/**
+ * An address space and the breakpoints in it, which reads and writes do not see. A breakpoint whose code the program
+ * has replaced is dropped, and nothing is written in its place.
+ */
 export class ProcessMemory {
   readonly sites = new Map<bigint, Site>();
-  /** A thread may have hit one of these just before it was removed. */
-  private readonly retired = new Set<bigint>();
+  readonly patches: Patches;
+  /** A thread may have hit one of these, or forked with it in place, just before it was removed. */
+  private readonly retired = new Map<bigint, Site>();
+  /** While this is off, the memory holds nothing of ours. */
+  private isArmed = true;
   private users = 1;
   private guardian?: Guardian;
 
   private constructor(
     private readonly fd: number,
     private readonly outlivesServer: boolean,
-  ) {}
+  ) {
+    this.patches = new Patches(fd);
+  }
 
   /** `outlivesServer`: the program is not killed with us, so it needs a guardian. */
   static open(pid: number, outlivesServer: boolean): ProcessMemory {
@@ -59,13 +58,21 @@ export class ProcessMemory {
     return this;
   }
 
-  /** For a fork child, which has a copy of every patched byte. It never keeps the hooks. */
+  /** For a fork child, which starts with a copy of every patched byte. It comes back disarmed, and without hooks. */
   copyFor(pid: number, keepsBreakpoints: boolean): ProcessMemory {
     const copy = ProcessMemory.openIfPossible(pid, this.outlivesServer);
-    for (const { address, original, ...site } of this.sites.values()) {
-      const rule = keepsBreakpoints ? site.rule : undefined;
-      if (rule) copy.sites.set(address, { address, original, rule, hooks: new Set(), lifts: 0 });
-      native.writeAt(copy.fd, rule ? TRAP : Buffer.from([original]), address);
+    copy.isArmed = false;
+    this.patches.undoIn(copy.fd);
+    // Those nearby are taken for traps of ours while each is judged.
+    const inherited = new Map([...this.retired, ...this.sites]);
+    for (const site of inherited.values()) {
+      const now = copy.excerptAt(site.address, inherited);
+      if (!now || isReplaced(site.code, now)) continue;
+      const original = middleOf(site.code);
+      if (middleOf(now) === BREAKPOINT_INSTRUCTION) copy.writeByte(site.address, original);
+      else if (middleOf(now) !== original) continue;
+      if (!keepsBreakpoints || !site.rule || this.sites.get(site.address) !== site) continue;
+      copy.sites.set(site.address, { ...site, hooks: new Set(), lifts: 0 });
     }
     return copy;
   }
@@ -81,29 +88,34 @@ export class ProcessMemory {
   /** Valid until the next read. */
   read(address: bigint, length: number): Buffer {
     if (readBuffer.length < length) readBuffer = Buffer.allocUnsafeSlow(Math.max(length, 4096));
-    const bytes = readBuffer.subarray(0, length);
-    const count = native.readAt(this.fd, bytes, address);
+    const count = native.readAt(this.fd, readBuffer.subarray(0, length), address);
     if (count <= 0 && length > 0) throw badAddress(address);
-    for (const site of this.sitesIn(address, count)) bytes[Number(site.address - address)] = site.original;
-    return count >= length ? bytes : bytes.subarray(0, Math.max(count, 0));
+    const bytes = readBuffer.subarray(0, Math.max(count, 0));
+    for (const site of sitesIn(this.sites, address, count)) {
+      if (this.isPlanted(site) && this.confirm(site)) bytes[Number(site.address - address)] = middleOf(site.code);
+    }
+    this.patches.hide(address, bytes);
+    return bytes;
   }
 
   write(address: bigint, bytes: Buffer): void {
-    const merged = Buffer.from(bytes);
-    for (const site of this.sitesIn(address, bytes.length)) {
+    const reach = BigInt(EXCERPT_REACH);
+    const nearby = sitesIn(this.sites, address - reach, bytes.length + 2 * EXCERPT_REACH).filter((site) =>
+      this.confirm(site),
+    );
+    const merged = nearby.length > 0 ? Buffer.from(bytes) : bytes;
+    for (const site of nearby) {
       const at = Number(site.address - address);
-      site.original = bytes[at] as number;
-      this.guard(address, site.original, BREAKPOINT_INSTRUCTION);
-      if (site.lifts === 0) merged[at] = BREAKPOINT_INSTRUCTION;
+      const code = Buffer.from(site.code.bytes);
+      const shift = site.code.at - at;
+      bytes.copy(code, Math.max(shift, 0), Math.min(Math.max(-shift, 0), bytes.length));
+      site.code = { bytes: code, at: site.code.at };
+      if (at < 0 || at >= bytes.length) continue;
+      this.guardian?.note(site.address, middleOf(site.code), BREAKPOINT_INSTRUCTION);
+      if (this.isPlanted(site)) merged[at] = BREAKPOINT_INSTRUCTION;
     }
-    this.writeRaw(address, merged);
-  }
-
-  /** Overwrites memory, breakpoints included, and returns the way back. */
-  patch(address: bigint, bytes: Buffer): () => void {
-    const saved = Buffer.from(this.read(address, bytes.length));
-    this.writeRaw(address, bytes);
-    return () => this.write(address, saved);
+    const count = native.writeAt(this.fd, merged, address);
+    if (count < bytes.length && bytes.length > 0) throw badAddress(address + BigInt(Math.max(count, 0)));
   }
 
   setRule(address: bigint, rule: BreakpointRule): void {
@@ -126,7 +138,9 @@ export class ProcessMemory {
     };
   }
 
+  /** No thread may be running. */
   removeAll(): void {
+    this.patches.undoAll();
     for (const site of this.sites.values()) {
       site.hooks.clear();
       this.removeRule(site.address);
@@ -135,10 +149,35 @@ export class ProcessMemory {
 
   /** Puts the original byte back for a while, and returns the way to end that. */
   lift(site: Site): () => void {
-    if (site.lifts++ === 0) native.writeAt(this.fd, Buffer.from([site.original]), site.address);
+    if (this.isPlanted(site)) this.takeOut(site);
+    site.lifts++;
     return () => {
-      if (--site.lifts === 0 && this.sites.get(site.address) === site) native.writeAt(this.fd, TRAP, site.address);
+      const isWanted = site.lifts === 1 && this.isArmed && this.confirm(site);
+      site.lifts--;
+      if (isWanted) this.writeByte(site.address, BREAKPOINT_INSTRUCTION);
     };
+  }
+
+  /** Takes out all that is ours, until `arm`. No thread may be running. */
+  disarm(): void {
+    if (!this.isArmed) return;
+    this.patches.undoAll();
+    for (const site of this.sites.values()) if (site.lifts === 0) this.takeOut(site);
+    this.isArmed = false;
+  }
+
+  /** Must come before any thread runs. */
+  arm(): void {
+    if (this.isArmed) return;
+    const due = [...this.sites.values()].filter((site) => site.lifts === 0 && this.confirm(site));
+    if (this.sites.size > 0) this.startGuardian();
+    for (const { address } of due) this.writeByte(address, BREAKPOINT_INSTRUCTION);
+    this.isArmed = true;
+  }
+
+  /** For when every thread is stopped, and so has reported what it did before a breakpoint was removed. */
+  forgetRetired(): void {
+    if (this.retired.size > 0) this.retired.clear();
   }
 
   /** Whether a trap instruction that has just run at `address` was ours and not the program's own. */
@@ -146,60 +185,109 @@ export class ProcessMemory {
     return this.sites.has(address) || (this.retired.has(address) && !this.holdsTrap(address));
   }
 
+  /** For a site whose trap has just been hit. */
+  hasInstruction(site: Site, instruction: Buffer): boolean {
+    return middleOf(site.code) === instruction[0] && holds(this.fd, site.address, instruction, 1);
+  }
+
   /** For a byte that is no breakpoint. Returns the way to stop guarding it. */
   writeGuarded(address: bigint, byte: number): () => void {
-    this.guard(address, this.read(address, 1).readUInt8(), byte);
+    this.startGuardian()?.note(address, this.read(address, 1).readUInt8(), byte);
     this.write(address, Buffer.of(byte));
     return () => this.guardian?.forget(address);
+  }
+
+  private isPlanted(site: Site): boolean {
+    return this.isArmed && site.lifts === 0;
   }
 
   private holdsTrap(address: bigint): boolean {
     return native.readAt(this.fd, oneByte, address) === 1 && oneByte[0] === BREAKPOINT_INSTRUCTION;
   }
 
+  /** The middle byte is as it is in memory. Around it, the traps of `sites` are hidden. */
+  private excerptAt(address: bigint, sites: ReadonlyMap<bigint, Site>): Excerpt | undefined {
+    const excerpt = readExcerpt(this.fd, address);
+    for (let i = excerpt?.bytes.indexOf(BREAKPOINT_INSTRUCTION) ?? -1; excerpt && i >= 0; ) {
+      const other = i === excerpt.at ? undefined : sites.get(address + BigInt(i - excerpt.at));
+      if (other) excerpt.bytes[i] = middleOf(other.code);
+      i = excerpt.bytes.indexOf(BREAKPOINT_INSTRUCTION, i + 1);
+    }
+    return excerpt;
+  }
+
+  /** Whether the site is as we left it. If not, it is dropped. */
+  private confirm(site: Site): boolean {
+    if (this.sites.get(site.address) !== site) return false;
+    const original = middleOf(site.code);
+    const now = this.excerptAt(site.address, this.sites);
+    const expected = this.isPlanted(site) ? BREAKPOINT_INSTRUCTION : original;
+    if (!now || middleOf(now) !== expected || isReplaced(site.code, now)) {
+      this.retire(site);
+      return false;
+    }
+    // Small changes must not add up to what looks like a replacement.
+    now.bytes[now.at] = original;
+    site.code = now;
+    return true;
+  }
+
+  private takeOut(site: Site): void {
+    if (this.confirm(site)) this.writeByte(site.address, middleOf(site.code));
+  }
+
   private plant(address: bigint): Site {
     const known = this.sites.get(address);
-    // A site outlives its library when that is unloaded, and other code may be mapped there since.
-    if (known && (known.lifts > 0 || this.holdsTrap(address))) return known;
-    this.sites.delete(address);
-    const site = { address, original: this.read(address, 1).readUInt8(), hooks: new Set<Hook>(), lifts: 0 };
-    this.guard(address, site.original, BREAKPOINT_INSTRUCTION);
-    this.writeRaw(address, TRAP);
+    if (known && this.confirm(known)) return known;
+    const code = this.excerptAt(address, this.sites);
+    if (!code) throw badAddress(address);
+    this.startGuardian()?.note(address, middleOf(code), BREAKPOINT_INSTRUCTION);
+    // While disarmed, writing the byte over itself shows whether the trap can be written later.
+    if (!this.writeByte(address, this.isArmed ? BREAKPOINT_INSTRUCTION : middleOf(code))) {
+      this.guardian?.forget(address);
+      throw badAddress(address);
+    }
+    const site = { address, code, hooks: new Set<Hook>(), lifts: 0 };
     this.sites.set(address, site);
     return site;
   }
 
   private retireIfUnused(site: Site): void {
-    if (site.rule || site.hooks.size > 0 || this.sites.get(site.address) !== site) return;
+    if (site.rule || site.hooks.size > 0) return;
+    if (this.isPlanted(site)) this.takeOut(site);
+    if (this.sites.get(site.address) === site) this.retire(site);
+  }
+
+  private retire(site: Site): void {
     this.sites.delete(site.address);
-    this.retired.add(site.address);
-    if (this.holdsTrap(site.address)) native.writeAt(this.fd, Buffer.from([site.original]), site.address);
+    if (this.isArmed) this.retired.set(site.address, site);
     this.guardian?.forget(site.address);
   }
 
-  /** Must come before `ours` is written. A fork child's inherited breakpoints are noted when its guardian starts. */
-  private guard(address: bigint, original: number, ours: number): void {
-    if (!this.outlivesServer) return;
-    if (!this.guardian) {
+  /** A fork child's inherited breakpoints are noted when its guardian starts. */
+  private startGuardian(): Guardian | undefined {
+    if (this.outlivesServer && !this.guardian) {
       this.guardian = new Guardian(this.fd);
-      for (const site of this.sites.values()) this.guardian.note(site.address, site.original, BREAKPOINT_INSTRUCTION);
+      for (const { address, code } of this.sites.values()) {
+        this.guardian.note(address, middleOf(code), BREAKPOINT_INSTRUCTION);
+      }
     }
-    this.guardian.note(address, original, ours);
+    return this.guardian;
   }
 
-  private sitesIn(address: bigint, length: number): Site[] {
-    const found: Site[] = [];
-    const end = address + BigInt(length);
-    if (length < this.sites.size) {
-      for (let at = address; at < end; at++) if (this.sites.has(at)) found.push(this.sites.get(at) as Site);
-    } else {
-      for (const site of this.sites.values()) if (site.address >= address && site.address < end) found.push(site);
-    }
-    return found;
+  private writeByte(address: bigint, byte: number): boolean {
+    oneByte[0] = byte;
+    return native.writeAt(this.fd, oneByte, address) === 1;
   }
+}
 
-  private writeRaw(address: bigint, bytes: Buffer): void {
-    const count = native.writeAt(this.fd, bytes, address);
-    if (count < bytes.length && bytes.length > 0) throw badAddress(address + BigInt(Math.max(count, 0)));
+function sitesIn(sites: ReadonlyMap<bigint, Site>, address: bigint, length: number): Site[] {
+  const found: Site[] = [];
+  const end = address + BigInt(length);
+  if (length < sites.size) {
+    for (let at = address; at < end; at++) if (sites.has(at)) found.push(sites.get(at) as Site);
+  } else {
+    for (const site of sites.values()) if (site.address >= address && site.address < end) found.push(site);
   }
+  return found;
 }

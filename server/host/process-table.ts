@@ -9,6 +9,8 @@ import { Tracee } from './tracee';
 /** Every traced process and thread. */
 export class ProcessTable implements ThreadTable {
   client: Client = NO_CLIENT;
+  /** `client` only stands in for one that has gone. */
+  isUnattended = false;
   observer?: ProcessObserver;
   processRemoved: (pid: number) => void = () => {};
   readonly byPid = new Map<number, HostProcess>();
@@ -44,7 +46,7 @@ export class ProcessTable implements ThreadTable {
 
   process(pid: number): HostProcess {
     const process = this.byPid.get(pid);
-    if (!process) throw new TargetError('no-process', `process ${pid} is not being debugged`);
+    if (!process || process.isLeaving) throw new TargetError('no-process', `process ${pid} is not being debugged`);
     return process;
   }
 

@@ -11,18 +11,24 @@ import {
   type StopReason,
 } from '../target/stops';
 import { Departures, KILLED } from './departures';
-import { Disarm } from './disarm';
+import { disarmStopped } from './disarm';
 import { type CollectorListener, EventCollector } from './event-collector';
 import { EventFilter } from './event-filter';
+import { finishSignals } from './finish-signals';
+import { HandlerRuns } from './handler-run';
 import type { HostProcess } from './host-process';
 import type { ProcessTable } from './process-table';
-import { PTRACE, ptrace, type WaitStatus } from './ptrace';
+import { PTRACE, ptrace, SIGNAL, signalCode, type WaitStatus } from './ptrace';
 import { Pump } from './pump';
 import { Shortcuts } from './shortcuts';
-import { postponeSignal, StepOver, siteToPass } from './step-over';
+import { LIBC_SIGNALS } from './signal-delivery';
+import { middleOf } from './site';
+import { holdOffPassedSignals, StepOver, siteToPass } from './step-over';
 import type { Tracee } from './tracee';
+import { BREAKPOINT_INSTRUCTION, TRAP } from './x86-64/abi';
 
 const FLEETING: readonly StopReason['kind'][] = ['step', 'interrupt', 'none', 'notice', 'target-sync'];
+const STRAGGLER_SLICE_MICROSECONDS = 1_000_000;
 
 export class RunControl implements HostExecution, CollectorListener {
   readonly collector: EventCollector;
@@ -40,7 +46,7 @@ export class RunControl implements HostExecution, CollectorListener {
   private holds = 0;
   private readonly filter: EventFilter;
   private readonly pump: Pump;
-  private readonly disarm: Disarm;
+  private readonly handlerRuns = new HandlerRuns();
   private readonly shortcuts = new Shortcuts();
   private lostResumedThread = false;
 
@@ -48,7 +54,6 @@ export class RunControl implements HostExecution, CollectorListener {
     this.collector = new EventCollector(table, this);
     this.departures = new Departures(table, this.collector);
     this.filter = new EventFilter(table, this.collector, this.departures);
-    this.disarm = new Disarm(table);
     this.pump = new Pump(this.collector, () => this.proceed());
   }
 
@@ -59,7 +64,6 @@ export class RunControl implements HostExecution, CollectorListener {
   resume(plan: ResumePlan): void {
     const { nonStop } = this.table.client.options;
     if (!nonStop) this.plan = plan;
-    this.disarm.resuming();
     const halting: Tracee[] = [];
     for (const process of this.table.processes()) {
       for (const thread of process.threads) {
@@ -68,6 +72,7 @@ export class RunControl implements HostExecution, CollectorListener {
         if (action?.kind === 'stop') {
           if (thread.action) halting.push(thread);
         } else if (action && !thread.action) {
+          process.isUnclaimedChild = false;
           this.table.announce(process);
           this.start(thread, action);
         }
@@ -136,24 +141,52 @@ export class RunControl implements HostExecution, CollectorListener {
     this.schedule();
   }
 
+  /** For after the server has run a held thread for a purpose of its own. */
+  disarm(): void {
+    disarmStopped(this.table, this.collector);
+  }
+
+  /**
+   * For the server's exit. The kernel would then let go of the threads that a detach still waits for, so this waits
+   * for those that would come to harm.
+   */
+  awaitStragglers(announce: (thread: Tracee) => void): void {
+    const needsServer = (thread: Tracee): boolean =>
+      thread.calls.hasOrphan ||
+      thread.isStepping ||
+      thread.loadedWatches.length > 0 ||
+      this.shortcuts.isDetoured(thread) ||
+      !thread.process.attached;
+    const awaited = (): Tracee[] => this.departures.stragglers().filter(needsServer);
+    for (const thread of awaited()) announce(thread);
+    while (awaited().length > 0) {
+      this.collector.collect(STRAGGLER_SLICE_MICROSECONDS);
+      this.departures.continueDetaches();
+    }
+  }
+
   schedule(): void {
     this.pump.schedule();
   }
 
   threadChanged(thread: Tracee, status: WaitStatus): 'handled' | undefined {
+    thread.admitSignals?.();
+    thread.admitSignals = undefined;
     if (this.shortcuts.threadStopped(thread, status)) return 'handled';
     if (status.kind === 'vfork-done') this.departures.endVfork(thread);
-    const stepOver = this.stepOver?.thread === thread ? this.stepOver : undefined;
-    const isPassed = status.kind === 'signal' && thread.leaving?.passedSignals.has(status.signal);
-    const address = stepOver?.site.address ?? (isPassed ? thread.leaving?.address : undefined);
-    if (address !== undefined && postponeSignal(thread, status, address)) {
-      this.table.waiting.delete(thread);
-      return 'handled';
-    }
-    if (!stepOver) return undefined;
+    if (this.stepOver?.thread !== thread) return undefined;
+    const { site } = this.stepOver;
     this.endStepOver();
-    if (status.kind !== 'paused') thread.passing = undefined;
-    return undefined;
+    const isTrap = status.kind === 'signal' && status.signal === SIGNAL.SIGTRAP;
+    // An interrupt, or a signal that cannot be held off, may come before the instruction.
+    if (isTrap || thread.registers.pc !== site.address) thread.passing = undefined;
+    if (!isTrap || middleOf(site.code) !== BREAKPOINT_INSTRUCTION || signalCode(thread.tid) !== TRAP.breakpoint) {
+      return undefined;
+    }
+    // The instruction was the program's own trap. A client's breakpoint there stands for it, conditions and all.
+    if (site.rule) this.filter.stepEnded(thread);
+    else this.collector.recordOwnTrap(thread);
+    return 'handled';
   }
 
   threadCreated(thread: Tracee, parent: Tracee): void {
@@ -167,6 +200,7 @@ export class RunControl implements HostExecution, CollectorListener {
 
   threadRemoved(thread: Tracee): void {
     this.shortcuts.forget(thread);
+    this.handlerRuns.end(thread);
     if (this.stepOver?.thread === thread) this.endStepOver();
     this.lostResumedThread ||= thread.action !== undefined;
     this.departures.abandon(thread);
@@ -191,7 +225,7 @@ export class RunControl implements HostExecution, CollectorListener {
 
   private afterDeparture(): void {
     this.lostResumedThread = false;
-    if (this.table.byPid.size === 0) this.plan = undefined;
+    if (this.table.processes().length === 0) this.plan = undefined;
     this.schedule();
   }
 
@@ -203,18 +237,35 @@ export class RunControl implements HostExecution, CollectorListener {
     // From a stop that the user has seen, a step may well be meant to enter a handler.
     const isUnseen = thread.passing?.reported && thread.passing.listings === this.table.listings;
     thread.leaving = isUnseen && action.kind === 'step' && action.signal === 0 ? thread.passing : undefined;
-    if (action.signal !== 0) {
-      thread.reportsGroupStop = thread.state === 'signal';
-      // gdb hands back the signal of a group-stop too, which has been delivered already.
-      if (!thread.wasGroupStopped) thread.deliver(action.signal);
-    }
+    unlessGone(() => {
+      thread.calls.commitEdits();
+      this.decideSignal(thread, action);
+    });
     thread.wasGroupStopped = false;
     if (thread.state !== 'running') this.table.waiting.add(thread);
+  }
+
+  private decideSignal(thread: Tracee, { kind, signal }: ResumeAction): void {
+    const { signals } = thread;
+    if (this.table.isUnattended) return thread.passOnSignal();
+    if (signal !== 0) {
+      thread.reportsGroupStop = thread.state === 'signal';
+      // The handler comes first. The thread will hit the breakpoint again when that returns.
+      thread.hit = undefined;
+    }
+    // gdb hands back the signal of a group-stop too, which has been delivered already.
+    signals.decide(thread.wasGroupStopped ? 0 : signal);
+    // A signal that was to pass unseen would take a step into its handler, with no word why.
+    const { due } = signals;
+    if (kind !== 'step' || !due || due.isOrdered || thread.leaving || thread.pending) return;
+    signals.due = undefined;
+    this.collector.recordSignal(thread, due.number);
   }
 
   /** Reports what is due and runs the rest. Returns whether anything was set going. */
   private proceed(): boolean {
     const { nonStop } = this.table.client.options;
+    this.departures.continueDetaches();
     if (this.holds > 0 && !this.hasInterrupt()) return false;
     if (!nonStop && !this.plan) return false;
     for (let stop = this.nextStop(); stop; stop = this.nextStop()) {
@@ -223,7 +274,7 @@ export class RunControl implements HostExecution, CollectorListener {
         // Its thread may have been killed meanwhile, by the exit or exec of another.
         if (stop.kind === 'thread' && this.table.byTid.get(stop.thread.tid) !== stop.thread) continue;
         this.finishResume(stop);
-      }
+      } else this.disarm();
       this.beforeStop();
       this.table.client.stopped(stop);
       if (!nonStop) return false;
@@ -240,11 +291,23 @@ export class RunControl implements HostExecution, CollectorListener {
     for (const thread of this.table.waiting) {
       if (this.filter.settle(thread) && (!chosen || thread.action?.kind === 'step')) chosen = thread;
     }
-    const departure = this.table.departures.shift();
+    const departure = this.takeDeparture();
     if (departure) return departure;
     if (!chosen || !this.table.waiting.has(chosen)) return this.checkNothingResumed();
     this.takeEvent(chosen);
     return { kind: 'thread', thread: chosen };
+  }
+
+  /** While gdb runs a thread alone, as past a breakpoint, the exit of another process would make it wait for ever. */
+  private takeDeparture(): Stop | undefined {
+    const { plan, table } = this;
+    if (table.departures.length === 0) return undefined;
+    const runsAlone =
+      plan && (plan.isShared || table.list().some(({ action, pid }) => action && !plan.freesProcess(pid)));
+    const index = table.departures.findIndex(
+      (stop) => stop.kind !== 'exited' || !runsAlone || plan.freesProcess(stop.pid),
+    );
+    return index < 0 ? undefined : table.departures.splice(index, 1)[0];
   }
 
   private takeEvent(thread: Tracee): void {
@@ -255,22 +318,31 @@ export class RunControl implements HostExecution, CollectorListener {
     }
     if (reason.kind === 'interrupt') this.interruptOwedAt = undefined;
     thread.wasGroupStopped = reason.kind === 'signal' && thread.state === 'paused';
+    if (reason.kind === 'signal' && thread.state === 'signal') thread.signals.reported = reason.signal;
     thread.reason = reason;
     thread.pending = thread.action = undefined;
     this.table.waiting.delete(thread);
   }
 
   private finishResume(stop: Stop | undefined): void {
+    this.handlerRuns.endAll();
+    for (const thread of this.table.waiting) {
+      // Otherwise it would arrive in some later resume, perhaps a plain step.
+      if (thread.signals.hasOrdered && !thread.pending) finishSignals(thread, this.collector, true);
+    }
     const takesAll = stop?.kind === 'thread' && this.table.client.options.profile.takesAllStops;
     for (const thread of takesAll ? this.table.waiting : []) if (this.filter.settle(thread)) this.takeEvent(thread);
+    let isAllStopped = true;
     for (const thread of this.table.byTid.values()) {
+      isAllStopped &&= thread.state !== 'running';
       thread.action = undefined;
       // Only a real event is worth a later report: the client will look at the thread and ask afresh.
       const kind = thread.pending?.kind;
       if (kind && FLEETING.includes(kind)) thread.pending = undefined;
     }
     this.table.waiting.clear();
-    this.disarm.allStopped();
+    for (const { memory } of this.table.byPid.values()) if (isAllStopped) memory.forgetRetired();
+    this.disarm();
     this.plan = undefined;
   }
 
@@ -316,10 +388,17 @@ export class RunControl implements HostExecution, CollectorListener {
 
   private requestFor(thread: Tracee): number {
     if (thread.state === 'group-stop') return PTRACE.listen;
-    if (thread.action?.kind === 'step') {
-      return unlessGone(() => this.shortcuts.runRange(thread)) ? PTRACE.continue : PTRACE.singleStep;
-    }
+    if (thread.action?.kind === 'step') return unlessGone(() => this.requestForStep(thread)) ?? PTRACE.singleStep;
     return thread.process.caughtSyscalls ? PTRACE.syscall : PTRACE.continue;
+  }
+
+  private requestForStep(thread: Tracee): number {
+    thread.admitSignals = holdOffPassedSignals(thread);
+    const { due } = thread.signals;
+    if (due && !due.isOrdered && !this.handlerRuns.has(thread) && LIBC_SIGNALS.includes(due.number)) {
+      this.handlerRuns.begin(thread);
+    }
+    return this.handlerRuns.has(thread) || this.shortcuts.runRange(thread) ? PTRACE.continue : PTRACE.singleStep;
   }
 
   private endStepOver(): void {

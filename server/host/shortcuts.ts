@@ -1,9 +1,10 @@
 // Starts and ends the two fast paths. Any stop ends one, and leaves the thread as the plain path would have.
 import { isRealFault } from './describe-fault';
 import { type Detour, Detours } from './out-of-line';
-import type { ProcessMemory, Site } from './process-memory';
+import type { ProcessMemory } from './process-memory';
 import type { WaitStatus } from './ptrace';
 import { guardExits } from './range-run';
+import type { Site } from './site';
 import type { Tracee } from './tracee';
 
 /** Most lines end sooner than breakpoints could be set and removed for them. */
@@ -16,10 +17,10 @@ export class Shortcuts {
 
   /** Whether the thread now gets past the breakpoint by simply being continued. */
   detour(thread: Tracee, site: Site): boolean {
-    if (thread.action?.kind !== 'continue' || thread.signalToDeliver !== 0 || thread.deferred.length > 0) return false;
+    if (thread.action?.kind !== 'continue' || thread.signals.due) return false;
     const detour = this.detoursOf(thread).pass(thread.process, site);
     if (!detour) return false;
-    thread.registers.set('rip', detour.address);
+    thread.registers.set('rip', detour.copy.address);
     this.detoured.set(thread, { detour, passing: thread.passing });
     thread.passing = undefined;
     return true;
@@ -30,7 +31,7 @@ export class Shortcuts {
     const steps = thread.stepsInRange;
     const range = thread.action?.range;
     if (!range || steps < STEPS_BEFORE_RUNNING || (steps & (steps - 1)) !== 0) return false;
-    const remove = thread.signalToDeliver === 0 ? guardExits(thread, range) : undefined;
+    const remove = thread.signals.due ? undefined : guardExits(thread, range);
     if (remove) this.rangeRuns.set(thread, remove);
     return remove !== undefined;
   }
@@ -42,14 +43,19 @@ export class Shortcuts {
     this.forget(thread);
     if (!taken) return false;
     const { detour, passing } = taken;
-    const progress = thread.registers.pc - detour.address;
-    if (progress !== 0n && progress !== BigInt(detour.original.length)) return false;
+    const progress = thread.registers.pc - detour.copy.address;
+    if (progress !== 0n && progress !== BigInt(detour.instruction.length)) return false;
     thread.registers.set('rip', detour.site.address + progress);
     if (progress !== 0n) return false;
     thread.passing = passing;
     const isFault = status.kind === 'signal' && isRealFault(thread.tid, status.signal);
     if (isFault) this.detoursOf(thread).abandon(detour);
     return isFault;
+  }
+
+  /** Whether the thread's pc may have to be moved at its next stop. */
+  isDetoured(thread: Tracee): boolean {
+    return this.detoured.has(thread);
   }
 
   forget(thread: Tracee): void {

@@ -1,8 +1,13 @@
-import { isFaultSignal } from './describe-fault';
-import type { Site } from './process-memory';
-import { PTRACE, SIGNAL, signalCode, type WaitStatus } from './ptrace';
+// Gets a thread off a breakpoint. Signals wait until it has left: their handler would return to the breakpoint, and
+// the thread would hit it a second time.
+import { PTRACE } from './ptrace';
+import { blockableMask, LIBC_SIGNALS } from './signal-delivery';
+import type { Site } from './site';
 import type { Tracee } from './tracee';
-import { SYSCALL_INSTRUCTION } from './x86-64/abi';
+import { isSyscallInstruction } from './x86-64/abi';
+
+const ALL_SIGNALS = blockableMask(Array.from({ length: 64 }, (_, i) => i + 1));
+const masks = new WeakMap<ReadonlySet<number>, bigint>();
 
 /** The breakpoint that a thread must be stepped past before it can go on, because the client will not do it. */
 export function siteToPass(thread: Tracee): Site | undefined {
@@ -14,43 +19,40 @@ export function siteToPass(thread: Tracee): Site | undefined {
   return thread.passing && !(passing.reported && site?.rule) ? site : undefined;
 }
 
-/**
- * Puts off a signal that comes before the thread has left the breakpoint at `address`: the handler would return to it,
- * and hit it a second time. Returns whether it did, and the thread steps again.
- */
-export function postponeSignal(thread: Tracee, status: WaitStatus, address: bigint): boolean {
-  if (status.kind !== 'signal' || thread.registers.pc !== address) return false;
-  const isFromInstruction = status.signal === SIGNAL.SIGTRAP || isFaultSignal(status.signal);
-  if (isFromInstruction && (signalCode(thread.tid) ?? 0) > 0) return false;
-  // A system call may be about to wait for this very signal.
-  if (thread.memory.read(address, SYSCALL_INSTRUCTION.length).equals(SYSCALL_INSTRUCTION)) return false;
-  thread.deferred.push(thread.signalInfo.read());
-  thread.release(PTRACE.singleStep);
-  return true;
+/** A system call may wait for a signal, or read the mask, so none is held off for it. */
+function isAtSyscall(thread: Tracee): boolean {
+  return isSyscallInstruction(thread.memory.read(thread.registers.pc, 2));
 }
 
-/** One thread executes the instruction under a lifted breakpoint. The others must be held meanwhile. */
+/** For the step with which the client itself takes a thread off a breakpoint. Returns the way to end it. */
+export function holdOffPassedSignals(thread: Tracee): (() => void) | undefined {
+  const { leaving } = thread;
+  if (leaving?.address !== thread.registers.pc || isAtSyscall(thread)) return undefined;
+  const { passedSignals } = leaving;
+  if (!masks.has(passedSignals)) masks.set(passedSignals, blockableMask([...passedSignals, ...LIBC_SIGNALS]));
+  return thread.signals.holdOff(masks.get(passedSignals) as bigint);
+}
+
+/**
+ * One thread executes the instruction under a lifted breakpoint. The others must be held meanwhile, so a system call,
+ * which may wait for one of them, is only entered.
+ */
 export class StepOver {
-  private readonly restore: () => void;
+  private readonly endLift: () => void;
+  private readonly admitSignals: () => void;
 
   constructor(
     readonly thread: Tracee,
     readonly site: Site,
   ) {
-    this.restore = thread.process.memory.lift(site);
-    if (thread.signalToDeliver !== 0) this.deferSignal(thread.signalToDeliver);
-    thread.release(PTRACE.singleStep);
+    const isSyscall = isAtSyscall(thread);
+    this.admitSignals = thread.signals.holdOff(isSyscall ? 0n : ALL_SIGNALS);
+    this.endLift = thread.process.memory.lift(site);
+    thread.release(isSyscall ? PTRACE.syscall : PTRACE.singleStep);
   }
 
   end(): void {
-    this.restore();
-  }
-
-  private deferSignal(signal: number): void {
-    const info = this.thread.signalInfo.read();
-    info.writeInt32LE(signal);
-    this.thread.deferred.push(info);
-    this.thread.raised.push(signal);
-    this.thread.signalToDeliver = 0;
+    this.endLift();
+    this.admitSignals();
   }
 }

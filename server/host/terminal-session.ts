@@ -64,15 +64,16 @@ export class TerminalSession {
       (fd) => terminal.startsWith('/dev/pts/') && readlinkSync(`/proc/${pid}/fd/${fd}`) === terminal,
     );
     if (descriptors.length === 0) return;
+    const { collector } = this.control;
     const program = attachTo(pid, this.table, this.control);
     try {
       const thread = [...program.threads].find(({ state }) => state === 'paused');
       if (!thread) return;
       const path = thread.registers.get('rsp') - STACK_GAP;
       program.memory.write(path, Buffer.from('/dev/null\0'));
-      const nothing = injectSyscall(thread, SYSCALL.open, [path, BigInt(constants.O_RDWR)]);
-      for (const fd of descriptors) injectSyscall(thread, SYSCALL.dup2, [nothing, BigInt(fd)]);
-      injectSyscall(thread, SYSCALL.close, [nothing]);
+      const nothing = injectSyscall(thread, collector, SYSCALL.open, [path, BigInt(constants.O_RDWR)]);
+      for (const fd of descriptors) injectSyscall(thread, collector, SYSCALL.dup2, [nothing, BigInt(fd)]);
+      injectSyscall(thread, collector, SYSCALL.close, [nothing]);
     } finally {
       this.control.departures.detach(program, false);
     }

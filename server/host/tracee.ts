@@ -1,15 +1,22 @@
 import { native } from '../../native/host-addon';
 import { NO_REASON, type ResumeAction, type StopReason } from '../target/stops';
 import type { Thread } from '../target/target';
+import { isRealFault } from './describe-fault';
 import type { HostProcess } from './host-process';
 import { NameFile } from './name-file';
 import type { ProcessMemory } from './process-memory';
-import { check, PTRACE, ptrace, SIGINFO_SIZE } from './ptrace';
+import { check, PTRACE, ptrace, SIGINFO_SIZE, SIGNAL } from './ptrace';
+import { SignalDelivery } from './signal-delivery';
+import { describeWait } from './stuck-thread';
 import { NO_SLOTS } from './x86-64/debug-registers';
+import { InferiorCalls } from './x86-64/inferior-calls';
 import { ThreadRegisters } from './x86-64/thread-registers';
 
 /** Where the kernel holds a thread. A signal can be handed over only at a 'signal' stop. */
 export type KernelState = 'running' | 'signal' | 'paused' | 'in-syscall' | 'group-stop';
+
+/** Unless the client has said otherwise, a detach takes these for the debugger's own once it has heard of them. */
+const WITHHELD_SIGNALS = [SIGNAL.SIGTRAP, SIGNAL.SIGINT, SIGNAL.SIGSTOP];
 
 interface Hit {
   readonly address: bigint;
@@ -45,11 +52,14 @@ export class Tracee implements Thread {
   hasRunRange = false;
   /** Between a vfork and its end a thread cannot be stopped, and runs no code. */
   isInVfork = false;
-  signalToDeliver = 0;
-  /** Signals that we raised ourselves, to deliver from a stop that could not. */
-  readonly raised: number[] = [];
-  /** Signals that arrived while the thread was stepped past a breakpoint, as `siginfo_t`. */
-  readonly deferred: Buffer[] = [];
+  /** It has not stopped in time. It still will, before it runs any code of the program. */
+  isOverdue = false;
+  /** Its ptrace options are to be set at its next stop. */
+  needsOptions = false;
+  readonly signals: SignalDelivery = new SignalDelivery(this);
+  readonly calls: InferiorCalls = new InferiorCalls(this);
+  /** Ends the holding off of signals for the client's step off a breakpoint. */
+  admitSignals?: () => void;
   /** The client delivered a signal itself, so it should hear if that stops the thread. */
   reportsGroupStop = false;
   /** The last report was of such a stop. */
@@ -63,7 +73,7 @@ export class Tracee implements Thread {
   ) {
     this.pid = process.pid;
     this.nameFile = new NameFile(process.pid, tid);
-    this.registers = new ThreadRegisters(tid, () => process.owner.client.options.profile.managesSyscallRestart);
+    this.registers = new ThreadRegisters(this);
   }
 
   get memory(): ProcessMemory {
@@ -72,6 +82,14 @@ export class Tracee implements Thread {
 
   get isRunning(): boolean {
     return this.action !== undefined;
+  }
+
+  get isStuck(): boolean {
+    return this.state === 'running' && (this.isOverdue || this.isInVfork);
+  }
+
+  get clientManagesRestart(): boolean {
+    return this.process.owner.client.options.profile.managesSyscallRestart;
   }
 
   get signalInfo(): { read(): Buffer; write(bytes: Buffer): void } {
@@ -87,13 +105,27 @@ export class Tracee implements Thread {
   }
 
   name(): string {
-    return this.nameFile.read();
+    const name = this.nameFile.read();
+    return this.isStuck && !this.action ? `${name} (cannot stop: ${describeWait(this.tid)})` : name;
   }
 
-  /** Arranges for `signal` to arrive when the thread next runs. */
-  deliver(signal: number): void {
-    if (this.state === 'signal' && this.signalToDeliver === 0) this.signalToDeliver = signal;
-    else if (this.raise(signal)) this.raised.push(signal);
+  noteEdit(): void {
+    this.calls.noteEdit();
+  }
+
+  /** For a detach or a lost client: the signal that the thread is stopped for goes to the program, if it should. */
+  passOnSignal(): void {
+    const { pending, signals } = this;
+    const untold = pending?.kind === 'signal' ? pending.signal : undefined;
+    const signal = untold ?? signals.reported;
+    if (signal === undefined) return;
+    if (untold) this.pending = undefined;
+    signals.reported = undefined;
+    // A real fault comes again by itself, unless it was how gdb ends a function call: by a return to the stack.
+    if (this.state !== 'signal' || isRealFault(this.tid, signal)) return;
+    const { passedSignals, programSignals } = this.process.owner.client.options;
+    const isWanted = programSignals?.has(signal) ?? (untold || !WITHHELD_SIGNALS.includes(signal));
+    if (isWanted || (untold && passedSignals.has(signal))) signals.deliver({ number: signal });
   }
 
   raise(signal: number): boolean {
@@ -102,13 +134,14 @@ export class Tracee implements Thread {
 
   /** Lets the thread go by a ptrace request. */
   release(request: number): void {
-    const { watches } = this.process;
+    const { watches, memory } = this.process;
+    if (request !== PTRACE.detach) memory.arm();
     if (this.loadedWatches !== watches.slots) {
       watches.load(this.tid);
       this.loadedWatches = watches.slots;
     }
-    ptrace(request, this.tid, 0, this.signalToDeliver);
-    this.signalToDeliver = 0;
+    ptrace(request, this.tid, 0, this.signals.due?.number ?? 0);
+    this.signals.due = undefined;
     this.isStepping = request === PTRACE.singleStep;
     this.state = 'running';
     this.registers.forget();

@@ -8,17 +8,15 @@ import type { HostProcess } from './host-process';
 import { PTRACE, SIGNAL } from './ptrace';
 import type { Tracee } from './tracee';
 import { borrowThread } from './x86-64/borrow-thread';
+import { FAULTING_RETURN } from './x86-64/inferior-calls';
 
 const WAIT_SLICE_MICROSECONDS = 1000;
 const RED_ZONE = 128n;
-/** A called function returns to here, and so faults. */
-const RETURN_ADDRESS = 0n;
 
 /** One with an event stays where it is, so that the event is not lost. */
 function isFree(thread: Tracee): boolean {
-  return (
-    thread.state !== 'running' && thread.state !== 'group-stop' && !thread.pending && thread.reason.kind !== 'signal'
-  );
+  const { state, pending, signals } = thread;
+  return state !== 'running' && state !== 'group-stop' && !pending && signals.reported === undefined;
 }
 
 /** Returns whether `isDone` came true in time. The process is stopped again either way. */
@@ -45,7 +43,10 @@ export function runUnseen(
   }
 }
 
-/** Calls `void function(void)` on one thread. The others run meanwhile, since one of them may hold a lock. */
+/**
+ * Calls `void function(void)` on one thread. The others run meanwhile, since one of them may hold a lock.
+ * A function that is late is left to finish when the thread next runs.
+ */
 export function callUnseen(
   process: HostProcess,
   collector: EventCollector,
@@ -53,30 +54,23 @@ export function callUnseen(
   milliseconds: number,
 ): void {
   const thread = [...process.threads].find(
-    (each) => isFree(each) && each.state !== 'in-syscall' && each.signalToDeliver === 0,
+    (each) => isFree(each) && each.state !== 'in-syscall' && !each.signals.due && !each.calls.hasOrphan,
   );
   if (!thread) throw new TargetError('refused', 'no thread of the program can call a function now');
   const { registers, hit, passing } = thread;
+  const stack = ((registers.get('rsp') - RED_ZONE) & ~15n) - 8n;
+  process.memory.write(stack, wordBytes(FAULTING_RETURN));
   const giveBack = borrowThread(thread, SIGNAL.SIGSEGV);
-  const hasFaulted = (): boolean =>
-    thread.state === 'signal' && thread.signalInfo.read().readInt32LE() === SIGNAL.SIGSEGV;
-  try {
-    const stack = ((registers.get('rsp') - RED_ZONE) & ~15n) - 8n;
-    process.memory.write(stack, wordBytes(RETURN_ADDRESS));
-    registers.set('rsp', stack);
-    registers.set('rip', address);
-    // It may have stopped for a SIGSEGV before, so the first look does not count.
-    let looks = 0;
-    if (
-      !runUnseen(process, collector, () => looks++ > 0 && hasFaulted(), milliseconds) ||
-      registers.pc !== RETURN_ADDRESS
-    )
-      throw new TargetError('refused', 'a function that was called in the program did not return');
-  } finally {
-    if (process.threads.has(thread)) {
-      if (hasFaulted()) Object.assign(thread, { pending: undefined, signalToDeliver: 0 });
-      Object.assign(thread, { hit, passing });
-      giveBack();
-    }
+  let endedAt: bigint | undefined;
+  thread.calls.adopt(false, () => {
+    endedAt = registers.pc;
+    giveBack();
+    Object.assign(thread, { hit, passing });
+  });
+  registers.set('rsp', stack);
+  registers.set('rip', address);
+  runUnseen(process, collector, () => endedAt !== undefined, milliseconds);
+  if (endedAt !== FAULTING_RETURN) {
+    throw new TargetError('refused', 'a function that was called in the program did not return');
   }
 }

@@ -56,6 +56,8 @@ export class Session implements Client {
   lastStop?: Stop;
   /** Set while the client waits for a stop; says what an interrupt does. */
   awaited?: { interrupt(): void };
+  /** The user has let the program run and has seen no stop since, though the client may be dealing with one. */
+  isLetRun = false;
   /** Looks for the process that the client waits to attach to. */
   attachPoll?: NodeJS.Timeout;
   /** Output that came while the client could not take it. */

@@ -63,7 +63,7 @@ function lldbReason(reason: StopReason): { reason?: string; description?: string
     case 'interrupt':
       return { reason: 'signal' };
     case 'signal':
-      return { reason: 'signal', description: reason.description };
+      return { reason: reason.isTrapInstruction ? 'breakpoint' : 'signal', description: reason.description };
     case 'step':
       return { reason: 'trace' };
     case 'breakpoint':

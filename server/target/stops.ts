@@ -13,7 +13,13 @@ export type StopReason =
   | { readonly kind: 'breakpoint' }
   | { readonly kind: 'hardware-breakpoint' }
   | { readonly kind: 'watchpoint'; readonly access: Access; readonly address: bigint }
-  | { readonly kind: 'signal'; readonly signal: number; readonly description?: string }
+  | {
+      readonly kind: 'signal';
+      readonly signal: number;
+      readonly description?: string;
+      /** A SIGTRAP from a breakpoint instruction that is the program's own. */
+      readonly isTrapInstruction?: boolean;
+    }
   | { readonly kind: 'fork' | 'vfork'; readonly child: number }
   | { readonly kind: 'vfork-done' }
   | { readonly kind: 'exec'; readonly path: string }
@@ -49,7 +55,7 @@ export const CONTINUE: ResumeAction = { kind: 'continue', signal: 0 };
 export interface ResumePlan {
   /** Undefined leaves the thread as it is. */
   actionFor(thread: Thread): ResumeAction | undefined;
-  /** Whether threads of the process that the client has not seen yet may run and report. */
+  /** Whether threads of the process that the client has not seen yet may run and report. For a process that has gone, whether the plan names it. */
   freesProcess(pid: number): boolean;
   /** Threads of another target are resumed by this plan too, and will end it if these do not. */
   readonly isShared?: boolean;

@@ -1,5 +1,5 @@
-import { wordBytes } from '../../target/registers';
-import { check, PTRACE, ptrace, SIGINFO_SIZE } from '../ptrace';
+import { PTRACE, ptrace, SIGINFO_SIZE } from '../ptrace';
+import { changeSignalMask, signalBit } from '../signal-delivery';
 import type { Tracee } from '../tracee';
 
 /**
@@ -7,14 +7,13 @@ import type { Tracee } from '../tracee';
  * that it was in is not restarted. Returns the way to put it back as it was.
  */
 export function borrowThread({ tid, registers }: Tracee, signal: number): () => void {
-  const restoreRegisters = registers.save();
-  const [mask, signalInfo] = [Buffer.alloc(8), Buffer.alloc(SIGINFO_SIZE)];
-  check(ptrace(PTRACE.getSignalMask, tid, 8, mask), tid);
+  const restoreRegisters = registers.snapshot();
+  const signalInfo = Buffer.alloc(SIGINFO_SIZE);
   ptrace(PTRACE.getSignalInfo, tid, 0, signalInfo);
-  ptrace(PTRACE.setSignalMask, tid, 8, wordBytes(~(1n << BigInt(signal - 1))));
+  const restoreMask = changeSignalMask(tid, () => ~signalBit(signal));
   registers.set('orig_rax', -1n);
   return () => {
-    ptrace(PTRACE.setSignalMask, tid, 8, mask);
+    restoreMask();
     ptrace(PTRACE.setSignalInfo, tid, 0, signalInfo);
     restoreRegisters();
   };

@@ -2,6 +2,7 @@ import { native } from '../../../native/host-addon';
 import { TargetError } from '../../target/errors';
 import { type Registers, wordBytes } from '../../target/registers';
 import { check, PTRACE, ptrace } from '../ptrace';
+import { sleepingRegisters } from '../stuck-thread';
 import { FLOAT_REGISTER_SET, floatRegister, MAX_AREA_SIZE } from './xsave';
 
 /** The order of the kernel's `user_regs_struct`. */
@@ -24,6 +25,16 @@ for (const name of WORDS) {
 const CODE_SEGMENT_64 = 0x33n;
 const floatScratch = Buffer.alloc(MAX_AREA_SIZE);
 
+interface RegisterOwner {
+  readonly tid: number;
+  /** It was asked to stop, and has not. */
+  readonly isStuck: boolean;
+  /** Whether the client sees `orig_rax`, and so cancels a system call's restart itself. */
+  readonly clientManagesRestart: boolean;
+  /** Comes before each change that a client makes. */
+  noteEdit(): void;
+}
+
 /** Read once for each stop. Writes go straight to the kernel, so that it can refuse them. */
 export class ThreadRegisters implements Registers {
   private readonly words = Buffer.allocUnsafe(8 * WORDS.length);
@@ -31,14 +42,14 @@ export class ThreadRegisters implements Registers {
   private digits?: string;
   private floatArea?: { readonly bytes: Buffer; digits?: string };
 
-  /** `managesRestart`: whether the client sees `orig_rax`, and so cancels a system call's restart itself. */
-  constructor(
-    private readonly tid: number,
-    private readonly managesRestart: () => boolean,
-  ) {}
+  private readonly tid: number;
+
+  constructor(private readonly owner: RegisterOwner) {
+    this.tid = owner.tid;
+  }
 
   get pc(): bigint {
-    return this.get('rip');
+    return (this.owner.isStuck ? sleepingRegisters(this.tid)?.pc : undefined) ?? this.get('rip');
   }
 
   get is64Bit(): boolean {
@@ -59,12 +70,14 @@ export class ThreadRegisters implements Registers {
   }
 
   read(key: string): Buffer | undefined {
+    if (this.owner.isStuck) return this.readAsleep(key);
     const place = GENERAL.get(key);
     if (place) return this.general().subarray(place.offset, place.offset + place.size);
     return floatRegister(key)?.read(this.floats().bytes);
   }
 
   readHex(key: string): string | undefined {
+    if (this.owner.isStuck) return this.readAsleep(key)?.toString('hex');
     const place = GENERAL.get(key);
     if (!place) return this.floatHex(key);
     const words = this.general();
@@ -73,16 +86,18 @@ export class ThreadRegisters implements Registers {
   }
 
   write(key: string, bytes: Buffer): void {
+    if (this.owner.isStuck) throw new TargetError('running', `thread ${this.tid} could not be stopped`);
     const current = this.read(key);
     if (!current) throw new TargetError('refused', `a host thread has no register ${key}`);
     if (current.equals(bytes)) return;
+    this.owner.noteEdit();
     const place = GENERAL.get(key);
     if (place) {
       const word = wordBytes(0n);
       bytes.copy(word);
       this.poke(place.offset, word.readBigUInt64LE());
       // The kernel would move the new pc back, to restart the system call that the thread was in.
-      if (key === 'rip' && !this.managesRestart()) this.set('orig_rax', -1n);
+      if (key === 'rip' && !this.owner.clientManagesRestart) this.set('orig_rax', -1n);
       // It may also have dropped some bits.
       this.wordsAreCurrent = false;
     } else {
@@ -93,6 +108,15 @@ export class ThreadRegisters implements Registers {
   }
 
   save(): () => void {
+    const restore = this.snapshot();
+    return () => {
+      this.owner.noteEdit();
+      restore();
+    };
+  }
+
+  /** As `save`, for the server's own use. */
+  snapshot(): () => void {
     const words = Buffer.from(this.general());
     const floats = Buffer.from(this.floats().bytes);
     return () => {
@@ -100,6 +124,11 @@ export class ThreadRegisters implements Registers {
       check(ptrace(PTRACE.setRegisters, this.tid, 0, words), this.tid);
       this.storeFloats(floats);
     };
+  }
+
+  private readAsleep(key: string): Buffer | undefined {
+    const known = key === 'rip' || key === 'rsp' ? sleepingRegisters(this.tid) : undefined;
+    return known && wordBytes(key === 'rip' ? known.pc : known.sp);
   }
 
   private poke(offset: number, value: bigint): void {

@@ -70,7 +70,7 @@ export const breakpointPackets: Packet[] = [
     summary: 'Removes it.',
     needs: 'breakpoints',
     run({ selection }, [at], breakpoints) {
-      breakpoints.remove(selection.pid, at);
+      if (!selection.hasUntoldExit) breakpoints.remove(selection.pid, at);
       return OK;
     },
   }),
@@ -81,6 +81,7 @@ export const breakpointPackets: Packet[] = [
     run(session, [on, at, size, bytecode], watchpoints) {
       // x86 cannot trap reads alone.
       if (on === 'read' && session.options.profile.emulatesReadWatchpoints) return UNSUPPORTED;
+      if (session.selection.hasUntoldExit) return OK;
       watchpoints.insert(session.selection.pid, { on, address: at, length: size }, ruleFor(session, bytecode));
       return OK;
     },
@@ -90,7 +91,7 @@ export const breakpointPackets: Packet[] = [
     summary: 'Removes it.',
     needs: 'watchpoints',
     run({ selection }, [on, at, size], watchpoints) {
-      watchpoints.remove(selection.pid, { on, address: at, length: size });
+      if (!selection.hasUntoldExit) watchpoints.remove(selection.pid, { on, address: at, length: size });
       return OK;
     },
   }),

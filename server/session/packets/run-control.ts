@@ -36,12 +36,15 @@ function planFor(session: Session, wireActions: readonly WireAction[]): ResumePl
     options.profile.takesAllStops &&
     [...byTid.values()].some(({ kind }) => kind === 'continue') &&
     target.threads.list().every(({ tid }) => byTid.has(tid));
+  const namesGoneProcess = (pid: number): boolean =>
+    target.threads.hasUntoldExit?.(pid) === true && wireActions.some(({ thread }) => (thread?.pid ?? pid) === pid);
   return {
     actionFor(thread) {
       if (queued.includes(thread) || queuedChildren.includes(thread.pid)) return undefined;
       return byTid.get(thread.tid) ?? wildcardFor(thread);
     },
-    freesProcess: (pid) => namesAll || (wildcardFor({ pid, tid: ALL })?.kind ?? 'stop') !== 'stop',
+    freesProcess: (pid) =>
+      namesAll || (wildcardFor({ pid, tid: ALL })?.kind ?? 'stop') !== 'stop' || namesGoneProcess(pid),
   };
 }
 
@@ -76,6 +79,7 @@ function resume(session: Session, execution: Execution, actions: readonly WireAc
     session.stops.events = [];
   }
   execution.resume(plan);
+  session.isLetRun = true;
   if (!options.nonStop) session.awaited = execution;
   if (options.notifiesStops) session.connection.send(OK);
   session.flushOutput();

@@ -16,7 +16,9 @@ function isUnspecified({ options }: Session, id: ThreadId): boolean {
   return id.tid <= ANY && (id.pid === undefined || (id.pid <= ANY && options.profile.selectsThreadOfNoProcess));
 }
 
-function listForUser({ target }: Session): readonly Thread[] {
+function listForUser(session: Session): readonly Thread[] {
+  const { target, options } = session;
+  if (!options.profile.listsThreadsAtUnseenStops) session.isLetRun = false;
   target.threads.listedForUser?.();
   return target.threads.list();
 }
@@ -142,9 +144,10 @@ export const threadPackets: Packet[] = [
   packet({
     syntax: wire`jThreadExtendedInfo:${field('[JSON]', '.*', (text) => (text ? decodeJson(text) : undefined))}`,
     summary: 'Has nothing to add, but shows that lldb prints this thread, and has not passed over its stop.',
-    run({ target }, [body]) {
+    run(session, [body]) {
       if (body === undefined) return OK;
-      target.threads.shownToUser?.(Number(member(body, 'thread', 'bigint')));
+      session.isLetRun = false;
+      session.target.threads.shownToUser?.(Number(member(body, 'thread', 'bigint')));
       return encodeJson({});
     },
   }),

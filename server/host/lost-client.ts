@@ -1,0 +1,18 @@
+// Undoes what a client leaves half done when it goes without a detach.
+import { unlessGone } from '../target/errors';
+import type { ProcessTable } from './process-table';
+import type { RunControl } from './run-control';
+
+/** Every thread is stopped afterwards. */
+export function cleanUpAfterClient(table: ProcessTable, control: RunControl): void {
+  control.freeze();
+  for (const process of table.processes()) {
+    for (const thread of process.threads) unlessGone(() => thread.calls.abandon());
+    unlessGone(() => process.scratchCode.restore());
+    for (const address of [...process.memory.sites.keys()]) process.memory.removeRule(address);
+    process.watches.clear();
+    process.caughtSyscalls = undefined;
+  }
+  // The client had not yet said whether it follows these, and the next one would not know of them.
+  for (const { pid, isUnclaimedChild } of table.processes()) if (isUnclaimedChild) control.detach(pid, false);
+}

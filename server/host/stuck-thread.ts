@@ -1,0 +1,27 @@
+// What the kernel tells of a thread that sleeps too deeply to be stopped, as in a hung driver or a vfork.
+import { readFileSync } from 'node:fs';
+import { statusField } from './proc-fields';
+
+function procText(tid: number, name: string): string {
+  try {
+    return readFileSync(`/proc/${tid}/${name}`, 'latin1').trim();
+  } catch {
+    return ''; // It has exited.
+  }
+}
+
+export function sleepsUninterruptibly(tid: number): boolean {
+  return statusField(tid, 'State')?.startsWith('D') ?? false;
+}
+
+/** Its state, and the kernel function in which it waits. */
+export function describeWait(tid: number): string {
+  const channel = procText(tid, 'wchan');
+  return `state ${statusField(tid, 'State') ?? 'unknown'}${channel && channel !== '0' ? ` in ${channel}` : ''}`;
+}
+
+/** The only registers that can be had without a stop. */
+export function sleepingRegisters(tid: number): { sp: bigint; pc: bigint } | undefined {
+  const [, sp, pc] = / (0x\w+) (0x\w+)$/.exec(procText(tid, 'syscall')) ?? [];
+  return sp && pc ? { sp: BigInt(sp), pc: BigInt(pc) } : undefined;
+}
