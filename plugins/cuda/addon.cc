@@ -1,16 +1,18 @@
 // The CUDA plugin's addon: loads libcuda and passes calls to its debugger API, all on one thread of their own.
 #include <cudadebugger.h>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <array>
 #include <cstddef>
 #include <functional>
-#include <memory>
 #include <mutex>
 #include <vector>
 
 #include "../../native/addon_support.h"
 #include "../../native/vendor_library.h"
 #include "api_thread.h"
+#include "layouts.h"
 #include "listening_ports.h"
 
 using namespace addon;
@@ -19,8 +21,8 @@ using Napi::Value;
 
 namespace {
 
-// A driver hands out its own table whichever version is asked for, so no call may lie beyond that of CUDA 13.0.
-constexpr size_t kLastSlot = 147;
+// A driver hands out its own table whichever version is asked for, so no call may lie beyond that of CUDA 12.9.
+constexpr size_t kLastSlot = 145;
 constexpr size_t kMaxArguments = 8;
 
 // clang-format off
@@ -29,6 +31,7 @@ constexpr size_t kMaxArguments = 8;
   X(getSupportedDebuggerCapabilities) X(getErrorStringEx) X(getNextEvent) X(acknowledgeSyncEvents) \
   X(getNumDevices) X(getDeviceName) X(getSmType) X(getElfImageByHandle) \
   X(suspendDevice) X(resumeDevice) X(singleStepWarp) X(setBreakpoint) X(unsetBreakpoint) \
+  X(getAdjustedCodeAddress) \
   X(getDeviceInfoSizes) X(getDeviceInfo) X(getGridInfo) X(readWarpState) X(readSmException) X(readWarpResources) \
   X(readCallDepth) X(readVirtualReturnAddress) X(writeRegister) X(getNumPredicates) X(readPredicates) \
   X(writePredicates) X(readUniformRegisterRange) X(writeUniformRegister) X(getNumUniformPredicates) \
@@ -37,7 +40,7 @@ constexpr size_t kMaxArguments = 8;
   X(writeGlobalMemory) X(writeParamMemory) X(writeSharedMemory) X(writeLocalMemory) X(writeGenericMemory)
 // clang-format on
 
-// Later headers give this call's name to a new one, which 13.0 lacks.
+// Later headers give this call's name to a new one, which 13.1 lacks.
 template <typename Table>
 constexpr size_t RegisterRangeOffset() {
   if constexpr (requires { &Table::readRegisterRange60; })
@@ -53,26 +56,53 @@ CUDBGAPI api;
 Napi::ThreadSafeFunction* notifier;
 std::mutex notifier_mutex;
 std::set<int> known_ports;
+// Of the last job. They are not the caller's own memory, since a job may outlive the wait for it.
+int job_result;
+auto& copies = *new std::array<std::vector<uint8_t>, kMaxArguments>;
 
-// `job` must own all that it touches, since it may outlive the wait.
-Value RunOnApiThread(Napi::Env env, const Value& milliseconds, std::function<CUDBGResult()> job) {
-  auto result = std::make_shared<CUDBGResult>();
-  if (!thread->Run([=] { *result = job(); }, Int(milliseconds)))
-    throw Napi::Error::New(env, "the driver does not answer");
-  return Napi::Number::New(env, *result);
+// No API call is allowed in here.
+void Notify() {
+  std::lock_guard lock(notifier_mutex);
+  if (notifier) notifier->NonBlockingCall();
 }
 
-// Returns the major, minor and revision of the driver, and then those of the header.
+void RequireIdleThread(Napi::Env env) {
+  if (!thread) thread = new ApiThread(Notify);
+  if (thread->IsBusy()) throw Napi::Error::New(env, "the driver has not ended an earlier call");
+}
+
+Value RunOnApiThread(Napi::Env env, const Value& milliseconds, std::function<int()> job) {
+  RequireIdleThread(env);
+  thread->Start([job] { job_result = job(); });
+  if (!thread->Wait(Int(milliseconds))) throw Napi::Error::New(env, "the driver does not answer");
+  return Napi::Number::New(env, job_result);
+}
+
+// Moves the API's thread, and so those that the library starts from it, into the network namespace at a path.
+Value EnterNetwork(const CallbackInfo& info) {
+  RunOnApiThread(info.Env(), info[1], [path = Text(info[0])] {
+    int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    int error = fd < 0 || setns(fd, CLONE_NEWNET) < 0 ? errno : 0;
+    if (fd >= 0) close(fd);
+    return error;
+  });
+  if (job_result) throw SystemError(info.Env(), "setns", job_result);
+  return info.Env().Undefined();
+}
+
+// Takes the libraries' paths, libcuda's last. Returns the major, minor and revision of the driver, all 0 if it cannot
+// tell, and then those of the header.
 Value Load(const CallbackInfo& info) {
   if (!library) {
     known_ports = ListeningPorts();
-    library = new VendorLibrary(info.Env(), Text(info[0]));
-    thread = new ApiThread;
+    auto paths = info[0].As<Napi::Array>();
+    for (uint32_t i = 0; i + 1 < paths.Length(); i++) VendorLibrary(info.Env(), Text(paths[i]));
+    library = new VendorLibrary(info.Env(), Text(paths[paths.Length() - 1]));
   }
   decltype(&cudbgGetAPIVersion) get_version;
   library->Bind(get_version, "cudbgGetAPIVersion");
-  uint32_t numbers[] = {0, 0, 0, CUDBG_API_VERSION_MAJOR, CUDBG_API_VERSION_MINOR, CUDBG_API_VERSION_REVISION};
-  get_version(&numbers[0], &numbers[1], &numbers[2]);
+  static uint32_t numbers[] = {0, 0, 0, CUDBG_API_VERSION_MAJOR, CUDBG_API_VERSION_MINOR, CUDBG_API_VERSION_REVISION};
+  RunOnApiThread(info.Env(), info[1], [=] { return get_version(&numbers[0], &numbers[1], &numbers[2]); });
   auto result = Napi::Array::New(info.Env());
   for (uint32_t number : numbers) result.Set(result.Length(), number);
   return result;
@@ -92,12 +122,6 @@ Value OpenTable(const CallbackInfo& info) {
   return RunOnApiThread(info.Env(), info[3], [=] { return get_api(major, minor, revision, &api); });
 }
 
-// No API call is allowed in here.
-void Notify(void*) {
-  std::lock_guard lock(notifier_mutex);
-  if (notifier) notifier->NonBlockingCall();
-}
-
 // The function that is given first is kept.
 Value Listen(const CallbackInfo& info) {
   if (!notifier) {
@@ -108,38 +132,42 @@ Value Listen(const CallbackInfo& info) {
     made.Unref(info.Env());
     notifier = new Napi::ThreadSafeFunction(made);
   }
-  return RunOnApiThread(info.Env(), info[1], [] { return api->setNotifyNewEventCallback31(Notify, nullptr); });
+  return RunOnApiThread(info.Env(), info[1],
+                        [] { return api->setNotifyNewEventCallback31([](void*) { Notify(); }, nullptr); });
+}
+
+// Takes the last call's arguments again, and a time to wait. Returns its result, or undefined if it has not ended.
+Value Collect(const CallbackInfo& info) {
+  if (!thread->Wait(Int(info[1]))) return info.Env().Undefined();
+  auto arguments = info[0].As<Napi::Array>();
+  for (uint32_t i = 0; i < arguments.Length(); i++) {
+    if (!copies[i].empty()) memcpy(View(arguments[i]).data, copies[i].data(), copies[i].size());
+    copies[i] = std::vector<uint8_t>();
+  }
+  return Napi::Number::New(info.Env(), job_result);
 }
 
 // Every argument of the API is an integer or a pointer, and x86-64 passes each of those in 8 bytes, so one signature
-// serves all calls. A buffer is passed as a pointer to a copy, which is copied back.
+// serves all calls. A buffer is passed as a pointer to a copy, which is copied back. Returns as Collect does.
 Value Call(const CallbackInfo& info) {
   using Function = CUDBGResult (*)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
-  size_t slot = Int(info[0]);
-  auto arguments = info[1].As<Napi::Array>();
+  auto arguments = info[0].As<Napi::Array>();
+  size_t slot = Int(info[2]);
   if (!api || slot > kLastSlot || arguments.Length() > kMaxArguments)
     throw Napi::RangeError::New(info.Env(), "bad call");
-  auto copies = std::make_shared<std::array<std::vector<uint8_t>, kMaxArguments>>();
-  std::array<uint64_t, kMaxArguments> words = {};
-  for (uint32_t i = 0; i < arguments.Length(); i++) {
-    Value argument = arguments[i];
-    if (argument.IsTypedArray()) {
-      Bytes bytes = View(argument);
-      (*copies)[i].assign(bytes.data, bytes.data + bytes.size);
-    }
-    words[i] = argument.IsTypedArray() ? reinterpret_cast<uint64_t>((*copies)[i].data()) : Word(argument);
-  }
+  RequireIdleThread(info.Env());
   Function function;
   memcpy(&function, reinterpret_cast<const char*>(api) + slot * sizeof function, sizeof function);
   if (!function) return Napi::Number::New(info.Env(), CUDBG_ERROR_NOT_SUPPORTED);
-  Value result = RunOnApiThread(info.Env(), info[2], [function, w = words, copies] {
-    return function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]);
-  });
+  std::array<uint64_t, kMaxArguments> words = {};
   for (uint32_t i = 0; i < arguments.Length(); i++) {
-    const auto& copy = (*copies)[i];
-    if (!copy.empty()) memcpy(View(arguments[i]).data, copy.data(), copy.size());
+    Value argument = arguments[i];
+    Bytes bytes = argument.IsTypedArray() ? View(argument) : Bytes{};
+    copies[i].assign(bytes.data, bytes.data + bytes.size);
+    words[i] = argument.IsTypedArray() ? reinterpret_cast<uint64_t>(copies[i].data()) : Word(argument);
   }
-  return result;
+  thread->Start([function, w = words] { job_result = function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]); });
+  return Collect(info);
 }
 
 Value ResultName(const CallbackInfo& info) {
@@ -161,11 +189,14 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   CALLS(ADD_SLOT)
   slots.Set("readRegisterRange", RegisterRangeOffset<CUDBGAPI_st>() / sizeof(void*));
   exports.Set("slots", slots);
+  exports.Set("layouts", Layouts(env));
+  Export<EnterNetwork>(exports, "enterNetwork");
   Export<Load>(exports, "load");
   Export<SetGlobal>(exports, "setGlobal");
   Export<OpenTable>(exports, "openTable");
   Export<Listen>(exports, "listen");
   Export<Call>(exports, "call");
+  Export<Collect>(exports, "collect");
   Export<ResultName>(exports, "resultName");
   Export<ConfinePorts>(exports, "confinePorts");
   return exports;

@@ -11,10 +11,11 @@
 #include <mutex>
 #include <thread>
 
-// Runs jobs one at a time. The caller waits, but not for ever: a driver that hangs must not take the tracer along.
+// Runs jobs one at a time. The caller waits as long as it likes: a driver that blocks must not take the tracer along.
 class ApiThread {
  public:
-  ApiThread() {
+  // `ended_late` is called on the thread itself, after a job that nobody waits for any more.
+  explicit ApiThread(void (*ended_late)()) : ended_late_(ended_late) {
     sigset_t all, before;
     sigfillset(&all);
     // The library's threads inherit the mask, so that the server's signals never reach them.
@@ -23,13 +24,21 @@ class ApiThread {
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
   }
 
-  // False if this job, or an earlier one, has not ended in time.
-  bool Run(std::function<void()> job, int milliseconds) {
-    if (is_stuck_) return false;
+  bool IsBusy() const { return has_job_; }
+
+  // Only when it is not busy.
+  void Start(std::function<void()> job) {
     job_ = std::move(job);
+    is_late_ = false;
     Announce(true);
-    is_stuck_ = !Await(false, std::chrono::milliseconds(milliseconds));
-    return !is_stuck_;
+  }
+
+  // Returns whether the job has ended.
+  bool Wait(int milliseconds) {
+    if (Await(false, std::chrono::milliseconds(milliseconds))) return true;
+    is_late_ = true;
+    // It may have ended just before it could see that.
+    return !has_job_;
   }
 
  private:
@@ -42,6 +51,7 @@ class ApiThread {
       job_();
       job_ = nullptr;
       Announce(false);
+      if (is_late_) ended_late_();
     }
   }
 
@@ -58,9 +68,9 @@ class ApiThread {
     return changed_.wait_for(lock, limit, [&] { return has_job_ == has_job; });
   }
 
+  void (*const ended_late_)();
   std::mutex mutex_;
   std::condition_variable changed_;
   std::function<void()> job_;
-  std::atomic<bool> has_job_ = false;
-  bool is_stuck_ = false;
+  std::atomic<bool> has_job_ = false, is_late_ = false;
 };

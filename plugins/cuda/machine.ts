@@ -68,6 +68,11 @@ export function dim3At(bytes: Buffer, at: number): Dim3 {
   return [bytes.readUInt32LE(at), bytes.readUInt32LE(at + 4), bytes.readUInt32LE(at + 8)];
 }
 
+/** The driver gives zeros where there are no clusters. */
+export function clusterSizeAt(bytes: Buffer, at: number): Dim3 | undefined {
+  return bytes.readUInt32LE(at) === 0 ? undefined : dim3At(bytes, at);
+}
+
 export function lowestBit(mask: number): number {
   return mask === 0 ? 0 : 31 - Math.clz32(mask & -mask);
 }
@@ -76,9 +81,12 @@ const { SIGABRT, SIGBUS, SIGILL, SIGSEGV, SIGTRAP } = constants.signals;
 
 // biome-ignore format: a table
 const EXCEPTIONS: Readonly<Record<number, readonly [signal: number, words: string]>> = {
+  1: [SIGSEGV, 'illegal address'], 2: [SIGSEGV, 'stack overflow'], 3: [SIGSEGV, 'hardware stack overflow'],
   4: [SIGILL, 'illegal instruction'], 5: [SIGSEGV, 'address out of range'], 6: [SIGBUS, 'misaligned address'],
   7: [SIGSEGV, 'wrong address space'], 8: [SIGILL, 'invalid pc'], 9: [SIGSEGV, 'hardware stack overflow'],
-  10: [SIGSEGV, 'illegal address'], 12: [SIGABRT, 'failed assertion'], 14: [SIGSEGV, 'illegal address'],
+  10: [SIGSEGV, 'illegal address'], 11: [SIGBUS, 'misaligned address'], 12: [SIGABRT, 'failed assertion'],
+  13: [SIGABRT, 'failed system call'], 14: [SIGSEGV, 'illegal address'],
+  15: [SIGBUS, 'system-wide atomic on memory that cannot migrate'], 16: [SIGBUS, 'invalid system-wide atomic'],
   17: [SIGSEGV, 'cluster address out of range'], 18: [SIGSEGV, 'cluster block not present'],
   19: [SIGABRT, 'damaged stack canary'], 20: [SIGSEGV, 'bad tensor memory access'], 21: [SIGABRT, 'tensor memory leak'],
   22: [SIGILL, 'call that needs a newer driver'], 23: [SIGBUS, 'misaligned pc'], 24: [SIGILL, 'pc overflow'],
@@ -89,13 +97,28 @@ const EXCEPTIONS: Readonly<Record<number, readonly [signal: number, words: strin
   35: [SIGSEGV, 'stack overflow'],
 };
 
-/** `hasExited`: the warp had ended by the time the fault was noticed, and `lane` only stands for it. */
-export function exceptionFault(lane: LaneId, exception: number, hasExited = false): DeviceFault {
-  const [signal, words] = EXCEPTIONS[exception] ?? [SIGILL, 'unknown exception'];
-  const note = hasExited ? ' of a warp that has exited, whose coordinates are unknown,' : '';
-  return { kind: 'fault', lane, signal, description: `${words} (CUDA exception ${exception})${note}` };
+export interface Exception {
+  readonly code: number;
+  readonly errorPc?: bigint;
+  /** The block that a faulting access to a cluster's memory was meant for. */
+  readonly targetBlock?: Dim3;
+  /** Why the lane only stands for the warp. */
+  readonly unknownWarp?: 'has exited' | 'belongs to a lost kernel';
 }
 
-export function trapFault(lane: LaneId): DeviceFault {
-  return { kind: 'fault', lane, signal: SIGTRAP, description: 'trap or breakpoint instruction' };
+export function exceptionFault(lane: LaneId, { code, errorPc, targetBlock, unknownWarp }: Exception): DeviceFault {
+  const [signal, words] = EXCEPTIONS[code] ?? [SIGILL, 'unknown exception'];
+  const target = targetBlock ? ` for block (${targetBlock})` : '';
+  const note = unknownWarp ? ` of a warp that ${unknownWarp}, whose coordinates are unknown,` : '';
+  return {
+    kind: 'fault',
+    lane,
+    signal,
+    faultPc: errorPc,
+    description: `${words} (CUDA exception ${code})${target}${note}`,
+  };
+}
+
+export function trapFault(lane: LaneId, description = 'trap or breakpoint instruction'): DeviceFault {
+  return { kind: 'fault', lane, signal: SIGTRAP, description };
 }

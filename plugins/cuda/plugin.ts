@@ -1,12 +1,13 @@
 import { API_VERSION, type Diagnosis, type Plugin } from '../api';
 import { openDump } from './dump/dumped-gpu';
-import { RUNTIME, start } from './live/connection';
+import { start } from './live/connection';
 import { DebugApi, LIBRARY } from './live/debug-api';
+import { RUNTIME } from './live/driver-globals';
 import { REGISTERS, SPACES } from './machine';
 
 function diagnose(): Diagnosis {
   try {
-    const [major, minor] = DebugApi.load().version;
+    const [major, minor] = new DebugApi({ identity: LIBRARY, open: () => [LIBRARY] }).version;
     return { works: true, detail: `${LIBRARY} has the debugger API of CUDA ${major}.${minor}` };
   } catch (error) {
     return { works: false, detail: `${(error as Error).message}. Core dumps can be opened nonetheless.` };

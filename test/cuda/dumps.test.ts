@@ -230,6 +230,24 @@ test('a dump shows its fault at the error pc, refuses changes, and has the monit
   expect(await server.exited).toBe(0);
 });
 
+test.each(['sm90-debug', 'sm90-lineinfo'])(
+  '%s: a warp that has crossed a call or return since its fault',
+  async (name) => {
+    const cubin = new Cubin(name);
+    const { pc: inLeaf, calls, exception } = faultInLeaf(cubin);
+    const returned = { pc: calls[0], calls: calls.slice(1), errorPc: inLeaf, exception };
+    const called = { pc: cubin.entry('leaf'), calls, errorPc: calls[0] - 32n, exception };
+    const gdb = await gdbOnDump(dumpOf([{ cubin, blocks: [[returned, called]] }]));
+    const functions = async (thread: number) => {
+      await gdb.command(`thread ${thread}`);
+      const names = (await gdbDriver(gdb).frames()).map((frame) => frame.split(' ')[0]);
+      return names.filter((each) => each !== 'inlined');
+    };
+    expect(await functions(1)).toEqual(['middle', 'nested']);
+    expect(await functions(2)).toEqual(['leaf', 'middle', 'nested']);
+  },
+);
+
 test('nested inlining with -lineinfo, names alone without, an exited warp, and several GPUs', async () => {
   const [lines, plain] = [new Cubin('sm75-lineinfo'), new Cubin('sm90-plain', 0x7ff1_0000_0000n)];
   const gdb = await gdbOnDump(

@@ -1,13 +1,13 @@
 // The real addon and adapter, driven by real clients, on the stand-in for libcuda.
-import { existsSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { Child } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { reachesState } from '../support/processes';
 import { placeOf } from '../support/programs';
-import { testIf, withLldb } from '../support/requires';
+import { withLldb } from '../support/requires';
 import { startServer } from '../support/server';
-import { KERNELS } from './cubin';
-import { STACK, WINDOWS } from './dump-writer';
+import { Cubin, KERNELS, OPCODES } from './cubin';
+import { HEAP, STACK, WINDOWS } from './dump-writer';
 import { PROGRAM, type Scenario, standIn } from './stand-in';
 
 import { attachesAndDetaches, EXITED, interruptsFullGpu, launch, reportsFault, tour } from './stories';
@@ -15,7 +15,7 @@ import { attachesAndDetaches, EXITED, interruptsFullGpu, launch, reportsFault, t
 describe.each(['gdb', 'lldb'])('%s', (client) => {
   test.each([
     ['eager loading', {}],
-    ['lazy loading and two GPUs', { isLazy: true, gpus: 2 }],
+    ['lazy loading, two GPUs and CUDA 12.9', { isLazy: true, gpus: 2, driver: 575 as const }],
   ])('hits a pending breakpoint, steps across a barrier and through calls, and writes, with %s', (_, scenario) =>
     tour(client, standIn(scenario)),
   );
@@ -23,8 +23,10 @@ describe.each(['gdb', 'lldb'])('%s', (client) => {
   test('reports a fault at the error pc, with kernel and lane', () =>
     reportsFault(client, standIn({ effect: 'fault' })));
 
-  test('attaches to a spinning kernel, detaches, and attaches again', () =>
-    attachesAndDetaches(client, standIn({ effect: 'spin', isLazy: true })));
+  test.each([580, 590] as const)(
+    'attaches to a spinning kernel, detaches, and attaches again, with driver %d',
+    (driver) => attachesAndDetaches(client, standIn({ effect: 'spin', isLazy: true, holdsLock: true, driver })),
+  );
 });
 
 test('the driver of an attached job stops waiting for a server that is killed, and takes no other', async () => {
@@ -109,9 +111,29 @@ test.each([
   await server.waitFor(/kernel status 700/);
 });
 
-async function expectCpuAlone(scenario: Scenario, message: RegExp, env = {}) {
-  const program = standIn(scenario);
-  const { driver, server } = await launch('gdb', { ...program, env: { ...program.env, ...env } });
+test('a warp that has returned since its fault has the frames of where it is', async () => {
+  const path = new Cubin('sm90-debug').path();
+  const fault = path.findIndex(({ name, opcode }) => name === 'leaf' && OPCODES.load.includes(opcode));
+  const overrun = path.findLastIndex(({ name }) => name === 'leaf') + 1 - fault;
+  const { driver } = await launch('gdb', standIn({ effect: 'fault', overrun }));
+  await driver.move('continue');
+  expect(await driver.frames()).toEqual([`middle ${placeOf(KERNELS, 'middle')}`, `nested ${placeOf(KERNELS, 'call')}`]);
+});
+
+test('a kernel is listed while it runs, and no longer once it has ended', async () => {
+  const { command, env } = standIn({ effect: 'spin' });
+  const server = await startServer([':0', ...command], { env });
+  const gdb = await connectGdb(server.port, command[0], { first: ['set sysroot /', 'set non-stop on'] });
+  await gdb.command(`break ${placeOf(PROGRAM, 'after')}`);
+  await gdb.command('continue -a &');
+  await server.waitFor(/launched/);
+  await gdb.transcript(`(gdb) monitor kernels\nnested grid(1,1,1)\n(gdb) set {int} ${HEAP} = 0`);
+  await gdb.child.waitFor(/hit Breakpoint 1/);
+  await gdb.transcript('(gdb) monitor kernels\nNo kernel is running');
+});
+
+async function expectCpuAlone(scenario: Scenario, message: RegExp) {
+  const { driver, server } = await launch('gdb', standIn(scenario));
   await driver.breakAt(PROGRAM, 'after');
   expect(await driver.move('continue')).toMatch(message);
   expect(await driver.value('status')).toBe('0');
@@ -120,11 +142,7 @@ async function expectCpuAlone(scenario: Scenario, message: RegExp, env = {}) {
 }
 
 test.each([
-  ['is too old', { major: 12 }, /libcuda.so.1 is too old: it is of CUDA 12.0/],
+  ['is too old', { driver: 550 as const }, /libcuda.so.1 is too old: it is of CUDA 12.4/],
   ['refuses to initialise', { initializeResult: 0x14 }, /libcuda.so.1 failed with CUDBG_ERROR_INITIALIZATION_FAILURE/],
   ['fails later', { failsInternally: true }, /libcuda.so.1 has failed with CUDBG_ERROR_INTERNAL/],
 ])('a driver that %s costs only the debugging of the GPU', (_, scenario, message) => expectCpuAlone(scenario, message));
-
-testIf(!existsSync('/dev/nvidiactl'), 'this machine has a real driver')('so does a driver that is missing', () =>
-  expectCpuAlone({}, /cannot load libcuda.so.1: .*No such file/, { LD_LIBRARY_PATH: '' }),
-);

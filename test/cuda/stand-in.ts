@@ -1,100 +1,150 @@
 // Builds the stand-in for libcuda, and writes the scenario that it plays.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
-import { existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { afterTest, scratchDirectory } from '../support/child';
-import { ROOT } from '../support/paths';
+import { CACHE, ROOT } from '../support/paths';
 import { cpuProgram } from '../support/programs';
 import { Cubin, KERNELS, OPCODES } from './cubin';
 
 const SOURCES = join(ROOT, 'test/cuda/stand-in');
 export const PROGRAM = join(SOURCES, 'program.c');
-const EFFECT = { none: 0, barrier: 1, fault: 2, spin: 3, faultAfterExit: 4 };
+const EFFECT = { none: 0, barrier: 1, fault: 2, spin: 3, faultAfterExit: 4, print: 5 };
+/** The API's version in each driver. */
+const VERSIONS = { 550: [12, 4, 142], 575: [12, 9, 156], 580: [13, 0, 163], 590: [13, 1, 167] };
+/** Of the start of `Shared`, in shared.h. */
+const FAILURE = { result: 56, count: 60, size: 64 };
 
-function libraryDirectory(): string {
+export const headerDirectory = () => readFileSync(join(ROOT, 'build/cuda-include-path'), 'utf8');
+
+/** Holds the agent, and a libcuda.so.1 each in `call` and `descriptor`, which are the two ways to attach. */
+function built(): string {
   const hash = createHash('sha1');
   for (const name of readdirSync(SOURCES)) hash.update(readFileSync(join(SOURCES, name)));
-  const directory = join(ROOT, 'build/programs', hash.digest('hex').slice(0, 12));
-  if (existsSync(join(directory, 'libcuda.so.1'))) return directory;
-  mkdirSync(directory, { recursive: true });
-  const include = readFileSync(join(ROOT, 'build/cuda-include-path'), 'utf8');
-  const sources = ['program_side.cc', 'debugger_side.cc'].map((name) => join(SOURCES, name));
-  const partial = join(directory, String(process.pid));
-  const flags = ['-std=c++20', '-Wall', '-Wextra', '-Werror', '-shared', '-fPIC', '-pthread', '-isystem', include];
-  execFileSync('g++', [...flags, ...sources, '-Wl,-soname,libcuda.so.1', '-o', partial], { stdio: 'pipe' });
-  renameSync(partial, join(directory, 'libcuda.so.1'));
+  const directory = join(ROOT, 'build/programs', `stand-in-${hash.digest('hex').slice(0, 12)}`);
+  if (existsSync(directory)) return directory;
+  const cwd = `${directory}.${process.pid}`;
+  for (const way of ['call', 'descriptor']) mkdirSync(join(cwd, way), { recursive: true });
+  const includes = [headerDirectory(), join(CACHE, 'cuda/agent')].flatMap((each) => ['-isystem', each]);
+  const compile = (...args: string[]) =>
+    execFileSync('g++', ['-std=gnu++20', '-Wall', '-Wextra', '-Werror', '-fPIC', '-pthread', ...includes, ...args], {
+      cwd,
+      stdio: 'pipe',
+    });
+  // As one unit, since most of the time goes to the headers.
+  const parts = ['session', 'run_control', 'state'].flatMap((name) => ['-include', join(SOURCES, `${name}.cc`)]);
+  compile('-c', ...parts, join(SOURCES, 'table.cc'));
+  const library = ['-shared', '-Wl,-soname,libcuda.so.1', 'table.o', join(SOURCES, 'program_side.cc'), '-o'];
+  compile(...library, 'call/libcuda.so.1');
+  compile('-DWITH_ATTACH_DESCRIPTOR', ...library, 'descriptor/libcuda.so.1');
+  compile(join(SOURCES, 'agent.cc'), 'call/libcuda.so.1', '-Wl,-rpath,$ORIGIN/call', '-o', 'agent');
+  try {
+    renameSync(cwd, directory);
+  } catch (error) {
+    // Another worker has been quicker.
+    if (!existsSync(directory)) throw error;
+    rmSync(cwd, { recursive: true });
+  }
   return directory;
 }
 
 export interface Scenario {
   /** What happens at the load in `leaf`; or, for `faultAfterExit`, at the kernel's end. */
   effect?: keyof typeof EFFECT;
+  exception?: number;
+  /** How many instructions a faulted warp runs on for. */
+  overrun?: number;
   blocks?: number;
   warpsPerBlock?: number;
+  /** In blocks. */
+  clusterSize?: number;
   gpus?: number;
+  /** So many of the first GPUs get no context. */
+  idleGpus?: number;
   isLazy?: boolean;
   /** Up to 2,000 modules without debug information, which the first GPU loads before the kernel's. */
   extraModules?: number;
-  major?: number;
+  driver?: keyof typeof VERSIONS;
   initializeResult?: number;
   failsInternally?: boolean;
+  /** A call of the runtime fails before the launch, and a query answers "not ready". */
+  failsCalls?: boolean;
+  /** The program waits for a line of input between `cuInit` and its first context. */
+  pauses?: boolean;
+  /** Every other call of `cudbgApiAttach` finds a lock held. */
+  holdsLock?: boolean;
+  /** The code with which the first attach fails. */
+  attachError?: number;
+  /** As with CUDA_DEVICE_WAITS_ON_EXCEPTION=1. */
+  waitsOnFault?: boolean;
+  /** A step over the barrier is refused; or it blocks until `unblock`. */
+  refusesAtBarrier?: boolean;
+  blocksAtBarrier?: boolean;
+  /** The driver wants breakpoints so many instructions later. */
+  adjustment?: number;
 }
 
-/** Straight through each function and into each call, as no branch is taken. */
+const DEFAULTS = { blocks: 1, warpsPerBlock: 2, gpus: 1, exception: 14, overrun: 3 };
+
 function pathOf(cubin: Cubin, effect: Scenario['effect']): string[] {
   const [special] = cubin.find('leaf', 'load');
-  const lines: string[] = [];
-  const walk = ([name, ...callees]: string[], calls: bigint[]) => {
-    const [last] = [...cubin.find(name, 'return'), ...cubin.find(name, 'exit')];
-    for (const { pc, opcode } of cubin.instructions(name).filter((each) => each.pc <= last)) {
-      const isSpecial = effect === 'faultAfterExit' ? OPCODES.exit.includes(opcode) : pc === special;
-      const own = isSpecial ? effect : OPCODES.barrier.includes(opcode) ? 'barrier' : 'none';
-      lines.push([pc, EFFECT[own], lines.length - 1, calls.length, ...calls].join(' ').replace(' -1 ', ' 0 '));
-      if (OPCODES.call.includes(opcode)) walk(callees, [pc + 16n, ...calls]);
-    }
-  };
-  walk(['nested', 'middle', 'leaf'], []);
-  return lines;
+  return cubin.path().map(({ pc, opcode, calls }, i) => {
+    const isSpecial = effect === 'faultAfterExit' ? OPCODES.exit.includes(opcode) : pc === special;
+    const own = isSpecial ? effect : OPCODES.barrier.includes(opcode) ? 'barrier' : 'none';
+    return [pc, EFFECT[own], Math.max(i - 1, 0), calls.length, ...calls].join(' ');
+  });
 }
 
 /** The test fails if the debugger has broken a rule of the API. */
 export function standIn(scenario: Scenario = {}) {
-  const { effect = 'none', blocks = 1, warpsPerBlock = 2, gpus = 1, major = 13, initializeResult = 0 } = scenario;
+  const { effect = 'none', driver = 580, ...settings } = { ...DEFAULTS, ...scenario };
   const directory = scratchDirectory();
+  const file = (name: string) => join(directory, name);
   const stages = [() => false, (section: string) => section.includes('leaf'), () => true];
   let cubin: Cubin;
-  for (let gpu = 0; gpu < gpus; gpu++) {
+  for (let gpu = 0; gpu < settings.gpus; gpu++) {
     for (const [stage, isLoaded] of stages.entries()) {
       cubin = new Cubin('sm90-debug', BigInt(0x7ff0 + gpu) << 32n, isLoaded);
-      writeFileSync(join(directory, `image-${gpu}-${stage}`), cubin.image);
+      writeFileSync(file(`image-${gpu}-${stage}`), cubin.image);
     }
   }
-  const { extraModules = 0 } = scenario;
-  for (let i = 1; i <= extraModules; i++)
-    writeFileSync(
-      join(directory, `extra-${i}`),
-      new Cubin('sm90-plain', (0x7ff0n << 32n) + BigInt(i << 20) * 2n).image,
-    );
-  const flags = [scenario.isLazy, scenario.failsInternally].map((flag) => Number(flag ?? false));
-  const header = [
-    major,
-    gpus,
-    blocks,
-    warpsPerBlock,
-    cubin.layout.parameters,
-    extraModules,
-    initializeResult,
-    ...flags,
-  ];
-  writeFileSync(join(directory, 'scenario'), [header.join(' '), ...pathOf(cubin, effect)].join('\n'));
-  writeFileSync(join(directory, 'breaches'), '');
-  afterTest(() => expect(readFileSync(join(directory, 'breaches'), 'utf8')).toBe(''));
-  const library = libraryDirectory();
+  for (let i = 1; i <= settings.extraModules; i++)
+    writeFileSync(file(`extra-${i}`), new Cubin('sm90-plain', (0x7ff0n << 32n) + BigInt(i << 20) * 2n).image);
+  const [major, minor, revision] = VERSIONS[driver];
+  const all = Object.entries({ ...settings, major, minor, revision, parameters: cubin.layout.parameters });
+  const lines = [...all.map(([name, value]) => `${name} ${Number(value)}`), 'path', ...pathOf(cubin, effect)];
+  writeFileSync(file('scenario'), lines.join('\n'));
+  for (const name of ['breaches', 'calls']) writeFileSync(file(name), '');
+  writeFileSync(file('shared'), Buffer.alloc(FAILURE.size));
+  symlinkSync(join(built(), 'agent'), file('agent'));
+  afterTest(() => expect(readFileSync(file('breaches'), 'utf8')).toBe(''));
+  const library = join(built(), driver >= 590 ? 'descriptor' : 'call', 'libcuda.so.1');
   return {
-    command: [cpuProgram(PROGRAM), join(library, 'libcuda.so.1')],
+    command: [cpuProgram(PROGRAM), ...(scenario.pauses ? ['pause'] : []), library],
     hostSource: PROGRAM,
     spinsAt: [KERNELS, 'inlined'] as const,
-    env: { STAND_IN_DIRECTORY: directory, LD_LIBRARY_PATH: library },
+    env: { STAND_IN_DIRECTORY: directory },
+    /** The calls that have changed the driver's state, and the events that were taken. */
+    calls: () => readFileSync(file('calls'), 'utf8').split('\n').slice(0, -1),
+    /** Makes the next calls of that name fail. */
+    fail(call: string, result: number, count = 1) {
+      const bytes = Buffer.alloc(FAILURE.size);
+      bytes.write(call);
+      bytes.writeUInt32LE(result, FAILURE.result);
+      bytes.writeUInt32LE(count, FAILURE.count);
+      writeFileSync(file('shared'), bytes, { flag: 'r+' });
+    },
+    unblock: () => writeFileSync(file('unblocked'), ''),
+    failuresLeft: () => readFileSync(file('shared')).readUInt32LE(FAILURE.count),
   };
 }

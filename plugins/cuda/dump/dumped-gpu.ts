@@ -1,4 +1,5 @@
 // One GPU of a CUDA core dump, as a Device.
+import { CodeObject } from '../../../debuginfo/code-object';
 import { FormatError } from '../../../debuginfo/errors';
 import type { Call, Device, DeviceFault, DeviceModule, Dump, LaneId, Launch, SpaceAddress, Wave } from '../../api';
 import type { DumpFile } from '../../common/dump-file';
@@ -32,6 +33,8 @@ class DumpedGpu implements Device {
   readonly writeMemory = refuseWrite;
   private readonly state: DumpedWarps;
   private readonly contexts: readonly Row[];
+  private cachedModules?: DeviceModule[];
+  private codeObjects?: CodeObject[];
   private recent?: { readonly wave: number; readonly lanes: ReadonlyMap<number, Row> };
 
   constructor(
@@ -44,7 +47,7 @@ class DumpedGpu implements Device {
     this.name = `${tree.string(row.bytes.readBigUInt64LE(DEVICE.name)) || 'GPU'} (${smType})`;
     this.disassemble = disassembler(() => smType);
     this.contexts = tree.rows(row, SECTION.contexts, CONTEXT.width);
-    this.state = new DumpedWarps(tree, row);
+    this.state = new DumpedWarps(tree, row, (address) => this.codeAt(address));
   }
 
   get faults(): readonly DeviceFault[] {
@@ -53,7 +56,7 @@ class DumpedGpu implements Device {
 
   modules(): DeviceModule[] {
     const { tree, file } = this;
-    return this.contexts
+    this.cachedModules ??= this.contexts
       .flatMap((context) => tree.rows(context, SECTION.modules, MODULE_WIDTH))
       .flatMap((module) => tree.extents(module, SECTION.relocatedImage))
       .map(({ offset, size }, i) => ({
@@ -62,6 +65,7 @@ class DumpedGpu implements Device {
         image: file.readAvailable(offset, size),
         bias: 0n,
       }));
+    return this.cachedModules;
   }
 
   launches(): Launch[] {
@@ -129,6 +133,19 @@ class DumpedGpu implements Device {
     const row = this.contexts.find(({ bytes }) => bytes.readBigUInt64LE(CONTEXT.id) === context);
     if (!row || (space !== 'local' && space !== 'shared')) throw new Error(`no pointer leads to ${space} memory`);
     return row.bytes.readBigUInt64LE(CONTEXT[space]) + address;
+  }
+
+  private codeAt(address: bigint): CodeObject | undefined {
+    this.codeObjects ??= this.modules().flatMap(({ image }) => {
+      try {
+        return new CodeObject(image);
+      } catch (error) {
+        // The user hears of a damaged cubin when the server reads it.
+        if (error instanceof FormatError) return [];
+        throw error;
+      }
+    });
+    return this.codeObjects.find((code) => code.isCode(address));
   }
 
   private rowsOf({ wave }: LaneId): NonNullable<DumpedWarp['rows']> {

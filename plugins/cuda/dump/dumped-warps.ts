@@ -1,13 +1,23 @@
 // The grids, warps and faults of one GPU in a dump. Offsets are those of NVIDIA's cudacoredump.h.
-import type { DeviceFault, Launch, Wave } from '../../api';
+import type { DeviceFault, Dim3, Launch, Wave } from '../../api';
 import { flatten } from '../../common/flatten';
 import { exitedWarp } from '../exited-warp';
-import { dim3At, exceptionFault, LANES, trapFault } from '../machine';
+import { type CodeFinder, placeOfFault } from '../fault-place';
+import { clusterSizeAt, dim3At, exceptionFault, LANES, trapFault } from '../machine';
 import { type Row, type RowId, SECTION, type SectionTree } from './section-tree';
 
-const GRID = { id: 0, context: 8, entry: 24, parameters: 48, size: 72, blockSize: 84, width: 96 } as const;
-const SM = { exception: 8, hasErrorPc: 12, errorPc: 16, width: 24 } as const;
-const BLOCK = { grid: 0, index: 8, width: 20 } as const;
+const GRID = {
+  id: 0,
+  context: 8,
+  entry: 24,
+  parameters: 48,
+  size: 72,
+  blockSize: 84,
+  clusterSize: 104,
+  width: 116,
+} as const;
+const SM = { exception: 8, hasErrorPc: 12, errorPc: 16, hasTarget: 24, targetBlock: 28, width: 40 } as const;
+const BLOCK = { grid: 0, index: 8, clusterIndex: 24, clusterSize: 40, width: 52 } as const;
 const WARP = { errorPc: 0, live: 12, active: 16, isBroken: 20, hasErrorPc: 24, width: 28 } as const;
 export const LANE = { pc: 0, number: 16, thread: 20, exception: 32, callDepth: 36, width: 44 } as const;
 
@@ -41,6 +51,7 @@ export class DumpedWarps {
   constructor(
     private readonly tree: SectionTree,
     device: RowId,
+    private readonly codeAt: CodeFinder,
   ) {
     for (const row of tree.rows(device, SECTION.grids, GRID.width)) this.addGrid(row);
     for (const sm of tree.rows(device, SECTION.sms, SM.width)) this.addSm(sm);
@@ -60,24 +71,30 @@ export class DumpedWarps {
       parameters: bytes.readBigUInt64LE(GRID.parameters),
       grid: dim3At(bytes, GRID.size),
       block: dim3At(bytes, GRID.blockSize),
+      cluster: clusterSizeAt(bytes, GRID.clusterSize),
     });
   }
 
   private addSm(sm: Row): void {
     const before = this.exceptions.length;
+    const targetBlock = sm.bytes.readUInt32LE(SM.hasTarget) ? dim3At(sm.bytes, SM.targetBlock) : undefined;
     for (const block of this.tree.rows(sm, SECTION.blocks, BLOCK.width)) {
       const grid = this.grids.get(block.bytes.readBigUInt64LE(BLOCK.grid));
-      if (grid) for (const warp of this.tree.rows(block, SECTION.warps, WARP.width)) this.addWarp(grid, block, warp);
+      if (grid)
+        for (const warp of this.tree.rows(block, SECTION.warps, WARP.width))
+          this.addWarp(grid, block, warp, targetBlock);
     }
     const exception = sm.bytes.readUInt32LE(SM.exception);
     if (exception === 0 || this.exceptions.length > before) return;
     const pc = sm.bytes.readUInt32LE(SM.hasErrorPc) ? sm.bytes.readBigUInt64LE(SM.errorPc) : 0n;
     const [onlyGrid] = this.grids.size === 1 ? this.grids.values() : [];
     const id = this.warps.push(exitedWarp(this.warps.length + 1, pc, onlyGrid));
-    this.exceptions.push(exceptionFault({ wave: id, lane: 0 }, exception, true));
+    this.exceptions.push(
+      exceptionFault({ wave: id, lane: 0 }, { code: exception, targetBlock, unknownWarp: 'has exited' }),
+    );
   }
 
-  private addWarp(grid: DumpedGrid, block: Row, warp: Row): void {
+  private addWarp(grid: DumpedGrid, block: Row, warp: Row, targetBlock?: Dim3): void {
     const [valid, activeMask] = [warp.bytes.readUInt32LE(WARP.live), warp.bytes.readUInt32LE(WARP.active)];
     const lanes = [...laneRows(this.tree, warp)].filter(([lane]) => (valid >>> lane) & 1);
     const active = lanes.filter(([lane]) => (activeMask >>> lane) & 1);
@@ -87,6 +104,8 @@ export class DumpedWarps {
     const [lane, { bytes }] = leader;
     const live = lanes.reduce((mask, [each]) => mask | (1 << each), 0);
     const hasErrorPc = faulted && warp.bytes.readUInt32LE(WARP.hasErrorPc) !== 0;
+    const errorPc = hasErrorPc ? warp.bytes.readBigUInt64LE(WARP.errorPc) : undefined;
+    const clusterSize = clusterSizeAt(block.bytes, BLOCK.clusterSize) ?? grid.cluster;
     const id = this.warps.length + 1;
     this.warps.push({
       id,
@@ -94,13 +113,14 @@ export class DumpedWarps {
       blockIndex: dim3At(block.bytes, BLOCK.index),
       blockSize: grid.block,
       firstThread: flatten(dim3At(bytes, LANE.thread), grid.block) - lane,
-      // A warp runs on for some instructions before its fault is noticed.
-      pc: hasErrorPc ? warp.bytes.readBigUInt64LE(WARP.errorPc) : bytes.readBigUInt64LE(LANE.pc),
+      cluster: clusterSize && { index: dim3At(block.bytes, BLOCK.clusterIndex), size: clusterSize },
+      ...placeOfFault(bytes.readBigUInt64LE(LANE.pc), errorPc, this.codeAt),
       live: BigInt(live >>> 0),
       active: BigInt(((activeMask >>> lane) & 1 ? activeMask & live : faulted ? 1 << lane : 0) >>> 0),
       rows: { grid, block: idOf(block), warp: idOf(warp) },
     });
-    if (faulted) this.exceptions.push(exceptionFault({ wave: id, lane }, bytes.readUInt32LE(LANE.exception)));
+    const code = bytes.readUInt32LE(LANE.exception);
+    if (faulted) this.exceptions.push(exceptionFault({ wave: id, lane }, { code, errorPc, targetBlock }));
     else if (warp.bytes.readUInt32LE(WARP.isBroken)) this.traps.push(trapFault({ wave: id, lane }));
   }
 }

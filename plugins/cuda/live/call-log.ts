@@ -11,12 +11,12 @@ function show(argument: Argument): string {
   return `[${argument.length.toString(16)}:${argument.toString('hex', 0, used)}]`;
 }
 
-export function logCall(file: string, name: string, args: readonly Argument[], call: () => number): number {
+/** Returns the way to end the line. Its start is written at once, so that the last line names a call that hangs. */
+export function logCall(file: string, name: string, args: readonly Argument[]): (result: number) => void {
   const start = performance.now();
-  // Written first, so that the last line names a call that hangs.
   appendFileSync(file, `${start.toFixed(2)} ${name}`);
-  const result = call();
-  const duration = performance.now() - start;
-  appendFileSync(file, `(${args.map(show).join(', ')}) = ${result} in ${duration.toFixed(2)} ms\n`);
-  return result;
+  return (result) => {
+    const duration = performance.now() - start;
+    appendFileSync(file, `(${args.map(show).join(', ')}) = ${result} in ${duration.toFixed(2)} ms\n`);
+  };
 }

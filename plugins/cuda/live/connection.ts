@@ -1,12 +1,21 @@
 // The handshakes with the driver in the program: launch, attach and detach. Whatever fails, the program is left as if
 // no debugger had come.
-import type { HostProgram, PluginInstance } from '../../api';
-import { DebugApi, LIBRARY, RESULT } from './debug-api';
+import { closeSync, constants, openSync, writeSync } from 'node:fs';
+import type { ApiFailure, HostProgram, PluginInstance } from '../../api';
+import { watchApiErrors } from './api-errors';
+import { DebugApi, joinNetworkOf, LIBRARY, RESULT } from './debug-api';
 import { CudaDevice } from './device';
+import { DriverGlobals, RUNTIME } from './driver-globals';
+import { driverFilesOf, refuseReplacedDriver, withJobsGpus } from './job-driver';
 
-export const RUNTIME = 'libcuda.so';
 /** Lazy loading, events for stops, faults of warps that have exited, and no events for context switches. */
-const CAPABILITIES = 0xf;
+const NEEDED_CAPABILITIES = 0xf;
+/** Drivers before 590 ignore it. */
+const FLUSH_PRINTF_ON_SUSPEND = 0x40;
+/** A query that answers "not ready" has not failed. */
+const SUPPRESS_NOT_READY = 1;
+const ATTACH_DESCRIPTOR = 'InitiateDebuggerAttachProcedureFd';
+const ERROR_CODE = 'ReportedDriverInternalErrorCode';
 const PATIENCE_MS = 5000;
 const RETRY_MS = 100;
 /** The driver replays every module that the program has loaded. */
@@ -16,56 +25,91 @@ const REPLAY_MS = 120_000;
 let connected: Connection | undefined;
 
 class Connection implements PluginInstance {
+  private readonly globals: DriverGlobals;
   private api?: DebugApi;
   private device?: CudaDevice;
   private isInitialized = false;
   private hasWrittenGlobals = false;
+  private hasStartedEngine = false;
 
-  constructor(private readonly host: HostProgram) {}
+  constructor(private readonly host: HostProgram & { runTo?(address: bigint, milliseconds: number): boolean }) {
+    this.globals = new DriverGlobals(host);
+  }
 
-  get isDriverRunning(): boolean {
-    const name = 'cudbgAttachHandlerAvailable';
-    return this.host.findSymbol(name, RUNTIME) !== undefined && this.read(name) !== 0;
+  /**
+   * From 590 on the descriptor tells whether `cuInit` has run. An older driver shows no sign of it until there is a
+   * context, and takes an attach either way.
+   */
+  get needsAttach(): boolean {
+    const { globals } = this;
+    if (!globals.has('ApiAttach')) return false;
+    return (
+      !globals.has(ATTACH_DESCRIPTOR) || this.attachDescriptor() >= 0 || globals.read('AttachHandlerAvailable') !== 0
+    );
   }
 
   /** With the program stopped before it has initialised the driver. */
   launch(): void {
-    const api = this.introduce();
-    this.raiseIpcFlag();
-    this.host.offerDevice(this.initialize(api, sleep));
+    withJobsGpus(this.host, () => {
+      const api = this.introduce();
+      this.raiseIpcFlag();
+      this.host.offerDevice(this.initialize(api, sleep));
+    });
   }
 
   attach(): void {
-    const { host } = this;
-    const api = this.introduce();
-    const letRun = (): void => void host.runUntil(() => false, RETRY_MS);
-    const wasLocked = (): boolean => {
-      // The code is sticky, and that of an earlier attempt must not be taken for this one's.
-      host.writeMemory(this.symbol('cudbgReportedDriverInternalErrorCode'), Buffer.alloc(8));
-      host.callFunction(this.symbol('cudbgApiAttach'), PATIENCE_MS);
-      return this.read('cudbgReportedDriverInternalErrorCode') === RESULT.attachNotPossible;
-    };
-    if (!retry(() => !wasLocked(), letRun)) throw new Error(`${LIBRARY} in the program does not let a debugger attach`);
-    const device = this.initialize(api, letRun);
-    api.call('initializeAttachStub');
-    this.raiseIpcFlag();
-    if (this.read('cudbgResumeForAttachDetach') !== 0) this.runToMilestone(device, 'attached', REPLAY_MS);
-    device.gpus.suspend();
-    host.offerDevice(device);
+    const { host, globals } = this;
+    withJobsGpus(host, () => {
+      const api = this.introduce();
+      const hasDescriptor = this.attachDescriptor() >= 0 && host.runTo !== undefined;
+      if (hasDescriptor) this.askForEngine();
+      else this.callForEngine();
+      this.hasStartedEngine = true;
+      const device = this.initialize(api, () => {
+        this.checkAttachError();
+        this.letRun();
+      });
+      if (!hasDescriptor) api.call('initializeAttachStub');
+      this.raiseIpcFlag();
+      if (globals.read('ResumeForAttachDetach') !== 0)
+        this.runToMilestone(device, 'attached', REPLAY_MS, () => device.serveReplay());
+      device.execution.takeStock();
+      host.offerDevice(device);
+      // A fault may have been waiting for a debugger.
+      setImmediate(() => host.wake());
+    });
+  }
+
+  watchApiErrors(report: (failure: ApiFailure) => void): () => void {
+    return watchApiErrors(this.host, report);
+  }
+
+  /** As cuda-gdb does, while the driver's other half can still answer. */
+  prepareForKill(): void {
+    this.finalize();
   }
 
   stop(cause: 'detach' | 'gone' | 'failed'): void {
+    const failures = this.leave(({ detach: 'can-run', failed: 'held', gone: 'gone' } as const)[cause]);
+    if (cause === 'detach' && failures.length > 0) throw failures[0];
+  }
+
+  /** `program` says what can be done with it: the handshake of a detach needs it to run. Returns the errors. */
+  leave(program: 'gone' | 'held' | 'can-run'): unknown[] {
     const { api, device } = this;
     if (connected === this) connected = undefined;
     // Each step is tried whatever became of those before it.
     const steps = [
-      () => cause !== 'gone' && device?.execution.clear(),
-      () => cause === 'detach' && api && device && this.detach(api, device),
-      () => cause !== 'gone' && device?.gpus.resume(),
-      () => cause !== 'gone' && this.hasWrittenGlobals && this.eraseGlobals(),
-      () => this.isInitialized && api?.attempt('finalize'),
+      () => program === 'can-run' && device && this.awaitStep(device),
+      () => program !== 'gone' && device?.execution.clear(),
+      () => program === 'can-run' && api && device && this.detach(api, device),
+      // Otherwise the engine goes on waiting for us, and the program's next `cuInit` hangs or crashes.
+      () => program === 'can-run' && !device && this.hasStartedEngine && this.callDetach(),
+      () => program !== 'gone' && device?.gpus.resume(),
+      () => program !== 'gone' && this.hasWrittenGlobals && this.eraseGlobals(),
+      () => this.finalize(),
     ];
-    const failures = steps.flatMap((step) => {
+    return steps.flatMap((step) => {
       try {
         step();
         return [];
@@ -73,25 +117,77 @@ class Connection implements PluginInstance {
         return [error];
       }
     });
-    if (cause === 'detach' && failures.length > 0) throw failures[0];
   }
 
   private introduce(): DebugApi {
+    const { host, globals } = this;
     if (connected)
       throw new Error(`the GPUs of process ${connected.host.pid} are being debugged, and one is the limit`);
-    const api = DebugApi.load();
     // A debugger that was killed has left the driver half attached, whatever became of the flag.
-    const isHalfAttached = this.read('cudbgDebuggerInitialized') !== 0 && this.read('cudbgDebuggerCapabilities') !== 0;
-    if (this.read('cudbgIpcFlag') !== 0 || isHalfAttached)
+    const isHalfAttached = globals.read('DebuggerInitialized') !== 0 && globals.read('DebuggerCapabilities') !== 0;
+    if (globals.read('IpcFlag') !== 0 || isHalfAttached)
       throw new Error('another debugger has, or had, the GPUs of this program');
-    const shared = { cudbgApiClientPid: process.pid, cudbgApiClientRevision: api.version[2], cudbgSessionId: 0 };
+    joinNetworkOf(host.pid);
+    const api = new DebugApi(driverFilesOf(host, globals.address('GetAPI')));
+    const shared = { ApiClientPid: process.pid, ApiClientRevision: api.version[2], SessionId: 0 };
     api.open(shared);
     this.api = api;
     connected = this;
     this.hasWrittenGlobals = true;
-    for (const [name, value] of Object.entries(shared)) this.write(name, value);
-    this.write('cudbgDebuggerCapabilities', CAPABILITIES);
+    for (const [name, value] of Object.entries(shared)) globals.write(name, value);
+    globals.write('DebuggerCapabilities', NEEDED_CAPABILITIES | FLUSH_PRINTF_ON_SUSPEND);
+    globals.write('ReportDriverApiErrorFlags', SUPPRESS_NOT_READY);
     return api;
+  }
+
+  private attachDescriptor(): number {
+    return this.globals.has(ATTACH_DESCRIPTOR) ? this.globals.read(ATTACH_DESCRIPTOR) : -1;
+  }
+
+  /** A thread of the driver starts the debug engine, at a moment that is safe. */
+  private askForEngine(): void {
+    const { host, globals } = this;
+    this.clearAttachError();
+    if (globals.read('DebuggerInitialized') !== 0) return;
+    const pipe = `/proc/${host.pid}/fd/${this.attachDescriptor()}`;
+    const fd = openSync(pipe, constants.O_WRONLY | constants.O_NONBLOCK);
+    try {
+      writeSync(fd, Buffer.alloc(1));
+    } finally {
+      closeSync(fd);
+    }
+    if (!host.runTo?.(globals.address('ReportAttachProcedureFinished'), REPLAY_MS))
+      throw new Error(`${LIBRARY} in the program has not answered the request to attach`);
+    this.checkAttachError();
+  }
+
+  private callForEngine(): void {
+    const { host, globals } = this;
+    const wasFree = (): boolean => {
+      this.clearAttachError();
+      host.callFunction(globals.address('ApiAttach'), PATIENCE_MS);
+      // This code also means that a lock of the driver was held.
+      return globals.read(ERROR_CODE) !== RESULT.attachNotPossible;
+    };
+    retry(wasFree, () => this.letRun());
+    this.checkAttachError();
+  }
+
+  /** The code is sticky, and that of an earlier attempt must not be taken for this one's. */
+  private clearAttachError(): void {
+    this.host.writeMemory(this.globals.address(ERROR_CODE), Buffer.alloc(8));
+  }
+
+  private checkAttachError(): void {
+    const code = this.globals.readLong(ERROR_CODE);
+    if (this.globals.read(ERROR_CODE) === RESULT.attachNotPossible)
+      throw new Error(`${LIBRARY} in the program does not let a debugger attach, as in a client of MPS`);
+    if (code !== 0n)
+      throw new Error(`${LIBRARY} in the program has failed to attach, with code 0x${code.toString(16)}`);
+  }
+
+  private letRun(): void {
+    this.host.runUntil(() => false, RETRY_MS);
   }
 
   private initialize(api: DebugApi, pause: () => void): CudaDevice {
@@ -104,62 +200,72 @@ class Connection implements PluginInstance {
     api.check('initialize', result, RESULT.someWatchdogged);
     this.isInitialized = true;
     if (!isConfined) this.host.warn(`${LIBRARY} listens on a TCP port, which cannot be closed to other machines here`);
-    if ((api.number('getSupportedDebuggerCapabilities') & CAPABILITIES) !== CAPABILITIES)
-      throw new Error(`${LIBRARY} lacks a capability of its debugger API`);
     const device = new CudaDevice(api, this.host);
     this.device = device;
+    if ((api.number('getSupportedDebuggerCapabilities') & NEEDED_CAPABILITIES) !== NEEDED_CAPABILITIES)
+      throw new Error(`${LIBRARY} lacks a capability of its debugger API`);
     api.listen(() => device.execution.notify());
     return device;
   }
 
-  private detach(api: DebugApi, device: CudaDevice): void {
-    api.call('clearAttachState');
-    this.host.callFunction(this.symbol('cudbgApiDetach'), PATIENCE_MS);
-    const cleanUp = this.read('cudbgResumeForAttachDetach');
-    if (cleanUp !== 0) api.call('requestCleanupOnDetach', cleanUp);
-    this.write('cudbgDebuggerInitialized', 0);
-    this.write('cudbgDebuggerCapabilities', 0);
-    if (cleanUp === 0) return;
-    const letGpusRun = (): void => device.gpus.resume();
-    this.runToMilestone(device, 'detached', PATIENCE_MS, letGpusRun);
+  /** The warps that it waits for may in turn wait for the program. */
+  private awaitStep({ execution }: CudaDevice): void {
+    if (!execution.abandonStep() && !this.host.runUntil(() => execution.abandonStep(), PATIENCE_MS))
+      throw new Error('a step has not ended, so breakpoints stay on the GPU');
   }
 
-  private runToMilestone(
-    device: CudaDevice,
-    name: 'attached' | 'detached',
-    limit: number,
-    meanwhile?: () => void,
-  ): void {
+  private detach(api: DebugApi, device: CudaDevice): void {
+    const { globals } = this;
+    device.gpus.suspend();
+    api.call('clearAttachState');
+    // The call may need the GPUs to finish some work.
+    device.gpus.resume();
+    this.callDetach();
+    device.gpus.suspend();
+    const cleanUp = globals.read('ResumeForAttachDetach');
+    if (cleanUp !== 0) api.call('requestCleanupOnDetach', cleanUp);
+    globals.write('DebuggerInitialized', 0);
+    globals.write('DebuggerCapabilities', 0);
+    if (cleanUp === 0) return;
+    this.runToMilestone(device, 'detached', PATIENCE_MS, () => {
+      device.gpus.resume();
+      device.execution.serveAlone();
+    });
+  }
+
+  private callDetach(): void {
+    this.host.callFunction(this.globals.address('ApiDetach'), PATIENCE_MS);
+  }
+
+  private runToMilestone(device: CudaDevice, name: 'attached' | 'detached', limit: number, serve: () => void): void {
     const isDone = (): boolean => {
-      device.serveUnoffered();
-      meanwhile?.();
+      serve();
       return device.execution.milestones.has(name);
     };
     if (!this.host.runUntil(isDone, limit)) throw new Error(`${LIBRARY} in the program has not ${name} in time`);
   }
 
+  private finalize(): void {
+    if (!this.isInitialized) return;
+    this.isInitialized = false;
+    this.api?.finalize();
+  }
+
   /** From now on the driver waits for us at each event. */
   private raiseIpcFlag(): void {
-    this.host.writeGuarded(this.symbol('cudbgIpcFlag'), 1);
+    this.host.writeGuarded(this.globals.address('IpcFlag'), 1);
   }
 
   private eraseGlobals(): void {
-    for (const name of ['IpcFlag', 'DebuggerCapabilities', 'ApiClientPid', 'ApiClientRevision'])
-      this.write(`cudbg${name}`, 0);
-  }
-
-  private symbol(name: string): bigint {
-    const address = this.host.findSymbol(name, RUNTIME);
-    if (address === undefined) throw new Error(`${LIBRARY} in the program has no ${name}`);
-    return address;
-  }
-
-  private read(name: string): number {
-    return this.host.readMemory(this.symbol(name), 4).readUInt32LE();
-  }
-
-  private write(name: string, value: number): void {
-    this.host.writeMemory(this.symbol(name), Buffer.from(Uint32Array.of(value).buffer));
+    for (const name of [
+      'IpcFlag',
+      'DebuggerInitialized',
+      'DebuggerCapabilities',
+      'ApiClientPid',
+      'ApiClientRevision',
+      'ReportDriverApiErrorFlags',
+    ])
+      this.globals.write(name, 0);
   }
 }
 
@@ -167,21 +273,20 @@ function sleep(): void {
   Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RETRY_MS);
 }
 
-function retry(succeeds: () => boolean, pause: () => void): boolean {
-  for (const deadline = performance.now() + PATIENCE_MS; !succeeds(); pause()) {
-    if (performance.now() > deadline) return false;
-  }
-  return true;
+/** The caller finds out for itself whether it has succeeded in the end. */
+function retry(succeeds: () => boolean, pause: () => void): void {
+  for (const deadline = performance.now() + PATIENCE_MS; !succeeds() && performance.now() < deadline; ) pause();
 }
 
 export function start(host: HostProgram): PluginInstance {
+  refuseReplacedDriver(host);
   const connection = new Connection(host);
-  if (connection.isDriverRunning) {
+  if (connection.needsAttach) {
     try {
       connection.attach();
     } catch (error) {
       // The server has no instance yet that it could stop.
-      connection.stop('failed');
+      connection.leave('can-run');
       throw error;
     }
     return connection;
@@ -193,7 +298,7 @@ export function start(host: HostProgram): PluginInstance {
     offersDevice: true,
     hit() {
       // lldb sets this breakpoint by name alone, and may hit a wrapper before the driver is there.
-      if (isLaunched || host.findSymbol('cudbgIpcFlag', RUNTIME) === undefined) return;
+      if (isLaunched || !new DriverGlobals(host).has('IpcFlag')) return;
       isLaunched = true;
       remove();
       connection.launch();

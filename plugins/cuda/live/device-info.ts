@@ -1,18 +1,19 @@
 // Decodes getDeviceInfo, which gives every warp of a GPU in one call. Its records carry no ids and no sizes.
 import { ByteReader } from '../../../debuginfo/byte-reader';
 import type { Dim3 } from '../../api';
-import { dim3At, LANES } from '../machine';
+import { clusterSizeAt, dim3At, LANES } from '../machine';
 import type { DebugApi } from './debug-api';
 
 const FULL = 0;
 const ATTRIBUTES = 32;
 const WARP_SLOTS = 64;
 const DEVICE = { updatedSms: 0, activeSms: 1, faultedSms: 2 } as const;
-const WARP = { updatedLanes: 0, lanesHaveFlags: 1, exception: 2, errorPc: 3 } as const;
-const LEVELS = ['device', 'sm', 'warp', 'lane'] as const;
-/** Of CUDBGWarpState, with room for it to grow. */
-const WARP_STATE = { size: 2048, errorPc: 8, block: 16, live: 28, active: 32, hasErrorPc: 36, lanes: 40 } as const;
-const LANE_STATE = { size: 24, thread: 8, exception: 20 } as const;
+// biome-ignore format: a table
+const WARP = {
+  updatedLanes: 0, lanesHaveFlags: 1, exception: 2, errorPc: 3, clusterIndex: 4, clusterSize: 5, targetBlock: 6,
+} as const;
+
+type Level = 'device' | 'sm' | 'warp' | 'lane';
 
 export interface WarpPlace {
   readonly gpu: number;
@@ -31,27 +32,42 @@ export interface WarpInfo extends WarpPlace {
   readonly isBroken: boolean;
   readonly exception: number;
   readonly errorPc?: bigint;
+  readonly clusterIndex?: Dim3;
+  readonly clusterSize?: Dim3;
+  /** The block that a faulting access to a cluster's memory was meant for. */
+  readonly targetBlock?: Dim3;
   lanePc(lane: number): bigint;
 }
 
 const hasBit = (mask: Buffer, bit: number): boolean => (((mask[bit >> 3] ?? 0) >> (bit & 7)) & 1) === 1;
 
 export class DeviceInfoReader {
-  /** The buffer's size, and then for each level the size of its fixed part and of each attribute. */
-  private readonly sizes: Buffer;
+  private readonly bufferSize: number;
+  /** Of each level's fixed part, and of each of its attributes. */
+  private readonly sizes: Record<Level, { readonly fixed: number; readonly attributes: readonly number[] }>;
 
   constructor(
     private readonly api: DebugApi,
     private readonly gpu: number,
   ) {
-    this.sizes = api.ask('getDeviceInfoSizes', 4 + LEVELS.length * 4 * (1 + ATTRIBUTES), gpu);
+    const at = api.layouts.deviceInfoSizes;
+    const answer = api.ask('getDeviceInfoSizes', at.sizeof, gpu);
+    const ofLevel = (level: Level) => ({
+      fixed: answer.readUInt32LE(at[`${level}InfoSize`]),
+      attributes: Array.from({ length: ATTRIBUTES }, (_, i) =>
+        answer.readUInt32LE(at[`${level}InfoAttributeSizes`] + 4 * i),
+      ),
+    });
+    this.bufferSize = answer.readUInt32LE(at.requiredBufferSize);
+    this.sizes = { device: ofLevel('device'), sm: ofLevel('sm'), warp: ofLevel('warp'), lane: ofLevel('lane') };
   }
 
   read(): { warps: WarpInfo[]; faultedSms: number[] } {
-    const [buffer, used] = [Buffer.alloc(this.sizes.readUInt32LE()), Buffer.alloc(4)];
+    const [buffer, used] = [Buffer.alloc(this.bufferSize), Buffer.alloc(4)];
     this.api.call('getDeviceInfo', this.gpu, FULL, buffer, buffer.length, used);
     const reader = new ByteReader(buffer, 0, used.readUInt32LE());
-    const masks = this.attributes(reader, 'device', reader.bytes(this.size('device')).readUInt32LE(4));
+    const flags = reader.bytes(this.sizes.device.fixed).readUInt32LE(this.api.layouts.deviceInfo.deviceAttributeFlags);
+    const masks = this.attributes(reader, 'device', flags);
     const bitsOf = (mask: Buffer | undefined): number[] =>
       Array.from({ length: 8 * (mask?.length ?? 0) }, (_, sm) => sm).filter((sm) => mask && hasBit(mask, sm));
     const [active, updated] = [masks[DEVICE.activeSms], masks[DEVICE.updatedSms]];
@@ -65,64 +81,72 @@ export class DeviceInfoReader {
     return { warps, faultedSms: bitsOf(masks[DEVICE.faultedSms]) };
   }
 
-  private size(level: (typeof LEVELS)[number], attribute = -1): number {
-    return this.sizes.readUInt32LE(4 * (2 + LEVELS.indexOf(level) * (1 + ATTRIBUTES) + attribute));
-  }
-
-  private attributes(reader: ByteReader, level: (typeof LEVELS)[number], flags: number): (Buffer | undefined)[] {
+  private attributes(reader: ByteReader, level: Level, flags: number): (Buffer | undefined)[] {
     const values: Buffer[] = [];
     for (let bit = 0; bit < ATTRIBUTES && flags >>> bit; bit++) {
-      if ((flags >>> bit) & 1) values[bit] = reader.bytes(this.size(level, bit));
+      if ((flags >>> bit) & 1) values[bit] = reader.bytes(this.sizes[level].attributes[bit] ?? 0);
     }
     return values;
   }
 
   private readSm(reader: ByteReader, buffer: Buffer, sm: number, warps: WarpInfo[]): void {
-    const fixed = reader.bytes(this.size('sm'));
-    const [updated] = this.attributes(reader, 'sm', fixed.readUInt32LE(16));
+    const at = this.api.layouts.smInfo;
+    const fixed = reader.bytes(this.sizes.sm.fixed);
+    const [valid, broken] = [fixed.subarray(at.warpValidMask), fixed.subarray(at.warpBrokenMask)];
+    const [updated] = this.attributes(reader, 'sm', fixed.readUInt32LE(at.smAttributeFlags));
     for (let slot = 0; slot < WARP_SLOTS; slot++) {
-      if (!hasBit(fixed, slot) || (updated && !hasBit(updated, slot))) continue;
-      warps.push(this.readWarp(reader, buffer, { gpu: this.gpu, sm, slot }, hasBit(fixed, WARP_SLOTS + slot)));
+      if (!hasBit(valid, slot) || (updated && !hasBit(updated, slot))) continue;
+      warps.push(this.readWarp(reader, buffer, { gpu: this.gpu, sm, slot }, hasBit(broken, slot)));
     }
   }
 
   private readWarp(reader: ByteReader, buffer: Buffer, place: WarpPlace, isBroken: boolean): WarpInfo {
-    const fixed = reader.bytes(this.size('warp'));
-    const values = this.attributes(reader, 'warp', fixed.readUInt32LE(40));
-    const live = fixed.readUInt32LE(32);
+    const { warpInfo: at, laneInfo } = this.api.layouts;
+    const fixed = reader.bytes(this.sizes.warp.fixed);
+    const values = this.attributes(reader, 'warp', fixed.readUInt32LE(at.warpAttributeFlags));
+    const [clusterIndex, clusterSize, targetBlock] = [
+      values[WARP.clusterIndex],
+      values[WARP.clusterSize],
+      values[WARP.targetBlock],
+    ];
+    const live = fixed.readUInt32LE(at.validLanes);
     const listed = live & (values[WARP.updatedLanes]?.readUInt32LE() ?? -1);
-    const laneSize = this.size('lane');
     const pcOffsets: number[] = [];
     for (let lane = 0; lane < LANES; lane++) {
       if (!((listed >>> lane) & 1)) continue;
-      pcOffsets[lane] = reader.skip(laneSize);
+      pcOffsets[lane] = reader.skip(this.sizes.lane.fixed) + laneInfo.virtualPC;
       if (values[WARP.lanesHaveFlags]) this.attributes(reader, 'lane', reader.number(4));
     }
     return {
       ...place,
       live,
       isBroken,
-      grid: fixed.readBigUInt64LE(),
-      blockIndex: dim3At(fixed, 8),
-      thread: dim3At(fixed, 20),
+      grid: fixed.readBigUInt64LE(at.gridId),
+      blockIndex: dim3At(fixed, at.blockIdx),
+      thread: dim3At(fixed, at.baseThreadIdx),
       knownLane: 0,
-      active: fixed.readUInt32LE(36),
+      active: fixed.readUInt32LE(at.activeLanes),
       exception: values[WARP.exception]?.readUInt32LE() ?? 0,
       errorPc: values[WARP.errorPc]?.readBigUInt64LE(),
+      clusterIndex: clusterIndex && dim3At(clusterIndex, 0),
+      clusterSize: clusterSize && clusterSizeAt(clusterSize, 0),
+      targetBlock: targetBlock && dim3At(targetBlock, 0),
       lanePc: (lane) => (pcOffsets[lane] ? buffer.readBigUInt64LE(pcOffsets[lane]) : 0n),
     };
   }
 }
 
-/** One warp alone, after a step. Undefined if its slot is empty. */
+/** One warp alone, after a step. Undefined if its slot is empty, or cannot be read. */
 export function readWarpState(api: DebugApi, { gpu, sm, slot }: WarpPlace): WarpInfo | undefined {
-  const state = Buffer.alloc(WARP_STATE.size);
+  const { warpState: at, laneState } = api.layouts;
+  const state = Buffer.alloc(at.sizeof);
   if (api.attempt('readWarpState', gpu, sm, slot, state) !== 0) return undefined;
-  const live = state.readUInt32LE(WARP_STATE.live);
+  const live = state.readUInt32LE(at.validLanes);
   const lanes = Array.from({ length: LANES }, (_, lane) => lane).filter((lane) => (live >>> lane) & 1);
-  const laneAt = (lane: number): number => WARP_STATE.lanes + lane * LANE_STATE.size;
+  const laneAt = (lane: number): number => at.lane + lane * laneState.sizeof;
   const [knownLane] = lanes;
   if (knownLane === undefined) return undefined;
+  const hasTarget = state.readUInt32LE(at.clusterExceptionTargetBlockIdxValid) !== 0;
   return {
     gpu,
     sm,
@@ -130,12 +154,15 @@ export function readWarpState(api: DebugApi, { gpu, sm, slot }: WarpPlace): Warp
     live,
     knownLane,
     isBroken: false,
-    grid: state.readBigUInt64LE(),
-    blockIndex: dim3At(state, WARP_STATE.block),
-    thread: dim3At(state, laneAt(knownLane) + LANE_STATE.thread),
-    active: state.readUInt32LE(WARP_STATE.active),
-    exception: lanes.map((lane) => state.readUInt32LE(laneAt(lane) + LANE_STATE.exception)).find(Boolean) ?? 0,
-    errorPc: state.readUInt32LE(WARP_STATE.hasErrorPc) ? state.readBigUInt64LE(WARP_STATE.errorPc) : undefined,
-    lanePc: (lane) => state.readBigUInt64LE(laneAt(lane)),
+    grid: state.readBigUInt64LE(at.gridId),
+    blockIndex: dim3At(state, at.blockIdx),
+    thread: dim3At(state, laneAt(knownLane) + laneState.threadIdx),
+    active: state.readUInt32LE(at.activeLanes),
+    exception: lanes.map((lane) => state.readUInt32LE(laneAt(lane) + laneState.exception)).find(Boolean) ?? 0,
+    errorPc: state.readUInt32LE(at.errorPCValid) ? state.readBigUInt64LE(at.errorPC) : undefined,
+    clusterIndex: dim3At(state, at.clusterIdx),
+    clusterSize: clusterSizeAt(state, at.clusterDim),
+    targetBlock: hasTarget ? dim3At(state, at.clusterExceptionTargetBlockIdx) : undefined,
+    lanePc: (lane) => state.readBigUInt64LE(laneAt(lane) + laneState.virtualPC),
   };
 }

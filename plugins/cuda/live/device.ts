@@ -2,7 +2,7 @@
 import type { Call, Device, DeviceModule, HostProgram, LaneId, Launch, SpaceAddress, Wave } from '../../api';
 import { CONVENTIONS } from '../cubin/conventions';
 import { disassembler } from '../cubin/disassembler';
-import { parseRegister } from '../machine';
+import { lowestBit, parseRegister } from '../machine';
 import { type DebugApi, type MemoryKind, RESULT } from './debug-api';
 import type { WarpInfo } from './device-info';
 import { CudaExecution } from './execution';
@@ -42,31 +42,35 @@ export class CudaDevice implements Device {
     private readonly host: HostProgram,
   ) {
     const count = api.number('getNumDevices');
-    this.name = count === 1 ? api.text('getDeviceName', 0) : `${count} CUDA GPUs`;
-    this.gpus = new Gpus(api);
-    this.warps = new WarpTable(api, this.gpus);
+    const warn = (message: string): void => host.warn(message);
+    const images = new ImageTable(api, warn);
+    this.name = count === 1 ? (api.text('getDeviceName', 0) ?? 'CUDA GPU') : `${count} CUDA GPUs`;
+    this.gpus = new Gpus(api, count);
+    this.warps = new WarpTable(api, this.gpus, images, warn);
     this.registers = new RegisterFiles(api);
     this.mappings = new HostMappings(host.pid);
     const { gpus, warps } = this;
-    const images = new ImageTable(api);
     this.execution = new CudaExecution({
       api,
       gpus,
       warps,
       images,
+      warn,
       wake: () => host.wake(),
       moved: () => this.registers.forget(),
     });
-    this.disassemble = disassembler((address) => api.text('getSmType', images.gpusWith(address)[0] ?? 0));
+    this.disassemble = disassembler((address) => {
+      const type = api.text('getSmType', images.gpusWith(address)[0] ?? 0);
+      if (!type) throw new Error("the driver does not tell the GPU's architecture");
+      return type;
+    });
   }
 
-  /** Serves the driver while the server has not been offered the device yet. */
-  serveUnoffered(): void {
-    this.execution.serveDriver();
-    for (const event of this.execution.takeEvents()) {
+  /** Serves the driver's replay at an attach, before the server has the device. */
+  serveReplay(): void {
+    for (const event of this.execution.serveAlone()) {
       if (event.kind === 'module-loaded') this.earlyModules.set(event.module.id, event.module);
       if (event.kind === 'module-unloaded') this.earlyModules.delete(event.id);
-      if ('acknowledge' in event) event.acknowledge();
     }
   }
 
@@ -75,23 +79,23 @@ export class CudaDevice implements Device {
   }
 
   launches(): Launch[] {
-    return this.warps.launches();
+    return this.heldWarps().launches();
   }
 
   waves(): Wave[] {
-    return this.warps.all();
+    return this.heldWarps().all();
   }
 
   wave(id: number): Wave | undefined {
-    return this.warps.get(id);
+    return this.heldWarps().get(id);
   }
 
   lanePc(lane: LaneId): bigint {
-    return this.infoOf(lane).lanePc(lane.lane);
+    return this.heldWarps().get(lane.wave)?.info?.lanePc(lane.lane) ?? 0n;
   }
 
   callStack(lane: LaneId): Call[] {
-    if (!this.warps.get(lane.wave)?.info) return [];
+    if (!this.readableWarp(lane)) return [];
     const place = this.placeOf(lane);
     return Array.from({ length: Math.min(this.api.number('readCallDepth', ...place), MAX_CALL_DEPTH) }, (_, level) => ({
       returnAddress: this.api.ask('readVirtualReturnAddress', 8, ...place, level).readBigUInt64LE(),
@@ -100,7 +104,7 @@ export class CudaDevice implements Device {
 
   readRegister(lane: LaneId, name: string): Buffer | undefined {
     const register = parseRegister(name);
-    const warp = this.warps.get(lane.wave)?.info;
+    const warp = this.readableWarp(lane);
     return register && warp && this.registers.read(warp, lane.lane, register);
   }
 
@@ -134,6 +138,7 @@ export class CudaDevice implements Device {
   resolvePointer(address: bigint): SpaceAddress | undefined {
     const mayBeOurs = address >= POINTERS.start && address < POINTERS.end && this.gpus.inUse().length > 0;
     if (!mayBeOurs || this.mappings.has(address)) return undefined;
+    if (this.execution.isInStep) return { space: 'global', address };
     const result = this.api.attempt('readGlobalMemory', address, Buffer.alloc(1), 1);
     return { space: result === RESULT.success || result === RESULT.notInDeviceMemory ? 'global' : 'generic', address };
   }
@@ -142,8 +147,24 @@ export class CudaDevice implements Device {
     throw new Error(`the driver does not say what a pointer to ${space} memory would be`);
   }
 
-  private infoOf({ wave }: LaneId): WarpInfo {
-    const info = this.warps.get(wave)?.info;
+  private heldWarps(): WarpTable {
+    this.execution.holdForLook();
+    return this.warps;
+  }
+
+  /** Undefined once it has exited. */
+  private readableWarp({ wave }: LaneId): WarpInfo | undefined {
+    this.refuseInStep();
+    return this.heldWarps().get(wave)?.info;
+  }
+
+  private refuseInStep(): void {
+    if (this.execution.isInStep)
+      throw new Error('the GPU cannot be read until a step has ended; resume to wait for it');
+  }
+
+  private infoOf(lane: LaneId): WarpInfo {
+    const info = this.readableWarp(lane);
     if (!info) throw new Error('the warp has exited');
     return info;
   }
@@ -154,6 +175,23 @@ export class CudaDevice implements Device {
   }
 
   private transfer(way: 'read' | 'write', { space, address }: SpaceAddress, bytes: Buffer, lane?: LaneId): number {
+    this.refuseInStep();
+    // cuda-gdb follows pointers as a lane does, so that is the way which is known to work on hardware.
+    const witness = space === 'global' && this.gpus.areSuspended ? this.warps.any() : undefined;
+    if (witness) {
+      const { gpu, sm, slot, live } = witness;
+      const result = this.api.attempt(
+        `${way}GenericMemory`,
+        gpu,
+        sm,
+        slot,
+        lowestBit(live),
+        address,
+        bytes,
+        bytes.length,
+      );
+      if (result === RESULT.success) return result;
+    }
     const [kind, coordinates] = MEMORY[space] ?? ['Global', 0];
     const place = lane && coordinates > 0 ? this.placeOf(lane).slice(0, coordinates) : [];
     if (place.length < coordinates) throw new Error(`${space} memory belongs to a lane`);

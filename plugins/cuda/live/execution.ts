@@ -1,14 +1,22 @@
 // Run control. The API can run whole GPUs or step one warp, so a few waves are "run" by stepping them in turn.
+//
+// To the server every event suspends the device. The GPUs themselves are held only once something needs that: a look at
+// the warps, a step or a change of breakpoints. Like cuda-gdb, we let them run through the loading of modules.
 import type { DeviceEvent, DeviceExecution } from '../../api';
-import { exceptionFault, lowestBit, trapFault } from '../machine';
-import { type DebugApi, RESULT } from './debug-api';
-import { type DriverEvent, readEvents } from './driver-events';
+import { exceptionFault, INSTRUCTION_SIZE, lowestBit, trapFault } from '../machine';
+import { Breakpoints } from './breakpoints';
+import { type DebugApi, type PendingCall, RESULT } from './debug-api';
+import { readEvents } from './driver-events';
 import type { Gpus } from './gpus';
-import type { Image, ImageTable } from './image-table';
+import type { ImageTable } from './image-table';
+import { ModuleEvents } from './module-events';
 import type { Warp, WarpTable } from './warp-table';
 
 const ANY_LANE = 0xffffffff;
+/** Steps go on without the event loop for this long. */
 const BURST_MS = 5;
+/** How long `suspend` waits for a step. One at a barrier lasts until the block's other warps have come. */
+const STEP_PATIENCE_MS = 500;
 
 export interface ExecutionParts {
   readonly api: DebugApi;
@@ -16,25 +24,58 @@ export interface ExecutionParts {
   readonly warps: WarpTable;
   readonly images: ImageTable;
   wake(): void;
+  warn(message: string): void;
   /** Whatever has been read from the GPUs is out of date. */
   moved(): void;
+}
+
+/** What the server's last resume asks for. */
+interface Order {
+  readonly run: 'all' | readonly number[];
+  readonly step?: number;
+  /** The warps that the driver has declined to step since. */
+  readonly refused: Set<number>;
+  /** Those of `run` that are still to be stepped in this round. */
+  round: number[];
+}
+
+/** A call of singleStepWarp that has begun. */
+interface Step {
+  readonly warp: Warp;
+  readonly slot: number;
+  readonly call: PendingCall;
+  readonly movedSlots: Buffer;
+  isBlocked: boolean;
 }
 
 export class CudaExecution implements DeviceExecution {
   /** The ends of attaching and detaching, once the driver has reported them. */
   readonly milestones = new Set<'attached' | 'detached'>();
-  private running: 'nothing' | 'all' | readonly number[] = 'nothing';
+  /** Absent while the device counts as suspended. */
+  private order?: Order;
+  private step?: Step;
+  /** A warp that cannot be stepped is run, with all others, to one of these breakpoints. */
+  private detour?: { readonly warp: Warp; readonly ends: readonly bigint[] };
   private readonly queue: DeviceEvent[] = [];
-  /** The GPUs that each is set on. The driver's own answers about breakpoints cannot be relied on. */
-  private readonly breakpoints = new Map<bigint, readonly number[]>();
+  private readonly breakpoints: Breakpoints;
+  private readonly modules: ModuleEvents;
   /** A resume moves a warp past a breakpoint that it has hit, but not past one that it was stepped onto. */
   private readonly stepped = new Set<number>();
   private readonly delivered = new Set<number>();
   private isNotified = false;
   private holdsHost = false;
-  private unacknowledged = 0;
+  /** We have found a stop before its event, which then does not mean that the GPUs are still suspended. */
+  private isStopEventDue = false;
 
-  constructor(private readonly parts: ExecutionParts) {}
+  constructor(private readonly parts: ExecutionParts) {
+    this.breakpoints = new Breakpoints(parts.api, parts.images, parts.warn);
+    this.modules = new ModuleEvents(parts.gpus, parts.images, () => setImmediate(parts.wake));
+  }
+
+  /** The driver takes no other call meanwhile. */
+  get isInStep(): boolean {
+    return this.step !== undefined;
+  }
 
   notify(): void {
     this.isNotified = true;
@@ -42,192 +83,277 @@ export class CudaExecution implements DeviceExecution {
   }
 
   suspend(): void {
-    const wasRunning = this.running === 'all';
-    this.running = 'nothing';
-    if (!wasRunning) return;
-    this.parts.gpus.suspend();
-    this.parts.warps.forget();
-    this.parts.moved();
-    for (const warp of this.parts.warps.all()) this.examine(warp, warp.info?.isBroken ?? false);
+    const { step } = this;
+    if (step && !step.isBlocked && !this.endStep(step, STEP_PATIENCE_MS)) {
+      step.isBlocked = true;
+      this.parts.warn(
+        'a step waits for other warps. Until it ends the GPU cannot be read, and its warps are listed as before it',
+      );
+    }
+    this.order = undefined;
+    this.hold();
   }
 
-  resume(run: 'all' | readonly number[], step?: number): void {
-    if (step !== undefined) {
-      this.step(step);
-      this.queue.push({ kind: 'stepped' });
-    } else if (run !== 'all') this.running = run;
-    else {
-      for (const id of [...this.stepped]) if (this.isAtBreakpoint(id)) this.stepToBreakpoint(id);
-      if (this.queue.length === 0) return this.runAll();
-    }
+  /** For a look at the warps. If the device is meant to run, it goes on afterwards. */
+  holdForLook(): void {
+    if (this.parts.gpus.areSuspended) return;
+    this.hold();
     setImmediate(this.parts.wake);
   }
 
+  resume(run: 'all' | readonly number[], step?: number): void {
+    this.order = { run, step, refused: new Set(), round: [] };
+    this.proceed();
+    this.releaseHost();
+    if (this.queue.length > 0 || this.isNotified) setImmediate(this.parts.wake);
+  }
+
   takeEvents(): DeviceEvent[] {
-    if (this.isNotified) this.serveDriver();
-    if (typeof this.running === 'object') this.advance(this.running);
+    if (this.step) this.proceed();
+    if (this.isNotified && !this.step) this.serveDriver();
+    this.proceed();
+    if (this.queue.length > 0) this.order = undefined;
+    this.releaseHost();
     return this.queue.splice(0);
   }
 
   insertBreakpoint(address: bigint): void {
-    const gpus = this.parts.images.gpusWith(address);
-    this.breakpoints.set(address, gpus);
-    for (const gpu of gpus) this.parts.api.call('setBreakpoint', gpu, address);
+    this.breakpoints.wanted.add(address);
   }
 
   removeBreakpoint(address: bigint): void {
-    for (const gpu of this.breakpoints.get(address) ?? []) this.parts.api.attempt('unsetBreakpoint', gpu, address);
-    this.breakpoints.delete(address);
+    this.breakpoints.wanted.delete(address);
   }
 
   deliverFault(wave: number): void {
     this.delivered.add(wave);
   }
 
-  /** The driver would leave breakpoints in after we have gone. The GPUs stay suspended. */
+  /** Returns whether no step is under way any more. */
+  abandonStep(): boolean {
+    if (this.step?.call(0) !== undefined) this.step = undefined;
+    return !this.step;
+  }
+
+  /** The driver would leave breakpoints in after we have gone. */
   clear(): void {
-    this.running = 'nothing';
+    const { gpus } = this.parts;
+    this.order = this.detour = undefined;
+    this.breakpoints.wanted.clear();
+    this.modules.abandon();
+    if (!this.breakpoints.arePlanted(new Set())) {
+      gpus.suspend();
+      this.breakpoints.plant(new Set());
+    }
+    this.acknowledge();
+  }
+
+  /** Answers the driver at once, in an attach or a detach. Returns the events about modules, and drops the others. */
+  serveAlone(): DeviceEvent[] {
+    this.serveDriver();
+    this.modules.abandon();
+    this.acknowledge();
+    return this.queue.splice(0).filter((event) => 'acknowledge' in event);
+  }
+
+  /** Suspends the GPUs and queues what has stopped them, however long ago. An attach ends with it. */
+  takeStock(): void {
     this.parts.gpus.suspend();
-    for (const address of [...this.breakpoints.keys()]) this.removeBreakpoint(address);
-    this.unacknowledged = 0;
-    this.acknowledge();
+    if (this.survey()) this.isStopEventDue = true;
   }
 
-  /** Takes the driver's events, with the GPUs suspended. They run on if there is nothing in it for the server. */
-  serveDriver(): void {
+  private serveDriver(): void {
+    const { api, gpus, warps } = this.parts;
     this.isNotified = false;
-    const { events, holdsHost } = readEvents(this.parts.api);
-    if (events.length === 0) return;
-    const { running } = this;
+    const { events, holdsHost } = readEvents(api);
     this.holdsHost ||= holdsHost;
-    this.suspend();
-    for (const event of events) this.handle(event);
+    for (const event of events) {
+      this.queue.push(...this.modules.translate(event));
+      if (event.kind === 'attached' || event.kind === 'detached') this.milestones.add(event.kind);
+      if (event.kind === 'context-created') api.confinePorts();
+      if (event.kind === 'context-created' || event.kind === 'context-destroyed') warps.forget();
+    }
+    if (events.some(({ kind }) => kind === 'suspended')) {
+      if (!gpus.areSuspended) {
+        if (this.isStopEventDue) gpus.suspend();
+        gpus.areSuspended = true;
+        this.survey();
+      }
+      this.isStopEventDue = false;
+    }
+    if (events.some(({ kind }) => kind === 'image-unloaded' || kind === 'context-destroyed')) {
+      if (this.breakpoints.hasOrphans()) this.hold();
+      this.breakpoints.dropOrphans();
+    }
+  }
+
+  /** The thread may go on to launch a kernel, which must find its breakpoints in place, or the GPUs held. */
+  private releaseHost(): void {
+    if (!this.holdsHost || !this.modules.areAcknowledged || this.step) return;
+    if (!this.order) this.hold();
     this.acknowledge();
-    if (this.queue.length > 0) return;
-    if (running === 'all') this.runAll();
-    else this.running = running;
-  }
-
-  private runAll(): void {
-    this.stepped.clear();
-    this.running = 'all';
-    this.parts.gpus.resume();
-  }
-
-  private handle(event: DriverEvent): void {
-    const { api, gpus, images, warps } = this.parts;
-    switch (event.kind) {
-      case 'context-created':
-      case 'image-loaded':
-        gpus.addContext(event.context, event.gpu);
-        gpus.suspend();
-        warps.forget();
-        if (event.kind === 'image-loaded') this.offerNewCode(images.add(event, event.handle, event.size));
-        else api.confinePorts();
-        return;
-      case 'functions-loaded':
-        for (const image of images.where(({ context, module }) => context === event.context && module === event.module))
-          this.offerNewCode(image);
-        return;
-      case 'image-unloaded':
-        return this.unload(images.where(({ gpu, handle }) => gpu === event.gpu && handle === event.handle));
-      case 'context-destroyed':
-        this.unload(images.where(({ context }) => context === event.context));
-        gpus.removeContext(event.context);
-        return warps.forget();
-      case 'attached':
-      case 'detached':
-        return void this.milestones.add(event.kind);
-      case 'other':
-    }
-  }
-
-  private offerNewCode(image: Image): void {
-    const module = this.parts.images.takeNewCode(image);
-    if (module) this.queue.push({ kind: 'module-loaded', module, acknowledge: this.holdHost() });
-  }
-
-  private unload(images: readonly Image[]): void {
-    for (const image of images) {
-      this.parts.images.remove(image);
-      for (const id of image.moduleIds) this.queue.push({ kind: 'module-unloaded', id, acknowledge: this.holdHost() });
-    }
-    for (const address of [...this.breakpoints.keys()]) {
-      if (this.parts.images.gpusWith(address).length === 0) this.removeBreakpoint(address);
-    }
-  }
-
-  /** One acknowledgement covers every event that has been read, so it waits for the last of the server's. */
-  private holdHost(): () => void {
-    this.unacknowledged++;
-    return () => {
-      this.unacknowledged = Math.max(this.unacknowledged - 1, 0);
-      this.acknowledge();
-    };
   }
 
   private acknowledge(): void {
-    if (!this.holdsHost || this.unacknowledged > 0) return;
+    if (!this.holdsHost) return;
     this.holdsHost = false;
     this.parts.api.call('acknowledgeSyncEvents');
   }
 
-  private examine({ id, exception, pc, active, live }: Warp, hasHit: boolean): void {
+  private hold(): void {
+    if (!this.parts.gpus.areSuspended) this.takeStock();
+  }
+
+  /** After the GPUs have run. Returns whether a warp has given the driver a reason to stop them. */
+  private survey(): boolean {
+    const { warps, moved } = this.parts;
+    const { detour } = this;
+    this.detour = undefined;
+    warps.forget();
+    moved();
+    const stopped = warps.all().filter(({ info, exception }) => info?.isBroken || exception);
+    for (const warp of stopped) this.examine(warp, true);
+    if (detour && warps.get(detour.warp.id)?.pc !== detour.warp.pc) this.queue.push({ kind: 'stepped' });
+    return stopped.length > 0;
+  }
+
+  private examine({ id, exception, pc, active, live }: Warp, isBroken: boolean): void {
     const lane = { wave: id, lane: lowestBit(Number(active || live)) };
-    if (exception !== 0) {
-      if (!this.delivered.has(id)) this.queue.push(exceptionFault(lane, exception, !this.parts.warps.get(id)?.info));
-    } else if (hasHit) this.queue.push(this.breakpoints.has(pc) ? { kind: 'breakpoint', wave: id } : trapFault(lane));
+    if (exception && !this.delivered.has(id)) this.queue.push(exceptionFault(lane, exception));
+    if (exception || !isBroken) return;
+    const { wanted } = this.breakpoints;
+    const address = this.breakpoints.hitAt(pc);
+    if (wanted.has(pc)) this.queue.push({ kind: 'breakpoint', wave: id });
+    else if (address === undefined) this.queue.push(trapFault(lane));
+    else if (wanted.has(address))
+      this.queue.push(trapFault(lane, `breakpoint that the driver has moved from 0x${address.toString(16)}`));
   }
 
   private isAtBreakpoint(id: number): boolean {
     const warp = this.parts.warps.get(id);
-    return warp !== undefined && warp.exception === 0 && this.breakpoints.has(warp.pc);
+    return warp !== undefined && !warp.exception && this.breakpoints.wanted.has(warp.pc);
   }
 
-  private advance(waves: readonly number[]): void {
-    for (const deadline = performance.now() + BURST_MS; this.queue.length === 0; ) {
-      const movable = waves.filter((id) => this.parts.warps.get(id) && !this.delivered.has(id));
-      if (movable.length === 0) this.queue.push({ kind: 'stalled' });
-      else if (performance.now() > deadline) return void setImmediate(this.parts.wake);
-      for (const id of movable) this.stepToBreakpoint(id);
+  /** Carries out the order, until there is an event or something to wait for. */
+  private proceed(): void {
+    const deadline = performance.now() + BURST_MS;
+    for (let { order } = this; order && this.queue.length === 0; ) {
+      if (this.step) {
+        if (this.endStep(this.step, 0)) continue;
+        return;
+      }
+      if (this.needsHeldGpus(order) && !this.parts.gpus.areSuspended) {
+        this.hold();
+        continue;
+      }
+      const id = this.nextToStep(order);
+      if (id === undefined) return order.run === 'all' ? this.runAll(order) : void this.queue.push({ kind: 'stalled' });
+      if (performance.now() > deadline) return void setImmediate(this.parts.wake);
+      this.beginStep(id, order);
     }
-    this.running = 'nothing';
   }
 
-  private stepToBreakpoint(id: number): void {
-    this.step(id);
-    if (this.isAtBreakpoint(id)) this.queue.push({ kind: 'breakpoint', wave: id });
+  private needsHeldGpus({ run, step, refused }: Order): boolean {
+    return (
+      run !== 'all' ||
+      (step !== undefined && !refused.has(step)) ||
+      !this.breakpoints.arePlanted(this.breakpointsToRunWith())
+    );
   }
 
-  private step(id: number): void {
-    const { api, warps } = this.parts;
-    const warp = warps.get(id);
-    if (!warp) return;
+  private breakpointsToRunWith(): ReadonlySet<bigint> {
+    const { wanted } = this.breakpoints;
+    return this.detour ? new Set([...wanted, ...this.detour.ends]) : wanted;
+  }
+
+  private nextToStep(order: Order): number | undefined {
+    const { run, step, refused } = order;
+    if (step !== undefined) return refused.has(step) ? undefined : step;
+    if (run === 'all') return [...this.stepped].find((id) => !refused.has(id) && this.isAtBreakpoint(id));
+    if (order.round.length === 0)
+      order.round = run
+        .filter((id) => this.parts.warps.get(id) && !this.delivered.has(id) && !refused.has(id))
+        .reverse();
+    return order.round.at(-1);
+  }
+
+  private runAll({ step }: Order): void {
+    const { api, gpus, warps } = this.parts;
+    if (!gpus.areSuspended) return;
+    const warp = step === undefined ? undefined : warps.get(step);
+    if (warp?.info) {
+      const { gpu, sm, slot, active, live } = warp.info;
+      const caller = Buffer.alloc(8);
+      const hasCaller = !api.refusalOf('readVirtualReturnAddress', gpu, sm, slot, lowestBit(active || live), 0, caller);
+      // The next instruction is not reached from a branch. Then the step ends in the caller, as cuda-gdb's does.
+      this.detour = {
+        warp,
+        ends: [warp.pc + BigInt(INSTRUCTION_SIZE), ...(hasCaller ? [caller.readBigUInt64LE()] : [])],
+      };
+    }
+    this.breakpoints.plant(this.breakpointsToRunWith());
+    this.stepped.clear();
+    gpus.resume();
+  }
+
+  private beginStep(id: number, order: Order): void {
+    const warp = this.parts.warps.get(id);
+    order.round.pop();
     // A fault cannot be stepped past. It is reported again, or the whole GPU runs into it.
-    if (!warp.info || warp.exception !== 0) return this.examine(warp, false);
+    if (!warp?.info || warp.exception) {
+      if (warp) this.examine(warp, false);
+      return this.stepEnded(id);
+    }
     const { gpu, sm, slot } = warp.info;
-    const isLifted = this.breakpoints.has(warp.pc);
-    const mask = Buffer.alloc(8);
-    if (isLifted) this.removeBreakpoint(warp.pc);
-    const result = api.attempt('singleStepWarp', gpu, sm, slot, ANY_LANE, 1, 0, mask);
-    api.check('singleStepWarp', result, RESULT.invalidWarp);
-    if (isLifted) this.insertBreakpoint(warp.pc);
-    this.stepped.add(id);
-    this.parts.moved();
+    const others = new Set(this.breakpoints.wanted);
+    others.delete(warp.pc);
+    this.breakpoints.plant(others);
+    const movedSlots = Buffer.alloc(8);
+    const call = this.parts.api.begin('singleStepWarp', [gpu, sm, slot, ANY_LANE, 1, 0, movedSlots], BURST_MS);
+    this.step = { warp, slot, call, movedSlots, isBlocked: false };
+  }
 
-    if ((mask.readBigUInt64LE() & ~(1n << BigInt(slot))) === 0n) {
-      warps.reread(warp);
-      const moved = warps.get(id);
-      if (moved) this.examine(moved, false);
-      return;
+  /** Returns whether it has ended in time. */
+  private endStep({ warp, slot, call, movedSlots }: Step, milliseconds: number): boolean {
+    const { api, gpus, warps } = this.parts;
+    const result = call(milliseconds);
+    if (result === undefined) return false;
+    this.step = undefined;
+    this.parts.moved();
+    if (result === RESULT.runningDevice) gpus.areSuspended = false;
+    const isRefused = api.refusal('singleStepWarp', result) !== undefined;
+    if (isRefused) gpus.suspend();
+
+    let hasMoved = true;
+    if (!isRefused && (movedSlots.readBigUInt64LE() & ~(1n << BigInt(slot))) === 0n) warps.reread(warp);
+    else {
+      this.surveyStepCompanions(warp.id);
+      hasMoved = !isRefused || warps.get(warp.id)?.pc !== warp.pc;
     }
-    // At a barrier the driver has run the block's other warps too.
-    const before = new Map(warps.all().map((each) => [each.id, each.pc]));
+    const now = warps.get(warp.id);
+    if (now) this.examine(now, false);
+    this.stepped.add(warp.id);
+    if (hasMoved) this.stepEnded(warp.id);
+    else this.order?.refused.add(warp.id);
+    return true;
+  }
+
+  /** At a barrier the driver runs the block's other warps too. */
+  private surveyStepCompanions(stepping: number): void {
+    const { warps } = this.parts;
+    const before = new Map(warps.all().map((each) => [each.id, each]));
     warps.forget();
-    for (const each of warps.all().filter((other) => other.id === id || before.get(other.id) !== other.pc)) {
-      const hasHit = each.id !== id && this.breakpoints.has(each.pc);
+    for (const each of warps.all()) {
+      const old = before.get(each.id);
+      if (each.id === stepping || (old?.pc === each.pc && old.exception?.code === each.exception?.code)) continue;
+      const hasHit = this.breakpoints.wanted.has(each.pc);
       if (hasHit) this.stepped.add(each.id);
-      this.examine(each, hasHit);
+      this.examine(each, hasHit || (each.info?.isBroken ?? false));
     }
+  }
+
+  private stepEnded(id: number): void {
+    if (this.order?.step === id) this.queue.push({ kind: 'stepped' });
+    else if (this.isAtBreakpoint(id)) this.queue.push({ kind: 'breakpoint', wave: id });
   }
 }

@@ -1,11 +1,14 @@
 import { type DebugApi, RESULT } from './debug-api';
 
-/** The GPUs that the program has a context on. Others are left alone: other jobs may be using them. */
+/** The driver stops all GPUs at a hit, also those without a context, so they are suspended and resumed together. */
 export class Gpus {
+  areSuspended = false;
   private readonly contexts = new Map<bigint, number>();
-  private readonly suspended = new Set<number>();
 
-  constructor(private readonly api: DebugApi) {}
+  constructor(
+    private readonly api: DebugApi,
+    private readonly count: number,
+  ) {}
 
   inUse(): number[] {
     return [...new Set(this.contexts.values())];
@@ -16,23 +19,25 @@ export class Gpus {
   }
 
   removeContext(context: bigint): void {
-    const gpu = this.contexts.get(context);
     this.contexts.delete(context);
-    if (gpu !== undefined && !this.inUse().includes(gpu) && this.suspended.delete(gpu))
-      this.api.attempt('resumeDevice', gpu);
   }
 
   suspend(): void {
-    for (const gpu of this.inUse().filter((each) => !this.suspended.has(each))) {
-      this.api.check('suspendDevice', this.api.attempt('suspendDevice', gpu), RESULT.suspendedDevice);
-      this.suspended.add(gpu);
-    }
+    if (this.areSuspended) return;
+    // First, so that those before a failure are resumed again.
+    this.areSuspended = true;
+    this.callEach('suspendDevice', RESULT.suspendedDevice);
   }
 
   resume(): void {
-    for (const gpu of this.suspended) {
-      this.suspended.delete(gpu);
-      this.api.check('resumeDevice', this.api.attempt('resumeDevice', gpu), RESULT.runningDevice);
-    }
+    if (!this.areSuspended) return;
+    this.areSuspended = false;
+    this.callEach('resumeDevice', RESULT.runningDevice);
+  }
+
+  private callEach(name: 'suspendDevice' | 'resumeDevice', harmless: number): void {
+    const inUse = this.inUse();
+    const results = Array.from({ length: this.count }, (_, gpu) => this.api.attempt(name, gpu));
+    for (const [gpu, result] of results.entries()) if (inUse.includes(gpu)) this.api.check(name, result, harmless);
   }
 }

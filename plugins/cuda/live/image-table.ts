@@ -1,6 +1,6 @@
 // The cubins that the driver has loaded. Under lazy loading one gets its code a function at a time, and each new part
 // is offered as a module of its own, so that the client's breakpoints in the earlier ones stay as they are.
-import { rangeOf } from '../../../debuginfo/code-object';
+import { CodeObject, rangeOf } from '../../../debuginfo/code-object';
 import { contains, type Range } from '../../../debuginfo/dwarf/model';
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
 import { SHF } from '../../../debuginfo/elf-format';
@@ -21,17 +21,21 @@ export interface Image extends ImageId {
   readonly size: number;
   readonly offeredSections: Set<number>;
   readonly code: Range[];
-  readonly moduleIds: number[];
+  readonly modules: DeviceModule[];
 }
 
 export class ImageTable {
   private images: Image[] = [];
   private lastId = 0;
+  private readonly codeObjects = new WeakMap<DeviceModule, CodeObject>();
 
-  constructor(private readonly api: DebugApi) {}
+  constructor(
+    private readonly api: DebugApi,
+    private readonly warn: (message: string) => void,
+  ) {}
 
   add(id: ImageId, handle: bigint, size: number): Image {
-    const image = { ...id, handle, size, offeredSections: new Set<number>(), code: [], moduleIds: [] };
+    const image = { ...id, handle, size, offeredSections: new Set<number>(), code: [], modules: [] };
     this.images.push(image);
     return image;
   }
@@ -45,13 +49,25 @@ export class ImageTable {
   }
 
   gpusWith(address: bigint): number[] {
-    return [...new Set(this.where(({ code }) => code.some((range) => contains(range, address))).map(({ gpu }) => gpu))];
+    return [...new Set(this.imagesWith(address).map(({ gpu }) => gpu))];
+  }
+
+  codeAt(address: bigint): CodeObject | undefined {
+    const objects = this.imagesWith(address)
+      .flatMap(({ modules }) => modules)
+      .map((module) => {
+        const code = this.codeObjects.get(module) ?? new CodeObject(module.image);
+        this.codeObjects.set(module, code);
+        return code;
+      });
+    return objects.find((code) => code.isCode(address));
   }
 
   /** Undefined if no code has been loaded since the last call. */
   takeNewCode(image: Image): DeviceModule | undefined {
     const bytes = Buffer.alloc(image.size);
-    this.api.call('getElfImageByHandle', image.gpu, image.handle, RELOCATED, bytes, image.size);
+    const refusal = this.api.refusalOf('getElfImageByHandle', image.gpu, image.handle, RELOCATED, bytes, image.size);
+    if (refusal) return void this.warn(`a module's code will have no names and take no breakpoints: ${refusal}`);
     const sections = [...new ElfFile(bufferSource(bytes)).sections().entries()];
     const fresh = sections.filter(([index, { address }]) => address !== 0n && !image.offeredSections.has(index));
     const code = fresh.flatMap(([, section]) => (section.flags & SHF.execute ? rangeOf(section) : []));
@@ -59,12 +75,17 @@ export class ImageTable {
     for (const [index] of fresh) image.offeredSections.add(index);
     const id = ++this.lastId;
     image.code.push(...code);
-    image.moduleIds.push(id);
-    return {
+    const module = {
       id,
       name: `cubin ${id} of GPU ${image.gpu}`,
       image: slimImage(bytes, new Set(fresh.map(([index]) => index))),
       bias: 0n,
     };
+    image.modules.push(module);
+    return module;
+  }
+
+  private imagesWith(address: bigint): Image[] {
+    return this.where(({ code }) => code.some((range) => contains(range, address)));
   }
 }

@@ -36,8 +36,11 @@ export class RegisterFiles {
     const { current } = this;
     const key = file.startsWith('U') ? file : file + lane;
     // The count can change between stops, and reading past it fails.
+    const { sizeof, numRegisters } = this.api.layouts.warpResources;
     const count = (): number =>
-      (current.count ??= this.api.ask('readWarpResources', 64, warp.gpu, warp.sm, warp.slot).readUInt32LE(4));
+      (current.count ??= this.api
+        .ask('readWarpResources', sizeof, warp.gpu, warp.sm, warp.slot)
+        .readUInt32LE(numRegisters));
     const bytes = current.files.get(key) ?? this.fetch(warp, lane, file, count);
     current.files.set(key, bytes);
     return bytes;

@@ -2,17 +2,18 @@
 import type { Launch, Wave } from '../../api';
 import { flatten } from '../../common/flatten';
 import { exitedWarp } from '../exited-warp';
-import { dim3At, lowestBit } from '../machine';
+import { placeOfFault } from '../fault-place';
+import { clusterSizeAt, dim3At, type Exception, lowestBit } from '../machine';
 import type { DebugApi } from './debug-api';
 import { DeviceInfoReader, readWarpState, type WarpInfo } from './device-info';
 import type { Gpus } from './gpus';
+import type { ImageTable } from './image-table';
 
-/** Of CUDBGGridInfo, with room for it to grow. */
-const GRID = { size: 256, entry: 40, grid: 48, block: 60 } as const;
+const UNKNOWN_EXCEPTION = 0xffffffff;
 
 export interface Warp extends Wave {
-  readonly exception: number;
-  /** Absent for the stand-in of a warp that has exited. */
+  readonly exception?: Exception;
+  /** Absent for the stand-in of a warp of which only a fault is known. */
   readonly info?: WarpInfo;
 }
 
@@ -27,10 +28,13 @@ export class WarpTable {
   constructor(
     private readonly api: DebugApi,
     private readonly gpus: Gpus,
+    private readonly images: ImageTable,
+    private readonly warn: (message: string) => void,
   ) {}
 
-  /** Those of the last look at the GPUs. */
+  /** Those with a resident warp. The API lists no others. */
   launches(): Launch[] {
+    this.current();
     return [...this.grids.values()];
   }
 
@@ -42,6 +46,11 @@ export class WarpTable {
     return this.current().get(id);
   }
 
+  any(): WarpInfo | undefined {
+    for (const { info } of this.current().values()) if (info) return info;
+    return undefined;
+  }
+
   forget(): void {
     this.isCurrent = false;
   }
@@ -50,7 +59,7 @@ export class WarpTable {
   reread({ id, info: old, launch }: Warp): void {
     const info = old && readWarpState(this.api, old);
     if (info?.grid === old?.grid && info && this.ids.get(identity(info, launch)) === id) {
-      this.warps.set(id, describe(id, info, launch));
+      this.warps.set(id, this.describe(id, info, launch));
     } else this.forget();
   }
 
@@ -63,51 +72,80 @@ export class WarpTable {
       this.ids.set(key, id);
       this.warps.set(id, make(id));
     };
+    const addFault = (key: string, exception: Exception): void =>
+      add(key, (id) => ({ ...exitedWarp(id, exception.errorPc ?? 0n, undefined), exception }));
     for (const gpu of this.gpus.inUse()) {
       if (!this.readers.has(gpu)) this.readers.set(gpu, new DeviceInfoReader(this.api, gpu));
       const { warps, faultedSms } = (this.readers.get(gpu) as DeviceInfoReader).read();
+      const lostGrids = new Set<bigint>();
       for (const info of warps.filter(({ live }) => live !== 0)) {
         const key = `${gpu} ${info.grid}`;
-        const launch = this.grids.get(key) ?? oldGrids.get(key) ?? this.readLaunch(info);
-        this.grids.set(key, launch);
-        add(identity(info, launch), (id) => describe(id, info, launch));
+        const launch =
+          this.grids.get(key) ?? oldGrids.get(key) ?? (lostGrids.has(info.grid) ? undefined : this.readLaunch(info));
+        if (launch) {
+          this.grids.set(key, launch);
+          add(identity(info, launch), (id) => this.describe(id, info, launch));
+          continue;
+        }
+        lostGrids.add(info.grid);
+        const exception = exceptionOf(info);
+        if (exception) addFault(`lost ${key}`, { ...exception, unknownWarp: 'belongs to a lost kernel' });
       }
       const explained = new Set(warps.flatMap(({ sm, exception }) => (exception ? sm : [])));
       for (const sm of faultedSms.filter((each) => !explained.has(each))) {
-        const [code, pc, hasPc] = [Buffer.alloc(4), Buffer.alloc(8), Buffer.alloc(1)];
-        this.api.call('readSmException', gpu, sm, code, pc, hasPc);
-        const [errorPc, exception] = [hasPc[0] ? pc.readBigUInt64LE() : 0n, code.readUInt32LE()];
-        if (exception) add(`exited ${gpu} ${sm}`, (id) => ({ ...exitedWarp(id, errorPc, undefined), exception }));
+        const exception = this.readSmException(gpu, sm);
+        if (exception.code !== 0) addFault(`exited ${gpu} ${sm}`, exception);
       }
     }
     this.isCurrent = true;
     return this.warps;
   }
 
-  private readLaunch({ gpu, grid }: WarpInfo): Launch {
-    const info = this.api.ask('getGridInfo', GRID.size, gpu, grid);
-    const entry = info.readBigUInt64LE(GRID.entry);
-    return { id: ++this.lastId, entry, grid: dim3At(info, GRID.grid), block: dim3At(info, GRID.block) };
+  /** Undefined once the grid's context has been destroyed. */
+  private readLaunch({ gpu, grid }: WarpInfo): Launch | undefined {
+    const at = this.api.layouts.gridInfo;
+    const info = Buffer.alloc(at.sizeof);
+    const refusal = this.api.refusalOf('getGridInfo', gpu, grid, info);
+    if (refusal) return void this.warn(`the warps of one kernel are left out: ${refusal}`);
+    return {
+      id: ++this.lastId,
+      entry: info.readBigUInt64LE(at.functionEntry),
+      grid: dim3At(info, at.gridDim),
+      block: dim3At(info, at.blockDim),
+      cluster: clusterSizeAt(info, at.clusterDim),
+    };
+  }
+
+  private readSmException(gpu: number, sm: number): Exception {
+    const [code, pc, hasPc] = [Buffer.alloc(4), Buffer.alloc(8), Buffer.alloc(1)];
+    const unknownWarp = 'has exited';
+    if (this.api.refusalOf('readSmException', gpu, sm, code, pc, hasPc))
+      return { code: UNKNOWN_EXCEPTION, unknownWarp };
+    return { code: code.readUInt32LE(), errorPc: hasPc[0] ? pc.readBigUInt64LE() : undefined, unknownWarp };
+  }
+
+  private describe(id: number, info: WarpInfo, launch: Launch): Warp {
+    const { blockIndex, live, active, clusterIndex, clusterSize = launch.cluster } = info;
+    const exception = exceptionOf(info);
+    const reached = info.lanePc(lowestBit(active || live));
+    return {
+      id,
+      info,
+      launch,
+      exception,
+      blockIndex,
+      blockSize: launch.block,
+      firstThread: firstThread(info, launch),
+      cluster: clusterIndex && clusterSize && { index: clusterIndex, size: clusterSize },
+      live: BigInt(live),
+      active: BigInt(active),
+      ...placeOfFault(reached, exception?.errorPc, (address) => this.images.codeAt(address)),
+    };
   }
 }
 
 const firstThread = (info: WarpInfo, launch: Launch): number => flatten(info.thread, launch.block) - info.knownLane;
 const identity = (info: WarpInfo, launch: Launch): string =>
   `${launch.id} ${info.blockIndex} ${firstThread(info, launch)}`;
-
-function describe(id: number, info: WarpInfo, launch: Launch): Warp {
-  const { exception, errorPc, blockIndex, live, active } = info;
-  return {
-    id,
-    info,
-    launch,
-    exception,
-    blockIndex,
-    blockSize: launch.block,
-    firstThread: firstThread(info, launch),
-    // A warp runs on for some instructions before its fault is noticed.
-    pc: (exception !== 0 && errorPc) || info.lanePc(lowestBit(active || live)),
-    live: BigInt(live),
-    active: BigInt(active),
-  };
-}
+const exceptionOf = ({ exception: code, errorPc, targetBlock }: WarpInfo): Exception | undefined =>
+  code === 0 ? undefined : { code, errorPc, targetBlock };

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdio>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "shared.h"
 
@@ -22,18 +24,28 @@ struct Warp {
   uint32_t Sm() const { return block % kSms; }
   uint32_t Slot() const { return block / kSms * TheScenario().warps_per_block + index; }
   // A faulted warp has run on a little, as real ones do.
-  uint64_t Pc() const { return Next().pc + (exception ? 0x100 : 0); }
+  const Step& Reached() const { return TheScenario().path[position + (exception ? TheScenario()["overrun"] : 0)]; }
+  uint64_t Pc() const { return Reached().pc; }
 };
 
 struct Gpu {
   bool is_suspended = false, has_exited_fault = false, has_reported_fault = false;
   std::set<uint64_t> breakpoints;
+  // What device code has printed, which the runtime would show only when the kernel has ended.
+  std::string printed;
   // By block, and then by index.
   std::vector<Warp> warps;
 
   void Launch() {
     for (uint32_t block = 0; block < TheScenario().blocks; block++)
       for (uint32_t index = 0; index < TheScenario().warps_per_block; index++) warps.push_back({block, index});
+  }
+
+  void Suspend() {
+    is_suspended = true;
+    if (!(TheShared().capabilities & CUDBG_DEBUGGER_CAPABILITY_FLUSH_PRINTF_ON_SUSPEND)) return;
+    fputs(std::exchange(printed, "").c_str(), stdout);
+    fflush(stdout);
   }
 
   Warp* Find(uint32_t sm, uint32_t slot) {
@@ -56,8 +68,9 @@ struct Gpu {
     const Step& step = warp.Next();
     warp.is_broken = false;
     has_exited_fault |= step.effect == Effect::kFaultAfterExit;
+    if (step.effect == Effect::kPrint) printed += "printed by warp " + std::to_string(warp.index) + "\n";
     if (step.effect == Effect::kFault)
-      warp.exception = CUDBG_EXCEPTION_WARP_ILLEGAL_ADDRESS;
+      warp.exception = static_cast<CUDBGException_t>(TheScenario()["exception"]);
     else if (step.effect == Effect::kSpin && TheShared().heap[0])
       warp.position = step.target;
     else if (Laggards(warp).empty())

@@ -10,25 +10,34 @@
 
 #include <atomic>
 #include <fstream>
+#include <map>
 #include <string>
 #include <vector>
 
 constexpr uint64_t kHeap = 0x7fd000000000;
-constexpr uint32_t kCleanupFlags = 3;
+constexpr uint32_t kCleanupFlags = 3, kRevision590 = 167;
 
 enum class Kernel { kIdle, kRunning, kDone, kFaulted };
 
 // What the two processes share. It has no lock, since the debugger may stop the program anywhere.
 struct Shared {
+  // The test writes these three, at the file's start: the next so many calls of this name fail with this result.
+  char failing_call[56];
+  uint32_t failure;
+  std::atomic<uint32_t> failures_left;
+  std::atomic<pid_t> program;
+  std::atomic<uint32_t> capabilities;
+  // The program's network namespace, and its CUDA_VISIBLE_DEVICES and CUDA_DEVICE_ORDER.
+  char surroundings[256];
   // The kind of a synchronous event that a thread of the program waits on, its GPU, and its module.
   std::atomic<uint32_t> event;
   std::atomic<int> loaded_stage;
   std::atomic<Kernel> kernel;
-  std::atomic<bool> has_attach_stub, is_attach_state_clear, is_cleanup_requested;
+  std::atomic<bool> has_context, has_attach_stub, is_attach_state_clear, is_cleanup_requested;
   int32_t heap[256];
 };
 
-enum class Effect { kNone, kBarrier, kFault, kSpin, kFaultAfterExit };
+enum class Effect { kNone, kBarrier, kFault, kSpin, kFaultAfterExit, kPrint };
 
 struct Step {
   uint64_t pc;
@@ -40,15 +49,19 @@ struct Step {
 
 inline std::string PathOf(const std::string& name) { return getenv("STAND_IN_DIRECTORY") + ("/" + name); }
 
+// ../stand-in.ts says what the settings mean.
 struct Scenario {
-  uint32_t major, gpus, blocks, warps_per_block, parameters, extra_modules;
-  int initialize_result, is_lazy, fails_internally;
+  std::map<std::string, int64_t> settings;
+  uint32_t gpus, blocks, warps_per_block, parameters, revision;
   std::vector<Step> path;
+
+  int64_t operator[](const char* name) const { return settings.contains(name) ? settings.at(name) : 0; }
 
   Scenario() {
     std::ifstream in(PathOf("scenario"));
-    in >> major >> gpus >> blocks >> warps_per_block >> parameters >> extra_modules;
-    in >> initialize_result >> is_lazy >> fails_internally;
+    for (std::string name; in >> name && name != "path";) in >> settings[name];
+    gpus = settings["gpus"], blocks = settings["blocks"], warps_per_block = settings["warpsPerBlock"];
+    parameters = settings["parameters"], revision = settings["revision"];
     int effect;
     size_t depth;
     for (Step step; in >> step.pc >> effect >> step.target >> depth; path.push_back(step)) {
@@ -76,6 +89,20 @@ inline Shared& TheShared() {
 inline bool Require(bool holds, const std::string& rule) {
   if (!holds) std::ofstream(PathOf("breaches"), std::ios::app) << rule << "\n";
   return holds;
+}
+
+// The file `calls` has a line for each call that changes the driver's state, and for each event that is taken.
+inline void Log(const std::string& line) {
+  static int fd = open(PathOf("calls").c_str(), O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC, 0600);
+  if (write(fd, (line + "\n").data(), line.size() + 1) < 0) abort();
+}
+
+inline std::string Surroundings() {
+  char network[64] = {};
+  if (readlink("/proc/thread-self/ns/net", network, sizeof network - 1) < 0) abort();
+  std::string all = network;
+  for (const char* name : {"CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"}) all = all + " " + (getenv(name) ?: "unset");
+  return all;
 }
 
 inline void Nap() { usleep(200); }

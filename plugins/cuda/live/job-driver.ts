@@ -1,0 +1,88 @@
+// The server's half of the driver must be the job's own build, and must count the GPUs as the job does. The job may
+// have got its libcuda from a container or a compatibility package, and may have set its variables as it ran.
+import { closeSync, constants, existsSync, fstatSync, openSync, readFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import type { HostProgram } from '../../api';
+import { BACK_END, type DriverFiles, terminated } from './debug-api';
+
+const GPU_VARIABLES = ['CUDA_VISIBLE_DEVICES', 'CUDA_DEVICE_ORDER'];
+const PAGE = 4096;
+const MAX_VARIABLES = 1 << 16;
+
+/** Loading a library runs its code, with the server's rights. Returns a path that cannot be swapped any more. */
+function openTrusted(pid: number, path: string): string {
+  const fd = openSync(`/proc/${pid}/root${path}`, constants.O_RDONLY | constants.O_NONBLOCK);
+  const { uid, gid, mode } = fstatSync(fd);
+  const own = process.geteuid?.();
+  const isShared = (mode & constants.S_IWOTH) !== 0 || ((mode & constants.S_IWGRP) !== 0 && gid !== 0);
+  const isOwnJob = Number(/^Uid:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, 'latin1'))?.[1]) === own;
+  if (isOwnJob || ((uid === 0 || uid === own) && !isShared)) return `/proc/self/fd/${fd}`;
+  closeSync(fd);
+  throw new Error(`${path} can be changed by another user, so it is not loaded; start the server as the job's user`);
+}
+
+/** As by an upgrade of the driver under a running job. Then not even its symbols can be found. */
+export function refuseReplacedDriver({ pid }: HostProgram): void {
+  if (/\/libcuda\.so\S* \(deleted\)$/m.test(readFileSync(`/proc/${pid}/maps`, 'utf8')))
+    throw new Error("the program's libcuda has been removed or replaced since it was loaded");
+}
+
+export function driverFilesOf({ pid }: HostProgram, addressInLibcuda: bigint): DriverFiles {
+  const maps = readFileSync(`/proc/${pid}/maps`, 'utf8');
+  const files = Array.from(
+    maps.matchAll(/^(\w+)-(\w+) \S+ \S+ (\S+ \d+) +(\/.*)/gm),
+    ([, start, end, identity = '', path = '']) => ({
+      isLibcuda: addressInLibcuda >= BigInt(`0x${start}`) && addressInLibcuda < BigInt(`0x${end}`),
+      identity,
+      path,
+    }),
+  );
+  const libcuda = files.find(({ isLibcuda }) => isLibcuda);
+  if (!libcuda) throw new Error("the program's libcuda is no file");
+  return {
+    identity: libcuda.identity,
+    open() {
+      // libcuda asks for its back end by name, and gets one that is loaded already.
+      const backEnd =
+        files.find(({ path }) => path.includes('/libcudadebugger.so'))?.path ?? join(dirname(libcuda.path), BACK_END);
+      const paths = existsSync(`/proc/${pid}/root${backEnd}`) ? [backEnd, libcuda.path] : [libcuda.path];
+      return paths.map((path) => openTrusted(pid, path));
+    },
+  };
+}
+
+function readString(host: HostProgram, address: bigint): string {
+  const parts: Buffer[] = [];
+  for (let at = address; !parts.at(-1)?.includes(0); at += BigInt(parts.at(-1)?.length ?? 0))
+    parts.push(host.readMemory(at, PAGE - Number(at % BigInt(PAGE))));
+  return terminated(Buffer.concat(parts));
+}
+
+/** As it is now. /proc has only the one that the job started with. */
+function environmentOf(host: HostProgram): string[] {
+  const word = (address: bigint): bigint => host.readMemory(address, 8).readBigUInt64LE();
+  const symbol = host.findSymbol('__environ');
+  if (symbol === undefined) throw new Error("the program's environment cannot be found");
+  const entries: string[] = [];
+  for (let at = word(symbol); at && word(at) && entries.length < MAX_VARIABLES; at += 8n)
+    entries.push(readString(host, word(at)));
+  return entries;
+}
+
+function setVariable(name: string, value: string | undefined): void {
+  if (value === undefined) delete process.env[name];
+  else process.env[name] = value;
+}
+
+/** The server's own values come back afterwards, since the programs that it launches inherit them. */
+export function withJobsGpus(host: HostProgram, handshake: () => void): void {
+  const entries = environmentOf(host);
+  const before = GPU_VARIABLES.map((name) => [name, process.env[name]] as const);
+  for (const name of GPU_VARIABLES)
+    setVariable(name, entries.find((entry) => entry.startsWith(`${name}=`))?.slice(name.length + 1));
+  try {
+    handshake();
+  } finally {
+    for (const [name, value] of before) setVariable(name, value);
+  }
+}

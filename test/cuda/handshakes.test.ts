@@ -1,0 +1,105 @@
+// How the server finds the job's driver, and what an attach finds or leaves behind.
+import { copyFileSync, rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { Child, scratchDirectory } from '../support/child';
+import { connectGdb } from '../support/command-client';
+import { gdbDriver } from '../support/drivers';
+import { placeOf } from '../support/programs';
+import { asRoot } from '../support/requires';
+import { startServer } from '../support/server';
+import { KERNELS } from './cubin';
+import { type Scenario, standIn } from './stand-in';
+import { EXITED, launch } from './stories';
+
+const AS_NOBODY = ['setpriv', '--reuid=nobody', '--regid=nogroup', '--clear-groups'];
+
+async function startJob(scenario: Scenario, { prefix = [], env = {} } = {}) {
+  const program = standIn(scenario);
+  const job = new Child([...prefix, ...program.command], { env: { ...program.env, ...env } });
+  await job.waitFor(/launched|initialized/);
+  const attach = async (options: { prefix?: string[]; env?: object } = {}) => {
+    const server = await startServer(['--attach', ':0', String(job.pid)], {
+      ...options,
+      env: { ...program.env, ...options.env },
+    });
+    return { server, gdb: await connectGdb(server.port, program.command[0]) };
+  };
+  return { ...program, job, attach };
+}
+
+const HAS_WARPS = '(gdb) monitor kernels\nnested grid(1,1,1) block(64,1,1)';
+
+test.each([580, 590] as const)(
+  'driver %d: an attach after cuInit, before a context, sees the kernel',
+  async (driver) => {
+    const { job, attach } = await startJob({ pauses: true, driver });
+    const { gdb } = await attach();
+    job.type('');
+    await gdb.transcript(`(gdb) break ${placeOf(KERNELS, 'store')}\n(gdb) continue\nhit Breakpoint 1... nested`);
+  },
+);
+
+test.each([580, 590] as const)('driver %d: an attach that fails says why, and the next one works', async (driver) => {
+  const { attach } = await startJob({ effect: 'spin', attachError: 0x5_0000_000a, driver });
+  const first = await attach();
+  expect(first.server.output.all).toContain('has failed to attach, with code 0x50000000a');
+  await first.gdb.transcript('(gdb) print (int) cudbgDebuggerInitialized\n= 0\n(gdb) detach\ndetached');
+  await first.server.exited;
+  await (await attach()).gdb.transcript(HAS_WARPS);
+});
+
+test('a fault that waits for a debugger is reported at the attach', async () => {
+  const { attach, job } = await startJob({ effect: 'fault', waitsOnFault: true, warpsPerBlock: 1 });
+  const { gdb } = await attach();
+  expect(await gdb.command('continue')).toContain('illegal address (CUDA exception 14) in kernel nested');
+  expect((await gdbDriver(gdb).frames())[0]).toBe(`inlined ${placeOf(KERNELS, 'inlined')}`);
+  expect(await gdb.command('continue')).toMatch(EXITED);
+  await job.waitFor(/kernel status 700/);
+});
+
+// The stand-in checks that both halves agree.
+test('the server counts GPUs as the job does, which has chosen one as it ran', async () => {
+  const { attach } = await startJob({ effect: 'spin' }, { env: { CHOSEN_GPU: '3' } });
+  await (await attach({ env: { CUDA_VISIBLE_DEVICES: '0,1', CUDA_DEVICE_ORDER: 'PCI_BUS_ID' } })).gdb.transcript(
+    HAS_WARPS,
+  );
+});
+
+test("a job's libcuda that has been replaced is named", async () => {
+  const { command, env } = standIn({ effect: 'spin' });
+  const library = join(scratchDirectory(), 'libcuda.so.1');
+  copyFileSync(command[1], library);
+  const job = new Child([command[0], library], { env });
+  await job.waitFor(/launched/);
+  rmSync(library);
+  const server = await startServer(['--attach', ':0', String(job.pid)], { env });
+  expect(server.output.all).toMatch(/libcuda has been removed or replaced/);
+});
+
+asRoot('the server follows a job into its network namespace, or says why it cannot', async () => {
+  const { attach } = await startJob({ effect: 'spin' }, { prefix: ['unshare', '--net'] });
+  const weak = await attach({ prefix: ['setpriv', '--bounding-set=-sys_admin'] });
+  expect(weak.server.output.all).toMatch(/another network namespace, which the server cannot enter .*not permitted/);
+  await weak.gdb.command('detach');
+  await weak.server.exited;
+  await (await attach()).gdb.transcript(HAS_WARPS);
+});
+
+asRoot("root does not load a libcuda that another user's job could have written", async () => {
+  const { command, env } = standIn({ effect: 'spin' });
+  const directory = env.STAND_IN_DIRECTORY;
+  const copies = ['program', 'libcuda.so.1'].map((name) => join(directory, name));
+  for (const [i, path] of command.entries()) copyFileSync(path, copies[i]);
+  await new Child(['chown', '-R', 'nobody', directory]).exited;
+  const job = new Child([...AS_NOBODY, ...copies], { env });
+  await job.waitFor(/launched/);
+  const server = await startServer(['--attach', ':0', String(job.pid)], { env });
+  expect(server.output.all).toContain('libcuda.so.1 can be changed by another user');
+});
+
+test('device printf is flushed at a stop, by a driver that can', async () => {
+  const { driver, server } = await launch('gdb', standIn({ effect: 'print', driver: 590, warpsPerBlock: 1 }));
+  await driver.breakAt(KERNELS, 'last');
+  await driver.move('continue');
+  await server.waitFor(/printed by warp 0/);
+});
