@@ -123,6 +123,7 @@ export class Departures {
       const child = thread.pending && 'child' in thread.pending && this.table.byPid.get(thread.pending.child);
       if (child) this.kill(child);
     }
+    if (process.isAnnounced) this.table.observer?.programWillBeKilled?.(pid);
     if (this.table.byPid.has(pid)) native.signalThread(pid, pid, SIGNAL.SIGKILL);
     for (const thread of process.threads) thread.raise(SIGNAL.SIGKILL);
     const deadline = now() + KILL_TIMEOUT_MS;

@@ -19,16 +19,24 @@ function isFree(thread: Tracee): boolean {
   return state !== 'running' && state !== 'group-stop' && !pending && signals.reported === undefined;
 }
 
-/** Returns whether `isDone` came true in time. The process is stopped again either way. */
+/** Returns whether `isDone` came true, or a thread reached `goal`, in time. The process is stopped again either way. */
 export function runUnseen(
   process: HostProcess,
   collector: EventCollector,
   isDone: () => boolean,
   milliseconds: number,
+  goal?: bigint,
 ): boolean {
-  const restores = [...process.memory.sites.values()].map((site) => process.memory.lift(site));
+  const others = [...process.memory.sites.values()].filter(({ address }) => address !== goal);
+  const restores = others.map((site) => process.memory.lift(site));
+  if (goal !== undefined) restores.push(process.memory.addHook(goal, () => undefined));
+  const hasArrived = (): boolean => goal !== undefined && [...process.threads].some(({ hit }) => hit === goal);
   try {
-    for (const deadline = now() + milliseconds; !isDone(); collector.collect(WAIT_SLICE_MICROSECONDS)) {
+    for (
+      const deadline = now() + milliseconds;
+      !isDone() && !hasArrived();
+      collector.collect(WAIT_SLICE_MICROSECONDS)
+    ) {
       if (now() > deadline || process.threads.size === 0) return false;
       for (const thread of process.threads) {
         if (!isFree(thread)) continue;

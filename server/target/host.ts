@@ -11,6 +11,8 @@ export interface ProcessObserver {
   programStarted(pid: number, origin: ProgramOrigin): void;
   /** Before a detach the process is still there, stopped. Otherwise the program is gone already. */
   programEnded(pid: number, cause: ProgramEnd): void;
+  /** By the server. `programEnded` follows. */
+  programWillBeKilled?(pid: number): void;
 }
 
 /** The server's own breakpoint. It runs with the process stopped, and returns a reason to show the user a stop. */
@@ -46,6 +48,6 @@ export interface Host extends Target {
   /** Writes a byte that is put back if the server is killed and the program lives on. Returns the way to call that off. */
   writeGuarded(pid: number, address: bigint, byte: number): () => void;
   /** These run a stopped process without its breakpoints, unknown to the client, and stop it again. */
-  runUntil(pid: number, isDone: () => boolean, milliseconds: number): boolean;
+  runUntil(pid: number, isDone: () => boolean, milliseconds: number, goal?: bigint): boolean;
   callFunction(pid: number, address: bigint, milliseconds: number): void;
 }
