@@ -1,8 +1,9 @@
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { REGISTER_MAP, RegisterMap } from '../../plugins/cuda/cubin/register-map';
+import { ROWS } from '../../plugins/cuda/dump/rows';
 import { run, scratchDirectory } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { gdbDriver, lldbDriver } from '../support/drivers';
@@ -12,6 +13,7 @@ import { startServer } from '../support/server';
 import { canonical, type Frame, gdbBacktraces } from './backtraces';
 import { CUDA_TOOLS, Cubin, KERNELS } from './cubin';
 import { type DumpOptions, type GpuState, STACK, type WarpState, WINDOWS, writeDump } from './dump-writer';
+import { headerDirectory } from './stand-in';
 
 const at = (name: string, mark: string) => `${name} ${placeOf(KERNELS, mark)}`;
 const dumpOf = (gpus: GpuState[], options?: DumpOptions) => writeDump(join(scratchDirectory(), 'dump'), gpus, options);
@@ -270,6 +272,21 @@ test('nested inlining with -lineinfo, names alone without, an exited warp, and s
     (gdb) monitor where
     Device 1:
     flat+32`);
+});
+
+// Dumps are read without the addon, on machines without NVIDIA's headers, so their offsets are numbers in TypeScript.
+// The compiler holds them to cudacoredump.h here.
+test('the offsets in the rows of a dump are those of the header', () => {
+  const checks = Object.entries(ROWS).flatMap(([table, { width, ...fields }]) => [
+    `static_assert(sizeof(Cudbg${table}TableEntry) >= ${width});`,
+    ...Object.entries(fields).map(
+      ([field, at]) => `static_assert(offsetof(Cudbg${table}TableEntry, ${field}) == ${at});`,
+    ),
+  ]);
+  expect(checks.length).toBeGreaterThan(40);
+  const input = ['#include <cstddef>', '#include <cudacoredump.h>', ...checks].join('\n');
+  const compiler = ['-std=c++20', '-fsyntax-only', '-isystem', headerDirectory(), '-x', 'c++', '-'];
+  expect(spawnSync('g++', compiler, { input, encoding: 'utf8' })).toMatchObject({ status: 0, stderr: '' });
 });
 
 test('a dump that is cut short shows what it still holds', async () => {

@@ -7,15 +7,13 @@ import { DumpedMemory, type Extent, refuseWrite } from '../../common/dumped-memo
 import { CONVENTIONS } from '../cubin/conventions';
 import { disassembler } from '../cubin/disassembler';
 import { parseRegister } from '../machine';
-import { type DumpedGrid, type DumpedWarp, DumpedWarps, LANE, laneRows } from './dumped-warps';
+import { type DumpedGrid, type DumpedWarp, DumpedWarps, laneRows } from './dumped-warps';
+import { ROWS } from './rows';
 import { type Row, SECTION, SectionTree, TOP } from './section-tree';
 
 const EM_CUDA = 190;
-const DEVICE = { name: 0, smType: 16, width: 24 } as const;
-const CONTEXT = { id: 0, shared: 8, local: 16, width: 24 } as const;
-const BANK = { address: 0, size: 8, number: 12, width: 16 } as const;
-const CALL = { returnAddress: 8, level: 16, width: 20 } as const;
-const MODULE_WIDTH = 8;
+const { Device: DEVICE, Context: CONTEXT, ConstBank: BANK, Thread: LANE, Backtrace: CALL } = ROWS;
+const WINDOW_BASE = { local: CONTEXT.localWindowBase, shared: CONTEXT.sharedWindowBase };
 /** Of the generic addresses that stand for local memory, and of those for shared memory. */
 const WINDOW_SIZE = 1n << 24n;
 const REGISTER_SECTIONS = {
@@ -44,7 +42,7 @@ class DumpedGpu implements Device {
     row: Row,
   ) {
     const smType = tree.string(row.bytes.readBigUInt64LE(DEVICE.smType));
-    this.name = `${tree.string(row.bytes.readBigUInt64LE(DEVICE.name)) || 'GPU'} (${smType})`;
+    this.name = `${tree.string(row.bytes.readBigUInt64LE(DEVICE.devName)) || 'GPU'} (${smType})`;
     this.disassemble = disassembler(() => smType);
     this.contexts = tree.rows(row, SECTION.contexts, CONTEXT.width);
     this.state = new DumpedWarps(tree, row, (address) => this.codeAt(address));
@@ -57,7 +55,7 @@ class DumpedGpu implements Device {
   modules(): DeviceModule[] {
     const { tree, file } = this;
     this.cachedModules ??= this.contexts
-      .flatMap((context) => tree.rows(context, SECTION.modules, MODULE_WIDTH))
+      .flatMap((context) => tree.rows(context, SECTION.modules, ROWS.Module.width))
       .flatMap((module) => tree.extents(module, SECTION.relocatedImage))
       .map(({ offset, size }, i) => ({
         id: i + 1,
@@ -81,7 +79,7 @@ class DumpedGpu implements Device {
   }
 
   lanePc(lane: LaneId): bigint {
-    return this.laneRow(lane)?.bytes.readBigUInt64LE(LANE.pc) ?? 0n;
+    return this.laneRow(lane)?.bytes.readBigUInt64LE(LANE.virtualPC) ?? 0n;
   }
 
   callStack(lane: LaneId): Call[] {
@@ -90,7 +88,7 @@ class DumpedGpu implements Device {
     return (row && depth > 0 ? this.tree.rows(row, SECTION.backtrace, CALL.width) : [])
       .map(({ bytes }) => ({
         level: bytes.readUInt32LE(CALL.level),
-        returnAddress: bytes.readBigUInt64LE(CALL.returnAddress),
+        returnAddress: bytes.readBigUInt64LE(CALL.virtualReturnAddress),
       }))
       .filter(({ level }) => level < depth)
       .sort((a, b) => a.level - b.level);
@@ -121,7 +119,7 @@ class DumpedGpu implements Device {
   resolvePointer(pointer: bigint): SpaceAddress | undefined {
     for (const { bytes } of this.contexts) {
       for (const space of ['local', 'shared'] as const) {
-        const base = bytes.readBigUInt64LE(CONTEXT[space]);
+        const base = bytes.readBigUInt64LE(WINDOW_BASE[space]);
         if (base && pointer >= base && pointer - base < WINDOW_SIZE) return { space, address: pointer - base };
       }
     }
@@ -130,9 +128,9 @@ class DumpedGpu implements Device {
 
   makePointer({ space, address }: SpaceAddress, lane: LaneId): bigint {
     const { context } = this.rowsOf(lane).grid;
-    const row = this.contexts.find(({ bytes }) => bytes.readBigUInt64LE(CONTEXT.id) === context);
+    const row = this.contexts.find(({ bytes }) => bytes.readBigUInt64LE(CONTEXT.contextId) === context);
     if (!row || (space !== 'local' && space !== 'shared')) throw new Error(`no pointer leads to ${space} memory`);
-    return row.bytes.readBigUInt64LE(CONTEXT[space]) + address;
+    return row.bytes.readBigUInt64LE(WINDOW_BASE[space]) + address;
   }
 
   private codeAt(address: bigint): CodeObject | undefined {
@@ -172,8 +170,8 @@ class DumpedGpu implements Device {
 
   private parameterBank(grid: DumpedGrid): { address: bigint; size: number } | undefined {
     const banks = this.tree.rows(grid.row, SECTION.constantBanks, BANK.width);
-    const bytes = banks.find((bank) => bank.bytes.readUInt32LE(BANK.number) === 0)?.bytes;
-    return bytes && { address: bytes.readBigUInt64LE(BANK.address), size: bytes.readUInt32LE(BANK.size) };
+    const bytes = banks.find((bank) => bank.bytes.readUInt32LE(BANK.bankId) === 0)?.bytes;
+    return bytes && { address: bytes.readBigUInt64LE(BANK.addr), size: bytes.readUInt32LE(BANK.size) };
   }
 }
 

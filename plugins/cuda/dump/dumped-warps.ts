@@ -1,25 +1,13 @@
-// The grids, warps and faults of one GPU in a dump. Offsets are those of NVIDIA's cudacoredump.h.
+// The grids, warps and faults of one GPU in a dump.
 import type { DeviceFault, Dim3, Launch, Wave } from '../../api';
 import { flatten } from '../../common/flatten';
 import { exitedWarp } from '../exited-warp';
 import { type CodeFinder, placeOfFault } from '../fault-place';
 import { clusterSizeAt, dim3At, exceptionFault, LANES, trapFault } from '../machine';
+import { ROWS } from './rows';
 import { type Row, type RowId, SECTION, type SectionTree } from './section-tree';
 
-const GRID = {
-  id: 0,
-  context: 8,
-  entry: 24,
-  parameters: 48,
-  size: 72,
-  blockSize: 84,
-  clusterSize: 104,
-  width: 116,
-} as const;
-const SM = { exception: 8, hasErrorPc: 12, errorPc: 16, hasTarget: 24, targetBlock: 28, width: 40 } as const;
-const BLOCK = { grid: 0, index: 8, clusterIndex: 24, clusterSize: 40, width: 52 } as const;
-const WARP = { errorPc: 0, live: 12, active: 16, isBroken: 20, hasErrorPc: 24, width: 28 } as const;
-export const LANE = { pc: 0, number: 16, thread: 20, exception: 32, callDepth: 36, width: 44 } as const;
+const { Grid: GRID, Sm: SM, CTA: BLOCK, Warp: WARP, Thread: LANE } = ROWS;
 
 export interface DumpedGrid extends Launch {
   readonly row: RowId;
@@ -38,7 +26,7 @@ const idOf = ({ table, index }: RowId): RowId => ({ table, index });
 /** By lane number, which is not the row's. */
 export function laneRows(tree: SectionTree, warp: RowId): Map<number, Row> {
   const rows = tree.rows(warp, SECTION.lanes, LANE.width);
-  return new Map(rows.map((row) => [row.bytes.readUInt32LE(LANE.number) % LANES, row]));
+  return new Map(rows.map((row) => [row.bytes.readUInt32LE(LANE.ln) % LANES, row]));
 }
 
 export class DumpedWarps {
@@ -63,30 +51,32 @@ export class DumpedWarps {
 
   private addGrid(row: Row): void {
     const { bytes } = row;
-    this.grids.set(bytes.readBigUInt64LE(GRID.id), {
+    this.grids.set(bytes.readBigUInt64LE(GRID.gridId64), {
       id: row.index + 1,
       row: idOf(row),
-      context: bytes.readBigUInt64LE(GRID.context),
-      entry: bytes.readBigUInt64LE(GRID.entry),
-      parameters: bytes.readBigUInt64LE(GRID.parameters),
-      grid: dim3At(bytes, GRID.size),
-      block: dim3At(bytes, GRID.blockSize),
-      cluster: clusterSizeAt(bytes, GRID.clusterSize),
+      context: bytes.readBigUInt64LE(GRID.contextId),
+      entry: bytes.readBigUInt64LE(GRID.functionEntry),
+      parameters: bytes.readBigUInt64LE(GRID.paramsOffset),
+      grid: dim3At(bytes, GRID.gridDimX),
+      block: dim3At(bytes, GRID.blockDimX),
+      cluster: clusterSizeAt(bytes, GRID.clusterDimX),
     });
   }
 
   private addSm(sm: Row): void {
     const before = this.exceptions.length;
-    const targetBlock = sm.bytes.readUInt32LE(SM.hasTarget) ? dim3At(sm.bytes, SM.targetBlock) : undefined;
+    const targetBlock = sm.bytes.readUInt32LE(SM.clusterExceptionTargetBlockIdxValid)
+      ? dim3At(sm.bytes, SM.clusterExceptionTargetBlockIdxX)
+      : undefined;
     for (const block of this.tree.rows(sm, SECTION.blocks, BLOCK.width)) {
-      const grid = this.grids.get(block.bytes.readBigUInt64LE(BLOCK.grid));
+      const grid = this.grids.get(block.bytes.readBigUInt64LE(BLOCK.gridId64));
       if (grid)
         for (const warp of this.tree.rows(block, SECTION.warps, WARP.width))
           this.addWarp(grid, block, warp, targetBlock);
     }
     const exception = sm.bytes.readUInt32LE(SM.exception);
     if (exception === 0 || this.exceptions.length > before) return;
-    const pc = sm.bytes.readUInt32LE(SM.hasErrorPc) ? sm.bytes.readBigUInt64LE(SM.errorPc) : 0n;
+    const pc = sm.bytes.readUInt32LE(SM.errorPCValid) ? sm.bytes.readBigUInt64LE(SM.errorPC) : 0n;
     const [onlyGrid] = this.grids.size === 1 ? this.grids.values() : [];
     const id = this.warps.push(exitedWarp(this.warps.length + 1, pc, onlyGrid));
     this.exceptions.push(
@@ -95,7 +85,10 @@ export class DumpedWarps {
   }
 
   private addWarp(grid: DumpedGrid, block: Row, warp: Row, targetBlock?: Dim3): void {
-    const [valid, activeMask] = [warp.bytes.readUInt32LE(WARP.live), warp.bytes.readUInt32LE(WARP.active)];
+    const [valid, activeMask] = [
+      warp.bytes.readUInt32LE(WARP.validLanesMask),
+      warp.bytes.readUInt32LE(WARP.activeLanesMask),
+    ];
     const lanes = [...laneRows(this.tree, warp)].filter(([lane]) => (valid >>> lane) & 1);
     const active = lanes.filter(([lane]) => (activeMask >>> lane) & 1);
     const faulted = [...active, ...lanes].find(([, { bytes }]) => bytes.readUInt32LE(LANE.exception) !== 0);
@@ -103,24 +96,24 @@ export class DumpedWarps {
     if (!leader) return;
     const [lane, { bytes }] = leader;
     const live = lanes.reduce((mask, [each]) => mask | (1 << each), 0);
-    const hasErrorPc = faulted && warp.bytes.readUInt32LE(WARP.hasErrorPc) !== 0;
-    const errorPc = hasErrorPc ? warp.bytes.readBigUInt64LE(WARP.errorPc) : undefined;
-    const clusterSize = clusterSizeAt(block.bytes, BLOCK.clusterSize) ?? grid.cluster;
+    const hasErrorPc = faulted && warp.bytes.readUInt32LE(WARP.errorPCValid) !== 0;
+    const errorPc = hasErrorPc ? warp.bytes.readBigUInt64LE(WARP.errorPC) : undefined;
+    const clusterSize = clusterSizeAt(block.bytes, BLOCK.clusterDimX) ?? grid.cluster;
     const id = this.warps.length + 1;
     this.warps.push({
       id,
       launch: grid,
-      blockIndex: dim3At(block.bytes, BLOCK.index),
+      blockIndex: dim3At(block.bytes, BLOCK.blockIdxX),
       blockSize: grid.block,
-      firstThread: flatten(dim3At(bytes, LANE.thread), grid.block) - lane,
-      cluster: clusterSize && { index: dim3At(block.bytes, BLOCK.clusterIndex), size: clusterSize },
-      ...placeOfFault(bytes.readBigUInt64LE(LANE.pc), errorPc, this.codeAt),
+      firstThread: flatten(dim3At(bytes, LANE.threadIdxX), grid.block) - lane,
+      cluster: clusterSize && { index: dim3At(block.bytes, BLOCK.clusterIdxX), size: clusterSize },
+      ...placeOfFault(bytes.readBigUInt64LE(LANE.virtualPC), errorPc, this.codeAt),
       live: BigInt(live >>> 0),
       active: BigInt(((activeMask >>> lane) & 1 ? activeMask & live : faulted ? 1 << lane : 0) >>> 0),
       rows: { grid, block: idOf(block), warp: idOf(warp) },
     });
     const code = bytes.readUInt32LE(LANE.exception);
     if (faulted) this.exceptions.push(exceptionFault({ wave: id, lane }, { code, errorPc, targetBlock }));
-    else if (warp.bytes.readUInt32LE(WARP.isBroken)) this.traps.push(trapFault({ wave: id, lane }));
+    else if (warp.bytes.readUInt32LE(WARP.isWarpBroken)) this.traps.push(trapFault({ wave: id, lane }));
   }
 }
