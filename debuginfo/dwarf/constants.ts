@@ -60,6 +60,8 @@ export const AT = {
   addressBase: 0x73,
   rangeListsBase: 0x74,
   locationListsBase: 0x8c,
+  llvmLanePc: 0x3e0b,
+  llvmAddressSpace: 0x3e10,
 } as const;
 
 export const FORM = {
@@ -153,7 +155,11 @@ export const OP = {
   stackValue: 0x9f,
   addrx: 0xa1,
   constx: 0xa2,
+  constType: 0xa4,
+  regvalType: 0xa5,
+  derefType: 0xa6,
   convert: 0xa8,
+  reinterpret: 0xa9,
   /** LLVM's operations for heterogeneous debugging follow this byte. Their codes here are both bytes together. */
   llvmUser: 0xe9,
   formAspaceAddress: 0xe902,
@@ -171,6 +177,8 @@ export const OP = {
 
 export const ENCODING = { complexFloat: 3, float: 4, signed: 5, signedChar: 6, unsigned: 7 } as const;
 export const LANGUAGE_C99 = 0x0c;
+export const LANGUAGE_CPLUSPLUS_14 = 0x21;
+export const LANGUAGE_HIP = 0x30;
 
 export const LINE = {
   extended: 0,

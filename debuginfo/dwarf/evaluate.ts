@@ -2,6 +2,7 @@ import { FormatError } from '../errors';
 import { OP } from './constants';
 import { type Location, type MemoryLocation, offsetBy, type Part, toWord, valueLocation } from './location';
 import type { Expression, Operation } from './model';
+import { combine, convertTo, fromBits, isBinary, NUMBER, type StackNumber, toBits, transform } from './typed-value';
 
 export const MAX_EXPRESSION_STEPS = 10_000;
 /** A vector register has no more lanes than a mask has bits. */
@@ -22,36 +23,9 @@ export interface EvaluationContext {
 }
 
 /** `open` is a composite that may get more pieces. */
-type Item = bigint | Location | { readonly kind: 'open'; readonly parts: Part[] };
+type Item = StackNumber | Location | { readonly kind: 'open'; readonly parts: Part[] };
 
 const signed = (value: bigint): bigint => BigInt.asIntN(64, value);
-
-function nonzero(value: bigint): bigint {
-  if (value === 0n) throw new FormatError('a DWARF expression divides by zero');
-  return value;
-}
-
-const shiftCount = (value: bigint): bigint => (value > 64n ? 64n : value);
-
-const BINARY: Readonly<Record<number, (a: bigint, b: bigint) => bigint | boolean>> = {
-  [OP.and]: (a, b) => a & b,
-  [OP.div]: (a, b) => signed(a) / signed(nonzero(b)),
-  [OP.minus]: (a, b) => a - b,
-  [OP.mod]: (a, b) => a % nonzero(b),
-  [OP.mul]: (a, b) => a * b,
-  [OP.or]: (a, b) => a | b,
-  [OP.plus]: (a, b) => a + b,
-  [OP.shl]: (a, b) => a << shiftCount(b),
-  [OP.shr]: (a, b) => a >> shiftCount(b),
-  [OP.shra]: (a, b) => signed(a) >> shiftCount(b),
-  [OP.xor]: (a, b) => a ^ b,
-  [OP.eq]: (a, b) => a === b,
-  [OP.ge]: (a, b) => signed(a) >= signed(b),
-  [OP.gt]: (a, b) => signed(a) > signed(b),
-  [OP.le]: (a, b) => signed(a) <= signed(b),
-  [OP.lt]: (a, b) => signed(a) < signed(b),
-  [OP.ne]: (a, b) => a !== b,
-};
 
 function wholeBytes(bits: bigint): bigint {
   if (bits % 8n !== 0n) throw new FormatError('a DWARF location is not made of whole bytes');
@@ -79,16 +53,23 @@ class Stack {
     return this.items.pop() ?? this.peek(0);
   }
 
-  number(): bigint {
+  value(): StackNumber {
     const item = this.take();
-    if (typeof item === 'bigint') return item;
+    if (typeof item === 'bigint' || item.kind === 'typed') return item;
     if (item.kind !== 'memory') throw new FormatError('a DWARF expression calculates with what has no address');
     return item.address;
   }
 
+  /** The bits of a value. */
+  number(): bigint {
+    const value = this.value();
+    return typeof value === 'bigint' ? value : toBits(value);
+  }
+
   location(): Location {
-    const item = this.take();
-    if (typeof item === 'bigint') return { kind: 'memory', address: item };
+    const item = this.peek(0);
+    if (typeof item === 'bigint' || item.kind === 'typed') return { kind: 'memory', address: this.number() };
+    this.take();
     return item.kind === 'open' ? { kind: 'composite', parts: item.parts } : item;
   }
 
@@ -142,6 +123,37 @@ function extendedLocation(
   }
 }
 
+/** ROCm's compiler makes a constant into a location only to read it back, so that needs no frame. */
+function load(location: Location, size: bigint, context: EvaluationContext): bigint {
+  const length = Number(size < MAX_READ ? size : MAX_READ);
+  return toWord(location.kind === 'value' ? location.bytes.subarray(0, length) : context.contents(location, length));
+}
+
+/** Undefined for an operation that names no type. */
+function typedValue({ code, operands, bytes }: Operation, stack: Stack, context: EvaluationContext): Item | undefined {
+  const [first = 0n] = operands;
+  const [bits, reading] = operands.slice(code === OP.regvalType || code === OP.derefType ? 1 : 0);
+  const type = bits === undefined || reading === undefined ? undefined : ([bits, reading] as const);
+  const typed = (word: bigint): Item => (type ? fromBits(type, word) : word);
+  switch (code) {
+    case OP.constType:
+      return typed(toWord(bytes ?? Buffer.alloc(0)));
+    case OP.regvalType:
+      return typed(context.register(Number(first)));
+    case OP.derefType:
+      return typed(load(stack.location(), first, context));
+    case OP.reinterpret:
+      return typed(stack.number());
+    case OP.convert: {
+      const from = stack.value();
+      const converted = convertTo(type ?? [64n, NUMBER.unsigned], typeof from === 'bigint' ? from : from.value);
+      return type ? converted : toBits(converted);
+    }
+    default:
+      return undefined;
+  }
+}
+
 /** Rewrites what comes before each piece, or the whole of an expression that has none. */
 export function mapPieces(
   expression: Expression,
@@ -177,9 +189,7 @@ function run(expression: Expression, context: EvaluationContext, initial: readon
   const stack = new Stack([...initial]);
   const { items } = stack;
   const pop = (): bigint => stack.number();
-  const push = (value: bigint | boolean): number => items.push(BigInt.asUintN(64, BigInt(value)));
-  const load = (location: Location, size = MAX_READ): bigint =>
-    toWord(context.contents(location, Number(size < MAX_READ ? size : MAX_READ)));
+  const push = (value: bigint): number => items.push(BigInt.asUintN(64, value));
 
   for (let at = 0, steps = 0; at >= 0 && at < expression.length; steps++) {
     if (steps > MAX_EXPRESSION_STEPS) throw new FormatError('a DWARF expression does not end');
@@ -187,13 +197,12 @@ function run(expression: Expression, context: EvaluationContext, initial: readon
     const { code } = current;
     const [first = 0n, second = 0n] = current.operands;
     const number = registerOf(current);
-    const combine = BINARY[code];
-    const extended = extendedLocation(current, stack, context);
-    if (extended) items.push(extended);
+    const extended = extendedLocation(current, stack, context) ?? typedValue(current, stack, context);
+    if (extended !== undefined) items.push(extended);
     else if (number !== undefined) items.push({ kind: 'register', number });
-    else if (combine) {
-      const b = pop();
-      push(combine(pop(), b));
+    else if (isBinary(code)) {
+      const b = stack.value();
+      items.push(combine(code, stack.value(), b));
     } else if (code === OP.addr || (code >= OP.const1u && code <= OP.consts)) push(first);
     else if (code >= OP.lit0 && code < OP.reg0) push(BigInt(code - OP.lit0));
     else if (code >= OP.breg0 && code < OP.regx) push(context.register(code - OP.breg0) + first);
@@ -217,7 +226,7 @@ function run(expression: Expression, context: EvaluationContext, initial: readon
         case OP.xderef: {
           const location: Location = { kind: 'memory', address: pop(), space: pop() };
           // Compilers end an expression with it to say which space the variable is in, not to load from there.
-          items.push(at === expression.length ? location : load(location));
+          items.push(at === expression.length ? location : load(location, MAX_READ, context));
           break;
         }
         case OP.bregx:
@@ -231,7 +240,7 @@ function run(expression: Expression, context: EvaluationContext, initial: readon
           break;
         case OP.deref:
         case OP.derefSize:
-          push(load(stack.location(), code === OP.deref ? undefined : first));
+          push(load(stack.location(), code === OP.deref ? MAX_READ : first, context));
           break;
         case OP.dup:
         case OP.over:
@@ -249,22 +258,13 @@ function run(expression: Expression, context: EvaluationContext, initial: readon
           items.push(top, bottom, middle);
           break;
         }
-        case OP.abs: {
-          const value = signed(pop());
-          push(value < 0n ? -value : value);
-          break;
-        }
+        case OP.abs:
         case OP.neg:
-          push(-pop());
-          break;
         case OP.not:
-          push(~pop());
+          items.push(transform(code, stack.value()));
           break;
         case OP.plusUconst:
-          push(pop() + first);
-          break;
-        case OP.convert:
-          push((second ? BigInt.asIntN : BigInt.asUintN)(Number(first), pop()));
+          items.push(combine(OP.plus, stack.value(), first));
           break;
         case OP.bra:
         case OP.skip:

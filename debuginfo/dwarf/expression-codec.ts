@@ -3,9 +3,10 @@ import { ByteWriter } from '../byte-writer';
 import { FormatError } from '../errors';
 import { OP } from './constants';
 import type { Expression, Operation } from './model';
+import type { BaseType } from './typed-value';
 
 /** A positive size is unsigned and a negative one signed. */
-type Operand = number | 'address' | 'uleb' | 'sleb' | 'block';
+type Operand = number | 'address' | 'uleb' | 'sleb' | 'block' | 'type';
 
 const OPERANDS = new Map<number, readonly Operand[]>([
   [OP.addr, ['address']],
@@ -24,7 +25,11 @@ const OPERANDS = new Map<number, readonly Operand[]>([
   [OP.implicitValue, ['block']],
   [OP.addrx, ['uleb']],
   [OP.constx, ['uleb']],
-  [OP.convert, ['uleb']],
+  [OP.constType, ['type']],
+  [OP.regvalType, ['uleb', 'type']],
+  [OP.derefType, [1, 'type']],
+  [OP.convert, ['type']],
+  [OP.reinterpret, ['type']],
   [OP.offsetUconst, ['uleb']],
   [OP.callFrameEntryReg, ['uleb']],
   [OP.aspaceBregx, ['uleb', 'sleb']],
@@ -40,8 +45,8 @@ for (const code of [OP.deref, OP.nop, OP.callFrameCfa, OP.stackValue]) OPERANDS.
 export interface ExpressionUnit {
   readonly addressSize: number;
   indexedAddress(index: number): bigint;
-  /** The size in bits of the integer type at this offset in the unit, and 1 if it is signed. */
-  integerType(offset: number): readonly [bigint, bigint] | undefined;
+  /** The type at this offset in the unit, if it is one that expressions can calculate with. */
+  baseType(offset: number): BaseType | undefined;
 }
 
 const isBranch = (code: number): boolean => code === OP.bra || code === OP.skip;
@@ -54,15 +59,18 @@ function readOperation(reader: ByteReader, unit: ExpressionUnit): Operation | un
   const operands: bigint[] = [];
   for (const shape of shapes) {
     if (shape === 'block') return { code, operands, bytes: reader.bytes(reader.uleb()) };
-    if (typeof shape === 'number') operands.push(shape < 0 ? reader.signed(-shape) : reader.unsigned(shape));
+    if (shape === 'type') {
+      const offset = reader.uleb();
+      const type = offset === 0 ? [] : unit.baseType(offset);
+      if (!type) return undefined;
+      operands.push(...type);
+    } else if (typeof shape === 'number') operands.push(shape < 0 ? reader.signed(-shape) : reader.unsigned(shape));
     else operands.push(shape === 'address' ? reader.unsigned(unit.addressSize) : reader.bigLeb(shape === 'sleb'));
   }
   if (code === OP.addrx || code === OP.constx) {
     return { code: code === OP.addrx ? OP.addr : OP.constu, operands: [unit.indexedAddress(Number(operands[0]))] };
   }
-  if (code !== OP.convert) return { code, operands };
-  const type = operands[0] === 0n ? [64n, 0n] : unit.integerType(Number(operands[0]));
-  return type && { code, operands: type };
+  return code === OP.constType ? { code, operands, bytes: reader.bytes(reader.u8()) } : { code, operands };
 }
 
 /** An expression with an operation that we cannot evaluate comes back empty, which means "optimized out". */
@@ -86,7 +94,7 @@ export function decodeExpression(bytes: Buffer, unit: ExpressionUnit): Expressio
 
 const NO_BYTES = Buffer.alloc(0);
 
-/** `convert` cannot be written: its type is no longer known. */
+/** An operation with a type cannot be written: the type's entry is no longer known. */
 export function encodeExpression(expression: Expression): Buffer {
   const out = new ByteWriter();
   const starts = [0];
@@ -95,6 +103,7 @@ export function encodeExpression(expression: Expression): Buffer {
     out.u8(code & 0xff);
     for (const [i, shape] of (OPERANDS.get(code) ?? []).entries()) {
       const value = operands[i] ?? 0n;
+      if (shape === 'type') throw new FormatError('a typed DWARF operation cannot be written');
       if (shape === 'block') out.uleb(bytes.length).bytes(bytes);
       else if (shape === 'uleb' || shape === 'sleb') out[shape](value);
       else out.integer(value, shape === 'address' ? 8 : Math.abs(shape));

@@ -35,7 +35,7 @@ interface Description extends Range {
 }
 
 const POINTER = { absolute: 0x00, uleb: 0x01, sleb: 0x09, signed: 0x08, pcRelative: 0x10 };
-const NO_UNIT: ExpressionUnit = { addressSize: 8, indexedAddress: () => 0n, integerType: () => undefined };
+const NO_UNIT: ExpressionUnit = { addressSize: 8, indexedAddress: () => 0n, baseType: () => undefined };
 
 function readPointer(reader: ByteReader, encoding: number, sectionAddress: bigint): bigint {
   const base = (encoding & 0x70) === POINTER.pcRelative ? sectionAddress + BigInt(reader.position) : 0n;

@@ -5,6 +5,7 @@ import { AT, ENCODING, FORM, TAG } from './constants';
 import { decodeExpression } from './expression-codec';
 import { readLineTable } from './line-reader';
 import type { Entry, Value } from './model';
+import { type BaseType, NUMBER } from './typed-value';
 import { type DwarfSections, type Encoding, type RawValue, readForm, Unit } from './unit';
 
 export const MAX_ENTRY_DEPTH = 512;
@@ -92,10 +93,12 @@ function readEntries(
   return entries;
 }
 
-function integerType(raw: RawEntry | undefined): readonly [bigint, bigint] | undefined {
+function baseType(raw: RawEntry | undefined): BaseType | undefined {
   const [size, encoding] = [AT.byteSize, AT.encoding].map((name) => Number(raw?.values.get(name)?.value));
-  if (!size || size > 8 || encoding === ENCODING.float) return undefined;
-  return [BigInt(8 * size), encoding === ENCODING.signed || encoding === ENCODING.signedChar ? 1n : 0n];
+  if (!size || size > 8 || encoding === ENCODING.complexFloat) return undefined;
+  if (encoding === ENCODING.float) return size === 4 || size === 8 ? [BigInt(8 * size), NUMBER.float] : undefined;
+  const isSigned = encoding === ENCODING.signed || encoding === ENCODING.signedChar;
+  return [BigInt(8 * size), isSigned ? NUMBER.signed : NUMBER.unsigned];
 }
 
 class AttributeResolver {
@@ -160,7 +163,7 @@ export function readDebugInfo(sections: DwarfSections): Entry[] {
     const entries = readEntries(body, encoding, table, byOffset);
     const [root] = entries;
     if (!root) continue;
-    const unit = new Unit(sections, encoding, root.values, (offset) => integerType(byOffset.get(unitOffset + offset)));
+    const unit = new Unit(sections, encoding, root.values, (offset) => baseType(byOffset.get(unitOffset + offset)));
     units.push({ root: root.entry, entries, resolver: new AttributeResolver(unit, unitOffset, byOffset) });
   }
   // References may lead forward and into other units, so they wait until every entry exists.

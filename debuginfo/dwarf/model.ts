@@ -4,7 +4,7 @@ import { AT } from './constants';
 
 export interface Operation {
   readonly code: number;
-  /** A branch counts operations, not bytes. `convert` has the size in bits and 1 for a signed type. */
+  /** A branch counts operations, not bytes. A type is the two operands of a `BaseType`, or none for a word. */
   readonly operands: readonly bigint[];
   readonly bytes?: Buffer;
 }

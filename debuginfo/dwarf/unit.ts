@@ -84,7 +84,7 @@ export class Unit implements ExpressionUnit {
     readonly encoding: Encoding,
     /** The attributes of the unit's first entry, which hold the bases of its tables. */
     private readonly root: ReadonlyMap<number, RawValue>,
-    readonly integerType: ExpressionUnit['integerType'],
+    readonly baseType: ExpressionUnit['baseType'],
   ) {
     this.addressSize = encoding.addressSize;
   }
