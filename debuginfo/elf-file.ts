@@ -53,7 +53,7 @@ export function fileSource(fd: number): ByteSource {
   });
 }
 
-function unzstd(data: Buffer, size: number): Buffer {
+export function unzstd(data: Buffer, size: number): Buffer {
   const bytes = Buffer.alloc(size);
   let at = 0;
   new Decompress((chunk) => {

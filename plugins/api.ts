@@ -24,8 +24,11 @@ export interface Plugin {
   start(host: HostProgram): PluginInstance;
   /** For `accel-server doctor`. It may load the vendor's library. */
   diagnose?(): Diagnosis;
-  /** For `accel-server core`. Undefined for another vendor's file; a FormatError says what is wrong with its own. */
-  openDump?(file: DumpFile): Dump | undefined;
+  /**
+   * For `accel-server core`. Undefined for another vendor's file; a FormatError says what is wrong with its own.
+   * `program` is the path of `--exe`.
+   */
+  openDump?(file: DumpFile, program?: string): Dump | undefined;
 }
 
 export interface Dump {
@@ -237,6 +240,8 @@ export interface Conventions {
   pointerSize?(dwarfSpace: bigint): number | undefined;
   /** For code whose call frame information is missing or has no rules. */
   inferFrameRules?(pc: bigint): FrameRules | undefined;
+  /** Corrects the rules that a compiler has written for `pc`. */
+  refineFrameRules?(rules: FrameRules, pc: bigint): FrameRules;
   /** Rewrites a variable's locations into standard or LLVM's heterogeneous DWARF, such as from virtual registers to real ones. */
   refineLocations?(
     locations: readonly LocationEntry[],

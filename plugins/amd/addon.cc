@@ -44,23 +44,35 @@ Value Invoke(Result (*function)(Parameters...), const CallbackInfo& info, std::i
   }
 }
 
-// A function whose meaning has changed has another version, and is left out.
+// A function has a new version whenever its meaning changes, so one of a version that we do not know is left out.
+// It is listed as `name`, and as `name@version`.
 template <typename Result, typename... Parameters>
 void Bind(Napi::Object functions, Result (*)(Parameters...), const std::string& name, const std::string& version) {
   void* symbol = dlvsym(library, ("amd_dbgapi_" + name).c_str(), ("AMD_DBGAPI_" + version).c_str());
   if (!symbol) return;
-  functions.Set(name, Napi::Function::New(functions.Env(), [symbol](const CallbackInfo& info) {
-                  return Invoke(reinterpret_cast<Result (*)(Parameters...)>(symbol), info,
-                                std::index_sequence_for<Parameters...>());
-                }));
+  auto function = Napi::Function::New(functions.Env(), [symbol](const CallbackInfo& info) {
+    return Invoke(reinterpret_cast<Result (*)(Parameters...)>(symbol), info, std::index_sequence_for<Parameters...>());
+  });
+  functions.Set(name, function);
+  functions.Set(name + "@" + version, function);
 }
+
+// Two functions have gained parameters, and the header has only one form of each.
+template <typename... Before>
+using AddressDependency = amd_dbgapi_status_t (*)(Before..., amd_dbgapi_address_space_id_t,
+                                                  amd_dbgapi_segment_address_t,
+                                                  amd_dbgapi_segment_address_dependency_t*);
+template <typename... Before>
+using ConvertAddressSpace = amd_dbgapi_status_t (*)(Before..., amd_dbgapi_wave_id_t, amd_dbgapi_lane_id_t,
+                                                    amd_dbgapi_address_space_id_t, amd_dbgapi_segment_address_t,
+                                                    amd_dbgapi_address_space_id_t, amd_dbgapi_segment_address_t*,
+                                                    amd_dbgapi_size_t*);
 
 Value Load(const CallbackInfo& info) {
   library = dlopen(Text(info[0]).c_str(), RTLD_NOW);
   if (!library) throw Napi::Error::New(info.Env(), dlerror());
   auto functions = Napi::Object::New(info.Env());
 #define BIND(name, version) Bind(functions, static_cast<decltype(&amd_dbgapi_##name)>(nullptr), #name, #version)
-  BIND(address_dependency, 0.64);
   BIND(address_space_get_info, 0.62);
   BIND(agent_get_info, 0.67);
   BIND(architecture_address_space_list, 0.54);
@@ -68,7 +80,6 @@ Value Load(const CallbackInfo& info) {
   BIND(architecture_register_list, 0.54);
   BIND(classify_instruction, 0.58);
   BIND(code_object_get_info, 0.54);
-  BIND(convert_address_space, 0.62);
   BIND(disassemble_instruction, 0.54);
   BIND(dispatch_get_info, 0.54);
   BIND(displaced_stepping_complete, 0.76);
@@ -86,6 +97,7 @@ Value Load(const CallbackInfo& info) {
   BIND(process_detach, 0.54);
   BIND(process_dispatch_list, 0.54);
   BIND(process_get_info, 0.77);
+  BIND(process_get_info, 0.80);
   BIND(process_next_pending_event, 0.54);
   BIND(process_queue_list, 0.54);
   BIND(process_set_progress, 0.76);
@@ -93,6 +105,7 @@ Value Load(const CallbackInfo& info) {
   BIND(process_wave_list, 0.54);
   BIND(queue_packet_list, 0.54);
   BIND(read_memory, 0.54);
+  BIND(read_memory, 0.78);
   BIND(read_register, 0.62);
   BIND(register_get_info, 0.70);
   BIND(remove_watchpoint, 0.76);
@@ -102,12 +115,18 @@ Value Load(const CallbackInfo& info) {
   BIND(set_watchpoint, 0.76);
   BIND(watchpoint_get_info, 0.62);
   BIND(wave_get_info, 0.64);
+  BIND(wave_get_info, 0.82);
   BIND(wave_register_exists, 0.54);
   BIND(wave_resume, 0.76);
   BIND(wave_stop, 0.76);
   BIND(write_memory, 0.76);
+  BIND(write_memory, 0.78);
   BIND(write_register, 0.76);
 #undef BIND
+  Bind(functions, AddressDependency<>(), "address_dependency", "0.64");
+  Bind(functions, AddressDependency<amd_dbgapi_process_id_t, amd_dbgapi_wave_id_t>(), "address_dependency", "0.79");
+  Bind(functions, ConvertAddressSpace<>(), "convert_address_space", "0.62");
+  Bind(functions, ConvertAddressSpace<amd_dbgapi_process_id_t>(), "convert_address_space", "0.81");
   return functions;
 }
 

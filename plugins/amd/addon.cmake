@@ -10,12 +10,13 @@ find_path(AMD_DBGAPI_INCLUDE amd-dbgapi/amd-dbgapi.h
 
 set(dbgapi_minor "")
 if(EXISTS "${AMD_DBGAPI_INCLUDE}/amd-dbgapi/amd-dbgapi.h")
-  file(STRINGS "${AMD_DBGAPI_INCLUDE}/amd-dbgapi/amd-dbgapi.h" dbgapi_minor REGEX "define AMD_DBGAPI_VERSION_MINOR 77$")
+  file(STRINGS "${AMD_DBGAPI_INCLUDE}/amd-dbgapi/amd-dbgapi.h" dbgapi_minor
+    REGEX "define AMD_DBGAPI_VERSION_MINOR (7[7-9]|8[0-2])$")
 endif()
 if(dbgapi_minor)
   add_addon(amd plugins/amd/addon.cc)
   target_include_directories(amd SYSTEM PRIVATE ${AMD_DBGAPI_INCLUDE})
   carry_notice(amd "${AMD_DBGAPI_INCLUDE}/amd-dbgapi/amd-dbgapi.h")
 else()
-  message(STATUS "No amd-dbgapi.h of version 0.77 was found, so the AMD addon is not built")
+  message(STATUS "No amd-dbgapi.h of version 0.77 to 0.82 was found, so the AMD addon is not built")
 endif()

@@ -17,6 +17,8 @@ export interface Space {
   readonly addressSize: number;
 }
 
+const VOP3 = { encoding: 0b110101, size: 8, lastOperandsAt: [18, 9], operandMask: 0x1ff, constantZero: 0x80 };
+
 const known = new WeakMap<Dbgapi, Map<number, Architecture>>();
 
 export class Architecture {
@@ -80,15 +82,35 @@ export class Architecture {
     return space;
   }
 
-  /** The space whose aperture holds a generic pointer. Undefined for global memory. */
-  apertureOf(pointer: bigint): Space | undefined {
-    const dependence = this.api.result('address_dependency', this.space('generic').handle, pointer);
+  /** The space whose aperture holds a generic pointer. Undefined for global memory. Newer libraries ask a wave's GPU. */
+  apertureOf(pointer: bigint, process: number, wave: number): Space | undefined {
+    const owner = this.api.has('address_dependency', '0.79') ? [process, wave] : [];
+    const dependence = this.api.result('address_dependency', ...owner, this.space('generic').handle, pointer);
     if (dependence === DEPENDENCE.lane) return this.space('private_lane');
     return dependence === DEPENDENCE.workgroup ? this.space('local') : undefined;
   }
 
   /** Undefined for bytes that are no instruction. */
   disassemble(address: bigint, code: Buffer): { size: number; text: string } | undefined {
+    return this.decode(address, code) ?? this.decode(address, this.legible(code));
+  }
+
+  /**
+   * The start of `code`, in an encoding that the library can read. From gfx10 on, clang 24 fills the unused operands of
+   * a long vector instruction with the constant 0, where older disassemblers want zero bits.
+   */
+  legible(code: Buffer): Buffer {
+    const copy = Buffer.from(code.subarray(0, this.largestInstruction));
+    if (copy.length < VOP3.size || copy.readUInt32LE() >>> 26 !== VOP3.encoding) return copy;
+    for (const shift of VOP3.lastOperandsAt) {
+      const operands = copy.readUInt32LE(4);
+      if (((operands >> shift) & VOP3.operandMask) !== VOP3.constantZero || this.decode(0n, copy)) break;
+      copy.writeUInt32LE((operands ^ (VOP3.constantZero << shift)) >>> 0, 4);
+    }
+    return copy;
+  }
+
+  private decode(address: bigint, code: Buffer): { size: number; text: string } | undefined {
     const [size, text] = [wordBuffer(Math.min(code.length, this.largestInstruction)), wordBuffer()];
     if (code.length === 0) return undefined;
     return unless(STATUS.illegalInstruction, () => {

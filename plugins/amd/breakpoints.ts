@@ -10,10 +10,18 @@ export class Breakpoints {
 
   insert(address: bigint): void {
     const { process, code } = this.device;
-    const trap = code.at(address)?.architecture.breakpoint;
-    if (!trap || this.saved.has(address)) return;
-    this.saved.set(address, process.read(address, trap.length));
-    process.write(address, trap);
+    const module = code.at(address);
+    if (!module || this.saved.has(address)) return;
+    const { architecture } = module;
+    const { breakpoint: trap, largestInstruction } = architecture;
+    // To step past it the library decodes the instruction, and reads what the trap does not cover from memory.
+    const original = module.bytesOf({ address, size: largestInstruction });
+    const legible = architecture.legible(original);
+    const length = legible.equals(original)
+      ? trap.length
+      : (architecture.disassemble(address, legible)?.size ?? trap.length);
+    this.saved.set(address, process.read(address, length));
+    process.write(address, Buffer.concat([trap, legible.subarray(trap.length, length)]));
   }
 
   remove(address: bigint): void {

@@ -1,11 +1,13 @@
 // Upstream clang's variable locations, as the ones that ROCm's compiler would have written.
-import { OP } from '../../debuginfo/dwarf/constants';
+import { OP, TAG } from '../../debuginfo/dwarf/constants';
 import { mapPieces, registerOf } from '../../debuginfo/dwarf/evaluate';
-import { type Expression, type Operation, operation } from '../../debuginfo/dwarf/model';
+import { type Entry, type Expression, type Operation, operation } from '../../debuginfo/dwarf/model';
+import { sizeOf, typeOf } from '../../debuginfo/dwarf/types';
 import type { Module } from './modules';
-import { isVector, PART_SIZE } from './registers';
+import { isVector, OWN_PART, PART_SIZE } from './registers';
 
 const SUFFIX_LENGTH = 3;
+const AGGREGATES: readonly number[] = [TAG.structureType, TAG.classType, TAG.unionType, TAG.arrayType];
 
 /** Where `litK, swap, xderef` starts, by which clang says what space a variable was declared in. */
 const suffixAt = (piece: Expression): number =>
@@ -15,7 +17,7 @@ const suffixAt = (piece: Expression): number =>
 function ownPart(number: number, module: Module): Expression {
   const whole = operation(OP.regx, number);
   if (!isVector(module.architecture.registersByNumber.get(number)?.name ?? '')) return [whole];
-  return [whole, operation(OP.pushLane), operation(OP.constu, PART_SIZE), operation(OP.mul), operation(OP.offset)];
+  return [whole, ...OWN_PART];
 }
 
 function inOwnLane(each: Operation, module: Module): Expression {
@@ -25,6 +27,11 @@ function inOwnLane(each: Operation, module: Module): Expression {
   return [...ownPart(Number(number), module), ...value];
 }
 
+const inStack = (module: Module): Expression => [
+  operation(OP.constu, module.architecture.space('private_lane').dwarf),
+  operation(OP.formAspaceAddress),
+];
+
 /** The frame is in the lane's private memory, though for HIP and C clang says that its address is a generic one. */
 function inFrame(offset: bigint, module: Module): Expression {
   const { lanes, isScaled } = module.stackModel;
@@ -33,25 +40,28 @@ function inFrame(offset: bigint, module: Module): Expression {
     ...(isScaled ? [operation(OP.constu, lanes), operation(OP.div)] : []),
     operation(OP.consts, offset),
     operation(OP.plus),
-    operation(OP.constu, module.architecture.space('private_lane').dwarf),
-    operation(OP.formAspaceAddress),
+    ...inStack(module),
   ];
 }
 
-function refinePiece(piece: Expression, module: Module): Expression {
+/** `isLarge` is for an aggregate that a register cannot hold, such as a result that is built in the caller's frame. */
+function refinePiece(piece: Expression, isLarge: boolean, module: Module): Expression {
   const at = suffixAt(piece);
   const [first, ...rest] = at < 0 ? piece : piece.toSpliced(at, SUFFIX_LENGTH);
   if (!first) return piece;
   const [operand = 0n, offset] = first.operands;
   const isValue = rest.at(-1)?.code === OP.stackValue;
   if (first.code === OP.fbreg && at >= 0) return [...inFrame(operand, module), ...rest];
+  if (first.code === OP.bregx && isLarge && !isValue) return [...inOwnLane(first, module), ...rest, ...inStack(module)];
   // The suffix turns a plain register into an address, though the register holds the variable itself.
   const register = first.code === OP.bregx && offset === 0n && at >= 0 ? Number(operand) : registerOf(first);
   if (register !== undefined && rest.length === 0) return ownPart(register, module);
   return isValue ? [first, ...rest].flatMap((each) => inOwnLane(each, module)) : piece;
 }
 
-export function refineExpression(expression: Expression, module: Module): Expression {
+export function refineExpression(expression: Expression, variable: Entry, module: Module): Expression {
   if (expression.some(({ code }) => code >= OP.formAspaceAddress)) return expression;
-  return mapPieces(expression, (piece) => refinePiece(piece, module));
+  const type = typeOf(variable);
+  const isLarge = sizeOf(type) > PART_SIZE && AGGREGATES.includes(type?.tag ?? 0);
+  return mapPieces(expression, (location, piece) => refinePiece(location, isLarge && !piece, module));
 }

@@ -1,6 +1,7 @@
-// The numbers of amd-dbgapi 0.77 that we use. Another version may give them other meanings.
+// The numbers of amd-dbgapi that we use. They are the same in the known versions; another may give them other meanings.
 
-export const KNOWN_VERSION = '0.77';
+export const KNOWN_MINORS = { first: 77, last: 82 } as const;
+export const KNOWN_VERSIONS = `0.${KNOWN_MINORS.first} to 0.${KNOWN_MINORS.last}`;
 
 export const STATUS = {
   fatal: -2,

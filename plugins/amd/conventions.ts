@@ -1,9 +1,10 @@
 // The AMDGPU calling convention, for the GPUs of one process.
+import type { FrameRules } from '../../debuginfo/dwarf/frame-table';
 import type { Conventions } from '../api';
 import type { Architecture, Register, Space } from './architecture';
 import { refineExpression } from './clang-locations';
-import { inferFrameRules } from './frame-rules';
-import { STACK_POINTER } from './infer-frame';
+import { completeUnits } from './complete-units';
+import { STACK_POINTER } from './entry-values';
 import { isKernel, type Module, type Modules } from './modules';
 import { isVector, PART_SIZE } from './registers';
 
@@ -18,6 +19,7 @@ export function conventionsFor(
     first.registersByName.get(name)?.find(({ dwarf }) => dwarf !== undefined)?.dwarf ?? -1;
   const space = (number: bigint): Space | undefined =>
     first.spaces.find(({ dwarf, name }) => dwarf === number && name !== 'generic');
+  const rulesAt = (pc: bigint, stated?: FrameRules): FrameRules | undefined => modules.at(pc)?.rulesAt(pc, stated);
   return {
     instructionAlignment: Math.min(...architectures.map((each) => each.instructionAlignment)),
     stackPointer: numberOf(STACK_POINTER),
@@ -31,12 +33,11 @@ export function conventionsFor(
     isKernel: ({ name }, _, code) => isKernel(name, code),
     spaceName: (number) => space(number)?.name,
     pointerSize: (number) => space(number)?.addressSize,
-    refineLocations: (locations, _, module) =>
-      locations.map((each) => ({ ...each, expression: refineExpression(each.expression, module as Module) })),
-    inferFrameRules(pc) {
-      const module = modules.at(pc);
-      return module && inferFrameRules(module, pc);
-    },
+    completeUnits,
+    refineLocations: (locations, variable, module) =>
+      locations.map((each) => ({ ...each, expression: refineExpression(each.expression, variable, module as Module) })),
+    inferFrameRules: rulesAt,
+    refineFrameRules: (stated, pc) => rulesAt(pc, stated) ?? stated,
     returnValue(size, scalars, read) {
       const part = (index: number): Buffer => read(numberOf(`v${index}`));
       const value = Buffer.alloc(size);

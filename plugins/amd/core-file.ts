@@ -1,5 +1,6 @@
 // An AMD core file is a note with the driver's state, and the process's memory, in which the queues have saved their
 // waves. The runtime writes one by itself, and ROCm's tools merge it into the host's. The library reads both alike.
+import { basename } from 'node:path';
 import { ByteReader } from '../../debuginfo/byte-reader';
 import { ElfFile } from '../../debuginfo/elf-file';
 import { PT, type Segment } from '../../debuginfo/elf-format';
@@ -9,11 +10,14 @@ import type { DumpFile } from '../common/dump-file';
 import { DumpedMemory, refuseWrite } from '../common/dumped-memory';
 import { openDbgapi } from './dbgapi';
 import { AmdDevice } from './device';
-import { faultEvent, faultOf } from './faults';
+import { explainFault, faultOf } from './faults';
 import { GpuProcess } from './gpu-process';
+import { codeObjectsOf, isLoadedAt, loadAddressOf } from './unlisted-code';
 
 const EM_AMDGPU = 224;
 const NOTE = { owner: 'AMDGPU\0', type: 33 };
+/** The note has its address. Version 10 is the first whose runtime writes core files that can be trusted. */
+const R_DEBUG = { addressAt: 40, size: 40n, version: 10 };
 
 class DumpedDevice extends AmdDevice {
   override writeRegister = refuseWrite;
@@ -40,27 +44,56 @@ function checkNote(note: Buffer): void {
   if (reader.bytes().length < recordsSize) throw new FormatError('its AMDGPU note is cut short');
 }
 
-function readDump(file: DumpFile, note: Buffer, memory: DumpedMemory): Dump {
-  const process = new GpuProcess(openDbgapi(), {
+/**
+ * The library gives up on a process whose runtime has no `r_debug`. One with no code objects stands in where the dump
+ * lacks it: its version, and then zeros.
+ */
+function readMemory(note: Buffer, memory: DumpedMemory, address: bigint, length: number): Buffer {
+  const offset = address - note.readBigUInt64LE(R_DEBUG.addressAt);
+  const isMissing = offset >= 0n && offset < R_DEBUG.size && !memory.has(address);
+  if (!isMissing) return memory.read('global', address, length);
+  return Buffer.concat([Buffer.of(R_DEBUG.version).subarray(Number(offset))], length);
+}
+
+/** Looks in the program for the code objects that waves are in. */
+function adoptCode(device: AmdDevice, memory: DumpedMemory, file: DumpFile, program: string | undefined): void {
+  const images = program ? codeObjectsOf(program) : [];
+  const lost: bigint[] = [];
+  const addresses = new Set(device.waves().flatMap(({ pc, launch }) => [pc, launch.entry]));
+  for (const pc of addresses) {
+    const base = device.code.at(pc) ? undefined : loadAddressOf(pc, memory);
+    const image = base !== undefined && images.find((each) => isLoadedAt(each, base, memory));
+    if (image) device.code.adopt(`${basename(program ?? '')} at 0x${base.toString(16)}`, image, base);
+    if (!device.code.at(pc)) lost.push(pc);
+  }
+  if (lost.length === 0) return;
+  const advice = program ? `${program} does not have that code` : 'name the program or library that has it with --exe';
+  file.warnings.add(`it lists no code objects, so the code at 0x${lost[0]?.toString(16)} has no symbols; ${advice}`);
+}
+
+function readDump(file: DumpFile, note: Buffer, memory: DumpedMemory, program: string | undefined): Dump {
+  const gpus = new GpuProcess(openDbgapi(), {
     subject: note,
-    read: (address, length) => memory.read('global', address, length),
+    read: (address, length) => readMemory(note, memory, address, length),
     write: refuseWrite,
     insertBreakpoint() {},
     removeBreakpoint() {},
   });
-  const device = new DumpedDevice(process, (message) => file.warnings.add(message));
-  const events = process.takeEvents();
+  // The library's destructors would call back into Node after it has gone.
+  process.once('exit', () => gpus.detach());
+  const device = new DumpedDevice(gpus, (message) => file.warnings.add(message));
+  const events = gpus.takeEvents();
   device.code.refresh();
-  if (device.modules().length === 0) file.warnings.add('it lists no code objects, so kernels have no symbols');
+  if (!memory.has(note.readBigUInt64LE(R_DEBUG.addressAt))) adoptCode(device, memory, file, program);
   const faults = events.flatMap((event): DeviceFault[] => {
     const wave = event.kind === 'wave' ? device.wave(event.wave) : undefined;
     const fault = wave && faultOf(device.stopped.stopReason(wave.id) ?? 0);
-    return fault ? [faultEvent(fault, wave, device)] : [];
+    return fault ? [explainFault(fault, wave, device).event] : [];
   });
   return { devices: [{ device, faults }], readHostMemory: (address, length) => memory.readAvailable(address, length) };
 }
 
-export function openCore(file: DumpFile): Dump | undefined {
+export function openCore(file: DumpFile, program?: string): Dump | undefined {
   const segments = new ElfFile(file).segments();
   const note = findNote(file, segments);
   if (!note && file.machine === EM_AMDGPU) throw new FormatError('it has no AMDGPU note');
@@ -71,7 +104,7 @@ export function openCore(file: DumpFile): Dump | undefined {
     .map(({ address, offset, fileSize }) => ({ address, offset, size: fileSize }));
   for (const { offset, size } of extents) file.expectUpTo(offset + size);
   try {
-    return readDump(file, note, new DumpedMemory(file, extents));
+    return readDump(file, note, new DumpedMemory(file, extents), program);
   } catch (error) {
     throw new FormatError((error as Error).message);
   }

@@ -2,7 +2,7 @@
 import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { builtFile, loadAddon } from '../../native/load-addon';
-import { KNOWN_VERSION, LOG_WARNINGS, STATUS } from './constants';
+import { KNOWN_MINORS, KNOWN_VERSIONS, LOG_WARNINGS, STATUS } from './constants';
 
 const SONAME = 'librocm-dbgapi.so.0';
 
@@ -77,7 +77,7 @@ export function openDbgapi(): Dbgapi {
   if (!loaded) {
     if (!existsSync(builtFile('amd.node'))) {
       throw new Error(
-        `the addon was built without amd-dbgapi.h ${KNOWN_VERSION}. Install ROCm's rocm-dbgapi or run plugins/amd/fetch.sh, and build again`,
+        `the addon was built without amd-dbgapi.h ${KNOWN_VERSIONS}. Install ROCm's rocm-dbgapi or run plugins/amd/fetch.sh, and build again`,
       );
     }
     const addon = loadAddon<Addon>('amd');
@@ -101,9 +101,12 @@ export class Dbgapi {
   ) {
     const parts = [wordBuffer(), wordBuffer(), wordBuffer()];
     this.call('get_version', ...parts);
-    this.version = parts.map((part) => numberIn(part)).join('.');
-    if (!this.version.startsWith(`${KNOWN_VERSION}.`)) {
-      throw new Error(`amd-dbgapi has version ${this.version}, and only ${KNOWN_VERSION} (ROCm 6.3 to 7.2) is known`);
+    const [major, minor = 0, patch] = parts.map((part) => numberIn(part));
+    this.version = [major, minor, patch].join('.');
+    if (major !== 0 || minor < KNOWN_MINORS.first || minor > KNOWN_MINORS.last) {
+      throw new Error(
+        `amd-dbgapi has version ${this.version}, and only ${KNOWN_VERSIONS} (ROCm 6.3 to 10.2) are known`,
+      );
     }
     const client = (id: number): Client => this.clients.get(id) as Client;
     const callbacks = addon.callbacks({
@@ -130,6 +133,11 @@ export class Dbgapi {
       this.clients.delete(id);
     };
     return { handle, detach };
+  }
+
+  /** Whether a function has the parameters that it got in that version. */
+  has(name: string, version: string): boolean {
+    return `${name}@${version}` in this.functions;
   }
 
   /** `name` is without the `amd_dbgapi_` prefix. */

@@ -1,6 +1,6 @@
 // The GPUs of one process behind the plugin contract, live or dumped.
 import type { Conventions, Device, DeviceExecution, DeviceModule, LaneId, Launch, SpaceAddress, Wave } from '../api';
-import type { Architecture } from './architecture';
+import type { Architecture, Space } from './architecture';
 import { conventionsFor } from './conventions';
 import { wordBuffer } from './dbgapi';
 import type { GpuProcess, MemoryView } from './gpu-process';
@@ -17,9 +17,10 @@ export class AmdDevice implements Device {
   readonly code: Modules;
   readonly stopped: Waves;
   execution?: DeviceExecution;
-  /** Whether a wave stops right at a memory access that faults or is watched. */
+  /** Whether a wave stops right after a memory access that faults or is watched. */
   isPrecise = false;
   private readonly architecture: Architecture;
+  private readonly apertures = new Map<bigint, Space>();
 
   constructor(
     readonly process: GpuProcess,
@@ -52,7 +53,7 @@ export class AmdDevice implements Device {
 
   /** The hardware keeps no pc for a lane that is switched off. */
   lanePc({ wave }: LaneId): bigint {
-    return this.stopped.pc(wave);
+    return this.stopped.get(wave)?.pc ?? 0n;
   }
 
   readRegister(lane: LaneId, name: string): Buffer | undefined {
@@ -72,7 +73,7 @@ export class AmdDevice implements Device {
   }
 
   resolvePointer(pointer: bigint): SpaceAddress | undefined {
-    const space = pointer < USER_SPACE_END ? undefined : this.architecture.apertureOf(pointer);
+    const space = pointer < USER_SPACE_END ? undefined : this.apertureOf(pointer);
     return space && { space: space.name, address: BigInt.asUintN(8 * space.addressSize, pointer) };
   }
 
@@ -80,13 +81,24 @@ export class AmdDevice implements Device {
     const architecture = this.stopped.architecture(wave);
     const [from, to] = [architecture.space(space).handle, architecture.space('generic').handle];
     const pointer = wordBuffer();
-    this.process.api.call('convert_address_space', wave, lane, from, address, to, pointer, wordBuffer());
+    const { api, handle } = this.process;
+    const owner = api.has('convert_address_space', '0.81') ? [handle] : [];
+    api.call('convert_address_space', ...owner, wave, lane, from, address, to, pointer, wordBuffer());
     return pointer.readBigUInt64LE();
   }
 
   disassemble(address: bigint, code: Buffer): { size: number; text: string } {
     const architecture = this.code.at(address)?.architecture ?? this.architecture;
     return architecture.disassemble(address, code) ?? { size: architecture.instructionAlignment, text: '(illegal)' };
+  }
+
+  /** Apertures are aligned to 4 GiB, and stay where they are. Without a wave no memory is behind them. */
+  private apertureOf(pointer: bigint): Space | undefined {
+    const known = this.apertures.get(pointer >> 32n);
+    const [wave] = known ? [] : this.stopped.ids();
+    const space = wave ? this.architecture.apertureOf(pointer, this.process.handle, wave) : known;
+    if (space) this.apertures.set(pointer >> 32n, space);
+    return space;
   }
 
   private view(space: string, lane: LaneId | undefined): MemoryView | undefined {

@@ -1,10 +1,10 @@
 // The contract's run control, where the device stops as a whole, on the library's, where each wave goes by itself.
-import type { DeviceEvent, DeviceExecution, DeviceWatch } from '../api';
+import type { DeviceEvent, DeviceExecution, DeviceWatch, Wave } from '../api';
 import { Breakpoints } from './breakpoints';
 import { PROCESS, STATUS, STOP } from './constants';
 import { unless } from './dbgapi';
 import type { AmdDevice } from './device';
-import { FOREIGN_BREAKPOINT, faultEvent, faultOf } from './faults';
+import { explainFault, type Fault, FOREIGN_BREAKPOINT, faultOf } from './faults';
 import { Watches } from './watches';
 
 /** No event tells that a wave has ended or waits at a barrier, so a run of only some waves is looked at, ever more rarely. */
@@ -56,10 +56,10 @@ export class Execution implements DeviceExecution {
   suspend(): void {
     clearTimeout(this.look);
     if (!this.isRunning) return;
-    const { api, handle } = this.device.process;
+    const { process } = this.device;
+    const { api, handle } = process;
     this.isRunning = false;
-    // Queues then stay suspended between calls, which saves the driver doing it for each.
-    api.call('process_set_progress', handle, 1);
+    process.allowProgress(false);
     api.call('process_set_wave_creation', handle, 1);
     this.collect();
     const moving = (): number[] => this.device.stopped.ids().filter((wave) => !this.held.has(wave));
@@ -86,7 +86,7 @@ export class Execution implements DeviceExecution {
     this.isRunning = true;
     this.startWaves();
     if (run === 'all') api.call('process_set_wave_creation', handle, 0);
-    api.call('process_set_progress', handle, 0);
+    this.device.process.allowProgress(true);
     if (run === 'all') return;
     const look = (): void => {
       this.suspend();
@@ -135,9 +135,13 @@ export class Execution implements DeviceExecution {
   }
 
   private advance(): void {
+    const { process } = this.device;
+    process.allowProgress(false);
     this.collect();
-    if (this.events.length > 0) this.suspend();
-    else if (this.isRunning) this.startWaves();
+    if (this.events.length > 0) return this.suspend();
+    if (!this.isRunning) return;
+    this.startWaves();
+    process.allowProgress(true);
   }
 
   private isStuck(wave: number, origin: bigint): boolean {
@@ -163,6 +167,7 @@ export class Execution implements DeviceExecution {
         this.displaced.set(wave, handle);
       }
       this.held.delete(wave);
+      this.device.stopped.showFaultAt(wave, undefined);
       api.call('wave_resume', wave, Number(goal === 'step' || this.displaced.has(wave)), exception);
     }
   }
@@ -211,7 +216,7 @@ export class Execution implements DeviceExecution {
     const fault = faultOf(reason) ?? (reason & STOP.breakpoint && !isOurs ? FOREIGN_BREAKPOINT : undefined);
     this.held.set(id, { exception: fault?.exception });
     const wave = fault || reason & STOP.watchpoint ? stopped.get(id) : undefined;
-    const finding = wave && (fault ? faultEvent(fault, wave, this.device) : this.watches.hitBy(wave));
+    const finding = wave && (fault ? this.faulted(wave, fault) : this.watches.hitBy(wave));
     if (finding) this.events.push(finding);
     if (isOurs) this.events.push({ kind: 'breakpoint', wave: id });
     else if (!fault && reason & STOP.step && this.goals.get(id) === 'step') {
@@ -226,8 +231,19 @@ export class Execution implements DeviceExecution {
     const { stopped } = this.device;
     const address = stopped.pc(wave) - stopped.architecture(wave).pcAdjustment;
     if (!this.breakpoints.saved.has(address)) return false;
-    stopped.writeRegister({ wave, lane: 0 }, 'pc', Buffer.from(BigUint64Array.of(address).buffer));
-    this.reported.set(wave, address);
+    this.backUp(wave, address);
     return true;
+  }
+
+  /** The hardware has gone past the access. Put back, the wave tries it again unless its fault is delivered. */
+  private faulted(wave: Wave, fault: Fault): DeviceEvent {
+    const { event, canRepeat } = explainFault(fault, wave, this.device);
+    if (canRepeat && event.faultPc !== undefined) this.backUp(wave.id, event.faultPc);
+    return event;
+  }
+
+  private backUp(wave: number, address: bigint): void {
+    this.device.stopped.setPc(wave, address);
+    this.reported.set(wave, address);
   }
 }

@@ -1,7 +1,16 @@
 import { constants } from 'node:os';
-import type { DeviceEvent, Wave } from '../api';
-import { type Access, accessesOf, firstLane } from './accesses';
+import type { DeviceFault, LaneId, Wave } from '../api';
+import {
+  type Access,
+  accessesMemory,
+  accessesOf,
+  activeLanes,
+  firstLane,
+  isAtomic,
+  laneWithNullPointer,
+} from './accesses';
 import type { AmdDevice } from './device';
+import { type Instruction, isBranch, isCall, isJump } from './instruction';
 
 const { SIGBUS, SIGSEGV, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGKILL } = constants.signals;
 const EXCEPTION = { none: 0, abort: 1, trap: 2, math: 4, illegal: 8, memory: 16, address: 32 };
@@ -44,8 +53,19 @@ export function faultOf(stopReason: number): Fault | undefined {
   return found && { signal: found[1], words: found[2], exception: found[3] };
 }
 
-/** With precise memory the instruction is the one at the pc, or the one before. */
-function badAccess(wave: Wave, device: AmdDevice): Access | undefined {
+/** How far back an access is looked for when memory is not precise. */
+const LONGEST_LAG = 32;
+
+interface Culprit {
+  readonly instruction: Instruction;
+  readonly lane?: LaneId;
+  readonly address?: bigint;
+  /** Whether the wave is as it would be had the instruction not run, but for its pc. */
+  readonly canRepeat?: boolean;
+}
+
+/** With precise memory it is the instruction before the pc. Without, the wave has run on for a while. */
+function findCulprit(wave: Wave, device: AmdDevice): Culprit | undefined {
   const isBad = ({ lane, address, size }: Access): boolean => {
     try {
       return device.readMemory({ space: 'generic', address }, size, lane).length < size;
@@ -53,16 +73,35 @@ function badAccess(wave: Wave, device: AmdDevice): Access | undefined {
       return true;
     }
   };
-  const candidates = device.code.at(wave.pc)?.lookBack(wave.pc, 2) ?? [];
-  return candidates.flatMap((each, i) => accessesOf(each, i > 0, wave, device.stopped) ?? []).find(isBad);
+  const earlier = device.code.at(wave.pc)?.lookBack(wave.pc, device.isPrecise ? 2 : LONGEST_LAG) ?? [];
+  const since: Instruction[] = [];
+  for (const instruction of earlier.slice(1)) {
+    const isLast = since.length === 0;
+    const access = accessesOf(instruction, since, wave, device.stopped)?.find(isBad);
+    if (access) return { instruction, ...access, canRepeat: isLast && !isAtomic(instruction) };
+    if (device.isPrecise && accessesMemory(instruction)) {
+      return { instruction, lane: laneWithNullPointer(instruction, wave, device.stopped) };
+    }
+    if (isBranch(instruction) || isCall(instruction) || isJump(instruction)) break;
+    since.push(instruction);
+  }
+  return undefined;
 }
 
-export function faultEvent(
+/** `canRepeat` is whether the wave can try again from the event's `faultPc`. */
+export function explainFault(
   { signal, words }: Fault,
   wave: Wave,
   device: AmdDevice,
-): Extract<DeviceEvent, { kind: 'fault' }> {
-  const access = signal === SIGSEGV || signal === SIGBUS ? badAccess(wave, device) : undefined;
-  const description = access ? `${words} 0x${access.address.toString(16)}` : words;
-  return { kind: 'fault', lane: access?.lane ?? firstLane(wave), signal, description };
+): { event: DeviceFault; canRepeat: boolean } {
+  const isAccess = signal === SIGSEGV || signal === SIGBUS;
+  const { instruction, lane, address, canRepeat = false } = (isAccess && findCulprit(wave, device)) || {};
+  const where = address === undefined ? '' : ` 0x${address.toString(16)}`;
+  const doubt = isAccess && !lane && activeLanes(wave).length > 1 ? ' (of any active lane of the wave)' : '';
+  const faultPc = instruction?.address;
+  if (faultPc !== undefined) device.stopped.showFaultAt(wave.id, faultPc);
+  return {
+    event: { kind: 'fault', lane: lane ?? firstLane(wave), signal, description: words + where + doubt, faultPc },
+    canRepeat,
+  };
 }

@@ -4,6 +4,9 @@
 set -euo pipefail
 
 home="${XDG_CACHE_HOME:-$HOME/.cache}/accel-server/amd-dbgapi"
+if command -v apt-get >/dev/null; then
+  "$(dirname "$0")/fetch-hip.sh" || echo "*** WARNING: HIP could not be unpacked, so HIP programs will not be tested. ***" >&2
+fi
 [ -e "$home/complete" ] && exit 0
 
 if ! command -v micromamba >/dev/null || ! command -v apt-get >/dev/null; then

@@ -37,6 +37,11 @@ export class GpuProcess {
       .map((agent) => Architecture.of(api, api.number('agent', agent, AGENT.architecture)));
   }
 
+  /** Without forward progress a queue stays suspended between calls, which saves the driver doing it for each. */
+  allowProgress(isAllowed: boolean): void {
+    this.api.call('process_set_progress', this.handle, Number(!isAllowed));
+  }
+
   /** Acknowledges each at once: the program waits in the driver for some, and a wave cannot resume before. */
   takeEvents(): LibraryEvent[] {
     const events: LibraryEvent[] = [];

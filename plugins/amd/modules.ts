@@ -1,5 +1,6 @@
 // The loaded code objects, and their instructions as the compiler wrote them, without our breakpoints.
 import { CodeObject, rangeOf } from '../../debuginfo/code-object';
+import type { FrameRules } from '../../debuginfo/dwarf/frame-table';
 import type { Range } from '../../debuginfo/dwarf/model';
 import type { ElfSymbol } from '../../debuginfo/elf-format';
 import { RangeTable } from '../../debuginfo/range-table';
@@ -7,8 +8,12 @@ import type { DeviceModule } from '../api';
 import { Architecture } from './architecture';
 import { fetchImage, parseUri } from './code-object-uri';
 import { CODE_OBJECT } from './constants';
+import type { EntryValues } from './entry-values';
+import { frameRulesAt } from './frame-rules';
+import { FunctionFlow } from './function-flow';
 import type { GpuProcess } from './gpu-process';
 import { type Instruction, parseInstruction } from './instruction';
+import { isVector, PART_SIZE } from './registers';
 
 const ELF_FLAGS_AT = 48;
 const DESCRIPTOR = { suffix: '.kd', propertiesAt: 56, hasScratchBuffer: 1 << 0, isWave32: 1 << 10 };
@@ -36,6 +41,8 @@ export class Module implements DeviceModule {
   private readonly functions = new Map<bigint, readonly Instruction[]>();
   /** Thousands of waves may be at one pc. */
   private readonly positions = new Map<bigint, { instructions: readonly Instruction[]; end: number }>();
+  private readonly flows = new Map<readonly Instruction[], FunctionFlow>();
+  private readonly rules = new Map<bigint, FrameRules | undefined>();
   private cachedModel?: StackModel;
 
   constructor(
@@ -73,7 +80,7 @@ export class Module implements DeviceModule {
     return this.code.isCode(address - this.bias);
   }
 
-  bytesOf({ address, size }: Instruction): Buffer {
+  bytesOf({ address, size }: Pick<Instruction, 'address' | 'size'>): Buffer {
     return this.code.bytesFrom(address - this.bias).subarray(0, size);
   }
 
@@ -94,6 +101,29 @@ export class Module implements DeviceModule {
     }
     this.functions.set(symbol.value, instructions);
     return instructions;
+  }
+
+  /** Where the caller's registers are at `pc`. */
+  valuesAt(pc: bigint): EntryValues | undefined {
+    const instructions = this.functionAt(pc);
+    // An instruction that cannot be read may do anything, and its size is a guess.
+    if (instructions.length === 0 || instructions.some(({ mnemonic }) => !mnemonic)) return undefined;
+    const flow = this.flows.get(instructions) ?? new FunctionFlow(instructions, this.stackModel);
+    this.flows.set(instructions, flow);
+    return flow.valuesAt(pc);
+  }
+
+  /** `stated` are the compiler's own rules for `pc`. */
+  rulesAt(pc: bigint, stated?: FrameRules): FrameRules | undefined {
+    if (!this.rules.has(pc)) this.rules.set(pc, frameRulesAt(this, pc, stated));
+    return this.rules.get(pc);
+  }
+
+  /** A vector register has a DWARF number for each size of wave. -1 for a register that has none. */
+  registerNumber(name: string): number {
+    const fits = (size: number): boolean => !isVector(name) || size === this.stackModel.lanes * PART_SIZE;
+    const candidates = this.architecture.registersByName.get(name) ?? [];
+    return candidates.find(({ dwarf, size }) => dwarf !== undefined && fits(size))?.dwarf ?? -1;
   }
 
   /** Up to `count` instructions that end with the one at `pc`, which comes first. */
@@ -136,8 +166,19 @@ export class Modules {
     for (const module of removed) {
       for (const { start } of module.codeRanges()) this.places.remove(start, (place) => place.module === module);
     }
-    for (const module of added) for (const range of module.codeRanges()) this.places.add({ ...range, module });
+    for (const module of added) this.place(module);
     return { added, removed };
+  }
+
+  /** For a code object that the library does not know of. */
+  adopt(name: string, image: Buffer, bias: bigint): void {
+    const module = new Module(this.process, this.byId.size + 1, name, image, bias);
+    this.byId.set(module.id, module);
+    this.place(module);
+  }
+
+  private place(module: Module): void {
+    for (const range of module.codeRanges()) this.places.add({ ...range, module });
   }
 
   private load(id: number): Module | undefined {

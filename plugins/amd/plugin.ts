@@ -1,12 +1,14 @@
 import { accessSync, constants } from 'node:fs';
 import {
   API_VERSION,
+  type ApiFailure,
   type DeviceRegister,
   type Diagnosis,
   type HostProgram,
   type Plugin,
   type PluginInstance,
 } from '../api';
+import { ApiErrorWatch } from './api-errors';
 import { openCore } from './core-file';
 import { openDbgapi } from './dbgapi';
 import { LiveSession } from './live-session';
@@ -15,6 +17,9 @@ import { listRegisters, SPACES } from './registers';
 const RUNTIME = 'libhsa-runtime64.so';
 /** Every use of a GPU starts with it, so the library need not be loaded before. */
 const RUNTIME_START = 'hsa_init';
+const HIP = 'libamdhip64.so';
+/** Every file that has kernels calls it as it is loaded. */
+const HIP_REGISTRATION = '__hipRegisterFatBinary';
 const DRIVER = '/dev/kfd';
 
 function start(host: HostProgram): PluginInstance {
@@ -37,7 +42,22 @@ function start(host: HostProgram): PluginInstance {
     session?.stop('failed');
     throw error;
   }
-  return { stop: (cause) => session?.stop(cause) };
+  return { stop: (cause) => session?.stop(cause), watchApiErrors: (report) => watchApiErrors(host, report) };
+}
+
+function watchApiErrors(host: HostProgram, report: (failure: ApiFailure) => void): () => void {
+  let watch: ApiErrorWatch | undefined;
+  const extend = (): void => {
+    watch ??= new ApiErrorWatch(host, HIP, report);
+    watch.extend();
+  };
+  const location = { function: HIP_REGISTRATION, library: HIP };
+  const remove = host.addBreakpoint({ location, symbols: [], offersDevice: false, hit: extend });
+  if (host.findSymbol(HIP_REGISTRATION, HIP) !== undefined) extend();
+  return () => {
+    remove();
+    watch?.stop();
+  };
 }
 
 function diagnose(): Diagnosis {
@@ -63,7 +83,7 @@ export const plugin: Plugin = {
   name: 'amd',
   runtimeLibrary: RUNTIME,
   // A HIP program needs the runtime only through this.
-  runtimeSigns: { libraries: ['libamdhip64.so'], symbols: [] },
+  runtimeSigns: { libraries: [HIP], symbols: [] },
   get registers() {
     registers ??= listRegisters();
     return registers;

@@ -58,7 +58,7 @@ export class Watches {
     const triggered = process.api.takeHandles(list.readBigUInt64LE(8), numberIn(list));
     // Without precise memory the wave has gone on, and the instruction before its pc tells nothing.
     const instruction = this.device.isPrecise ? code.at(wave.pc)?.lookBack(wave.pc, 2)[1] : undefined;
-    const accesses = accessesOf(instruction, true, wave, stopped);
+    const accesses = accessesOf(instruction, [], wave, stopped);
     for (const watch of this.armed.filter(({ handles }) => handles.some((handle) => triggered.includes(handle)))) {
       const access = accesses?.find(
         ({ address, size }) => address < watch.address + BigInt(watch.length) && watch.address < address + BigInt(size),

@@ -19,6 +19,8 @@ type Identity = Omit<Wave, 'pc' | 'active'> & { readonly architecture: Architect
 
 export class Waves {
   private readonly identities = new Map<number, Identity>();
+  /** Of waves that have stopped some way past an access that has faulted. */
+  private readonly faultPcs = new Map<number, bigint>();
   /** The server reads a vector register lane by lane. */
   private recent?: { readonly wave: number; readonly name: string; readonly bytes: Buffer | undefined };
 
@@ -38,7 +40,9 @@ export class Waves {
   get(id: number): Wave | undefined {
     return unless(STATUS.invalidWave, () => {
       const [pc, identity] = [this.pc(id), this.identity(id)];
-      return { ...identity, pc, active: this.sourceMask(id, pc) & identity.live };
+      const wave = { ...identity, pc, active: this.sourceMask(id, pc) & identity.live };
+      const faultPc = this.faultPcs.get(id);
+      return faultPc === undefined ? wave : { ...wave, pc: faultPc, reachedPc: pc };
     });
   }
 
@@ -53,6 +57,16 @@ export class Waves {
 
   architecture(id: number): Architecture {
     return this.identity(id).architecture;
+  }
+
+  /** Until the wave moves. */
+  showFaultAt(id: number, pc: bigint | undefined): void {
+    if (pc === undefined) this.faultPcs.delete(id);
+    else this.faultPcs.set(id, pc);
+  }
+
+  setPc(id: number, pc: bigint): void {
+    this.writeRegister({ wave: id, lane: 0 }, 'pc', Buffer.from(BigUint64Array.of(pc).buffer));
   }
 
   /** Before waves run. */
@@ -76,6 +90,7 @@ export class Waves {
     if (!register) throw new Error(`the wave has no register ${name}`);
     const [offset, size] = isVector(name) ? [lane * PART_SIZE, PART_SIZE] : [0, register.size];
     this.forget();
+    if (name === 'pc') this.faultPcs.delete(wave);
     this.process.api.call('write_register', wave, register.handle, offset, size, Buffer.concat([bytes], size));
   }
 

@@ -39,21 +39,23 @@ async function crash(gpu: string) {
 }
 
 onEachGpu((gpu) => {
-  test.each(['GPU-only', 'merged'])('a %s core file has the frames and values of the live run', async (kind) => {
+  test("a core file that is merged with the host's has the frames and values of the live run", async () => {
     const { gdb, driver, program } = await crash(gpu);
     const live = await observe(gdbDriver(gdb));
     const frames = [`poke ${placeOf(KERNELS, 'poke')}`, `crash ${placeOf(KERNELS, 'crash')}`];
     expect(live).toEqual(['crash block(1,0,0) thread(6,0,0)', ...frames, '140', '70', '1071', '210']);
     const hostCore = saved(Buffer.alloc(0));
-    if (kind === 'merged') await gdb.transcript(`(gdb) thread 1\n(gdb) gcore ${hostCore}\n Saved corefile`);
-    const core = saved(gpuCore(driver, kind === 'merged' ? readFileSync(hostCore) : undefined));
+    await gdb.transcript(`(gdb) thread 1\n(gdb) gcore ${hostCore}\n Saved corefile`);
+    const core = saved(gpuCore(driver, readFileSync(hostCore)));
 
-    const open = () => startServer(['core', ':0', core, '--exe', program], { env });
+    const open = () => startServer(['core', '--once', ':0', core, '--exe', program], { env });
     const server = await open();
     expect(server.output.all).toContain('Device fault: bad address 0x40 in kernel crash, block(1,0,0) thread(6,0,0)');
     const inGdb = await connectGdb(server.port, program);
     expect(await observe(gdbDriver(inGdb))).toEqual(live);
     await inGdb.transcript('(gdb) print value = 1\n Cannot access memory\n(gdb) print value\n = 140');
+    await inGdb.command('detach');
+    expect(await server.exited).toBe(0);
     expect(await observe(lldbDriver(await connectLldb((await open()).port, program)))).toEqual(live);
   });
 });

@@ -2,7 +2,6 @@
 import { readFileSync } from 'node:fs';
 import { conventionsFor } from '../../plugins/amd/conventions';
 import { openDbgapi } from '../../plugins/amd/dbgapi';
-import { entryValuesAt } from '../../plugins/amd/infer-frame';
 import { Module } from '../../plugins/amd/modules';
 
 function describe(path: string) {
@@ -12,9 +11,10 @@ function describe(path: string) {
   const symbols = module.code.symbols();
   const code = module.functionAt(symbols.find(({ name }) => name === 'descend').value);
   const placesAt = ({ address }) => {
-    const values = entryValuesAt(code, address, stackModel);
+    const values = module.valuesAt(address);
     return ['s30', 's31', 's32', 's33'].map((name) => values.find(name)?.place);
   };
+  const call = code.find(({ mnemonic }) => mnemonic === 's_swappc_b64');
   const numbers = [...architecture.registersByNumber.keys()];
   return {
     name: architecture.name,
@@ -25,10 +25,10 @@ function describe(path: string) {
       numbers.map((n) => [n, [conventions.registerName(n), conventions.lanesInRegister(n) ?? 1]]),
     ),
     spaces: [0n, 1n, 2n, 3n, 5n, 6n].map((n) => [conventions.spaceName(n), conventions.pointerSize(n)]),
-    apertures: [0x1000n, 1n << 48n, 2n << 48n].map((pointer) => architecture.apertureOf(pointer)?.name),
+    apertures: [0x1000n, 1n << 48n, 2n << 48n].map((pointer) => architecture.apertureOf(pointer, 0, 0)?.name),
     kernels: symbols.filter((symbol) => conventions.isKernel(symbol, undefined, module.code)).map(({ name }) => name),
     placesOnEntry: placesAt(code[0]),
-    placesAtCall: placesAt(code.find(({ mnemonic }) => mnemonic === 's_swappc_b64')),
+    placesAtCall: placesAt({ address: call.address + BigInt(call.size) - 1n }),
     unwindable: code.filter((each) => placesAt(each).every(Boolean)).length / code.length,
   };
 }

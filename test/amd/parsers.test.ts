@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import fc from 'fast-check';
 import { accessesOf } from '../../plugins/amd/accesses';
 import { fetchImage, parseUri } from '../../plugins/amd/code-object-uri';
-import { entryValuesAt } from '../../plugins/amd/infer-frame';
+import { FunctionFlow } from '../../plugins/amd/function-flow';
 import { parseInstruction, registersOf } from '../../plugins/amd/instruction';
 import { scratchDirectory } from '../support/child';
 
@@ -46,6 +46,7 @@ describe('the URI of a code object', () => {
 describe('without unwind rules, a saved register', () => {
   const MODEL = { lanes: 64, isScaled: false };
   const listing = (lines: string[]) => lines.map((text, i) => parseInstruction(BigInt(4 * i), 4, text));
+  const entryValuesAt = (code, pc: bigint) => new FunctionFlow(code, MODEL).valuesAt(pc);
 
   test('is found only where running the code leaves it', () => {
     const scalar = fc.constantFrom('s4', 's5', 's30', 's33');
@@ -65,8 +66,11 @@ describe('without unwind rules, a saved register', () => {
         else if (mnemonic === 'v_readlane_b32') machine[to] = machine[`${from}:${third}`];
         else machine[to] = mnemonic === 's_xor_b32' ? Number.NaN : machine[from] + (third ?? 0);
       }
-      const code = listing(steps.map(([mnemonic, ...operands]) => `${mnemonic} ${operands.join(', ')}`));
-      const values = entryValuesAt(code, BigInt(4 * code.length), MODEL);
+      const code = listing([
+        ...steps.map(([mnemonic, ...operands]) => `${mnemonic} ${operands.join(', ')}`),
+        's_nop 0',
+      ]);
+      const values = entryValuesAt(code, BigInt(4 * steps.length));
       for (const name of ['s30', 's33']) {
         const { place, addend } = values.find(name) ?? {};
         if (place) expect(machine[Object.values(place).join(':')] - addend).toBe(initial(name));
@@ -79,7 +83,7 @@ describe('without unwind rules, a saved register', () => {
 
   test('is lost to a later instruction of a loop, and not to an epilogue that a branch has skipped', () => {
     const loop = listing(['s_nop 0', 's_mov_b32 s4, 0', 's_cbranch_scc0 65533']);
-    expect(entryValuesAt(loop, 0n, MODEL).find('s4')).toBeUndefined();
+    expect(entryValuesAt(loop, 0n).find('s4')).toBeUndefined();
     const early = [
       's_mov_b32 s4, s33',
       's_mov_b32 s33, s32',
@@ -87,8 +91,27 @@ describe('without unwind rules, a saved register', () => {
       's_mov_b32 s33, s4',
       's_setpc_b64 s[30:31]',
     ];
-    expect(entryValuesAt(listing([...early, 's_nop 0']), 20n, MODEL).find('s32').place).toEqual({ register: 's32' });
-    expect(entryValuesAt(listing([...early, 's_nop 0']), 20n, MODEL).find('s33').place).toEqual({ register: 's4' });
+    expect(entryValuesAt(listing([...early, 's_nop 0']), 20n).find('s32').place).toEqual({ register: 's32' });
+    expect(entryValuesAt(listing([...early, 's_nop 0']), 20n).find('s33').place).toEqual({ register: 's4' });
+  });
+
+  test('is looked for where a call cannot have overwritten it', () => {
+    const code = listing([
+      's_mov_b32 s16, s33',
+      'v_writelane_b32 v40, s16, 3',
+      's_mov_b32 s5, s33',
+      's_mov_b32 s33, 0',
+    ]);
+    const call = listing([...Array(4).fill(''), 's_swappc_b64 s[30:31], s[4:5]']).at(-1);
+    const inCall = entryValuesAt([...code, call], call.address + 3n);
+    expect([inCall.find('s33').place, inCall.find('s30')]).toEqual([{ register: 'v40', lane: 3 }, undefined]);
+  });
+
+  test('is followed along a branch that is too far for its offset', () => {
+    const far = ['s_getpc_b64 s[4:5]', 's_add_u32 s4, s4, 16', 's_addc_u32 s5, s5, 0', 's_setpc_b64 s[4:5]'];
+    const code = listing(['s_mov_b32 s34, s30', ...far, 's_mov_b32 s34, 0', 's_mov_b32 s30, 0', 's_nop 0']);
+    expect(entryValuesAt(code, 20n)).toBeUndefined();
+    expect(entryValuesAt(code, 28n).find('s30').place).toEqual({ register: 's34' });
   });
 
   test('may be one of a range', () => {
@@ -111,7 +134,7 @@ test.each([
   ['flat_load_dwordx4 v[4:7], v[2:3]', 16],
 ])('%s accesses %d bytes', (text, size) => {
   const waves = { operand: (_, operand) => (operand === 'v[2:3]' ? 0x1000n : 0n) };
-  expect(accessesOf(parseInstruction(0n, 8, text), false, { id: 1, active: 4n }, waves)).toEqual([
+  expect(accessesOf(parseInstruction(0n, 8, text), [], { id: 1, active: 4n }, waves)).toEqual([
     { lane: { wave: 1, lane: 2 }, address: 0x1000n, size },
   ]);
 });

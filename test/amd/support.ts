@@ -8,7 +8,7 @@ import { startServer } from '../support/server';
 import { SimulatedDriver } from './simulator/driver';
 import { MODELS } from './simulator/models';
 
-const SIMULATOR = join(ROOT, 'test/amd/simulator');
+export const SIMULATOR = join(ROOT, 'test/amd/simulator');
 const HOST_FLAGS = ['-g', '-D_GNU_SOURCE', '-Wall', '-Werror', `-I${join(ROOT, 'mock-accelerator/include')}`];
 
 /** What a process needs in order to load the library that fetch.sh has unpacked. */
@@ -25,14 +25,12 @@ export function onEachGpu(body: (gpu: string) => void): void {
   for (const gpu of GPUS) withDbgapi(gpu, () => body(gpu));
 }
 
-const library = (file: string, name: string, ...flags: string[]) =>
-  compile('gcc', join(SIMULATOR, file), [...HOST_FLAGS, '-shared', '-fPIC', ...flags], name);
+export const library = (file: string, name: string, ...flags: string[]) =>
+  compile('gcc', join(SIMULATOR, file), [...HOST_FLAGS, '-shared', '-fPIC', `-Wl,-soname,${name}`, ...flags], name);
+export const linkedTo = (path: string) => [path, `-Wl,-rpath,${dirname(path)}`];
+export const hsaRuntime = () => library('runtime.c', 'libhsa-runtime64.so.1');
 
-export function amdHost(file: string): string {
-  const name = 'libhsa-runtime64.so.1';
-  const runtime = library('runtime.c', name, `-Wl,-soname,${name}`);
-  return compile('gcc', file, [...HOST_FLAGS, runtime, `-Wl,-rpath,${dirname(runtime)}`], stem(file));
-}
+export const amdHost = (file: string) => compile('gcc', file, [...HOST_FLAGS, ...linkedTo(hsaRuntime())], stem(file));
 
 /** Version 4 of the code object is the newest that the system's lld links. */
 export function amdKernel(gpu: string, file: string, ...flags: string[]): string {
@@ -63,10 +61,10 @@ export const amdLaunch = (gpu: string, name: string, blocks: number, threads: nu
   String(threads),
 ];
 
-export async function simulate(gpu: string) {
+export async function simulate(gpu: string, variables = {}) {
   const driver = await new SimulatedDriver(MODELS[gpu]).start();
-  const env = { ...process.env, SIMULATED_KFD: driver.path };
-  const serverEnv = { ...env, ...LIBRARY_ENVIRONMENT, LD_PRELOAD: library('shim.c', 'shim.so') };
+  const env = { SIMULATED_KFD: driver.path, ...variables };
+  const serverEnv = { ...LIBRARY_ENVIRONMENT, ...env, LD_PRELOAD: library('shim.c', 'shim.so') };
   return { driver, env, serve: (...args: string[]) => startServer(args, { env: serverEnv }) };
 }
 

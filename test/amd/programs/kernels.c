@@ -28,3 +28,16 @@ __kernel void invert(float** data) {
   (*data)[1] = __builtin_amdgcn_rcpf(zero);
   (*data)[2] = __builtin_amdgcn_rcpf(zero);  // @trapped
 }
+
+__kernel void peek(int** data) {
+  int* place = threadIdx.x == 9 ? 0 : *data;
+  (*data)[1] = *place;  // @peek
+}
+
+// The access is the last instruction of its line.
+__kernel void late(int** data) {
+  int* place = threadIdx.x == 9 ? (int*)0x40 : *data;
+  __asm__ volatile("flat_store_dword %0, %1" : : "v"(place), "v"(1));  // @late
+  __asm__ volatile("s_nop 0\ns_nop 0");
+  __asm__ volatile("s_waitcnt vmcnt(0)");
+}

@@ -7,7 +7,7 @@ export const LANE_SCRATCH_SIZE = 1024;
 const WATCH_BITS = [7, 12, 13, 14];
 const WATCH_MODE = { read: 0, write: 1, all: 3 };
 
-export class MemoryFault extends Error {
+class MemoryFault extends Error {
   /** Otherwise it is an address that no memory could have. */
   constructor(readonly isUnmapped: boolean) {
     super();
@@ -31,6 +31,16 @@ export class MemoryBus implements Bus {
   constructor(private readonly memory: ProcessMemory) {}
 
   access(wave: Wave, lane: number, space: string, address: bigint, size: number, value?: bigint): bigint {
+    try {
+      return this.route(wave, lane, space, address, size, value);
+    } catch (error) {
+      if (!(error instanceof MemoryFault)) throw error;
+      wave.fault ??= error.isUnmapped ? 'memory' : 'address';
+      return 0n;
+    }
+  }
+
+  private route(wave: Wave, lane: number, space: string, address: bigint, size: number, value?: bigint): bigint {
     const aperture =
       space === 'generic' && Object.keys(APERTURE).find((name) => address >> 32n === APERTURE[name] >> 32n);
     const offset = Number(BigInt.asUintN(32, address));

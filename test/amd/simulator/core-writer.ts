@@ -14,14 +14,14 @@ function emptyCore(): Buffer {
   return header;
 }
 
-/** The GPU's state and all writable memory: by themselves, or added to the host's own core file. */
+/** The GPU's state and the memory that is mapped for it, as the runtime writes them, or added to the host's core file. */
 export function gpuCore(driver: SimulatedDriver, hostCore = emptyCore()): Buffer {
   const { memory, queue } = driver;
   if (!queue.isSuspended) queue.save();
   const state = driver.coreState();
   const note = Buffer.concat([u32(7, state.length, NT_AMDGPU_CORE_STATE), Buffer.from('AMDGPU\0\0'), state]);
   const existing = new ElfFile(bufferSource(hostCore)).segments();
-  const mappings = readFileSync(`/proc/${memory.pid}/maps`, 'utf8').matchAll(/^(\w+)-(\w+) rw/gm);
+  const mappings = readFileSync(`/proc/${memory.pid}/maps`, 'utf8').matchAll(/^(\w+)-(\w+) .*renderD/gm);
   const added = Array.from(mappings, ([, start, end]) => [Number(`0x${start}`), Number(`0x${end}`)])
     .filter(([start]) => !existing.some(({ address, fileSize }) => address === BigInt(start) && fileSize > 0))
     .map(([start, end]) => ({ type: PT.load, address: start, bytes: memory.read(start, end - start) }));

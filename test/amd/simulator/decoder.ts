@@ -26,12 +26,15 @@ export class Decoder {
     const listing = execFileSync('llvm-objdump-22', ['-d', '-'], { input: image, encoding: 'utf8' }) + DEBUGGERS_OWN;
     for (const [, mnemonic, rest, words] of listing.matchAll(/^\t(\w+)(.*?)\/\/ \w+:((?: \w{8})+)/gm)) {
       const bytes = u32(...words.match(/\w+/g).map((word) => Number.parseInt(word, 16)));
-      this.known.set(bytes.toString('hex'), {
+      const decoded = {
         mnemonic: mnemonic.replace(/_e(32|64)$/, ''),
         operands: rest.split(',').map((operand) => operand.trim().split(' ')[0]),
         offset: Number(/offset:(\S+)/.exec(rest)?.[1] ?? 0),
         size: bytes.length,
-      });
+      };
+      this.known.set(bytes.toString('hex'), decoded);
+      // The hardware ignores the third operand of these, which compilers fill in different ways.
+      if (/^v_(read|write)lane/.test(mnemonic)) this.known.set(bytes.fill(0, 7).toString('hex'), decoded);
     }
   }
 

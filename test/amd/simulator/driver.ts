@@ -32,8 +32,9 @@ export class SimulatedDriver implements Controls {
   corruptsSaveArea = false;
   /** An older GPU: memory is not precise, and waves know their places only if they start under a debugger. */
   isPlain = false;
-  /** Bit 0 asks for precise memory. */
   flags = 0;
+  /** How often the debugger has had the queue suspended. */
+  suspensions = 0;
   private readonly decoder = new Decoder();
   private debugger?: { notifier: number; mask: bigint; socket: Socket };
   private runtime = 0;
@@ -66,6 +67,10 @@ export class SimulatedDriver implements Controls {
     // The pipe may be full, or its reader gone.
     this.tolerating(() => writeSync(this.debugger.notifier, '+'));
     return true;
+  }
+
+  instructionAt(pc: number) {
+    return this.decoder.decode((size) => this.memory.read(pc, size));
   }
 
   /** The note of a core file. */
@@ -168,6 +173,7 @@ export class SimulatedDriver implements Controls {
     if (!queue || queue.isSuspended === isSuspended) return;
     queue.isSuspended = isSuspended;
     if (!isSuspended) return queue.restore();
+    this.suspensions++;
     queue.save();
     if (this.corruptsSaveArea) this.memory.write(queue.saveArea + 12, u32(4));
   }

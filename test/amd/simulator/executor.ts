@@ -4,7 +4,7 @@ import type { Decoded } from './decoder';
 import { HW, IllegalInstruction, TRAP_STATUS, type Wave } from './wave';
 
 export interface Bus {
-  /** Loads `size` bytes, or stores `value`. */
+  /** Loads `size` bytes, or stores `value`. After a fault the instruction goes on, and a load gives 0. */
   access(wave: Wave, lane: number, space: string, address: bigint, size: number, value?: bigint): bigint;
 }
 
@@ -48,7 +48,9 @@ function control(wave: Wave, instruction: Decoded): Outcome | undefined {
   if (mnemonic === 's_barrier') return barrier(wave);
   if (mnemonic === 's_trap') return { trapId: Number(operands[0]) };
   // Memory answers at once, and a wave's scratch is found by its slot.
-  const isIdle = /^s_(nop|waitcnt)/.test(mnemonic) || operands[0].startsWith('hwreg(HW_REG_FLAT_SCR');
+  const isIdle =
+    /^(s_nop|s_waitcnt|buffer_(\w+_)?inv|buffer_wbl2)/.test(mnemonic) ||
+    operands[0].startsWith('hwreg(HW_REG_FLAT_SCR');
   return isIdle ? 'done' : undefined;
 }
 
@@ -68,7 +70,6 @@ function transfer(wave: Wave, instruction: Decoded, bus: Bus): boolean {
     const address = asUintN(64, base + BigInt(instruction.offset));
     return [lane, bus.access(wave, lane, space, address, size, isLoad ? undefined : wave.get(data, lane))] as const;
   });
-  // Only now, so that an instruction that faults can run again.
   if (isLoad) for (const [lane, value] of results) wave.set(data, value, lane);
   return true;
 }

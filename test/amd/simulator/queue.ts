@@ -1,5 +1,5 @@
 // A queue and its waves: scheduling, the trap handler, and the save area that the debugger works on.
-import { LANE_SCRATCH_SIZE, MemoryBus, MemoryFault } from './bus';
+import { LANE_SCRATCH_SIZE, MemoryBus } from './bus';
 import type { Decoder } from './decoder';
 import { Dispatch } from './dispatch';
 import { execute } from './executor';
@@ -24,6 +24,8 @@ const AREA = { debuggerMemory: 1024, debuggerSize: 1024, stackEnd: 4096, size: 2
 export interface Controls {
   launchesHalted: boolean;
   watchesNewWaves: boolean;
+  /** Bit 0 asks for precise memory. */
+  flags: number;
   /** Returns false if no debugger takes the exception. */
   raise(exception: bigint): boolean;
 }
@@ -149,23 +151,31 @@ export class Queue {
     try {
       const instruction = this.decoder.decode((size) => this.memory.read(wave.pc, size));
       if (!instruction) throw new IllegalInstruction();
+      if (wave.fault && /^s_(waitcnt|endpgm)/.test(instruction.mnemonic)) return this.reportFault(wave);
       const outcome = execute(wave, instruction, this.bus);
       if (outcome === 'waits') return false;
       const flags = (wave.mask('exec') ? 0 : STATUS.execZero) | (wave.mask('vcc') ? 0 : STATUS.vccZero);
       wave.hardware[HW.status] = (wave.hardware[HW.status] & ~(STATUS.execZero | STATUS.vccZero)) | flags;
       const isStep = (wave.mode & MODE.step) !== 0;
       const isMathTrap = wave.mode & MODE.trapsDivision && wave.hardware[HW.trapStatus] & TRAP_STATUS.division;
-      if (outcome === 'ended') wave.group.waves = wave.group.waves.filter((other) => other !== wave);
+      if (wave.fault && (this.controls.flags & 1 || isStep)) this.reportFault(wave);
+      else if (outcome === 'ended') wave.group.waves = wave.group.waves.filter((other) => other !== wave);
       else if (outcome !== 'done') this.trap(wave, EXCEPTION.trap, 0, outcome.trapId);
       else if (isMathTrap) this.trap(wave, EXCEPTION.math, 0);
       else if (isStep || this.bus.hits) {
         this.trap(wave, EXCEPTION.trap, this.bus.hits | (isStep && this.model.isArchitected ? TRAP_STATUS.step : 0));
       }
     } catch (error) {
-      const cause = error instanceof MemoryFault ? (error.isUnmapped ? 'memory' : 'address') : 'illegal';
-      if (!(error instanceof MemoryFault || error instanceof IllegalInstruction)) throw error;
-      this.trap(wave, EXCEPTION[cause], TRAP_STATUS[cause]);
+      if (!(error instanceof IllegalInstruction)) throw error;
+      this.trap(wave, EXCEPTION.illegal, TRAP_STATUS.illegal);
     }
+    return true;
+  }
+
+  /** With precise memory the pc is just past the access. Without it the wave has run on until it waits for memory. */
+  private reportFault(wave: Wave): true {
+    this.trap(wave, EXCEPTION[wave.fault], TRAP_STATUS[wave.fault]);
+    wave.fault = undefined;
     return true;
   }
 

@@ -1,7 +1,8 @@
 // The program's side of the simulated GPU: what a debugger sees of the ROCm runtime, behind the mock's host interface.
+#include "runtime.h"
+
 #include <elf.h>
 #include <link.h>
-#include <mockaccel.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -31,7 +32,13 @@ static struct {
   uint64_t *descriptor, *save_area, *scratch;
 } queue;
 
-void* ma_alloc(size_t size) { return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
+// Memory that the GPU uses is mapped from its render node, which is how the real runtime picks it for a core file.
+void* ma_alloc(size_t size) {
+  int node = memfd_create("renderD128", MFD_CLOEXEC);
+  void* memory = ftruncate(node, size) ? NULL : mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE, node, 0);
+  close(node);
+  return memory;
+}
 
 __attribute__((noinline)) static void code_objects_changed(void) { __asm__ volatile(""); }
 
@@ -76,14 +83,14 @@ static void place_segments(ma_module* module) {
   }
 }
 
-static ma_module* load(const void* image, size_t size, const char* path) {
+ma_module* load_code(const void* image, size_t size, const char* path, size_t offset) {
   if (kfd < 0 && hsa_init()) return NULL;
   ma_module* module = calloc(1, sizeof *module);
   module->file = memcpy(malloc(size), image, size);
   place_segments(module);
   driver_call(kfd, LOAD_CODE, (uint64_t[]){(uintptr_t)module->file, size});
   char** uri = &module->link.l_name;
-  if ((path ? asprintf(uri, "file://%s#offset=0&size=%zu", path, size)
+  if ((path ? asprintf(uri, "file://%s#offset=%zu&size=%zu", path, offset, size)
             : asprintf(uri, "memory://%d#offset=%p&size=%zu", getpid(), module->file, size)) < 0)
     return NULL;
   announce(RT_ADD);
@@ -93,7 +100,7 @@ static ma_module* load(const void* image, size_t size, const char* path) {
   return module;
 }
 
-ma_module* ma_module_load_image(const void* image, size_t size) { return load(image, size, NULL); }
+ma_module* ma_module_load_image(const void* image, size_t size) { return load_code(image, size, NULL, 0); }
 
 ma_module* ma_module_load(const char* path) {
   static char image[1 << 20];
@@ -101,7 +108,7 @@ ma_module* ma_module_load(const char* path) {
   if (!file) return NULL;
   size_t size = fread(image, 1, sizeof image, file);
   fclose(file);
-  return load(image, size, path);
+  return load_code(image, size, path, 0);
 }
 
 void ma_module_unload(ma_module* module) {
@@ -113,9 +120,7 @@ void ma_module_unload(ma_module* module) {
   munmap((void*)module->link.l_addr, module->span);
 }
 
-static const uint32_t* find_descriptor(const ma_module* module, const char* kernel) {
-  char name[256];
-  snprintf(name, sizeof name, "%s.kd", kernel);
+void* find_symbol(const ma_module* module, const char* name) {
   const Elf64_Shdr* sections = part(module, module->file->e_shoff);
   for (const Elf64_Shdr* table = sections; table < sections + module->file->e_shnum; table++) {
     if (table->sh_type != SHT_DYNSYM) continue;
@@ -128,12 +133,11 @@ static const uint32_t* find_descriptor(const ma_module* module, const char* kern
   return NULL;
 }
 
-// As on a real queue the grid counts work-items, so the groups at its edges may be smaller.
-int launch_items(ma_module* module, const char* kernel, ma_dim3 items, ma_dim3 block, const void* params, size_t size) {
-  const uint32_t* descriptor = module ? find_descriptor(module, kernel) : NULL;
+int dispatch(ma_module* module, const char* kernel, ma_dim3 items, ma_dim3 block, const void* arguments) {
+  char name[256];
+  snprintf(name, sizeof name, "%s.kd", kernel);
+  const uint32_t* descriptor = module ? find_symbol(module, name) : NULL;
   if (!descriptor) return MA_FAILED;
-  void** arguments = ma_alloc(2 * MA_MAX_PARAMS);
-  arguments[0] = memcpy((char*)arguments + MA_MAX_PARAMS, params, size);
   queue.ring[queue.descriptor[WRITE_INDEX] % PACKETS] = (struct packet){
       .header = KERNEL_DISPATCH,
       .dimensions = 3,
@@ -150,7 +154,9 @@ int launch_items(ma_module* module, const char* kernel, ma_dim3 items, ma_dim3 b
 
 int ma_launch(ma_module* module, const char* kernel, ma_dim3 grid, ma_dim3 block, const void* params, size_t size) {
   ma_dim3 items = {grid.x * block.x, grid.y * block.y, grid.z * block.z};
-  return launch_items(module, kernel, items, block, params, size);
+  void** arguments = ma_alloc(2 * MA_MAX_PARAMS);
+  arguments[0] = memcpy((char*)arguments + MA_MAX_PARAMS, params, size);
+  return dispatch(module, kernel, items, block, arguments);
 }
 
 int ma_synchronize(void) { return driver_call(kfd, WAIT_FOR_IDLE, NULL); }

@@ -24,6 +24,8 @@ export class Wave {
   readonly hardware: Uint32Array;
   readonly ttmps: Uint32Array;
   barrier?: 'waiting' | 'released';
+  /** Of an access that has been issued, and whose answer the wave has not waited for yet. */
+  fault?: 'memory' | 'address';
 
   constructor(
     readonly model: Model,
