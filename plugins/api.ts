@@ -17,6 +17,8 @@ export interface Plugin {
   readonly runtimeLibrary: string;
   /** A program that needs one of these libraries, or has one of these symbols, will open the runtime later. */
   readonly runtimeSigns?: { readonly libraries: readonly string[]; readonly symbols: readonly string[] };
+  /** For programs that have host and device code in one source file. */
+  readonly embedded?: EmbeddedCode;
   /** Clients learn registers and spaces when they connect, which may be long before a device exists. */
   readonly registers: readonly DeviceRegister[];
   readonly spaces: readonly AddressSpace[];
@@ -29,6 +31,20 @@ export interface Plugin {
    * `program` is the path of `--exe`.
    */
   openDump?(file: DumpFile, program?: string): Dump | undefined;
+}
+
+/**
+ * Device code that a program or library carries. Clients get its lines, functions and variables' names before it is
+ * loaded. Without them a client would move a breakpoint on a kernel's line into host code, and refuse its condition.
+ */
+export interface EmbeddedCode {
+  /** The section that holds it. */
+  readonly section: string;
+  /** A module for each source file, as in `DeviceModule.image`, for any one GPU. A FormatError says what is wrong. */
+  modules(section: Buffer): readonly Buffer[];
+  readonly completeUnits?: Conventions['completeUnits'];
+  /** Of the file's functions, those that only launch a kernel, and that clients take for it by its name or its lines. */
+  launchStubs(functions: readonly ElfSymbol[]): readonly ElfSymbol[];
 }
 
 export interface Dump {
@@ -155,6 +171,8 @@ export interface Wave {
   readonly blockSize: Dim3;
   /** The index in the block, x fastest, of lane 0. */
   readonly firstThread: number;
+  /** How many lanes the hardware gives it, which is `warpSize`. */
+  readonly width?: number;
   /** Where the active lanes are. */
   readonly pc: bigint;
   /** Where they have run on to, if `pc` is a faulting instruction of the same function. Registers are as of here. */
@@ -230,6 +248,8 @@ export interface Conventions {
   /** Whether a callee leaves the register as it was, where its call frame information is silent. */
   isPreserved(dwarfNumber: number): boolean;
   isKernel(symbol: ElfSymbol, section: Section, code: CodeObject): boolean;
+  /** Whether a kernel is the runtime's own, such as one that copies memory. `break-on-launch` leaves it out. */
+  isRuntimeKernel?(name: string): boolean;
   /** The space that `DW_OP_xderef` names. Undefined means a generic pointer. */
   spaceName?(dwarfSpace: bigint): string | undefined;
   /** The DWARF space of the stack, where call frame information does not name one. Without it, generic pointers. */
@@ -252,6 +272,13 @@ export interface Conventions {
   widen?(value: Buffer, isSigned: boolean, dwarfNumber: number): Buffer;
   /** The bytes of a result of at most 16 bytes, just after its function has returned. */
   returnValue?(size: number, scalars: readonly Scalar[], register: (dwarfNumber: number) => Buffer): Buffer;
+  /** Likewise for a larger result: its bytes, where it is, or undefined if that is lost. `pc` is the return address. */
+  largeReturnValue?(
+    size: number,
+    scalars: readonly Scalar[],
+    register: (dwarfNumber: number) => Buffer,
+    pc: bigint,
+  ): Buffer | SpaceAddress | undefined;
 }
 
 /** Every event leaves the whole device suspended. */
