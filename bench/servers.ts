@@ -1,6 +1,7 @@
 // Starts the servers under comparison.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { resolve } from 'node:path';
 import type { Readable } from 'node:stream';
 
@@ -42,5 +43,9 @@ export async function startServer(
   process.stderr?.resume();
   const ready = form === 'lldb' ? /^(.*)\0/ : path ? /(created)/ : /Listening on port (\d+)\n/;
   const port = await firstMatch(process.stdio[form === 'gdb' ? 2 : 3] as Readable, ready);
-  return { address: path ?? port, pid: process.pid ?? 0, stop: () => Promise.all([process.kill('SIGKILL'), exited]) };
+  // Ours is a launcher, whose child does the work.
+  const pid = Number(
+    server === OURS ? readFileSync(`/proc/${process.pid}/task/${process.pid}/children`, 'latin1') : process.pid,
+  );
+  return { address: path ?? port, pid, stop: () => Promise.all([process.kill('SIGKILL'), exited]) };
 }

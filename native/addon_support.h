@@ -11,8 +11,6 @@ namespace addon {
 
 inline int32_t Int(const Napi::Value& value) { return value.As<Napi::Number>().Int32Value(); }
 
-inline std::string Text(const Napi::Value& value) { return value.As<Napi::String>().Utf8Value(); }
-
 // A bigint or a number, as a 64-bit word.
 inline uint64_t Word(const Napi::Value& value) {
   bool lossless;
@@ -27,6 +25,13 @@ struct Bytes {
 inline Bytes View(const Napi::Value& value) {
   auto array = value.As<Napi::Uint8Array>();
   return {array.Data(), array.ByteLength()};
+}
+
+// A string as UTF-8, or bytes as they are.
+inline std::string Text(const Napi::Value& value) {
+  if (!value.IsTypedArray()) return value.As<Napi::String>().Utf8Value();
+  Bytes bytes = View(value);
+  return {bytes.data, bytes.data + bytes.size};
 }
 
 // Carries the errno name as `code`, as Node's own errors do.

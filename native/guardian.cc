@@ -1,5 +1,6 @@
-// Outlives a server that is killed outright, and puts back the bytes that it changed in an attached program.
-// It gets three descriptors: a pipe that ends with the server, the program's memory, and a journal of those bytes.
+// Outlives a tracer that is killed outright, and puts back the bytes that it changed in an attached program.
+// It gets three descriptors: a pipe that ends with the tracer, the program's memory, and a journal of those bytes.
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,6 +18,7 @@ struct Entry {
 }  // namespace
 
 int main() {
+  prctl(PR_SET_NAME, "accel-guardian");  // It is started by the number of a descriptor.
   syscall(SYS_close_range, kFirstOther, ~0u, 0);
   uint8_t byte;
   while (read(kLifeline, &byte, 1) > 0) continue;

@@ -1,9 +1,9 @@
 import { loadAddon } from './load-addon';
 
 export interface SpawnOptions {
-  argv: readonly string[];
-  environment: readonly string[];
-  directory: string;
+  argv: readonly Uint8Array[];
+  environment: readonly Uint8Array[];
+  directory: Uint8Array;
   /** The descriptors that become the program's 0, 1 and 2. */
   stdio: readonly number[];
   /** Further descriptors that it inherits. */
@@ -40,15 +40,18 @@ export interface HostAddon {
   enabledXsaveFeatures(): number;
   /** Fails only for a process that leads its group, and so is out of its parent's already. */
   newSession(): boolean;
+  newGroup(): boolean;
+  /** Ends a TCP connection whose data has gone unacknowledged for so long. Fails for any other descriptor. */
+  limitUnacknowledgedTime(socketFd: number, milliseconds: number): boolean;
   /** Opens the non-blocking master side of a pseudo-terminal; `path` names the other side. */
   openTerminal(): { fd: number; path: string };
-  /** Makes group `to` the foreground of our terminal if `from` is now. 0 is our own group. */
+  /** Makes group `to` the foreground of our terminal if `from` is now. 0 is the group that we started in. */
   passTerminal(from: number, to: number): boolean;
   peerUser(unixSocketFd: number): number;
   /** The owner of the other end of a TCP connection within this machine. Undefined if the kernel does not say. */
   tcpPeerUser(socketFd: number): number | undefined;
   /** Opens `path` as a process whose root directory is `root` would. */
-  openInRoot(root: string, path: string, flags: number, mode: number): number;
+  openInRoot(root: string, path: Uint8Array, flags: number, mode: number): number;
   /** Opens an empty file that has no path, and lasts until it is closed. */
   openMemoryFile(): number;
   /** Writes `$`, the latin1 text, the data as hex or escaped, and the checksum. Returns the packet's length. */

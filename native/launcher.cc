@@ -1,18 +1,24 @@
 // The accel-server executable. Node changes signal dispositions, limits and descriptor flags before any script runs,
-// so this records them for the programs that the server launches, and then becomes Node, keeping its pid.
+// so this records them for the programs that the server launches, and then starts Node. It stays as Node's parent: a
+// SIGKILL of the pid that the user sees then reaches the tracer as SIGTERM, and attached programs are cleaned.
 #include <dirent.h>
 #include <signal.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <initializer_list>
 
 namespace {
 
-char* DescribeInheritedState() {
+// `launcher` is 0 where Node takes our place.
+char* DescribeInheritedState(pid_t launcher) {
   char* text;
   size_t size;
   FILE* out = open_memstream(&text, &size);
@@ -26,7 +32,7 @@ char* DescribeInheritedState() {
   }
   rlimit files;
   getrlimit(RLIMIT_NOFILE, &files);
-  fprintf(out, "ACCEL_SERVER_INHERITED=%llu %llu %lu", ignored, blocked, files.rlim_cur);
+  fprintf(out, "ACCEL_SERVER_INHERITED=%d %llu %llu %lu", launcher, ignored, blocked, files.rlim_cur);
   if (DIR* descriptors = opendir("/proc/self/fd")) {
     while (dirent* entry = readdir(descriptors)) {
       if (entry->d_name[0] != '.' && atoi(entry->d_name) != dirfd(descriptors)) fprintf(out, " %s", entry->d_name);
@@ -44,9 +50,71 @@ char* HideFromNode(char* variable) {
   return hidden;
 }
 
+// Passes signals on to the tracer, and ends as that ends. The last real-time signal asks for a session of our own.
+[[noreturn]] void StandIn(pid_t tracer, const sigset_t& awaited) {
+  // Whoever reads our pipes and sockets must see them end when the tracer closes them.
+  syscall(SYS_close_range, 0, ~0u, 0);
+  int status;
+  while (waitpid(tracer, &status, WNOHANG) != tracer) {
+    int number = sigwaitinfo(&awaited, nullptr);
+    if (number == SIGRTMAX) setsid();
+    if (number > 0 && number != SIGRTMAX && number != SIGCHLD) kill(tracer, number);
+  }
+  if (WIFEXITED(status)) _exit(WEXITSTATUS(status));
+  prctl(PR_SET_DUMPABLE, 0);
+  signal(WTERMSIG(status), SIG_DFL);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  raise(WTERMSIG(status));
+  _exit(128 + WTERMSIG(status));
+}
+
+// Returns in the child.
+void ForkTracer() {
+  sigset_t awaited, previous;
+  sigemptyset(&awaited);
+  for (int number : {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGRTMAX})
+    sigaddset(&awaited, number);
+  sigprocmask(SIG_BLOCK, &awaited, &previous);
+  signal(SIGCHLD, SIG_DFL);
+  pid_t launcher = getpid(), tracer = fork();
+  if (tracer > 0) StandIn(tracer, awaited);
+  if (tracer < 0) perror("accel-server: cannot fork");
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (tracer < 0 || getppid() != launcher) _exit(1);
+  sigprocmask(SIG_SETMASK, &previous, nullptr);
+}
+
+// Turns each %XX back into its byte.
+void Unescape(char* text) {
+  for (const char* from = text; (*text = *from); text++) {
+    unsigned char byte;
+    bool is_escape = *from == '%' && strnlen(from, 3) == 3 && sscanf(from + 1, "%2hhx", &byte) == 1;
+    if (is_escape) *text = static_cast<char>(byte);
+    from += is_escape ? 3 : 1;
+  }
+}
+
+// For server/cli/spawn-bytes.ts.
+int RunEscaped(char** argv) {
+  for (char** list : {argv, environ}) {
+    for (; *list; list++) Unescape(*list);
+  }
+  execvp(argv[0], argv);
+  perror(argv[0]);
+  return 127;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  const char* command = argc > 1 ? argv[1] : "";
+  if (argc > 2 && strcmp(command, "--run-escaped") == 0) return RunEscaped(argv + 2);
+  // These attach to nothing that outlives them.
+  bool forks = true;
+  for (const char* name : {"core", "debug", "doctor", "run"}) forks &= strcmp(command, name) != 0;
+
   static const char kSuffix[] = ".cjs";
   char script[PATH_MAX + sizeof kSuffix];
   if (!realpath("/proc/self/exe", script)) {
@@ -59,13 +127,14 @@ int main(int argc, char** argv) {
   while (environ[count]) count++;
   auto environment = static_cast<char**>(calloc(count + 2, sizeof(char*)));
   for (size_t i = 0; i < count; i++) environment[i] = HideFromNode(environ[i]);
-  environment[count] = DescribeInheritedState();
+  environment[count] = DescribeInheritedState(forks ? getpid() : 0);
 
   static char node[] = "node";
   auto arguments = static_cast<char**>(calloc(argc + 2, sizeof(char*)));
   arguments[0] = node;
   arguments[1] = script;
   for (int i = 1; i < argc; i++) arguments[i + 1] = argv[i];
+  if (forks) ForkTracer();
   execvpe(node, arguments, environment);
   perror("accel-server: cannot start node (Node 20 or later must be on PATH)");
   return 127;

@@ -191,8 +191,9 @@ Napi::Value StartGuardian(const Napi::CallbackInfo& info) {
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-  char* argv[] = {path.data(), nullptr};
-  int error = posix_spawn(nullptr, argv[0], &files, &attributes, argv, argv + 1);
+  char name[] = "accel-guardian";
+  char* argv[] = {name, nullptr};
+  int error = posix_spawn(nullptr, path.c_str(), &files, &attributes, argv, argv + 1);
   posix_spawn_file_actions_destroy(&files);
   close(lifeline[0]);
   if (error) {

@@ -2,6 +2,8 @@
 #include <cpuid.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -14,6 +16,9 @@ using Napi::CallbackInfo;
 using Napi::Value;
 
 namespace {
+
+// The one that a shell knows the server by. The tracer leaves it at an attach.
+const pid_t kStartingGroup = getpgrp();
 
 Value Cpuid(const CallbackInfo& info) {
   unsigned eax, ebx, ecx, edx;
@@ -35,6 +40,18 @@ Value EnabledXsaveFeatures(const CallbackInfo& info) {
 
 Value NewSession(const CallbackInfo& info) { return Napi::Boolean::New(info.Env(), setsid() >= 0); }
 
+// A group in the background is stopped for a write to its terminal, where that is set to TOSTOP.
+Value NewGroup(const CallbackInfo& info) {
+  signal(SIGTTOU, SIG_IGN);
+  return Napi::Boolean::New(info.Env(), setpgid(0, 0) == 0);
+}
+
+Value LimitUnacknowledgedTime(const CallbackInfo& info) {
+  unsigned milliseconds = Int(info[1]);
+  int result = setsockopt(Int(info[0]), IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof milliseconds);
+  return Napi::Boolean::New(info.Env(), result == 0);
+}
+
 Value OpenTerminal(const CallbackInfo& info) {
   int fd = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC | O_NONBLOCK);
   if (fd < 0 || grantpt(fd) < 0 || unlockpt(fd) < 0) throw SystemError(info.Env(), "cannot open a terminal", errno);
@@ -45,7 +62,7 @@ Value OpenTerminal(const CallbackInfo& info) {
 }
 
 Value PassTerminal(const CallbackInfo& info) {
-  auto group = [&](int index) { return Int(info[index]) ? Int(info[index]) : getpgrp(); };
+  auto group = [&](int index) { return Int(info[index]) ? Int(info[index]) : kStartingGroup; };
   sigset_t output, previous;
   sigemptyset(&output);
   sigaddset(&output, SIGTTOU);
@@ -81,6 +98,8 @@ void ExportSystem(Napi::Object exports) {
   Export<Cpuid>(exports, "cpuid");
   Export<EnabledXsaveFeatures>(exports, "enabledXsaveFeatures");
   Export<NewSession>(exports, "newSession");
+  Export<NewGroup>(exports, "newGroup");
+  Export<LimitUnacknowledgedTime>(exports, "limitUnacknowledgedTime");
   Export<OpenTerminal>(exports, "openTerminal");
   Export<PassTerminal>(exports, "passTerminal");
   Export<OpenInRoot>(exports, "openInRoot");

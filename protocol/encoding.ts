@@ -1,4 +1,5 @@
 // A payload is a string with one character for each byte on the wire (latin1).
+import { encodeOsText } from '../bytes/os-text';
 
 /** A packet that names a known request but breaks its syntax. */
 export class MalformedPacket extends Error {}
@@ -24,5 +25,5 @@ export function hexByte(value: number): string {
 }
 
 export function textToHex(text: string): string {
-  return Buffer.from(text).toString('hex');
+  return encodeOsText(text).toString('hex');
 }

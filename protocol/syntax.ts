@@ -1,3 +1,4 @@
+import { decodeOsText } from '../bytes/os-text';
 import { MalformedPacket, unescapeBinary } from './encoding';
 import { decodeJson, type Json } from './json';
 import { parseThreadId, THREAD_ID_PATTERN, type ThreadId } from './thread-id';
@@ -97,9 +98,9 @@ export const pid: Field<number> = named('PID', hexNumber);
 export const decimal: Field<number> = field('DECIMAL', '[0-9]{1,15}', Number);
 export const flag: Field<boolean> = field('0|1', '[01]', (text) => text === '1');
 export const hexBytes: Field<Buffer> = field('HEX', '[0-9a-fA-F]*', decodeHex);
-export const hexText: Field<string> = field('HEXTEXT', hexBytes.pattern, (text) => decodeHex(text).toString());
+export const hexText: Field<string> = field('HEXTEXT', hexBytes.pattern, (text) => decodeOsText(decodeHex(text)));
 export const binary: Field<Buffer> = field('DATA', '.*', unescapeBinary);
-export const text: Field<string> = field('TEXT', '.*', (payload) => Buffer.from(payload, 'latin1').toString());
+export const text: Field<string> = field('TEXT', '.*', (payload) => decodeOsText(Buffer.from(payload, 'latin1')));
 export const annex: Field<string> = field('ANNEX', '[^:]*', String);
 export const json: Field<Json> = field('JSON', '.*', decodeJson);
 export const threadId: Field<ThreadId> = field('THREAD', THREAD_ID_PATTERN, parseThreadId);

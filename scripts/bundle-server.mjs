@@ -33,6 +33,8 @@ async function bundle(options, name, lines, other, isInOther) {
     stdin: { contents: lines.join('\n'), resolveDir: '.' },
     outfile: `dist/${name}.js`,
     metafile: true,
+    sourcemap: 'external',
+    sourcesContent: false,
     external: ['@serialport/*'],
     supported: { 'dynamic-import': false },
     banner: { js: '(function (require, module, __dirname) {"use strict";' },

@@ -2,7 +2,7 @@
 
 import { readFileSync } from 'node:fs';
 import { Script } from 'node:vm';
-import { builtFile } from '../../native/load-addon';
+import { builtFile, holdBuiltFiles } from '../../native/load-addon';
 import { tuneCompiler } from './compiler-flags';
 
 type Exports = Record<string, object>;
@@ -17,9 +17,12 @@ function load(name: string): Exports {
     scripts.set(name, module);
     // A cache fits only the flags that it was saved under.
     if (name === 'late') tuneCompiler();
-    const filename = builtFile(`${name}.js`);
+    const filename = `${__dirname}/${name}.js`;
     const cachedData = readFileSync(builtFile(`${name}.cache`));
-    const run = new Script(readFileSync(filename, 'latin1'), { filename, cachedData }).runInThisContext();
+    const run = new Script(readFileSync(builtFile(`${name}.js`), 'latin1'), {
+      filename,
+      cachedData,
+    }).runInThisContext();
     run(requireLazily, module, __dirname);
   }
   return module.exports;
@@ -41,4 +44,5 @@ function requireLazily(id: string): object {
   return module;
 }
 
+holdBuiltFiles(/^late\.(js|cache)$/);
 load('server');

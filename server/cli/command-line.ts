@@ -1,6 +1,7 @@
 // The server's command lines: gdbserver's, lldb-server's after the word `gdbserver`, and that of `core`.
 import { readFileSync } from 'node:fs';
 import { type ParseArgsConfig, parseArgs } from 'node:util';
+import { isUtf8Text } from '../../bytes/os-text';
 import type { DeviceViewName } from '../accelerator/accelerators';
 import { type ClientProfile, GDB, LLDB } from '../clients/profile';
 import { messageOf } from '../target/errors';
@@ -134,6 +135,7 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
     throw new UsageError(
       `${addressText} is not an address; give HOST:PORT, :PORT, a socket's path, a serial line or -`,
     );
+  if ('path' in address && !isUtf8Text(address.path)) throw new UsageError('the path of an address must be UTF-8');
   if (given.attach !== undefined && program.length > 0) throw new UsageError('give a program or --attach, not both');
   const [dumpPath, ...extra] = positionals.slice(given.fd === undefined ? 1 : 0);
   if (isCore && (dumpPath === undefined || extra.length > 0 || given.multi))

@@ -1,13 +1,17 @@
 // `accel-server debug`: a server and a client together, in this terminal.
-import { type ChildProcess, spawn } from 'node:child_process';
+import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { basename, resolve } from 'node:path';
+import { basename } from 'node:path';
 import type { Readable } from 'node:stream';
 import { parseArgs } from 'node:util';
+import { absolutePath } from '../../bytes/paths';
 import { builtFile } from '../../native/load-addon';
+import { hasOwnRoot } from '../host/files';
 import { inheritedEnvironment } from '../host/inherited-state';
+import { isProgramElsewhere } from '../host/mapped-files';
 import { errnoOf } from '../target/errors';
 import { UsageError } from './command-line';
+import { spawnWithBytes } from './spawn-bytes';
 
 const text = { type: 'string' } as const;
 const OPTIONS = { with: { ...text, default: 'gdb' }, attach: text, core: text, exe: text } as const;
@@ -36,12 +40,17 @@ function parseRequest(args: string[]): Request {
 
 /** In a session of its own, so that the terminal and its Ctrl-C stay the client's. It has no port if it failed. */
 async function startServer(
-  { core, exe }: Request,
-  env: NodeJS.ProcessEnv,
+  { core, exe, attach }: Request,
+  isLldb: boolean,
+  env: ReadonlyMap<string, string | undefined>,
 ): Promise<{ server: ChildProcess; port?: string }> {
   const options = ['--once', '--setsid', '--pipe', String(PORT_PIPE), ':0'];
-  const args = core ? ['core', ...options, core, ...(exe ? ['--exe', exe] : [])] : ['--multi', ...options];
-  const server = spawn(SERVER, args, { env, stdio: ['inherit', 'inherit', 'inherit', 'pipe'] });
+  const args = core
+    ? ['core', ...options, core, ...(exe ? ['--exe', exe] : [])]
+    : isLldb
+      ? ['--attach', ...options, String(attach)]
+      : ['--multi', ...options];
+  const server = spawnWithBytes([SERVER, ...args], env, ['inherit', 'inherit', 'inherit', 'pipe']);
   const pipe = server.stdio[PORT_PIPE] as Readable;
   const [written] = await Promise.race([once(pipe, 'data'), once(pipe, 'end')]);
   return { server, port: /\d+/.exec(String(written))?.[0] };
@@ -49,16 +58,27 @@ async function startServer(
 
 function gdbArguments({ program, attach, core }: Request, port: string): string[] {
   const commands = [
-    'set sysroot /',
+    // Otherwise gdb gets its files through the server, as the job sees them.
+    ...(attach && hasOwnRoot(Number(attach)) ? [] : ['set sysroot /']),
     'set breakpoint pending on',
     `target ${core ? 'remote' : 'extended-remote'} :${port}`,
     ...(attach ? [`attach ${attach}`] : []),
-    ...(program[0] ? [`set remote exec-file ${program[0].includes('/') ? resolve(program[0]) : program[0]}`] : []),
+    ...(program[0] ? [`set remote exec-file ${program[0].includes('/') ? absolutePath(program[0]) : program[0]}`] : []),
   ];
   return ['-q', ...commands.flatMap((command) => ['-ex', command]), ...(program[0] ? ['--args', ...program] : [])];
 }
 
 function lldbArguments({ program, attach, exe }: Request, port?: string): string[] {
+  if (port && attach) {
+    // The host platform would open the job's files by their paths here.
+    const root = hasOwnRoot(Number(attach)) ? ` --sysroot /proc/${attach}/root` : '';
+    const commands = [
+      `platform select remote-linux${root}`,
+      `target create /proc/${attach}/exe`,
+      `gdb-remote 127.0.0.1:${port}`,
+    ];
+    return commands.flatMap((command) => ['-o', command]);
+  }
   // Without an executable lldb loads no vDSO, and so no device module.
   if (port) return ['-o', `gdb-remote 127.0.0.1:${port}`, '--', exe ?? builtFile('core-dump')];
   return attach ? ['--attach-pid', attach] : ['--', ...program];
@@ -67,16 +87,18 @@ function lldbArguments({ program, attach, exe }: Request, port?: string): string
 /** Returns the client's exit status. */
 export async function debug(args: string[]): Promise<number> {
   const request = parseRequest(args);
-  const env = { ...Object.fromEntries(inheritedEnvironment()), LLDB_DEBUGSERVER_PATH: SERVER };
+  const env = inheritedEnvironment().set('LLDB_DEBUGSERVER_PATH', SERVER);
   const isLldb = basename(request.with).includes('lldb');
-  const own = isLldb && !request.core ? undefined : await startServer(request, env);
+  const pid = Number(request.attach);
+  const startsOwnServer = !isLldb || request.core || (pid && (hasOwnRoot(pid) || isProgramElsewhere(pid)));
+  const own = startsOwnServer ? await startServer(request, isLldb, env) : undefined;
   if (own && !own.port) return 1; // It has said why.
   // Ctrl-C is for the client.
   process.removeAllListeners('SIGINT').on('SIGINT', () => {});
   process.on('exit', () => own?.server.kill());
   const clientArgs = isLldb ? lldbArguments(request, own?.port) : gdbArguments(request, own?.port ?? '');
   try {
-    const [status] = await once(spawn(request.with, clientArgs, { env, stdio: 'inherit' }), 'exit');
+    const [status] = await once(spawnWithBytes([request.with, ...clientArgs], env, 'inherit'), 'exit');
     return status ?? 1;
   } catch (error) {
     if (errnoOf(error) !== 'ENOENT') throw error;

@@ -1,4 +1,5 @@
 import { openSync } from 'node:fs';
+import { encodeOsText } from '../../bytes/os-text';
 import { now } from '../../native/clock';
 import { hexByte } from '../../protocol/encoding';
 import { waitLog } from '../host/ptrace';
@@ -24,7 +25,7 @@ export class Logs {
 
   /** With a path, or '' for stderr, packets are logged from the start. */
   constructor(path: string | undefined) {
-    this.fd = path ? openSync(path, 'w', 0o600) : STDERR;
+    this.fd = path ? openSync(encodeOsText(path), 'w', 0o600) : STDERR;
     if (path !== undefined) this.logPackets(true);
   }
 

@@ -1,8 +1,9 @@
 import { constants } from 'node:os';
 import { Writable } from 'node:stream';
-import { native } from '../../native/host-addon';
+import { holdBuiltFiles } from '../../native/load-addon';
 import { version } from '../../package.json';
-import { inheritedState } from '../host/inherited-state';
+import { inheritedArguments, inheritedState } from '../host/inherited-state';
+import { startNewSession } from '../host/launcher-process';
 import { say } from '../target/console';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import { parseCommandLine, UsageError } from './command-line';
@@ -11,8 +12,11 @@ import { debug } from './debug';
 import { doctor } from './doctor';
 import { HELP } from './help';
 import { Server } from './server';
+import { sourceTrace } from './stack-trace';
 
 const STDOUT = 1;
+/** Those that the server itself loads or starts only when it needs them. */
+const LATE_FILES = /(?<!^host)\.node$|\.map$|-debug\.so$|^accel-guardian$/;
 
 /** Each way out goes through the 'exit' event, where programs are killed or cleaned. */
 function handleSignals(): void {
@@ -39,13 +43,15 @@ function replaceStderr(): void {
 async function main(): Promise<void> {
   handleSignals();
   replaceStderr();
-  const [command, ...rest] = process.argv.slice(2);
+  holdBuiltFiles(LATE_FILES);
+  const commandLine = inheritedArguments();
+  const [command, ...rest] = commandLine;
   if (command === 'doctor') return say(doctor(rest), STDOUT);
   if (command === 'debug') process.exit(await debug(rest));
-  const config = parseCommandLine(process.argv.slice(2));
+  const config = parseCommandLine(commandLine);
   if (config === 'help') return say(HELP.trimEnd(), STDOUT);
   if (config === 'version') return say(`accel-server ${version}`, STDOUT);
-  if (config.newSession) native.newSession();
+  if (config.newSession) startNewSession();
   await new Server(config).start();
   // Not sooner: other flags void the code caches of Node's own modules.
   tuneCompiler();
@@ -59,8 +65,13 @@ function explain(error: unknown): string {
   if (error instanceof Error && 'hostname' in error) return `${error.hostname}: cannot resolve name: ${errnoOf(error)}`;
   if (error instanceof TargetError) return `${error.message}\nExiting`;
   const isExpected = errnoOf(error) !== undefined;
-  return `accel-server: ${isExpected || !(error instanceof Error) ? messageOf(error) : error.stack}`;
+  return `accel-server: ${isExpected ? messageOf(error) : sourceTrace(error)}`;
 }
+
+process.on('uncaughtException', (error) => {
+  say(`accel-server: ${sourceTrace(error)}`);
+  process.exit(1);
+});
 
 main().catch((error: unknown) => {
   say(explain(error));

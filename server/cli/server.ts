@@ -1,8 +1,9 @@
 // Wires host, plugins, transport and sessions together, and decides when the server's life is over.
 import { writeFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { resolve } from 'node:path';
 import type { Duplex } from 'node:stream';
+import { encodeOsText } from '../../bytes/os-text';
+import { absolutePath } from '../../bytes/paths';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { type Targets, withAccelerators } from '../accelerator/accelerators';
 import { createDumpTarget } from '../accelerator/dump/dump-target';
@@ -19,6 +20,7 @@ import { Listener, type SocketAddress } from '../transport/listener';
 import { openStream } from '../transport/streams';
 import type { ServerConfig } from './command-line';
 import { Logs } from './logs';
+import { sourceTrace } from './stack-trace';
 
 const EXIT_COMMAND: MonitorCommand = {
   name: 'exit',
@@ -74,13 +76,13 @@ export class Server {
       say,
       outputDescriptor: address.kind === 'stdio' ? 2 : 1,
       isNarrowLink: address.kind === 'stdio' || address.kind === 'serial',
-      internalError: (error) => say(`accel-server: internal error: ${error instanceof Error ? error.stack : error}`),
+      internalError: (error) => say(`accel-server: internal error: ${sourceTrace(error)}`),
       closed: (session) => this.sessionClosed(session),
     };
     process.on('exit', () => {
+      this.listener?.close();
       this.host.shutDown();
       this.host.terminal.end();
-      this.listener?.close();
     });
   }
 
@@ -114,7 +116,8 @@ export class Server {
       this.warn(`anyone who can reach port ${port} on ${address.host} can run any code here, as this user`);
     }
     const { portPipe } = this.config;
-    if (portPipe !== undefined) writeFileSync(portPipe, `${address.kind === 'tcp' ? port : address.path}\0`);
+    const file = typeof portPipe === 'string' ? encodeOsText(portPipe) : portPipe;
+    if (file !== undefined) writeFileSync(file, `${address.kind === 'tcp' ? port : address.path}\0`);
     this.sayListening(address);
   }
 
@@ -218,7 +221,7 @@ export class Server {
     if (address?.kind !== 'unix') return connectUrl(this.reachedAt, this.listener?.port ?? 0);
     return address.path.startsWith('\0')
       ? `unix-abstract-connect://${address.path.slice(1)}`
-      : `unix-connect://${resolve(address.path)}`;
+      : `unix-connect://${absolutePath(address.path)}`;
   }
 
   private warn(message: string): void {

@@ -1,8 +1,10 @@
-import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { getSystemErrorName } from 'node:util';
+import { readLink } from '../../bytes/paths';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import { HostProcess } from './host-process';
+import { serverPid } from './launcher-process';
 import { statusField } from './proc-fields';
 import type { ProcessTable } from './process-table';
 import { ERRNO, PTRACE, ptrace, traceOptions } from './ptrace';
@@ -25,7 +27,6 @@ function explainRefusal(pid: number): string {
   const tracer = Number(statusField(pid, 'TracerPid'));
   if (tracer) return `process ${tracer} is tracing it already; detach that debugger first`;
   if (statusField(pid, 'State')?.startsWith('Z')) return 'it has exited, and is a zombie';
-  if (pid === process.pid) return 'that is the server itself';
   const owner = statusField(pid, 'Uid')
     ?.split('\t')
     .find((uid) => Number(uid) !== process.getuid?.());
@@ -55,6 +56,7 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
     new TargetError('refused', `cannot attach to process ${pid}: ${cause}`);
   const group = Number(statusField(pid, 'Tgid'));
   if (!group) throw refuse('there is no such process');
+  if (pid === globalThis.process.pid || pid === serverPid()) throw refuse('that is the server itself');
   if (group !== pid) throw refuse(`that is a thread of process ${group}`);
   let process = table.byPid.get(pid);
   if (process && !process.isLeaving) throw refuse('this server is debugging it already');
@@ -93,7 +95,7 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
 export function processesNamed(name: string): number[] {
   const isNamed = (pid: string): boolean => {
     try {
-      const path = readlinkSync(`/proc/${pid}/exe`);
+      const path = readLink(`/proc/${pid}/exe`).replace(/ \(deleted\)$/, '');
       return path === name || basename(path) === name;
     } catch {
       return false; // Gone, or not ours to look at.

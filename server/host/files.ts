@@ -1,5 +1,6 @@
 import { closeSync, openSync, readlinkSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
+import { encodeOsText } from '../../bytes/os-text';
 import { ElfFile, fileSource } from '../../debuginfo/elf-file';
 import { FormatError } from '../../debuginfo/errors';
 import { native } from '../../native/host-addon';
@@ -8,9 +9,8 @@ import type { Files } from '../target/target';
 const O_PATH = 0x200000;
 const GNU_NOTE_HEADER_SIZE = 16;
 
-/** Clients name /proc files by the pids that we see, so those are always ours. */
-function isForeign(pid: number, path: string): boolean {
-  if (pid === 0 || path.startsWith('/proc/')) return false;
+/** Whether a path may mean another file to the process than to us, as in a container. */
+export function hasOwnRoot(pid: number): boolean {
   try {
     return ['ns/mnt', 'root'].some(
       (link) => readlinkSync(`/proc/${pid}/${link}`) !== readlinkSync(`/proc/self/${link}`),
@@ -20,8 +20,16 @@ function isForeign(pid: number, path: string): boolean {
   }
 }
 
+/** Clients name /proc files by the pids that we see, so those are always ours. */
+function isForeign(pid: number, path: string): boolean {
+  return pid !== 0 && !path.startsWith('/proc/') && hasOwnRoot(pid);
+}
+
 export function openAs(pid: number, path: string, flags: number, mode: number): number {
-  return isForeign(pid, path) ? native.openInRoot(`/proc/${pid}/root`, path, flags, mode) : openSync(path, flags, mode);
+  const bytes = encodeOsText(path);
+  return isForeign(pid, path)
+    ? native.openInRoot(`/proc/${pid}/root`, bytes, flags, mode)
+    : openSync(bytes, flags, mode);
 }
 
 export const hostFiles: Files = {
@@ -37,10 +45,10 @@ export const hostFiles: Files = {
     }
   },
   withEntry(pid, path, use) {
-    if (!isForeign(pid, path)) return use(path);
+    if (!isForeign(pid, path)) return use(encodeOsText(path));
     const directory = openAs(pid, dirname(path), O_PATH, 0);
     try {
-      return use(`/proc/self/fd/${directory}/${basename(path)}`);
+      return use(encodeOsText(`/proc/self/fd/${directory}/${basename(path)}`));
     } finally {
       closeSync(directory);
     }

@@ -1,9 +1,12 @@
-import { readFileSync, readlinkSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
+import { decodeOsText } from '../../bytes/os-text';
+import { readLink } from '../../bytes/paths';
 import type { Client } from '../target/client';
 import { messageOf, TargetError } from '../target/errors';
 import type { ProgramOrigin } from '../target/host';
 import { MemoryReader } from '../target/memory-reader';
 import type { MemoryRegion, ProcessInfo } from '../target/target';
+import { DELETED_SUFFIX } from './mapped-files';
 import { ProcessMemory } from './process-memory';
 import type { Tracee } from './tracee';
 import { DebugRegisters } from './x86-64/debug-registers';
@@ -72,8 +75,10 @@ export class HostProcess implements ProcessInfo {
     return `/proc/${thread?.tid ?? this.pid}/${name}`;
   }
 
+  /** A path that leads to the program's own file, also if that has been deleted or replaced. */
   executable(): string {
-    return this.lookAt('exe', (path) => readlinkSync(path));
+    const path = this.lookAt('exe', readLink);
+    return path.endsWith(DELETED_SUFFIX) ? this.procFile('exe') : path;
   }
 
   /** After an exec nothing of the old address space is left, not even bytes to restore. */
@@ -94,7 +99,7 @@ export class HostProcess implements ProcessInfo {
   }
 
   region(address: bigint): MemoryRegion {
-    const mappings = this.mappings ?? parseMappings(this.lookAt('maps', (path) => readFileSync(path, 'utf8')));
+    const mappings = this.mappings ?? parseMappings(this.lookAt('maps', (path) => decodeOsText(readFileSync(path))));
     if (this.isHeld) this.mappings = mappings;
     const next = mappings.find((mapping) => mapping.end > address);
     return next && next.start <= address ? next : { start: address, end: next?.start ?? END_OF_MEMORY };

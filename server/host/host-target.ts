@@ -134,7 +134,7 @@ export function createHost(options: HostOptions): LinuxHost {
   const loader: Loader = {
     executable: (pid) => table.process(pid).executable(),
     auxv: (pid) => readAuxv(table.process(pid)),
-    libraries: (pid) => objects(pid).libraries(),
+    libraries: (pid) => objects(pid).librariesForClient(),
     rendezvousPointer: (pid) => rendezvousPointer(table.process(pid)),
     threadLocalAddress({ pid, tid }, linkMap, offset) {
       const thread = table.find(tid);
@@ -187,6 +187,7 @@ export function createHost(options: HostOptions): LinuxHost {
     connect(client) {
       table.client = client;
       table.isUnattended = false;
+      for (const { memory } of table.processes()) objectsByMemory.get(memory)?.forgetMoves();
     },
     disconnect() {
       const wasRunning = table.list().some((thread) => thread.isRunning);

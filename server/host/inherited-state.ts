@@ -1,14 +1,21 @@
 // What the launcher recorded before Node changed it.
+import { readFileSync } from 'node:fs';
+import { decodeOsText, mayHaveLostBytes } from '../../bytes/os-text';
 import type { SpawnOptions } from '../../native/host-addon';
 
 const RECORD = 'ACCEL_SERVER_INHERITED';
 const HIDDEN_PREFIX = 'ACCEL_SERVER_HIDDEN_';
 
-export type InheritedState = Pick<SpawnOptions, 'ignoredSignals' | 'blockedSignals' | 'openFileLimit' | 'descriptors'>;
+export interface InheritedState
+  extends Pick<SpawnOptions, 'ignoredSignals' | 'blockedSignals' | 'openFileLimit' | 'descriptors'> {
+  /** Its pid, or 0 if Node has taken its place. */
+  readonly launcher: number;
+}
 
 export function inheritedState(): InheritedState {
-  const [ignored, blocked, limit, ...descriptors] = process.env[RECORD]?.split(' ') ?? [];
+  const [launcher, ignored, blocked, limit, ...descriptors] = process.env[RECORD]?.split(' ') ?? [];
   return {
+    launcher: Number(launcher ?? 0),
     ignoredSignals: BigInt(ignored ?? 0),
     blockedSignals: BigInt(blocked ?? 0),
     openFileLimit: BigInt(limit ?? -1),
@@ -16,9 +23,29 @@ export function inheritedState(): InheritedState {
   };
 }
 
+/** Node's own copy of the list, unless that has lost bytes. Then it is read again from the kernel. */
+function exactList(nodes: readonly string[], file: string): readonly string[] {
+  if (!nodes.some(mayHaveLostBytes)) return nodes;
+  return decodeOsText(readFileSync(`/proc/self/${file}`))
+    .split('\0')
+    .slice(0, -1);
+}
+
+/** Those after the name of the command. */
+export function inheritedArguments(): string[] {
+  return exactList(process.argv, 'cmdline').slice(2);
+}
+
 export function inheritedEnvironment(): Map<string, string | undefined> {
-  const entries = Object.entries(process.env).filter(([name]) => name !== RECORD);
-  return new Map(
-    entries.map(([name, value]) => [name.startsWith(HIDDEN_PREFIX) ? name.slice(HIDDEN_PREFIX.length) : name, value]),
-  );
+  const assignments = Object.getOwnPropertyNames(process.env).map((name) => `${name}=${process.env[name]}`);
+  const variables = new Map<string, string | undefined>();
+  for (const assignment of exactList(assignments, 'environ')) {
+    const name = assignment.slice(0, Math.max(assignment.indexOf('='), 0));
+    if (name === '' || name === RECORD) continue;
+    variables.set(
+      name.startsWith(HIDDEN_PREFIX) ? name.slice(HIDDEN_PREFIX.length) : name,
+      assignment.slice(name.length + 1),
+    );
+  }
+  return variables;
 }

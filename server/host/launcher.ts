@@ -1,6 +1,8 @@
 import { closeSync, constants, existsSync, openSync } from 'node:fs';
 import { homedir } from 'node:os';
-import { resolve } from 'node:path';
+import { isatty } from 'node:tty';
+import { encodeOsText } from '../../bytes/os-text';
+import { absolutePath } from '../../bytes/paths';
 import { AT, auxvEntry } from '../../debuginfo/auxv';
 import { native } from '../../native/host-addon';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
@@ -10,7 +12,9 @@ import { finishSyscall } from './event-collector';
 import { ForwardedTerminal } from './forwarded-terminal';
 import { HostProcess } from './host-process';
 import { inheritedEnvironment, inheritedState } from './inherited-state';
+import { leaveLauncherGroup } from './launcher-process';
 import { readAuxv } from './link-map';
+import { isProgramElsewhere } from './mapped-files';
 import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, STARTING_OPTIONS, traceOptions, waitFor } from './ptrace';
 import type { RunControl } from './run-control';
@@ -52,7 +56,8 @@ export class HostLauncher implements Launcher {
     const args = (argv.length > 0 ? argv : this.lastCommand).slice(1);
     if (!named) throw new TargetError('refused', 'no program to run; name one, in gdb by "set remote exec-file"');
     // A file in our directory is meant before one on PATH, wherever the program is to start.
-    const program = existsSync(named) && (settings.directory || !named.includes('/')) ? resolve(named) : named;
+    const program =
+      existsSync(encodeOsText(named)) && (settings.directory || !named.includes('/')) ? absolutePath(named) : named;
     const pid = this.spawn([program, ...args], settings);
     this.session.noteLaunch(pid);
     this.lastCommand = [named, ...args];
@@ -66,7 +71,11 @@ export class HostLauncher implements Launcher {
   }
 
   attach(pid: number): Thread {
-    return this.adopt(attachTo(pid, this.table, this.control));
+    leaveLauncherGroup(this.options.reservedDescriptors.includes(0) && isatty(0));
+    const thread = this.adopt(attachTo(pid, this.table, this.control));
+    if (isProgramElsewhere(pid))
+      this.options.warn(`the program of process ${pid} is /proc/${pid}/exe, and not the file at its path here`);
+    return thread;
   }
 
   processesNamed(name: string): number[] {
@@ -101,9 +110,13 @@ export class HostLauncher implements Launcher {
   /** Returns with the program at its exec stop. */
   private spawn(argv: readonly string[], settings: LaunchSettings): number {
     const { wrapper, reservedDescriptors, warn } = this.options;
-    const environment = new Map([...inheritedEnvironment(), ...settings.environment]);
+    const own = inheritedEnvironment();
+    const environment = new Map([...own, ...settings.environment]);
     const wrapped = [...wrapper, ...argv];
-    const shell = inheritedEnvironment().get('SHELL') ?? '';
+    const shell = own.get('SHELL') ?? '';
+    const command = settings.throughShell
+      ? [POSIX_SHELL.test(shell) ? shell : '/bin/sh', '-c', 'exec "$0" "$@"', ...wrapped]
+      : wrapped;
     const inherited = inheritedState();
     const opened: number[] = [];
     try {
@@ -111,11 +124,11 @@ export class HostLauncher implements Launcher {
         {
           ...inherited,
           descriptors: inherited.descriptors.filter((fd) => !reservedDescriptors.includes(fd)),
-          argv: settings.throughShell
-            ? [POSIX_SHELL.test(shell) ? shell : '/bin/sh', '-c', 'exec "$0" "$@"', ...wrapped]
-            : wrapped,
-          environment: [...environment].flatMap(([name, value]) => (value === undefined ? [] : `${name}=${value}`)),
-          directory: settings.directory?.replace(/^~(?=\/|$)/, homedir()) ?? '.',
+          argv: command.map(encodeOsText),
+          environment: [...environment].flatMap(([name, value]) =>
+            value === undefined ? [] : [encodeOsText(`${name}=${value}`)],
+          ),
+          directory: encodeOsText(settings.directory?.replace(/^~(?=\/|$)/, () => own.get('HOME') ?? homedir()) ?? '.'),
           stdio: this.chooseStdio(settings, opened),
           disableAslr: settings.disableAslr,
         },
@@ -135,7 +148,7 @@ export class HostLauncher implements Launcher {
     const { O_RDONLY, O_WRONLY, O_CREAT, O_TRUNC, O_NOCTTY } = constants;
     const open = (path: string, fd: number): number => {
       const flags = O_NOCTTY | (fd === 0 ? O_RDONLY : O_WRONLY | O_CREAT | O_TRUNC);
-      opened.push(openSync(resolve(settings.directory ?? '.', path), flags));
+      opened.push(openSync(encodeOsText(absolutePath(settings.directory ?? '.', path)), flags));
       return opened.at(-1) as number;
     };
     this.terminal?.close();

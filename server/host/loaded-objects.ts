@@ -8,6 +8,7 @@ import type { ProgramObjects } from '../target/host';
 import type { Library } from '../target/target';
 import type { HostProcess } from './host-process';
 import { isConsistent, listLibraries, loaderBreakpoint, programLayout, readAuxv, rendezvousPointer } from './link-map';
+import { pathToMappedFile } from './mapped-files';
 import { type LoadedObject, ObjectFiles } from './object-files';
 
 /** `libcuda.so` names `libcuda.so.1` too. */
@@ -15,6 +16,8 @@ function hasName(path: string, library: string): boolean {
   const name = basename(path);
   return name === library || name.startsWith(`${library}.`);
 }
+
+const keyOf = ({ linkMap, dynamic, path }: Library): string => `${linkMap} ${dynamic} ${path}`;
 
 export class LoadedObjects implements ProgramObjects {
   private readonly lookups = new Map<string, ElfSymbol | undefined>();
@@ -27,6 +30,9 @@ export class LoadedObjects implements ProgramObjects {
   /** The list before the one change since. What it has at the same place is still the same library. */
   private previous?: Library[];
 
+  /** By `keyOf`, the libraries whose paths led elsewhere when the client first asked. */
+  private moved?: Map<string, Library>;
+
   constructor(private readonly process: HostProcess) {
     this.files = new ObjectFiles(process);
     this.program = { path: '', bias: programLayout(process).bias };
@@ -36,6 +42,23 @@ export class LoadedObjects implements ProgramObjects {
     const libraries = this.known ?? listLibraries(this.process, this.rendezvous(), this.previous);
     if (this.isWatching && libraries.length > 0) this.known = libraries;
     return libraries;
+  }
+
+  /** As `libraries`, with paths that lead to the files in memory. A client takes a new path for a new library. */
+  librariesForClient(): Library[] {
+    const libraries = this.libraries();
+    this.moved ??= new Map(
+      libraries.flatMap((library) => {
+        const path = pathToMappedFile(this.process, library);
+        return path === library.path ? [] : [[keyOf(library), { ...library, path }]];
+      }),
+    );
+    return this.moved.size === 0 ? libraries : libraries.map((library) => this.moved?.get(keyOf(library)) ?? library);
+  }
+
+  /** For a new client. */
+  forgetMoves(): void {
+    this.moved = undefined;
   }
 
   /** The program is always searched, since it may have the library linked in. */

@@ -1,5 +1,6 @@
 // A thread's name. Clients ask for every name at every stop, so the files stay open while descriptors are plentiful.
 import { closeSync, openSync, readFileSync } from 'node:fs';
+import { decodeOsText } from '../../bytes/os-text';
 import { native } from '../../native/host-addon';
 
 const [ALWAYS_KEPT, MOST_KEPT] = [16, 2048];
@@ -33,7 +34,7 @@ export class NameFile {
       }
       const size = native.readAt(this.fd, buffer, 0n);
       if (areTooManyOpen()) this.close();
-      return buffer.toString('utf8', 0, size - 1);
+      return decodeOsText(buffer.subarray(0, Math.max(size - 1, 0)));
     } catch {
       return ''; // It has just exited, or is an outsider.
     }

@@ -1,5 +1,6 @@
 // The files of a process's program and libraries. Lookups come in runs, so each stays open and parsed until the run is over.
 import { closeSync, constants, fstatSync, openSync } from 'node:fs';
+import { encodeOsText } from '../../bytes/os-text';
 import { ElfFile, fileSource } from '../../debuginfo/elf-file';
 import { PT } from '../../debuginfo/elf-format';
 import { FormatError } from '../../debuginfo/errors';
@@ -7,6 +8,7 @@ import { native } from '../../native/host-addon';
 import { errnoOf, TargetError } from '../target/errors';
 import { openAs } from './files';
 import type { HostProcess } from './host-process';
+import { pathToMappedFile } from './mapped-files';
 
 const COMPARED_BYTES = 1024;
 const MAX_OPEN_FILES = 16;
@@ -17,6 +19,8 @@ export interface LoadedObject {
   /** Empty for the program. */
   readonly path: string;
   readonly bias: bigint;
+  /** An address in it. */
+  readonly dynamic?: bigint;
 }
 
 interface OpenFile {
@@ -57,14 +61,17 @@ export class ObjectFiles {
     return mapped.equals(source.read(first.offset, size)) ? elf : undefined;
   }
 
-  private open({ path, bias }: LoadedObject): OpenFile {
-    const key = `${bias} ${path}`;
+  private open({ path: listed, bias, dynamic }: LoadedObject): OpenFile {
+    const key = `${bias} ${listed}`;
     let file = this.files.get(key);
     if (file) return file;
     if (this.files.size === MAX_OPEN_FILES) this.closeAll();
+    // A launched program has only just opened its files.
+    const mayHaveMoved = this.process.attached && dynamic !== undefined;
+    const path = mayHaveMoved ? pathToMappedFile(this.process, { path: listed, dynamic }) : listed;
     const fd = path.startsWith('/')
       ? openAs(this.process.pid, path, constants.O_RDONLY, 0)
-      : openSync(this.process.procFile(path === '' ? 'exe' : `cwd/${path}`), 'r');
+      : openSync(encodeOsText(this.process.procFile(path === '' ? 'exe' : `cwd/${path}`)), 'r');
     file = { fd, isSmall: fstatSync(fd).size <= smallFile.length };
     if (this.files.set(key, file).size === 1) process.nextTick(() => this.closeAll());
     return file;

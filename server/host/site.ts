@@ -46,7 +46,7 @@ export function isReplaced(old: Excerpt, { bytes, at }: Excerpt): boolean {
   const mostlyDiffers = (start: number, end: number): boolean => {
     let kept = 0;
     for (let i = start; i < end; i++) if (bytes[i] === old.bytes[i]) kept++;
-    return 2 * kept < end - start || start === end;
+    return 2 * kept < end - start;
   };
   const startsFiller = (code: Buffer): boolean => {
     for (let i = 1; i <= FILLER_RUN; i++) if (code[at + i] !== BREAKPOINT_INSTRUCTION) return false;

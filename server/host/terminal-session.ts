@@ -3,6 +3,7 @@
 import { constants, readlinkSync } from 'node:fs';
 import { errnoOf, TargetError } from '../target/errors';
 import { attachTo } from './attach';
+import { serverPid } from './launcher-process';
 import { statField, statusField } from './proc-fields';
 import type { ProcessTable } from './process-table';
 import type { RunControl } from './run-control';
@@ -15,7 +16,7 @@ const STACK_GAP = 256n;
 
 function leadsTerminal(): boolean {
   const [session, terminal] = [3, 4].map((index) => statField('/proc/self/stat', index));
-  return Number(session) === process.pid && terminal !== '0';
+  return Number(session) === serverPid() && terminal !== '0';
 }
 
 export class TerminalSession {

@@ -1,4 +1,5 @@
 import { writeSync } from 'node:fs';
+import { encodeOsText } from '../../bytes/os-text';
 
 export const STDERR = 2;
 
@@ -12,5 +13,5 @@ export function print(bytes: Buffer, fd: number): void {
 }
 
 export function say(line: string, fd: number = STDERR): void {
-  print(Buffer.from(`${line}\n`), fd);
+  print(encodeOsText(`${line}\n`), fd);
 }

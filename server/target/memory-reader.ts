@@ -1,3 +1,4 @@
+import { decodeOsText } from '../../bytes/os-text';
 import { badAddress } from './errors';
 import type { Memory, Viewpoint } from './target';
 
@@ -26,6 +27,6 @@ export class MemoryReader {
     while (!bytes.includes(0) && bytes.length < MAX_STRING) {
       bytes = Buffer.concat([bytes, this.memory.read(this.from, address + BigInt(bytes.length), STRING_CHUNK)]);
     }
-    return bytes.toString('utf8', 0, bytes.includes(0) ? bytes.indexOf(0) : bytes.length);
+    return decodeOsText(bytes.includes(0) ? bytes.subarray(0, bytes.indexOf(0)) : bytes);
   }
 }

@@ -103,7 +103,7 @@ export interface Files {
   /** Undefined for a file that is not ELF, or has no build id. */
   buildId(fd: number): Buffer | undefined;
   /** Calls `use` with a path of ours for the directory entry itself. */
-  withEntry<T>(pid: number, path: string, use: (path: string) => T): T;
+  withEntry<T>(pid: number, path: string, use: (path: Buffer) => T): T;
 }
 
 export interface OsTable {

@@ -1,9 +1,12 @@
 import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
+import { descriptorOf } from '../../native/descriptor';
+import { native } from '../../native/host-addon';
 import type { Address } from './address';
 import { checkPeer, opensLikeProtocol } from './admission';
 
 const KEEPALIVE_MS = 30_000;
+const DEAD_LINK_MS = 40_000;
 /** The oldest of these make way for new ones, so that silent connections cannot lock the owner out. */
 const MAX_SILENT_CONNECTIONS = 64;
 
@@ -17,6 +20,8 @@ export interface ListenerOptions {
 }
 
 export function tune(socket: Socket): Socket {
+  // Keepalive probes are not sent while a stop reply is unacknowledged, and the kernel would retry for 15 minutes.
+  native.limitUnacknowledgedTime(descriptorOf(socket) ?? -1, DEAD_LINK_MS);
   return socket.setNoDelay().setKeepAlive(true, KEEPALIVE_MS);
 }
 

@@ -35,7 +35,7 @@ test('the driver of an attached job stops waiting for a server that is killed, a
   await job.waitFor(/launched/);
   const server = await startServer(['--attach', ':0', String(job.pid)], { env });
   const guardians = readFileSync(`/proc/${server.pid}/task/${server.pid}/children`, 'latin1').trim().split(' ');
-  server.process.kill('SIGKILL');
+  process.kill(server.tracer, 'SIGKILL');
   for (const guardian of guardians) await reachesState(Number(guardian), /Z|gone/);
   const next = await startServer(['--attach', ':0', String(job.pid)], { env });
   expect(next.output.all).toContain('another debugger has, or had, the GPUs');

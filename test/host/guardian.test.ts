@@ -18,7 +18,7 @@ test('a running job then calls a function with a breakpoint, and dlopen', async 
   const guardian = guardianOf(server.pid);
   const held = readdirSync(`/proc/${guardian}/fd`).map((fd) => readlinkSync(`/proc/${guardian}/fd/${fd}`));
   expect(held.filter((name) => name.startsWith('socket'))).toEqual([]);
-  server.process.kill('SIGKILL');
+  process.kill(server.tracer, 'SIGKILL');
   await reachesState(guardian, /Z|gone/);
   job.type('');
   expect(await job.finish()).toEqual({ status: 0, output: expect.stringContaining('opened 1') });
@@ -37,6 +37,6 @@ test('a job that rests on a breakpoint goes on from it, and past a watchpoint', 
     await new Promise((resolve) => setTimeout(resolve, readSync(memory, byte, 0, 1, Number.parseInt(entry, 16))));
   closeSync(memory);
   await lldb.command('process plugin packet send qC');
-  server.process.kill('SIGKILL');
+  process.kill(server.tracer, 'SIGKILL');
   expect(await job.finish()).toEqual({ status: 0, output: expect.stringContaining('opened 1') });
 });

@@ -1,15 +1,32 @@
 import type { SpawnOptions } from 'node:child_process';
 import { once } from 'node:events';
+import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
 import { afterTest, Child } from './child';
 import { SERVER } from './paths';
 
 export class Server extends Child {
   port = 0;
+  /** The process that does the work. `process` is its parent, the launcher, whose pid the user sees. */
+  tracer = 0;
+
+  get pid(): number {
+    return this.tracer;
+  }
 
   /** Of the program that the command line launched or attached to. */
   get programPid(): number {
     return Number(/pid = (\d+)/.exec(this.output.all)[1]);
+  }
+}
+
+/** A command that the server runs under may have forked too. The result is `pid` itself if the server has ended. */
+function tracerUnder(pid: number): number {
+  try {
+    if (readFileSync(`/proc/${pid}/cmdline`, 'latin1').includes('accel-server.cjs')) return pid;
+    return tracerUnder(Number.parseInt(readFileSync(`/proc/${pid}/task/${pid}/children`, 'latin1'), 10));
+  } catch {
+    return pid;
   }
 }
 
@@ -20,6 +37,7 @@ export async function startServer(args: readonly string[], options: SpawnOptions
     if (/internal error|\n {4}at /.test(server.output.all)) throw new Error(server.output.all);
   });
   server.port = Number((await server.waitFor(/Listening on (?:port (\d+)|.*)\n/))[1]);
+  server.tracer = tracerUnder(server.process.pid);
   return server;
 }
 

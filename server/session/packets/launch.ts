@@ -1,3 +1,4 @@
+import { absolutePath } from '../../../bytes/paths';
 import { MalformedPacket, textToHex } from '../../../protocol/encoding';
 import {
   type Field,
@@ -277,7 +278,7 @@ export const launchPackets: Packet[] = [
     syntax: wire`qGetWorkingDir`,
     summary: 'Gives that directory.',
     needs: 'launcher',
-    run: ({ launch: settings }) => textToHex(settings.directory ?? process.cwd()),
+    run: ({ launch: settings }) => textToHex(settings.directory ?? absolutePath()),
   }),
   setting(wire`QSetSTDIN:${hexText}`, "Names a file for the program's input.", redirect(0)),
   setting(wire`QSetSTDOUT:${hexText}`, 'Names a file for its output.', redirect(1)),

@@ -1,3 +1,4 @@
+import { encodeOsText, isUtf8Text } from '../../../bytes/os-text';
 import { hex } from '../../../protocol/encoding';
 import { address, annex, field, named, offset, partLength, threadId, wire } from '../../../protocol/syntax';
 import { element } from '../../../protocol/xml';
@@ -29,6 +30,9 @@ function libraryList({ target, selection, options: { profile } }: Session): stri
   }
   const [program, ...libraries] = target.loader.libraries(selection.pid);
   const main = profile.knowsLinkerNamespaces && program ? hexAddress(program.linkMap) : undefined;
+  // XML cannot carry such a path. Refused the list, clients read it from the program's memory.
+  if (!libraries.every(({ path }) => isUtf8Text(path)))
+    throw new TargetError('refused', "a library's path is not UTF-8");
   const named = libraries.filter(({ path }) => path !== '');
   return element(
     'library-list-svr4',
@@ -51,7 +55,7 @@ export const loaderPackets: Packet[] = [
     summary: "The program's path.",
     advertises: 'qXfer:exec-file:read+',
     run: ({ target, selection }, [pid = selection.pid, at, size]) =>
-      chunk(Buffer.from(target.loader.executable(pid)), at, size),
+      chunk(encodeOsText(target.loader.executable(pid)), at, size),
   }),
   packet({
     syntax: wire`qXfer:libraries-svr4:read:${annex}:${offset},${partLength}`,
