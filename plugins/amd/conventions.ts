@@ -7,6 +7,7 @@ import { completeUnits } from './complete-units';
 import { STACK_POINTER } from './entry-values';
 import { isKernel, type Module, type Modules } from './modules';
 import { isVector, PART_SIZE } from './registers';
+import { largeResult, resultInRegisters } from './results';
 
 export function conventionsFor(
   architectures: readonly [Architecture, ...Architecture[]],
@@ -31,6 +32,7 @@ export function conventionsFor(
     // Callers keep values in any register that the callee does not use, so the rules name those that it does.
     isPreserved: () => true,
     isKernel: ({ name }, _, code) => isKernel(name, code),
+    isRuntimeKernel: (name) => name.startsWith('__amd_rocclr_'),
     spaceName: (number) => space(number)?.name,
     pointerSize: (number) => space(number)?.addressSize,
     completeUnits,
@@ -38,16 +40,10 @@ export function conventionsFor(
       locations.map((each) => ({ ...each, expression: refineExpression(each.expression, variable, module as Module) })),
     inferFrameRules: rulesAt,
     refineFrameRules: (stated, pc) => rulesAt(pc, stated) ?? stated,
-    returnValue(size, scalars, read) {
-      const part = (index: number): Buffer => read(numberOf(`v${index}`));
-      const value = Buffer.alloc(size);
-      // A small aggregate is packed, and in a larger one each member starts a register.
-      const members = size <= 8 ? [{ offset: 0, size }] : scalars;
-      let next = 0;
-      for (const { offset, size: bytes } of members) {
-        for (let at = 0; at < bytes; at += PART_SIZE) part(next++).copy(value, offset + at, 0, bytes - at);
-      }
-      return value;
+    returnValue: (size, scalars, read) => resultInRegisters(size, scalars, (name) => read(numberOf(name))),
+    largeReturnValue(size, scalars, read, pc) {
+      const caller = modules.at(pc);
+      return caller && largeResult(size, scalars, (name) => read(numberOf(name)), caller, pc);
     },
   };
 }

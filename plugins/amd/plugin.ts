@@ -9,9 +9,11 @@ import {
   type PluginInstance,
 } from '../api';
 import { ApiErrorWatch } from './api-errors';
+import { completeUnits } from './complete-units';
 import { openCore } from './core-file';
 import { openDbgapi } from './dbgapi';
 import { LiveSession } from './live-session';
+import { readBundles } from './offload-bundle';
 import { listRegisters, SPACES } from './registers';
 
 const RUNTIME = 'libhsa-runtime64.so';
@@ -84,6 +86,12 @@ export const plugin: Plugin = {
   runtimeLibrary: RUNTIME,
   // A HIP program needs the runtime only through this.
   runtimeSigns: { libraries: [HIP], symbols: [] },
+  embedded: {
+    section: '.hip_fatbin',
+    modules: (section) => readBundles(section).flatMap((images) => images.slice(0, 1)),
+    completeUnits: (units) => completeUnits(units),
+    launchStubs: (functions) => functions.filter(({ name }) => name.includes('__device_stub__')),
+  },
   get registers() {
     registers ??= listRegisters();
     return registers;

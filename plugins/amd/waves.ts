@@ -130,6 +130,7 @@ export class Waves {
     const identity: Identity = {
       ...place,
       id,
+      width: lanes,
       live: (1n << BigInt(Math.min(lanes, x * y * z - place.firstThread))) - 1n,
       architecture: Architecture.of(api, api.number('wave', id, WAVE.architecture)),
     };

@@ -1,0 +1,49 @@
+// Where a function leaves its result: in vector registers from v0 on, or else where its caller has told it in v0.
+import type { Scalar } from '../../debuginfo/dwarf/types';
+import type { SpaceAddress } from '../api';
+import { STACK_POINTER, ZERO } from './entry-values';
+import type { Module } from './modules';
+import { PART_SIZE } from './registers';
+
+const MOST_RESULT_REGISTERS = 16;
+
+/** This lane's part of a register. */
+export type ReadRegister = (name: string) => Buffer;
+
+export function resultInRegisters(size: number, scalars: readonly Scalar[], read: ReadRegister): Buffer {
+  const value = Buffer.alloc(size);
+  // A small aggregate is packed, and in a larger one each member starts a register.
+  const members = size <= 8 ? [{ offset: 0, size }] : scalars;
+  let next = 0;
+  for (const { offset, size: bytes } of members) {
+    for (let at = 0; at < bytes; at += PART_SIZE) read(`v${next++}`).copy(value, offset + at, 0, bytes - at);
+  }
+  return value;
+}
+
+/** The callee does not return the address, so it is what the caller's code has put into v0, if that can be followed. */
+function resultInMemory(module: Module, returnAddress: bigint, read: ReadRegister): SpaceAddress | undefined {
+  const [, call] = module.lookBack(returnAddress, 2);
+  const pointer = call && module.valuesAt(call.address)?.get({ register: 'v0' });
+  if (pointer?.origin === ZERO) return { space: 'private_lane', address: BigInt(pointer.addend >>> 0) };
+  const base = pointer?.origin === STACK_POINTER ? module.valuesAt(returnAddress)?.findBase(STACK_POINTER) : undefined;
+  if (!pointer || !base || !('register' in base.place) || base.place.lane !== undefined) return undefined;
+  return { space: 'private_lane', address: BigInt(read(base.place.register).readUInt32LE() - base.addend + pointer.addend) };
+}
+
+export function largeResult(
+  size: number,
+  scalars: readonly Scalar[],
+  read: ReadRegister,
+  caller: Module,
+  returnAddress: bigint,
+): Buffer | SpaceAddress | undefined {
+  const words = (bytes: number): number => Math.ceil(bytes / PART_SIZE);
+  const registers = scalars.reduce((sum, scalar) => sum + words(scalar.size), 0);
+  if (scalars.length === 0 || words(size) > 2 * MOST_RESULT_REGISTERS) return resultInMemory(caller, returnAddress, read);
+  // For a union or bit-fields, or many narrow members, the scalars do not tell what the compiler has done.
+  const overlaps = scalars.some(({ offset }, i) => i > 0 && offset < (scalars[i - 1] as Scalar).offset + (scalars[i - 1] as Scalar).size);
+  if (overlaps) return undefined;
+  if (registers <= MOST_RESULT_REGISTERS) return resultInRegisters(size, scalars, read);
+  return scalars.every((scalar) => scalar.size >= PART_SIZE) ? resultInMemory(caller, returnAddress, read) : undefined;
+}

@@ -1,0 +1,79 @@
+// What nvcc puts into a host program: a fat binary for each source file, and a host function for each kernel.
+import { ByteReader } from '../../debuginfo/byte-reader';
+import { MAX_SECTION_SIZE, unzstd } from '../../debuginfo/elf-file';
+import type { ElfSymbol } from '../../debuginfo/elf-format';
+import { FormatError } from '../../debuginfo/errors';
+import { placeCubin } from './cubin/place';
+import { unlz4 } from './lz4';
+
+const MAGIC = 0xba55ed50;
+const CUBIN = 2;
+const ENTRY = { size: 64, headerSize: 4, paddedSize: 8, packedSize: 16, sm: 28, flags: 40, plainSize: 56 };
+const FLAG = { lz4: 0x2000, zstd: 0x8000 };
+const STUB = '__device_stub_';
+
+interface Entry {
+  readonly header: Buffer;
+  readonly content: Buffer;
+}
+
+function unpack({ header, content }: Entry): Buffer {
+  const flags = header.readUInt32LE(ENTRY.flags);
+  const decompress = flags & FLAG.zstd ? unzstd : flags & FLAG.lz4 ? unlz4 : undefined;
+  if (!decompress) return Buffer.from(content);
+  const size = Number(header.readBigUInt64LE(ENTRY.plainSize));
+  if (size > MAX_SECTION_SIZE) throw new FormatError('a cubin is larger than 1 GiB');
+  try {
+    return decompress(content.subarray(0, header.readUInt32LE(ENTRY.packedSize)), size);
+  } catch (error) {
+    throw new FormatError(`cannot decompress a cubin: ${(error as Error).message}`);
+  }
+}
+
+/** Of each fat binary, the cubin for the newest GPU. One that has only PTX has none. */
+export function embeddedCubins(section: Buffer): Buffer[] {
+  const cubins: Buffer[] = [];
+  for (const reader = new ByteReader(section); !reader.atEnd; ) {
+    const magic = reader.number(4);
+    // Zeros align each one.
+    if (magic === 0) continue;
+    if (magic !== MAGIC) throw new FormatError('.nv_fatbin holds something other than fat binaries');
+    const [_version, _headerSize, size] = [reader.number(2), reader.number(2), reader.number(8)];
+    const entries: Entry[] = [];
+    for (const body = reader.take(size); !body.atEnd; ) {
+      const header = body.bytes(ENTRY.size);
+      body.skip(header.readUInt32LE(ENTRY.headerSize) - ENTRY.size);
+      const content = body.bytes(Number(header.readBigUInt64LE(ENTRY.paddedSize)));
+      if (header.readUInt16LE() === CUBIN) entries.push({ header, content });
+    }
+    const [newest] = entries.sort((a, b) => b.header.readUInt32LE(ENTRY.sm) - a.header.readUInt32LE(ENTRY.sm));
+    if (newest) cubins.push(placeCubin(unpack(newest)));
+  }
+  return cubins;
+}
+
+/** Without the marks of internal linkage, which host and device spell differently. */
+function comparable(mangled: string): string {
+  const name = mangled.replace(/L(?=\d)/g, '');
+  const anonymous = /(\d+)_GLOBAL__N_/.exec(name);
+  if (!anonymous) return name;
+  const [, length = ''] = anonymous;
+  return name.slice(0, anonymous.index) + comparable(name.slice(anonymous.index + length.length + Number(length)));
+}
+
+/** The host function has the kernel's name and lines, and calls one that has the kernel's mangled name within its own. */
+export function launchStubs(functions: readonly ElfSymbol[]): ElfSymbol[] {
+  const kernels = new Set<string>();
+  const plainNames = new Set<string>();
+  for (const { name } of functions) {
+    const [prefix = '', length] = new RegExp(`^_ZL?(\\d+)${STUB}`).exec(name) ?? [];
+    if (!length) continue;
+    const kernel = name.slice(prefix.length, prefix.length - STUB.length + Number(length));
+    kernels.add(comparable(kernel));
+    // It is mangled there even if it is `extern "C"`.
+    const [start = '', size] = /^_Z(\d+)/.exec(kernel) ?? [];
+    if (size) plainNames.add(kernel.slice(start.length, start.length + Number(size)));
+  }
+  const isKernel = (name: string): boolean => kernels.has(comparable(name)) || plainNames.has(name);
+  return functions.filter(({ name }) => isKernel(name) || name.includes(`__wrapper${STUB}`));
+}
