@@ -28,7 +28,10 @@ function resultInMemory(module: Module, returnAddress: bigint, read: ReadRegiste
   if (pointer?.origin === ZERO) return { space: 'private_lane', address: BigInt(pointer.addend >>> 0) };
   const base = pointer?.origin === STACK_POINTER ? module.valuesAt(returnAddress)?.findBase(STACK_POINTER) : undefined;
   if (!pointer || !base || !('register' in base.place) || base.place.lane !== undefined) return undefined;
-  return { space: 'private_lane', address: BigInt(read(base.place.register).readUInt32LE() - base.addend + pointer.addend) };
+  return {
+    space: 'private_lane',
+    address: BigInt(read(base.place.register).readUInt32LE() - base.addend + pointer.addend),
+  };
 }
 
 export function largeResult(
@@ -40,9 +43,12 @@ export function largeResult(
 ): Buffer | SpaceAddress | undefined {
   const words = (bytes: number): number => Math.ceil(bytes / PART_SIZE);
   const registers = scalars.reduce((sum, scalar) => sum + words(scalar.size), 0);
-  if (scalars.length === 0 || words(size) > 2 * MOST_RESULT_REGISTERS) return resultInMemory(caller, returnAddress, read);
+  if (scalars.length === 0 || words(size) > 2 * MOST_RESULT_REGISTERS)
+    return resultInMemory(caller, returnAddress, read);
   // For a union or bit-fields, or many narrow members, the scalars do not tell what the compiler has done.
-  const overlaps = scalars.some(({ offset }, i) => i > 0 && offset < (scalars[i - 1] as Scalar).offset + (scalars[i - 1] as Scalar).size);
+  const overlaps = scalars.some(
+    ({ offset }, i) => i > 0 && offset < (scalars[i - 1] as Scalar).offset + (scalars[i - 1] as Scalar).size,
+  );
   if (overlaps) return undefined;
   if (registers <= MOST_RESULT_REGISTERS) return resultInRegisters(size, scalars, read);
   return scalars.every((scalar) => scalar.size >= PART_SIZE) ? resultInMemory(caller, returnAddress, read) : undefined;

@@ -11,11 +11,13 @@ import { isVector, PART_SIZE } from './registers';
 
 /** How many instructions the compiler may run with every lane switched on. */
 const LONGEST_WHOLE_WAVE_RUN = 32;
+const BARRIERS = ['s_barrier', 's_barrier_wait'];
+const STATUS_IN_BARRIER = 1 << 12;
 /** Masks are as wide as the wave, and are shown at their widest. */
 const MASKS = ['exec', 'vcc'];
 
 /** What stays the same while a wave lives. */
-type Identity = Omit<Wave, 'pc' | 'active'> & { readonly architecture: Architecture };
+type Identity = Omit<Wave, 'pc' | 'active' | 'atBarrier'> & { readonly architecture: Architecture };
 
 export class Waves {
   private readonly identities = new Map<number, Identity>();
@@ -40,7 +42,8 @@ export class Waves {
   get(id: number): Wave | undefined {
     return unless(STATUS.invalidWave, () => {
       const [pc, identity] = [this.pc(id), this.identity(id)];
-      const wave = { ...identity, pc, active: this.sourceMask(id, pc) & identity.live };
+      const active = this.sourceMask(id, pc) & identity.live;
+      const wave = { ...identity, pc, active, atBarrier: this.isAtBarrier(id, pc) ? active : 0n };
       const faultPc = this.faultPcs.get(id);
       return faultPc === undefined ? wave : { ...wave, pc: faultPc, reachedPc: pc };
     });
@@ -99,6 +102,14 @@ export class Waves {
     const names = operand?.startsWith('vcc') ? ['vcc'] : registersOf(operand);
     const parts = names.map((name) => this.readRegister(lane, name) ?? Buffer.alloc(PART_SIZE));
     return Buffer.concat([...parts, Buffer.alloc(8)]).readBigUInt64LE();
+  }
+
+  /** Generations differ in whether a waiting wave's pc is at the barrier, or after it with a status bit set. */
+  private isAtBarrier(wave: number, pc: bigint): boolean {
+    const [next, last] = this.modules.at(pc)?.lookBack(pc, 2) ?? [];
+    if (next && BARRIERS.includes(next.mnemonic)) return true;
+    const status = last?.mnemonic === 's_barrier' ? this.readRegister({ wave, lane: 0 }, 'status') : undefined;
+    return ((status?.readUInt32LE() ?? 0) & STATUS_IN_BARRIER) !== 0;
   }
 
   private find(wave: number, name: string): Register | undefined {

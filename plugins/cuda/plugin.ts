@@ -1,4 +1,6 @@
 import { API_VERSION, type Diagnosis, type Plugin } from '../api';
+import { CONVENTIONS } from './cubin/conventions';
+import { embeddedCubins, launchStubs } from './cubin/fatbin';
 import { openDump } from './dump/dumped-gpu';
 import { start } from './live/connection';
 import { DebugApi, LIBRARY } from './live/debug-api';
@@ -20,6 +22,12 @@ export const plugin: Plugin = {
   runtimeLibrary: RUNTIME,
   // nvcc links the CUDA runtime statically unless it is told otherwise.
   runtimeSigns: { libraries: ['libcudart.so'], symbols: ['__cudaRegisterFatBinary'] },
+  embedded: {
+    section: '.nv_fatbin',
+    modules: (section) => embeddedCubins(section),
+    completeUnits: (units, code) => CONVENTIONS.completeUnits?.(units, code) ?? units,
+    launchStubs: (functions) => launchStubs(functions),
+  },
   registers: REGISTERS,
   spaces: SPACES,
   start,

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
+import { placeCubin } from '../../plugins/cuda/cubin/place';
 import { CACHE, ROOT } from '../support/paths';
 
 export const FIXTURES = join(ROOT, 'test/cuda/fixtures');
@@ -9,8 +10,6 @@ export const KERNELS = join(FIXTURES, 'kernels.cu');
 /** Where plugins/cuda/fetch.sh puts cuda-gdb and nvdisasm. */
 export const CUDA_TOOLS = join(CACHE, 'cuda/bin');
 
-const [SYMTAB, RELA, REL] = [2, 4, 9];
-const ADDRESS_RELOCATIONS = [2, 4];
 /** The low 12 bits of an instruction. */
 export const OPCODES = {
   call: [0x943, 0x944],
@@ -42,32 +41,12 @@ export class Cubin {
 
   /** Code for which `isLoaded` is false stays at 0, as under lazy loading. */
   constructor(name: string, base = 0x7ff0_0000_0000n, isLoaded = (_section: string) => true) {
-    const image = readFileSync(resolve(FIXTURES, `${name}.cubin`));
-    const sections = new ElfFile(bufferSource(image)).sections();
-    let free = base;
-    const addresses = sections.map(({ name: section, size }) => {
-      const address = free + 0x1000n;
-      free = address + BigInt(size - (size % 0x1000));
-      const isPlaced = section.startsWith('.text.') ? isLoaded(section) : /^\.nv\.(global|constant[1-9])/.test(section);
-      return isPlaced ? address : 0n;
-    });
-    const symbols = present(sections.find(({ type }) => type === SYMTAB));
-    const symbolAt = (index: number) => symbols.offset + 24 * index;
-    for (const [i, { type, offset, size, name: section }] of sections.entries()) {
-      image.writeBigUInt64LE(addresses[i] ?? 0n, Number(image.readBigUInt64LE(40)) + 64 * i + 16);
-      if (addresses[i] && section.startsWith('.nv.'))
-        this.data.push({ address: addresses[i], bytes: image.subarray(offset, offset + size) });
-      for (let at = offset; type === SYMTAB && at < offset + size; at += 24) {
-        image.writeBigUInt64LE(image.readBigUInt64LE(at + 8) + (addresses[image.readUInt16LE(at + 6)] ?? 0n), at + 8);
-      }
-    }
-    for (const { type, offset, size, info } of sections.filter((each) => [REL, RELA].includes(each.type))) {
-      for (let at = offset; at < offset + size; at += type === RELA ? 24 : 16) {
-        if (!ADDRESS_RELOCATIONS.includes(image.readUInt32LE(at + 8))) continue;
-        const target = present(sections[info]).offset + image.readUInt32LE(at);
-        const addend = image.readBigUInt64LE(type === RELA ? at + 16 : target);
-        image.writeBigUInt64LE(image.readBigUInt64LE(symbolAt(image.readUInt32LE(at + 12)) + 8) + addend, target);
-      }
+    const isData = (section: string) => /^\.nv\.(global|constant[1-9])/.test(section);
+    const image = placeCubin(readFileSync(resolve(FIXTURES, `${name}.cubin`)), base, ({ name: section }) =>
+      section.startsWith('.text.') ? isLoaded(section) : isData(section),
+    );
+    for (const { name: section, address, offset, size } of new ElfFile(bufferSource(image)).sections()) {
+      if (isData(section)) this.data.push({ address, bytes: image.subarray(offset, offset + size) });
     }
     this.image = image;
     this.sm = image.readUInt8(49);

@@ -1,10 +1,10 @@
 // What nvcc puts into a host program: a fat binary for each source file, and a host function for each kernel.
-import { ByteReader } from '../../debuginfo/byte-reader';
-import { MAX_SECTION_SIZE, unzstd } from '../../debuginfo/elf-file';
-import type { ElfSymbol } from '../../debuginfo/elf-format';
-import { FormatError } from '../../debuginfo/errors';
-import { placeCubin } from './cubin/place';
+import { ByteReader } from '../../../debuginfo/byte-reader';
+import { MAX_SECTION_SIZE, unzstd } from '../../../debuginfo/elf-file';
+import type { ElfSymbol } from '../../../debuginfo/elf-format';
+import { FormatError } from '../../../debuginfo/errors';
 import { unlz4 } from './lz4';
+import { placeCubin } from './place';
 
 const MAGIC = 0xba55ed50;
 const CUBIN = 2;
@@ -52,14 +52,8 @@ export function embeddedCubins(section: Buffer): Buffer[] {
   return cubins;
 }
 
-/** Without the marks of internal linkage, which host and device spell differently. */
-function comparable(mangled: string): string {
-  const name = mangled.replace(/L(?=\d)/g, '');
-  const anonymous = /(\d+)_GLOBAL__N_/.exec(name);
-  if (!anonymous) return name;
-  const [, length = ''] = anonymous;
-  return name.slice(0, anonymous.index) + comparable(name.slice(anonymous.index + length.length + Number(length)));
-}
+/** Without the `L` of a static function, which only the host's name has. */
+const comparable = (mangled: string): string => mangled.replace(/L(?=\d)/g, '');
 
 /** The host function has the kernel's name and lines, and calls one that has the kernel's mangled name within its own. */
 export function launchStubs(functions: readonly ElfSymbol[]): ElfSymbol[] {

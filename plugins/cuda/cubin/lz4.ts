@@ -1,6 +1,6 @@
 // LZ4's block format, in which nvcc compresses cubins before CUDA 13, and with `--compress-mode speed`.
-import { ByteReader } from '../../debuginfo/byte-reader';
-import { FormatError } from '../../debuginfo/errors';
+import { ByteReader } from '../../../debuginfo/byte-reader';
+import { FormatError } from '../../../debuginfo/errors';
 
 const SHORTEST_MATCH = 4;
 
