@@ -2,7 +2,7 @@
 // Every call comes on the thread that traces the host, and is synchronous.
 import type { CodeObject } from '../debuginfo/code-object';
 import type { FrameRules } from '../debuginfo/dwarf/frame-table';
-import type { Entry, LocationEntry } from '../debuginfo/dwarf/model';
+import type { Entry, Expression, LocationEntry, Operation } from '../debuginfo/dwarf/model';
 import type { Scalar } from '../debuginfo/dwarf/types';
 import type { ElfSymbol, Section } from '../debuginfo/elf-format';
 import type { DumpFile } from './common/dump-file';
@@ -99,6 +99,8 @@ export interface HostProgram {
    * Returns whether `isDone` came true in time.
    */
   runUntil(isDone: () => boolean, milliseconds: number): boolean;
+  /** Likewise, until a thread comes to `address`. */
+  runTo?(address: bigint, milliseconds: number): boolean;
   /** Likewise, while one thread calls `void function(void)`. Throws unless it returns in time. */
   callFunction(address: bigint, milliseconds: number): void;
   /** Returns the way to remove it. */
@@ -268,6 +270,11 @@ export interface Conventions {
     variable: Entry,
     module: DeviceModule,
   ): readonly LocationEntry[];
+  /**
+   * Every location that holds a value at `pc`, which is an address of the image. `last` is the last operation of the
+   * value's location or piece, as `completeUnits` left it. Undefined where that location says all there is.
+   */
+  copiesAt?(last: Operation, pc: bigint): readonly Expression[] | undefined;
   /** How a whole register holds a narrower value. Without it the rest of the register is left alone. */
   widen?(value: Buffer, isSigned: boolean, dwarfNumber: number): Buffer;
   /** The bytes of a result of at most 16 bytes, just after its function has returned. */

@@ -6,7 +6,7 @@ import { STT } from '../../../debuginfo/elf-format';
 import type { Conventions } from '../../api';
 import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
 import { AT_LINKAGE_NAME, unitsFromLines } from './line-units';
-import { type FunctionScope, standardizeLocation } from './locations';
+import { copiesAt, type FunctionScope, standardizeLocation } from './locations';
 import { REGISTER_MAP, RegisterMap } from './register-map';
 import { mendTypes } from './types';
 
@@ -60,6 +60,7 @@ export const CONVENTIONS: Conventions = {
   stackSpace: ADDRESS_CLASS.local,
   isPreserved,
   completeUnits,
+  copiesAt,
   isKernel: ({ type, other }) => type === STT.function && (other & KERNEL_FLAG) !== 0,
   spaceName: (space) => Object.entries(ADDRESS_CLASS).find(([, number]) => number === space)?.[0],
 

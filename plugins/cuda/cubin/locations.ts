@@ -23,8 +23,26 @@ export interface FunctionScope extends Range {
   readonly visible: Range;
 }
 
-/** Where one word of a PTX register is at some pc. Undefined where it is nowhere. */
-type Finder = (name: string, word: number) => number | undefined;
+/** The PTX registers of one location, at some pc. */
+interface Finder {
+  /** Where one word is. Undefined where it is nowhere. */
+  place(name: string, word: number): number | undefined;
+  source(name: string): RegisterSource;
+}
+
+/** All that is known of one PTX register. Offsets count from `functionStart`. */
+interface RegisterSource {
+  readonly functionStart: bigint;
+  readonly residences: readonly Residence[];
+}
+
+/** The last operation of a value that lies in these words of a PTX register. */
+interface Traceable extends Operation {
+  readonly origin?: { readonly source: RegisterSource; readonly words: readonly number[] };
+}
+
+const SINGLE_WORDS = [[0], [1], [2], [3]];
+const BOTH_WORDS = [0, 1];
 
 const literal = (value: number | bigint): Operation => operation(OP.constu, value);
 const inSpace = (space: bigint): Expression => [literal(space), operation(OP.swap), operation(OP.xderef)];
@@ -57,15 +75,26 @@ function wordValue(place: number | undefined): Expression {
   return last ? [...location, literal(0xffffffff), operation(OP.and)] : [];
 }
 
+function traceable(expression: Expression, source: RegisterSource, words: readonly number[]): Expression {
+  const last = expression.at(-1);
+  return last ? [...expression.slice(0, -1), { ...last, origin: { source, words } } as Traceable] : expression;
+}
+
+function wordOf(name: string, word: number, find: Finder): Expression {
+  return traceable(wordLocation(find.place(name, word)), find.source(name), SINGLE_WORDS[word] ?? []);
+}
+
+const isWide = (name: string): boolean => /^%(rd|SP)/.test(name);
+
 function registerValue(name: string, find: Finder): Expression {
-  const [low, high] = [wordValue(find(name, 0)), wordValue(find(name, 1))];
-  if (!/^%(rd|SP)/.test(name)) return low;
+  const [low, high] = [wordValue(find.place(name, 0)), wordValue(find.place(name, 1))];
+  if (!isWide(name)) return low;
   return low.length > 0 && high.length > 0 ? [...low, ...high, literal(32), operation(OP.shl), operation(OP.or)] : [];
 }
 
 function inPieces(name: string, size: number, find: Finder): Expression {
   return Array.from({ length: Math.min(Math.ceil(size / WORD), MAX_WORDS) }, (_, word) => [
-    ...wordLocation(find(name, word)),
+    ...wordOf(name, word, find),
     operation(OP.piece, Math.min(WORD, size - word * WORD)),
   ]).flat();
 }
@@ -75,9 +104,10 @@ function wholeVariable(name: string, variable: Entry, find: Finder): Expression 
   if (isPointer(type)) {
     // In one piece, so that the server can show a pointer into local or shared memory as this lane's.
     const value = registerValue(name, find);
-    return value.length > 0 ? [...value, operation(OP.stackValue)] : [];
+    const location = value.length > 0 ? [...value, operation(OP.stackValue)] : [];
+    return isWide(name) ? traceable(location, find.source(name), BOTH_WORDS) : location;
   }
-  return sizeOf(type) <= WORD ? wordLocation(find(name, 0)) : inPieces(name, sizeOf(type), find);
+  return sizeOf(type) <= WORD ? wordOf(name, 0, find) : inPieces(name, sizeOf(type), find);
 }
 
 /** Empty where the variable is nowhere. */
@@ -103,6 +133,27 @@ function onHardware(expression: Expression, variable: Entry, find: Finder): Expr
 /** A copy is stale at the instruction that writes it, and only some registers survive a call. */
 function merit({ start, place }: Residence, offset: number): number {
   return 2 * Number(start < offset) + Number(isPreserved(place));
+}
+
+/** For `Conventions.copiesAt`. */
+export function copiesAt({ origin }: Traceable, pc: bigint): Expression[] | undefined {
+  if (!origin) return undefined;
+  const { source, words } = origin;
+  // A caller's pc lies inside its call.
+  const offset = Number(pc - source.functionStart) & -INSTRUCTION_SIZE;
+  const current = source.residences
+    .filter(
+      ({ start, end, startsWithWrite }) => offset < end && (start < offset || (start === offset && !startsWithWrite)),
+    )
+    .sort((a, b) => merit(b, offset) - merit(a, offset));
+  const places = words.map((word) => [
+    ...new Set(current.filter((each) => each.word === word).map(({ place }) => place)),
+  ]);
+  if (places.some(({ length }) => length === 0)) return [];
+  return Array.from({ length: Math.max(...places.map(({ length }) => length)) }, (_, copy) => {
+    const parts = places.map((all) => wordLocation(all[copy] ?? all[0]));
+    return parts.length === 1 ? parts.flat() : parts.flatMap((part) => [...part, operation(OP.piece, WORD)]);
+  });
 }
 
 /** Follows one PTX register along the function, for offsets that only grow. */
@@ -145,6 +196,8 @@ function followRegisters(location: LocationEntry, variable: Entry, scope: Functi
     .filter((at) => at >= from && at < to)
     .sort();
   const trackers = residences.map((each) => new Tracker(each));
+  const sources = residences.map((each): RegisterSource => ({ functionStart: scope.start, residences: each }));
+  const source = (name: string): RegisterSource => sources[names.indexOf(name)] as RegisterSource;
   const expressions = new Map<string, Expression>();
   const entries: LocationEntry[] = [];
   let open: { readonly start: number; readonly expression: Expression } | undefined;
@@ -161,7 +214,7 @@ function followRegisters(location: LocationEntry, variable: Entry, scope: Functi
     const key = places.join(';');
     const expression =
       expressions.get(key) ??
-      onHardware(location.expression, variable, (name, word) => places[names.indexOf(name)]?.[word]);
+      onHardware(location.expression, variable, { source, place: (name, word) => places[names.indexOf(name)]?.[word] });
     expressions.set(key, expression);
     if (expression === open?.expression) continue;
     close(start);

@@ -16,6 +16,8 @@ export interface Residence {
   /** Offsets in the function. `end` is the first that is not covered. */
   readonly start: number;
   readonly end: number;
+  /** The instruction at `start` seems to write the place, which until then holds something else. */
+  readonly startsWithWrite: boolean;
 }
 
 /** An entry is a word, the name of a PTX register, and three more words. */
@@ -71,11 +73,23 @@ export class RegisterMap {
           place: field(0),
           start: field(1),
           end: field(2) + INSTRUCTION_SIZE,
+          startsWithWrite: mayWrite(code[field(1) + DESTINATION_BYTE], field(0)),
         };
       });
       return name.startsWith('%rs') ? withoutEarlyStarts(residences, code) : residences;
     };
   }
+}
+
+/** A wide result fills an aligned pair of registers, or four. A place in memory is written by a store. */
+function mayWrite(destination: number | undefined, place: number): boolean {
+  const [kind, number] = [place >>> 24, place & 0xffffff];
+  const register = kind === PLACE.half || kind === PLACE.uniformHalf ? number >> 1 : number;
+  return (
+    kind === PLACE.local ||
+    kind === PLACE.spilled ||
+    [register, register & ~1, register & ~3].includes(destination ?? -1)
+  );
 }
 
 /**
@@ -94,7 +108,9 @@ function withoutEarlyStarts(all: readonly Residence[], code: Buffer): Residence[
     if (kind !== REGISTER_FILES.R.kind && kind !== PLACE.half) return residence;
     const sameRegister = all.filter(({ place }) => place === residence.place);
     const written = firstWrite(sameRegister, kind === PLACE.half ? number >> 1 : number);
-    return written > residence.start ? { ...residence, start: written + INSTRUCTION_SIZE } : residence;
+    return written > residence.start
+      ? { ...residence, start: written + INSTRUCTION_SIZE, startsWithWrite: false }
+      : residence;
   });
 }
 

@@ -32,7 +32,7 @@ class Connection implements PluginInstance {
   private hasWrittenGlobals = false;
   private hasStartedEngine = false;
 
-  constructor(private readonly host: HostProgram & { runTo?(address: bigint, milliseconds: number): boolean }) {
+  constructor(private readonly host: HostProgram) {
     this.globals = new DriverGlobals(host);
   }
 
