@@ -184,6 +184,8 @@ export interface Wave {
   /** A bit for each lane that exists and has not ended, and for each that the next instruction runs for. */
   readonly live: bigint;
   readonly active: bigint;
+  /** And for each that waits at a barrier, if the device can tell. */
+  readonly atBarrier?: bigint;
 }
 
 export interface LaneId {
@@ -292,8 +294,8 @@ export interface Conventions {
 export type DeviceEvent =
   /** The wave's pc is the breakpoint's address. */
   | { readonly kind: 'breakpoint'; readonly wave: number }
-  /** The stepping wave has completed an instruction, or has ended. */
-  | { readonly kind: 'stepped' }
+  /** The stepping wave has completed an instruction, or has ended. `movedOthers`: waves ran that were not resumed. */
+  | { readonly kind: 'stepped'; readonly movedOthers?: boolean }
   /** Only some waves were resumed, and they have all ended or wait for others. */
   | { readonly kind: 'stalled' }
   /** `signal` is Linux's number. The faulting instruction is at `faultPc`, or without one at the lane's pc. */
@@ -304,7 +306,8 @@ export type DeviceEvent =
       readonly description: string;
       readonly faultPc?: bigint;
     }
-  | { readonly kind: 'watch'; readonly lane: LaneId; readonly address: bigint }
+  /** `space` is given unless the memory is global. */
+  | { readonly kind: 'watch'; readonly lane: LaneId; readonly address: bigint; readonly space?: string }
   /** The server acknowledges once the client has had its chance to set breakpoints, before any new code can run. */
   | { readonly kind: 'module-loaded'; readonly module: DeviceModule; acknowledge(): void }
   | { readonly kind: 'module-unloaded'; readonly id: number; acknowledge(): void };
@@ -313,9 +316,27 @@ export interface DeviceWatch {
   readonly address: bigint;
   readonly length: number;
   readonly on: 'write' | 'read' | 'any';
+  /** For one of `watchableSpaces`: `address` is in the copy of that space which this lane sees. */
+  readonly within?: { readonly space: string; readonly lane: LaneId };
+}
+
+/** How a device can run its waves. What is left out is as `DeviceExecution.resume` describes. */
+export interface RunAbilities {
+  /** False for a device that can only run all waves, or step one while the others wait. The server then steps in turns. */
+  readonly runsSubsets?: boolean;
+  /** Runs one wave until its pc is `address`, which ends in 'stepped', or until any other event. */
+  runTo?(wave: number, address: bigint): void;
+  /**
+   * For a device whose step blocks at a barrier, and lets the block's other waves run there: whether this wave's next
+   * step would. The server first reports the events that those waves have stopped for.
+   */
+  stepRunsBlock?(wave: number): boolean;
 }
 
 export interface DeviceExecution {
+  readonly abilities?: RunAbilities;
+  /** The spaces besides global memory that `setWatches` takes. */
+  readonly watchableSpaces?: readonly string[];
   suspend(): void;
   /**
    * Runs these waves, and lets new ones start only with 'all'. `step` executes one instruction; at a barrier that
@@ -328,6 +349,6 @@ export interface DeviceExecution {
   removeBreakpoint(address: bigint): void;
   /** Hands a fault to the vendor's runtime, as if no debugger were there. Without this the wave tries again. */
   deliverFault(wave: number): void;
-  /** Absent where the hardware has no watchpoints. Replaces the earlier ones, which are in global memory. */
+  /** Absent where the hardware has no watchpoints. Replaces the earlier ones. */
   setWatches?(watches: readonly DeviceWatch[]): void;
 }

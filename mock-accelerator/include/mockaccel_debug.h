@@ -68,7 +68,7 @@ enum madbg_event_kind {
   MADBG_STEPPED,
   /* The pc is the faulting instruction's, which has had no effect. `address` is the bad one, or an assertion's text. */
   MADBG_FAULT,
-  /* The instruction has completed. */
+  /* The instruction has completed. `fault` is the space of `address`. */
   MADBG_WATCH,
   /* Only some waves were resumed, and all of those have ended or wait at a barrier. */
   MADBG_STALLED,
@@ -94,7 +94,7 @@ typedef struct {
 
 typedef struct {
   uint64_t id, launch, pc;
-  uint32_t block[3], first_thread, live, active;
+  uint32_t block[3], first_thread, live, active, at_barrier, reserved;
 } madbg_wave;
 
 typedef struct {
@@ -106,9 +106,11 @@ typedef struct {
   uint64_t return_address, stack_pointer;
 } madbg_call;
 
+/* In shared or local memory, it is the copy of that lane of that wave. */
 typedef struct {
   uint64_t address;
-  uint32_t size, on_read : 1, on_write : 1;
+  uint32_t size, on_read : 1, on_write : 1, space, lane;
+  uint64_t wave;
 } madbg_watch;
 
 typedef struct madbg_session madbg_session;

@@ -48,7 +48,8 @@ madbg_launch DescribeLaunch(const Launch& launch) {
 }
 
 madbg_wave DescribeWave(const Wave& wave) {
-  madbg_wave record{wave.id, wave.block->launch->id, wave.pc, {}, wave.first_thread, wave.live, wave.active};
+  madbg_wave record{wave.id,     wave.block->launch->id, wave.pc, {}, wave.first_thread, wave.live,
+                    wave.active, wave.at_barrier,        0};
   std::ranges::copy(wave.block->index, record.block);
   return record;
 }
@@ -100,8 +101,7 @@ class Operation {
         debug_.breakpoints.erase(request_.address);
         return {};
       case MADBG_SET_WATCHES:
-        debug_.watches = Records<madbg_watch>(input_);
-        return {};
+        return SetWatches();
       case MADBG_DELIVER_FAULT:
         if (!TheWave().fault) throw Error{EINVAL};
         device_.DeliverFault(TheWave());
@@ -126,6 +126,17 @@ class Operation {
       debug_.events.pop_front();
     }
     return reply;
+  }
+
+  // A block's memory outlives the wave that named it, so it is known by the block's first wave.
+  Reply SetWatches() {
+    auto watches = Records<madbg_watch>(input_);
+    for (madbg_watch& watch : watches) {
+      Wave* wave = device_.FindWave(watch.wave);
+      if (watch.space == MADBG_SHARED && wave) watch.wave = wave->FirstOfBlock();
+    }
+    debug_.watches = std::move(watches);
+    return {};
   }
 
   Reply Image() {

@@ -111,7 +111,7 @@ void Device::RunWave(Wave& wave) {
       wave.passes_breakpoint = false;
       wave.fault.reset();
       if (is_stepping) debug->step_has_begun = true;
-      if (hit) Report(wave, {MADBG_WATCH, uint32_t(hit->lane), 0, hit->is_write, wave.id, hit->address});
+      if (hit) Report(wave, {MADBG_WATCH, uint32_t(hit->lane), hit->space, hit->is_write, wave.id, hit->address});
     }
   } catch (const Fault& fault) {
     wave.fault = fault;

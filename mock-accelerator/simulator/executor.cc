@@ -90,12 +90,18 @@ void Executor::Illegal() const { Raise(MA_ILLEGAL_INSTRUCTION, std::countr_zero(
 
 uint8_t* Executor::Translate(int lane, uint64_t address, uint64_t size, bool is_write) {
   if (address & (size - 1)) Raise(MA_MISALIGNED, lane, address);
-  if (uint64_t offset = address - MADBG_LOCAL_APERTURE; offset < MADBG_LOCAL_SIZE) return wave_.local.At(lane, offset);
+  if (uint64_t offset = address - MADBG_LOCAL_APERTURE; offset < MADBG_LOCAL_SIZE) {
+    CheckWatches(lane, MADBG_LOCAL, offset, size, is_write);
+    return wave_.local.At(lane, offset);
+  }
   auto within = [&](std::vector<uint8_t>& space, uint64_t offset) {
     if (offset + size > space.size()) Raise(MA_BAD_ADDRESS, lane, address);
     return space.data() + offset;
   };
-  if (module_.shared.Has(address)) return within(wave_.block->shared, address - module_.shared.start);
+  if (module_.shared.Has(address)) {
+    CheckWatches(lane, MADBG_SHARED, address - module_.shared.start, size, is_write);
+    return within(wave_.block->shared, address - module_.shared.start);
+  }
   if (uint64_t offset = address - MADBG_PARAM_APERTURE; offset < MA_MAX_PARAMS && !is_write) {
     return within(wave_.block->launch->params, offset);
   }
@@ -105,13 +111,19 @@ uint8_t* Executor::Translate(int lane, uint64_t address, uint64_t size, bool is_
       owner && is_write && (owner->code.Has(address) || owner->constant.Has(address))) {
     Raise(MA_BAD_ADDRESS, lane, address);
   }
+  CheckWatches(lane, MADBG_GLOBAL, address, size, is_write);
+  return arena_.Bytes(address);
+}
+
+void Executor::CheckWatches(int lane, uint32_t space, uint64_t address, uint64_t size, bool is_write) {
   for (const madbg_watch& watch : watches_) {
+    if (watch.space != space || (space == MADBG_SHARED && watch.wave != wave_.FirstOfBlock())) continue;
+    if (space == MADBG_LOCAL && (watch.wave != wave_.id || watch.lane != uint32_t(lane))) continue;
     bool overlaps = address < watch.address + watch.size && watch.address < address + size;
     if (overlaps && (is_write ? watch.on_write : watch.on_read) && !watch_hit_) {
-      watch_hit_ = {lane, std::max(address, watch.address), is_write};
+      watch_hit_ = {lane, space, std::max(address, watch.address), is_write};
     }
   }
-  return arena_.Bytes(address);
 }
 
 void Executor::Locate(int64_t offset, uint64_t size, bool is_write) {

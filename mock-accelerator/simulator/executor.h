@@ -8,6 +8,7 @@
 
 struct WatchHit {
   int lane;
+  uint32_t space;
   uint64_t address;
   bool is_write;
 };
@@ -45,6 +46,7 @@ class Executor {
   [[noreturn]] void Raise(int code, int lane, uint64_t address) const;
   [[noreturn]] void Illegal() const;
   uint8_t* Translate(int lane, uint64_t address, uint64_t size, bool is_write);
+  void CheckWatches(int lane, uint32_t space, uint64_t address, uint64_t size, bool is_write);
   // Checks every active lane's access, and leaves the results in `places_`.
   void Locate(int64_t offset, uint64_t size, bool is_write);
 

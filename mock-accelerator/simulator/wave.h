@@ -78,6 +78,8 @@ struct Wave {
 
   bool IsRunnable() const { return active != 0 && !is_held; }
   bool WaitsAtBarrier() const { return live != 0 && active == 0; }
+  // A block's waves have consecutive ids.
+  uint64_t FirstOfBlock() const { return id - first_thread / kLanes; }
   // Chooses the active lanes. All lanes' pcs must be in `registers`.
   void Reconverge();
   // Lets the block's lanes go on if all that live have reached the barrier.

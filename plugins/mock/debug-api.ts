@@ -26,7 +26,7 @@ export const EVENT = {
   moduleLoaded: 6,
   moduleUnloaded: 7,
 } as const;
-export const RECORD_SIZE = { event: 32, module: 320, launch: 56, wave: 48, call: 16, watch: 16 } as const;
+export const RECORD_SIZE = { event: 32, module: 320, launch: 56, wave: 56, call: 16, watch: 32 } as const;
 /** Offsets in `madbg_registers`. */
 export const REGISTER_FILE = { pc: 0, x: 8 * LANES, f: 8 * LANES * 33, size: LANES * (8 * 33 + 4 * 32) } as const;
 

@@ -74,6 +74,7 @@ export class MockDevice implements Device, DeviceExecution {
   readonly conventions = CONVENTIONS;
   readonly execution: DeviceExecution = this;
   readonly disassemble = disassemble;
+  readonly watchableSpaces = ['shared', 'local'];
   private readonly session: DebugSession;
   private readonly layouts = new Map<number, Layout>();
   private readonly places = new RangeTable<Layout>();
@@ -205,9 +206,12 @@ export class MockDevice implements Device, DeviceExecution {
 
   setWatches(watches: readonly DeviceWatch[]): void {
     const records = Buffer.alloc(watches.length * RECORD_SIZE.watch);
-    for (const [i, { address, length, on }] of watches.entries()) {
-      const at = records.writeBigUInt64LE(address, i * RECORD_SIZE.watch);
-      records.writeUInt32LE({ read: 1, write: 2, any: 3 }[on], records.writeUInt32LE(length, at));
+    for (const [i, { address, length, on, within }] of watches.entries()) {
+      const { space = 'global', lane = { wave: 0, lane: 0 } } = within ?? {};
+      let at = records.writeBigUInt64LE(address, i * RECORD_SIZE.watch);
+      for (const word of [length, { read: 1, write: 2, any: 3 }[on], spaceNumber(space), lane.lane])
+        at = records.writeUInt32LE(word, at);
+      records.writeBigUInt64LE(BigInt(lane.wave), at);
     }
     this.session.perform('setWatches', {}, records);
   }
@@ -247,6 +251,7 @@ export class MockDevice implements Device, DeviceExecution {
       firstThread: reply.readUInt32LE(at + 36),
       live: BigInt(reply.readUInt32LE(at + 40)),
       active: BigInt(reply.readUInt32LE(at + 44)),
+      atBarrier: BigInt(reply.readUInt32LE(at + 48)),
     };
   }
 
@@ -261,8 +266,10 @@ export class MockDevice implements Device, DeviceExecution {
         return [{ kind: 'stepped' }];
       case EVENT.stalled:
         return [{ kind: 'stalled' }];
-      case EVENT.watch:
-        return [{ kind: 'watch', lane, address }];
+      case EVENT.watch: {
+        const space = SPACES[reply.readUInt32LE(at + 8) - 1]?.name;
+        return [{ kind: 'watch', lane, address, space: space === 'global' ? undefined : space }];
+      }
       case EVENT.fault:
         return [{ kind: 'fault', lane, ...this.describeFault(reply.readUInt32LE(at + 8), address) }];
       case EVENT.moduleLoaded: {
