@@ -11,8 +11,8 @@ const LATE = [
   /^debuginfo\/(code-object|dwarf\/(?!model|constants))/,
   /^plugins\/(common\/|mock\/device|amd\/(?!plugin|registers|core-file|device))/,
   /^plugins\/cuda\/(cubin\/|dump\/(?!dumped-gpu|section-tree)|live\/(?!connection|debug-api))/,
-  /^server\/accelerator\/device\/(?!device-context|device-threads|client-breakpoints)/,
-  /^server\/accelerator\/(dump\/|monitor\/(?!commands)|views\/separate-view|facade\/(?!facade-thread|lane-thread|symbol-file|windows))/,
+  /^server\/accelerator\/(model\/|control\/(?!settings|terms)|dump\/|monitor\/(?!commands)|views\/separate-view)/,
+  /^server\/accelerator\/facade\/(?!presentation|presented-memory|client-breakpoints|intents|facade-thread|symbol-file|windows|announce\/(?!runtime-file))/,
   /^server\/cli\/(debug|doctor|help)$/,
 ];
 

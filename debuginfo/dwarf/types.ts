@@ -19,7 +19,7 @@ export function isPointer(type: Entry | undefined): boolean {
   return type !== undefined && POINTERS.includes(type.tag);
 }
 
-function elementCount(array: Entry): number {
+export function elementCount(array: Entry): number {
   return array.children.reduce((product, range) => {
     const upperBound = attribute(range, AT.upperBound, 'constant');
     return product * Number(attribute(range, AT.count, 'constant') ?? (upperBound ?? -1n) + 1n);
@@ -42,7 +42,7 @@ export interface Scalar {
 }
 
 /** Undefined for a static member. */
-function memberOffset(member: Entry, owner: Entry): number | undefined {
+export function memberOffset(member: Entry, owner: Entry): number | undefined {
   const [first] = attribute(member, AT.memberLocation, 'expression') ?? [];
   const offset =
     attribute(member, AT.memberLocation, 'constant') ?? (first?.code === OP.plusUconst ? first.operands[0] : undefined);

@@ -15,7 +15,7 @@ import type {
   SpaceAddress,
   Wave,
 } from '../api';
-import { APERTURES, DebugSession, decodeRecords, EVENT, idAt, MAX_DATA, RECORD_SIZE } from './debug-api';
+import { APERTURES, DebugSession, decodeRecords, EVENT, idAt, LANES, MAX_DATA, RECORD_SIZE } from './debug-api';
 import { disassemble } from './disassembler';
 import { CONVENTIONS, REGISTER_NAMES, SPACES } from './riscv';
 import { WaveState } from './wave-state';
@@ -248,6 +248,7 @@ export class MockDevice implements Device, DeviceExecution {
       pc: reply.readBigUInt64LE(at + 16),
       blockIndex: dim3At(reply, at + 24),
       blockSize: launch.block,
+      width: LANES,
       firstThread: reply.readUInt32LE(at + 36),
       live: BigInt(reply.readUInt32LE(at + 40)),
       active: BigInt(reply.readUInt32LE(at + 44)),

@@ -5,12 +5,12 @@ import { messageOf } from '../target/errors';
 import type { Host } from '../target/host';
 import { MemoryReader } from '../target/memory-reader';
 import type { StopReason } from '../target/stops';
-import { DeviceState } from './device/device-state';
-import { guardDevice } from './device/guarded-device';
+import { DeviceModel } from './model/device-model';
+import { guardDevice } from './model/guarded-device';
 
 export interface PluginSessionOwner {
-  addDevice(state: DeviceState): void;
-  removeDevice(state: DeviceState): void;
+  addDevice(model: DeviceModel): void;
+  removeDevice(model: DeviceModel): void;
   wake(): void;
   afterRuntimeHit(): StopReason | undefined;
   warn(message: string): void;
@@ -31,7 +31,7 @@ export class PluginSession implements HostProgram {
   hasFoundRuntime = false;
   private readonly reader: MemoryReader;
   private readonly breakpoints = new Map<number, Registration>();
-  private readonly devices = new Map<Device, DeviceState>();
+  private readonly devices = new Map<Device, DeviceModel>();
   private readonly guards: (() => void)[] = [];
   private instance?: PluginInstance;
   private isOver = false;
@@ -102,20 +102,23 @@ export class PluginSession implements HostProgram {
 
   offerDevice(device: Device): void {
     // The server may be in the middle of using the device, so it is taken away only afterwards.
-    const lose = (error: unknown): unknown => setImmediate(() => this.loseDevice(error));
-    const guarded = guardDevice(device, lose, () => !this.devices.has(device));
+    const lost = (error: unknown): unknown => setImmediate(() => this.loseDevice(error));
+    const guarded = guardDevice(device, {
+      lost,
+      isWithdrawn: () => !this.devices.has(device),
+      paused: () => setImmediate(() => this.wake()),
+    });
     const memory = { reader: this.reader, write: this.writeMemory.bind(this) };
-    const state = new DeviceState(this.plugin, guarded, memory, (message) => this.owner.warn(message));
+    const model = new DeviceModel(this.plugin, guarded, memory, (message) => this.owner.warn(message));
     this.hasFoundRuntime = true;
-    this.devices.set(device, state);
-    this.owner.addDevice(state);
+    this.devices.set(device, model);
+    this.owner.addDevice(model);
   }
 
   withdrawDevice(device: Device): void {
-    const state = this.devices.get(device);
-    if (state) this.owner.removeDevice(state);
+    const model = this.devices.get(device);
+    if (model) this.owner.removeDevice(model);
     this.devices.delete(device);
-    state?.release();
   }
 
   wake(): void {

@@ -21,8 +21,8 @@ export class AcceleratedProgram {
   ) {
     const owner: PluginSessionOwner = {
       warn,
-      addDevice: (state) => view.addDevice(this, state),
-      removeDevice: (state) => view.removeDevice(this, state),
+      addDevice: (model) => view.addDevice(this, model),
+      removeDevice: (model) => view.removeDevice(this, model),
       wake: () => view.wake(),
       afterRuntimeHit: () => view.afterRuntimeHit(),
       pluginFailed({ name }, problem) {

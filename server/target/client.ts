@@ -1,15 +1,9 @@
-import { type ClientProfile, type Dialect, GDB } from '../clients/profile';
+import { type ClientProfile, GDB } from '../clients/profile';
 import type { Stop } from './stops';
-
-export type { Dialect };
 
 /** What the client can take and has asked for. Negotiation settles it; targets only read it. */
 export interface ClientOptions {
   profile: ClientProfile;
-  /** These three repeat the profile's. */
-  dialect: Dialect;
-  takesAllStops: boolean;
-  memoryFollowsThread: boolean;
   /** The client reads XML. A gdb built without it has a fixed register layout, and finds libraries in memory. */
   xml: boolean;
   forkEvents: boolean;
@@ -47,11 +41,8 @@ export function defaultClientOptions(profile: ClientProfile): ClientOptions {
   };
 }
 
-export function profileOptions(
-  profile: ClientProfile,
-): Pick<ClientOptions, 'profile' | 'dialect' | 'execEvents' | 'takesAllStops' | 'memoryFollowsThread'> {
-  const { dialect, takesAllStops, memoryFollowsThread } = profile;
-  return { profile, dialect, execEvents: profile.assumesExecEvents, takesAllStops, memoryFollowsThread };
+export function profileOptions(profile: ClientProfile): Pick<ClientOptions, 'profile' | 'execEvents'> {
+  return { profile, execEvents: profile.assumesExecEvents };
 }
 
 /** Stands in while nobody is connected. A program that runs on then gets its signals as it would without us. */

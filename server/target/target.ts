@@ -52,8 +52,6 @@ export interface ThreadTable {
   hasUntoldExit?(pid?: number): boolean;
   /** Clients ask for the whole list only at a stop that they show to the user. */
   listedForUser?(): void;
-  /** lldb lists threads before it tests a condition, too. It asks for more of a thread only to print it. */
-  shownToUser?(tid: number): void;
 }
 
 /** Whose memory is meant. */

@@ -16,9 +16,9 @@ const CALLERS = [
   '__barrier (n=3)',
 ];
 
-/** Outermost first, and without the innermost frame, whose variables may not have their values yet. */
+/** Outermost first, and without the kernel's made-up caller or the innermost frame, whose variables may not have their values yet. */
 function callersIn(backtrace: string) {
-  const frames = backtrace.split(/^#\d+ +/m).slice(2);
+  const frames = backtrace.split(/^#\d+ +/m).slice(2, -1);
   return frames.reverse().map((frame) => {
     const [, address, call] = /^(?:0x(\w+) in )?(.*?\))/.exec(frame);
     const variables = frame.match(/\b(mine|pair) = .*/g) ?? [];

@@ -83,7 +83,9 @@ withDbgapi("a code object in the form of ROCm's compiler", () => {
     const driver = drive(session[name]);
     await session[name].command('b rocm-form.c:3');
     await driver.move('continue');
-    await session[name].command(name === 'gdb' ? 'set $lane = 5' : 'register write lane 5');
+    await driver.deleteBreakpoints();
+    await session[name].monitor('focus thread 5');
+    await driver.move('continue');
     expect(await driver.frames()).toEqual(['inner rocm-form.c:3', 'outer rocm-form.c:12']);
     expect(await driver.value('in_lane')).toBe('55');
     expect(await driver.value('on_stack', 1)).toBe('15');

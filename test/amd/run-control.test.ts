@@ -49,7 +49,8 @@ onEachGpu((gpu) => {
       (lldb) frame variable id *mine
       id = 0
       *mine = 100
-      (lldb) register write lane 9
+      (lldb) process plugin packet monitor focus thread 9
+      (lldb) continue
       (lldb) frame variable id *mine
       id = 9
       *mine = 109
@@ -57,6 +58,8 @@ onEachGpu((gpu) => {
       gpu_exec = 0x00000000ffffffff
       (lldb) next
       (lldb) next
+      <end of kernel>
+      (lldb) continue
       exited with status = 0`);
   });
 
@@ -64,7 +67,7 @@ onEachGpu((gpu) => {
     const { gdb } = await gdbOn('recurse', 1, 1);
     await gdb.transcript('(gdb) tbreak recurse\n(gdb) continue\n(gdb) tbreak *descend if $gpu_v0 == 0\n(gdb) continue');
     let count = 0;
-    for (let trace = await gdb.command('backtrace'); /^#3/m.test(trace); trace = await gdb.command('backtrace')) {
+    for (let trace = await gdb.command('backtrace'); /^#4/m.test(trace); trace = await gdb.command('backtrace')) {
       expect(trace).toMatch(/#1 .* descend \(depth=1\).*\n#2 .* descend \(depth=2\).*\n#3 .* recurse \(/);
       await gdb.command('stepi');
       count++;
@@ -180,6 +183,7 @@ withDbgapi('on any GPU', () => {
   test('code objects in memory come and go, and a breakpoint follows them', async () => {
     const { gdb, server } = await gdbOnAmd(gpu, [amdHost('modules.c'), amdKernel(gpu, 'kernels.c'), 'reload', '3']);
     await gdb.command(`break ${at('fill')}`);
+    await gdb.monitor('filter lane == 0');
     for (let i = 0; i < 3; i++) await gdb.transcript('(gdb) continue\n thread(0,0,0)" hit Breakpoint 1');
     await gdb.transcript('(gdb) continue\n exited normally');
     await server.waitFor(/3 good/);
@@ -188,6 +192,7 @@ withDbgapi('on any GPU', () => {
   test('a breakpoint of lldb follows them too', async () => {
     const { lldb, server } = await lldbOnAmd(gpu, [amdHost('modules.c'), amdKernel(gpu, 'kernels.c'), 'reload', '3']);
     await lldb.command(`b ${at('fill')}`);
+    await lldb.monitor('filter lane == 0');
     await lldb.transcript(`${'(lldb) continue\n fill(data=\n'.repeat(3)}(lldb) continue\n exited with status = 0`);
     await server.waitFor(/3 good/);
   });
@@ -261,6 +266,7 @@ withDbgapi('on any GPU', () => {
       killed
       (gdb) run
       hit Breakpoint 1, fill
+      (gdb) delete
       (gdb) continue
       exited normally`);
     expect(server.output.all).not.toContain('plugin amd');

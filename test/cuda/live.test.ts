@@ -71,19 +71,19 @@ withLldb(23)('lldb 23 opens the GPU as a second target by itself', async () => {
     device stopped in nested`);
 });
 
-test('every warp hits a breakpoint once, and a condition picks one lane', async () => {
+test('every lane hits a breakpoint once, and a condition picks one lane', async () => {
   const { raw } = await launch('gdb', standIn({ blocks: 3 }));
   await raw.transcript(`
     (gdb) break ${placeOf(KERNELS, 'barrier')} if me == 37 && blockIdx.x == 2
     (gdb) break ${placeOf(KERNELS, 'last')}
-    (gdb) ignore 2 100
+    (gdb) ignore 2 1000
     (gdb) continue
     "nested block(2,0,0) thread(37,0,0)" hit Breakpoint 1
     (gdb) continue
     exited normally
     (gdb) info breakpoints
     already hit 1 time
-    already hit 6 times`);
+    already hit 192 times`);
 });
 
 test('each register file is written, and a generic pointer reaches the stack', async () => {

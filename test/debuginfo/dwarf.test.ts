@@ -11,9 +11,9 @@ import { writeDebugInfo } from '../../debuginfo/dwarf/info-writer';
 import { operation } from '../../debuginfo/dwarf/model';
 import { FormatError } from '../../debuginfo/errors';
 import { CONVENTIONS, SPACES } from '../../plugins/mock/riscv';
-import { ModuleGroup } from '../../server/accelerator/announce/module-group';
-import { Spaces } from '../../server/accelerator/device/spaces';
-import { LoadedModule } from '../../server/accelerator/facade/loaded-module';
+import { ModuleGroup } from '../../server/accelerator/facade/announce/module-group';
+import { LoadedModule } from '../../server/accelerator/model/loaded-module';
+import { Spaces } from '../../server/accelerator/model/spaces';
 import { scratchDirectory } from '../support/child';
 import { cpuProgram, kernel } from '../support/programs';
 

@@ -124,6 +124,7 @@ describe('the newer stop forms', () => {
     expect(stopFields(await device.ask('c')).reason).toBe('dyld');
     const { library_infos: changes } = await device.askJson(LIBRARIES, '{"plugin_name":"","full":false}');
     expect(changes).toEqual([
+      expect.objectContaining({ load: true, pathname: expect.stringContaining('device-runtime') }),
       expect.objectContaining({ load: true, pathname: expect.stringContaining('kernels.elf') }),
     ]);
     expect(await device.askJson(LIBRARIES, '{"plugin_name":"mock","full":false}')).toEqual({ library_infos: [] });
@@ -131,7 +132,7 @@ describe('the newer stop forms', () => {
 
     // The image is a symbol file at the load addresses, and a breakpoint from it hits.
     const file = join(scratchDirectory(), 'image');
-    const range = `${BigInt(changes[0].native_memory_address).toString(16)},${changes[0].native_memory_size.toString(16)}`;
+    const range = `${BigInt(changes[1].native_memory_address).toString(16)},${changes[1].native_memory_size.toString(16)}`;
     writeFileSync(file, unescaped(await host.ask(`x${range}`)).slice(1), 'latin1');
     const address = symbolsOf(file).get('await');
     expect(await device.ask(`Z0,${address.toString(16)},1`)).toBe('OK');

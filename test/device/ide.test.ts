@@ -118,11 +118,13 @@ describe.each([
   });
 });
 
-test("lldb-dap tests a breakpoint's condition for every lane, and shows each wave once", async () => {
+test("lldb-dap tests a breakpoint's condition for every lane", async () => {
   const command = launchOf('fill', 2, 32);
   const ide = await lldbDap(command[0], (await serve(command)).port);
-  expect(await ide.runTo('kernels.c', 'fill', 'threadIdx.x >= 13')).toContain('block(0,0,0) thread(13,0,0)');
+  expect(await ide.runTo('kernels.c', 'fill', 'threadIdx.x % 16 == 13')).toContain('block(0,0,0) thread(13,0,0)');
   expect(await ide.variables()).toContain('id=13');
+  await ide.resume();
+  expect(await ide.stop()).toContain('block(0,0,0) thread(29,0,0)');
   await ide.resume();
   expect(await ide.stop()).toContain('block(1,0,0) thread(13,0,0)');
 });

@@ -54,6 +54,7 @@ describe.each<ClientName>(['gdb', 'lldb'])('%s', (name) => {
   test('modules outlast the unloading of others that came with them', async () => {
     const { server, client, value } = await launch(loading('kernels.c', 'thinned', 60));
     await client.command(`b ${FILL}`);
+    await client.monitor('every-lane off');
     const pcs = new Set();
     for (let stop = await client.command('continue'); !EXITED.test(stop); stop = await client.command('continue')) {
       expect([lanesIn(stop), await value('id + blockDim.x')]).toEqual([['0.0'], '32']);

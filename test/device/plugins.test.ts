@@ -100,17 +100,19 @@ describe('modules reach the client', () => {
   test('when the runtime is opened late', async () => {
     const { gdb } = await gdbOn(late());
     await gdb.transcript(
-      `(gdb) break ${FILL} if id == 3\n(gdb) continue\n thread(3,0,0)\n(gdb) monitor registers\n sp 0x1\n(gdb) continue\n exited normally`,
+      `(gdb) break ${FILL} if id == 3\n(gdb) continue\n thread(3,0,0)\n(gdb) monitor registers\n sp 0x1\n(gdb) set $lane = 9\n(gdb) print id + $gpu_thread\n = 18\n(gdb) continue\n exited normally`,
     );
     const { lldb } = await lldbOn(late());
-    await lldb.transcript(`(lldb) b ${FILL}\n(lldb) continue\n fill(data=\n(lldb) continue\n exited with status = 0`);
+    await lldb.transcript(
+      `(lldb) tbreak ${FILL}\n(lldb) continue\n fill(data=\n(lldb) continue\n exited with status = 0`,
+    );
   });
 
   test('after an exec', async () => {
     const command = ['/usr/bin/env', ...late()];
     const { gdb } = await gdbOn(command);
     await gdb.transcript(
-      `(gdb) break ${FILL}\n(gdb) continue\n executing new program\n Breakpoint 1, fill\n(gdb) continue\n exited normally`,
+      `(gdb) break ${FILL}\n(gdb) continue\n executing new program\n Breakpoint 1, fill\n(gdb) delete\n(gdb) continue\n exited normally`,
     );
     const { lldb } = await lldbOn(command);
     await lldb.transcript(`(lldb) b ${FILL}\n(lldb) continue\n stop reason = exec\n(lldb) continue\n fill(data=`);
@@ -120,6 +122,7 @@ describe('modules reach the client', () => {
     const command = [hostProgram('modules.c'), kernel('kernels.c'), 'reload', '3'];
     const { gdb, server } = await gdbOn(command);
     await gdb.command(`break ${FILL}`);
+    await gdb.monitor('every-lane off');
     const addresses = new Set();
     for (let i = 0; i < 3; i++) {
       await gdb.transcript('(gdb) continue\n hit Breakpoint 1, fill');
@@ -130,6 +133,7 @@ describe('modules reach the client', () => {
     await server.waitFor(/3 good/);
 
     const second = await lldbOn(command);
+    await second.lldb.monitor('every-lane off');
     await second.lldb.transcript(
       `(lldb) b ${FILL}\n${'(lldb) continue\n fill(data=\n'.repeat(3)}(lldb) continue\n exited with status = 0`,
     );
@@ -150,7 +154,11 @@ describe('modules reach the client', () => {
   });
 
   test.each([
-    ['without debug information', ['--strip-debug'], /#0 .* in await \(\)\n#1 .* in spin \(\)\n$/],
+    [
+      'without debug information',
+      ['--strip-debug'],
+      /#0 .* in await \(\).*\n#1 .* in spin \(\).*\n#2 .* in <end of kernel> .*\n$/,
+    ],
     [
       'with zstd-compressed debug sections',
       ['--compress-debug-sections=zstd'],
@@ -175,7 +183,7 @@ describe('modules reach the client', () => {
     writeFileSync(contents, Buffer.alloc(size, 0xff));
     execFileSync('llvm-objcopy-22', [`--update-section=${section}=${contents}`, original, file]);
     const { gdb, server } = await gdbOn([host, file, ...rest]);
-    await gdb.transcript(`(gdb) break fill\n(gdb) continue\n ${words}\n in fill ()\n(gdb) continue\n exited normally`);
+    await gdb.transcript(`(gdb) tbreak fill\n(gdb) continue\n ${words}\n in fill ()\n(gdb) continue\n exited normally`);
     await server.waitFor(/status 0, sum 496/);
   });
 });

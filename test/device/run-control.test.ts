@@ -12,6 +12,7 @@ test('a wave is reported once, while another steps across a barrier that it has 
   const { lldb } = await lldbOn(launchOf('exchange', 1, 64));
   for (const client of [gdb, lldb]) {
     await client.command(`b ${at('before')}`);
+    await client.monitor('every-lane off');
     let output = await client.command('continue');
     output += await client.command('next');
     output += await client.command('next');
@@ -22,11 +23,26 @@ test('a wave is reported once, while another steps across a barrier that it has 
   }
 });
 
-test('stepping off the end of a kernel carries on with the program', async () => {
-  const { gdb } = await gdbOn(launchOf('exchange', 1, 32));
-  await gdb.transcript(`(gdb) break ${at('end')}\n(gdb) continue\n(gdb) next\n exited normally`);
+test('stepping off the end of a kernel stops there, and the program then carries on', async () => {
+  const { gdb } = await gdbOn(launchOf('exchange', 1, 64));
+  await gdb.transcript(`
+    (gdb) break ${at('end')} if threadIdx.x < 32
+    (gdb) continue
+    (gdb) next
+    in <end of kernel> ()
+    (gdb) info threads
+    * ... "exchange block(0,0,0) thread(0,0,0)" ... in <end of kernel> ()
+    (gdb) continue
+    exited normally`);
   const { lldb } = await lldbOn(launchOf('exchange', 1, 32));
-  await lldb.transcript(`(lldb) b ${at('end')}\n(lldb) continue\n(lldb) next\n exited with status = 0`);
+  await lldb.transcript(`
+    (lldb) b ${at('end')}
+    (lldb) continue
+    (lldb) next
+    thread(0,0,0)', stop reason = step over
+    <end of kernel>
+    (lldb) continue
+    exited with status = 0`);
 });
 
 test('`next` and `finish` keep their thread while other waves sit on the breakpoint, in recursion too', async () => {
@@ -100,8 +116,13 @@ test('the focus moves to any resident lane, and to no other', async () => {
   await lldb.transcript(`
     (lldb) tbreak ${at('barrier')}
     (lldb) continue
-    (lldb) register write gpu_block 1
-    (lldb) register write gpu_thread 40
+    (lldb) register write lane 3
+    error:
+    (lldb) process plugin packet monitor why
+    monitor focus
+    (lldb) process plugin packet monitor focus block 1 thread 40
+    (lldb) continue
+    name = 'exchange block(1,0,0) thread(40,0,0)'
     (lldb) frame variable id
     id = 104
     (lldb) process plugin packet monitor pin block 2 thread 0
@@ -146,14 +167,9 @@ describe('a condition is tested for every lane', () => {
     await lldb.transcript(`${breakIf('bottom', 'depth == 5')}\n(lldb) continue\n thread(3,0,0)', stop reason`);
   });
 
-  withLldb(24)('lldb 24, whose conditions leave no trace: the user is told, and every-lane finds it', async () => {
-    const { lldb: unaided } = await lldbOn(launchOf('fill', 2, 64), 24);
-    await unaided.transcript(`${breakIf('fill', 'id == 77')}\n(lldb) continue\n exited`);
-    expect(unaided.child.output.all.match(/only one lane of each wave. Use "monitor every-lane on"/g)).toHaveLength(1);
+  withLldb(24)('lldb 24, whose conditions leave no trace in its packets', async () => {
     const { lldb } = await lldbOn(launchOf('fill', 2, 64), 24);
-    await lldb.transcript(
-      `(lldb) process plugin packet monitor every-lane on\n${breakIf('fill', 'id == 77')}${FINDS_77}`,
-    );
+    await lldb.transcript(breakIf('fill', 'id == 77') + FINDS_77);
   });
 
   test('a client that tests many lanes itself is pointed to the filter', async () => {
@@ -255,7 +271,7 @@ test('a function can be called on the host beside waves with hits, and not on a 
     (gdb) print twice(21)
     = 42
     (gdb) continue
-    thread(32,0,0)" hit Breakpoint 1`);
+    thread(1,0,0)" hit Breakpoint 1`);
   const { lldb } = await lldbOn(launchOf('fill', 2, 64));
   await lldb.transcript(`
     (lldb) b ${at('fill')}
@@ -266,7 +282,7 @@ test('a function can be called on the host beside waves with hits, and not on a 
     (lldb) expression twice(21)
     = 42
     (lldb) continue
-    thread(32,0,0)', stop reason = breakpoint`);
+    thread(1,0,0)', stop reason = breakpoint`);
 });
 
 test('when a full device hits a breakpoint, few of its waves are listed', async () => {

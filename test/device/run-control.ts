@@ -11,15 +11,28 @@ export function runControlSuite({ lanes, launchOf, prepare }: Rig): void {
     return [port, command[0]] as const;
   }
 
-  describe.each<ClientName>(['gdb', 'lldb'])('%s reports each wave once', (name) => {
-    test.each(['before', 'barrier', 'end'])('on the line %s', async (mark) => {
-      const { client } = await connectUser(name, ...(await start('exchange', 2, 2 * lanes)));
+  describe.each<ClientName>(['gdb', 'lldb'])('%s', (name) => {
+    async function hitsAt(mark: string, blocks: number, threads: number, everyLane: string) {
+      const { client } = await connectUser(name, ...(await start('exchange', blocks, threads)));
       await client.command(`b ${placeOf('kernels.c', mark)}`);
+      await client.monitor(`every-lane ${everyLane}`);
       let output = '';
       while (!/exited/.test(output)) output += await client.command('continue');
-      expect(lanesIn(output).sort()).toEqual(['0.0', `0.${lanes}`, '1.0', `1.${lanes}`]);
       expect(output).toMatch(EXITED);
+      return lanesIn(output).sort();
+    }
+
+    test.each(['before', 'barrier', 'end'])('reports each lane once on the line %s', async (mark) => {
+      const all = Array.from({ length: lanes + 2 }, (_, thread) => `0.${thread}`);
+      expect(await hitsAt(mark, 1, lanes + 2, 'on')).toEqual(all.sort());
     });
+
+    test.each(['before', 'barrier', 'end'])(
+      'with every-lane off, reports each wave once on the line %s',
+      async (mark) => {
+        expect(await hitsAt(mark, 2, 2 * lanes, 'off')).toEqual(['0.0', `0.${lanes}`, '1.0', `1.${lanes}`]);
+      },
+    );
   });
 
   test('`next` over a call that waits for another wave comes back', async () => {

@@ -125,6 +125,8 @@ export function scaleSuite(rig: ScaleRig): void {
       const job = await rig.modules();
       const { server, client, frames } = await launch(job);
       await client.command(`b ${job.place}`);
+      await client.monitor('every-lane off');
+
       expect(lanesIn(await client.command('continue'))).toEqual(['0.0']);
       expect((await frames())[0]).toContain(job.place);
       expect(await client.command('continue')).toMatch(EXITED);

@@ -29,8 +29,9 @@ describe.each<ClientName>(['gdb', 'lldb'])('in the merged view, from %s', (name)
     return { server, ...(await connectUser(name, server.port, command[0])) };
   }
 
-  test('every wave of each device is reported once, with its own values', async () => {
+  test('every wave of each device is reported, with its own values', async () => {
     const { server, client, value, monitor } = await launch(onBoth('fill'));
+    await client.monitor('every-lane off');
     await client.command(`b ${at('fill')}`);
     const hits = [];
     for (let stop = await client.command('continue'); !EXITED.test(stop); stop = await client.command('continue')) {
@@ -49,6 +50,7 @@ describe.each<ClientName>(['gdb', 'lldb'])('in the merged view, from %s', (name)
 
   test("a step is not cut short by the other device's hits, which come afterwards", async () => {
     const { client, value } = await launch(onBoth('recurse'));
+    await client.monitor('every-lane off');
     await client.command('b recurse');
     // The first device has one wave, so by the second stop both are at work.
     let hits = lanesIn((await client.command('continue')) + (await client.command('continue'))).length;
@@ -232,6 +234,7 @@ describe("a launcher's children each use a device", () => {
       (lldb) b ${at('fill')}
       (lldb) continue
       'fill block(0,0,0) thread(0,0,0)', stop reason = breakpoint
+      (lldb) breakpoint delete --force
       (lldb) continue
       exited with status = 0`);
     await server.waitFor(/3 good/);

@@ -100,7 +100,9 @@ export function deviceSuite(rig: Rig): void {
           .match(/(?<=[{,=] ?)\d+/g)
           .map(Number);
       expect(await values()).toEqual([0, 100, 101]);
-      await say('set $lane = 9', 'register write lane 9');
+      await say('set $lane = 9', 'process plugin packet monitor focus thread 9');
+      if (client.prompt === '(lldb)')
+        expect(await resume()).toContain('Switched to exchange block(0,0,0) thread(9,0,0)');
       expect(await values()).toEqual([9, 109, 110]);
     });
 
@@ -130,7 +132,7 @@ export function deviceSuite(rig: Rig): void {
 
     it('an interrupt shows a kernel that spins', async () => {
       const { interrupt, resume, say, server } = await launch('spin', 2, 32);
-      expect(await interrupt(server.waitFor(/spinning/))).toMatch(/SIGINT|SIGSTOP/);
+      expect(await interrupt(server.waitFor(/spinning/))).toMatch(/spin block.*(SIGINT|SIGSTOP)/);
       expect(await say('info threads', 'thread list')).toContain('spin block(1,0,0) thread(0,0,0)');
       server.type('');
       expect(await resume()).toMatch(EXITED);

@@ -23,6 +23,6 @@ export async function connectUser(name: ClientName, port: number, program: strin
     ...driver,
     client,
     say,
-    monitor: (command: string) => say(`monitor ${command}`, `process plugin packet monitor ${command}`),
+    monitor: (command: string) => client.monitor(command),
   };
 }

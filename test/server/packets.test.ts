@@ -77,7 +77,7 @@ test('no mutation of a packet breaks the session, with a kernel stopped', async 
   const [rsp, rip] = [stop['07'], stop['10']].map((value) => littleEndian(value).toString(16));
   // None of these can become one that resumes, kills, or touches a file.
   const seeds = [
-    ...[rsp, rip, `42${rsp.slice(2, 7)}fff000000`, '6000000000002000', '6100001000000000'].flatMap((at) => [
+    ...[rsp, rip, `42${rsp.slice(2, 7)}fff000000`, '5e00000000002000', '5f00001000000000'].flatMap((at) => [
       `m${at},200`,
       `M${at},2:0102`,
       `Z0,${at},1;X3,220127`,

@@ -29,6 +29,10 @@ export abstract class CommandClient {
   /** Returns the output, once the command has finished. */
   abstract command(text: string): Promise<string>;
 
+  monitor(command: string): Promise<string> {
+    return this.command(`${this.prompt === '(gdb)' ? '' : 'process plugin packet '}monitor ${command}`);
+  }
+
   /** Each command's output must hold the lines that follow it here, in that order. */
   async transcript(text: string): Promise<void> {
     for (const block of text.split(`${this.prompt} `).slice(1)) {

@@ -24,8 +24,13 @@ function found(pattern: RegExp, output: string): string {
   return match[1];
 }
 
+/** The kernel's made-up caller, unless a lane has ended there. */
+const KERNEL_CALLER = /^.*#[1-9].*<end of kernel>.*/m;
+
 const framesIn = (pattern: RegExp, output: string) =>
-  Array.from(output.matchAll(pattern), ([, name, path, line]) => (path ? `${name} ${basename(path)}:${line}` : name));
+  Array.from(output.replace(KERNEL_CALLER, '').matchAll(pattern), ([, name, path, line]) =>
+    path ? `${name} ${basename(path)}:${line}` : name,
+  );
 
 export function gdbDriver(gdb: Gdb): Driver {
   const inFrame = (frame: number, command: string) => gdb.command(`frame apply level ${frame} -q ${command}`);
@@ -103,7 +108,9 @@ export async function dapDriver(port: number, program: string): Promise<Driver> 
       return event === 'exited' ? `exited with status = ${body.exitCode}` : body.description;
     },
     frames: async () =>
-      (await stack()).map(({ name, source: file, line }) => `${/[\w:]+/.exec(name)[0]} ${file?.name}:${line}`),
+      (await stack())
+        .filter(({ name }, i) => i === 0 || !name.includes('<end of kernel>'))
+        .map(({ name, source: file, line }) => `${/[\w:]+/.exec(name)[0]} ${file?.name}:${line}`),
     threadName: async () => (await dap.request('threads')).threads.find(({ id }) => id === threadId).name,
     value,
     assign: async (variable, assigned, frame) => void (await value(`${variable} = ${assigned}`, frame)),

@@ -5,16 +5,14 @@ import { NO_CLIENT } from '../../target/client';
 import { TargetError } from '../../target/errors';
 import { MemoryReader } from '../../target/memory-reader';
 import type { Execution, Files, MonitorCommand, Target, Thread } from '../../target/target';
-import { IDLE_PC } from '../announce/jit-hooks';
-import { DeviceState } from '../device/device-state';
-import { guardDevice } from '../device/guarded-device';
 import { deviceRegisterLayout, StandInThread } from '../facade/facade-thread';
-import { stackPointer } from '../facade/windows';
+import { Presentation } from '../facade/presentation';
+import { PresentedMemory } from '../facade/presented-memory';
+import { DeviceModel } from '../model/device-model';
+import { guardDevice } from '../model/guarded-device';
 import { deviceCommands } from '../monitor/commands';
 import type { PluginSet } from '../plugin-loader';
 import { namedSpaces } from '../views/named-spaces';
-import { Presentation } from '../views/presentation';
-import { PresentedMemory } from '../views/presented-memory';
 import { DUMP_PID, dumpHost, refuseChange } from './dump-host';
 import { WatchedFile } from './watched-file';
 
@@ -52,16 +50,13 @@ function openDump({ path, plugins, say, warn }: DumpOptions): { plugin: Plugin; 
 
 /** Makes a thread of each faulted lane, and returns the faults in words. */
 function showFaults(presentation: Presentation, dump: Dump): string[] {
-  return presentation.runs.flatMap(({ pending, threads }, i) => {
+  return presentation.devices.flatMap((device, i) => {
     const faults = dump.devices[i]?.faults ?? [];
-    const found = faults.slice(0, MAX_FAULTED_THREADS).flatMap((fault) => {
-      pending.add(fault.lane.wave, fault);
-      return pending.take([fault.lane.wave]) ?? [];
-    });
-    const lines = found.map(({ lane, reason }) => {
-      const thread = threads.threadFor(lane);
-      thread.reason = reason;
-      threads.pinned.add(thread);
+    const lines = faults.slice(0, MAX_FAULTED_THREADS).flatMap((fault) => {
+      const reason = device.faultReason(fault);
+      if (!reason) return [];
+      const thread = Object.assign(device.threads.threadFor(fault.lane), { reason });
+      device.threads.pin(thread);
       return (reason.kind === 'signal' && reason.description) || thread.name();
     });
     const more = faults.length - MAX_FAULTED_THREADS;
@@ -75,8 +70,9 @@ function noExecution(presentation: Presentation, threads: () => Thread[], leave:
     resume(plan) {
       const thread = threads().find((each) => plan.actionFor(each));
       if (!thread) throw new TargetError('no-thread', 'the dump has no such thread');
-      Object.assign(thread, { reason: { kind: 'notice', description: 'A core dump cannot run.' } });
-      setImmediate(() => presentation.client.stopped({ kind: 'thread', thread }));
+      const focused = presentation.devices.map((device) => device.takeFocus()).find(Boolean);
+      if (!focused) Object.assign(thread, { reason: { kind: 'notice', description: 'A core dump cannot run.' } });
+      setImmediate(() => presentation.client.stopped(focused ?? { kind: 'thread', thread }));
     },
     interrupt() {},
     freeze() {},
@@ -92,11 +88,13 @@ export function createDumpTarget(options: DumpOptions): Target {
   const { plugins, warn } = options;
   const { plugin, dump, file } = openDump(options);
   const host = dumpHost(dump, options.program, options.files);
-  const presentation = new Presentation(DUMP_PID, {}, { wake() {}, hasHostBreakpoint: () => false });
+  const presentation = new Presentation(DUMP_PID, host, {}, () => {});
   const hostMemory = { reader: new MemoryReader(host.memory, { pid: DUMP_PID }), write: refuseChange };
   for (const { device } of dump.devices) {
-    const guarded = guardDevice(device, (error) => warn(`${device.name} cannot be read from the dump: ${error}`));
-    presentation.addDevice(new DeviceState(plugin, guarded, hostMemory, warn));
+    const guarded = guardDevice(device, {
+      lost: (error) => warn(`${device.name} cannot be read from the dump: ${error}`),
+    });
+    presentation.addDevice(new DeviceModel(plugin, guarded, hostMemory, warn));
   }
   const faults = showFaults(presentation, dump);
   file.opened();
@@ -109,13 +107,13 @@ export function createDumpTarget(options: DumpOptions): Target {
     run: () => `${faults.join('\n') || 'The dump records no fault.'}\n`,
   };
 
-  const idle = new StandInThread(DUMP_PID, 'no kernel was running', IDLE_PC, stackPointer(0, 1));
+  const idle = new StandInThread(DUMP_PID, 'no kernel was running');
   const threads = (): Thread[] => {
     const lanes = presentation.threads();
     return lanes.length > 0 ? lanes : [idle];
   };
   let hasLeft = false;
-  const { runs, settings } = presentation;
+  const { devices, settings } = presentation;
   return {
     ...host,
     threads: {
@@ -124,8 +122,8 @@ export function createDumpTarget(options: DumpOptions): Target {
       find: (tid) => (tid === idle.tid ? idle : presentation.findThread(tid)),
     },
     memory: new PresentedMemory(host, presentation),
-    commands: [...deviceCommands({ plugins, settings, runs: () => runs }), faultsCommand],
-    addressSpaces: namedSpaces([plugin], () => runs),
+    commands: [...deviceCommands({ plugins, settings, devices: () => devices }), faultsCommand],
+    addressSpaces: namedSpaces([plugin], () => devices),
     // Clients set breakpoints of their own as they connect.
     breakpoints: { insert() {}, remove() {} },
     execution: noExecution(presentation, threads, () => {

@@ -1,26 +1,23 @@
 // A thread that wears x86-64 registers and is no x86-64 thread.
 import type { Plugin } from '../../../plugins/api';
-import type { Dialect } from '../../target/client';
+import type { Dialect } from '../../clients/profile';
 import { TargetError } from '../../target/errors';
 import { type RegisterInfo, type Registers, wordBytes, wordValue } from '../../target/registers';
 import { NO_REASON, type StopReason } from '../../target/stops';
 import type { Thread } from '../../target/target';
 import { x86Layout } from '../../target/x86-64-layout';
-import { parseWindow } from './windows';
+import { FOCUS_FIELDS } from './builtins';
+import { IDLE_PC, parseWindow, stackPointer } from './windows';
 
 /** lldb matches names without case, so without this a device's R8 would be the host's r8. */
 export const REGISTER_PREFIX = 'gpu_';
-/** Writing one of these moves the thread to another lane. The last two are flat indexes. */
-export const FOCUS_REGISTERS = { lane: 'lane', thread: 'gpu_thread', block: 'gpu_block' } as const;
+const DEVICE_REGISTER_SET = { gdb: 'org.accel-server.device', lldb: 'Device Registers' };
+const GENERAL_REGISTER = /^r([a-d]x|[sd]i|bp|\d+)$/;
 
 export function deviceRegisterLayout(plugins: readonly Plugin[], dialect: Dialect): RegisterInfo[] {
   if (plugins.length === 0) return [];
-  const set = dialect === 'gdb' ? 'org.accel-server.device' : 'Device Registers';
-  const focus = Object.values(FOCUS_REGISTERS).map((name) => ({
-    name,
-    size: name === FOCUS_REGISTERS.block ? 8 : 4,
-    type: 'integer',
-  }));
+  const set = DEVICE_REGISTER_SET[dialect];
+  const focus = FOCUS_FIELDS.map(({ name, size }) => ({ name, size, type: 'integer' }));
   const own = plugins.flatMap(({ registers }) =>
     registers.map((each) => ({ ...each, name: REGISTER_PREFIX + each.name })),
   );
@@ -105,16 +102,23 @@ function refusal(): TargetError {
 
 /** Speaks for a device that has no thread to speak with: to announce a module, or while it is idle. */
 export class StandInThread extends FacadeThread {
+  shownPc: bigint = IDLE_PC;
+  /** The value of every general register. */
+  generalRegisters = 0n;
+  protected readonly stackPointer: bigint = stackPointer(0, 1);
+
   constructor(
     pid: number,
     private readonly label: string,
-    public shownPc: bigint,
-    protected readonly stackPointer: bigint,
   ) {
     super(pid, () => true);
   }
 
   name(): string {
     return this.label;
+  }
+
+  override read(key: string): Buffer | undefined {
+    return GENERAL_REGISTER.test(key) ? wordBytes(this.generalRegisters) : super.read(key);
   }
 }

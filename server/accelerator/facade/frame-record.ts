@@ -1,11 +1,12 @@
 // Reads and writes the slots of a frame's record, by evaluating the variable's real location.
-import { type EvaluationContext, evaluate } from '../../../debuginfo/dwarf/evaluate';
 import { type Location, type Part, plainParts, Unavailable } from '../../../debuginfo/dwarf/location';
-import { contains } from '../../../debuginfo/dwarf/model';
 import type { Frame } from '../../../debuginfo/dwarf/unwind';
 import { TargetError } from '../../target/errors';
 import { wordBytes, wordValue } from '../../target/registers';
-import type { Lane } from '../device/lane';
+import type { Lane } from '../model/lane';
+import { locate } from '../model/variables';
+import type { LaneWindows } from './lane-windows';
+import { slotsAt } from './module-translation';
 import type { Slot, ValueSlot } from './variable-locations';
 import { depthOfRecord, padded, RECORD_SIZE, SLOT_SIZE } from './windows';
 
@@ -17,65 +18,55 @@ interface Located {
   readonly register?: number;
 }
 
-function locate(lane: Lane, offset: number): Located {
+function findSlot(lane: Lane, offset: number): Located {
   const frames = lane.frames();
   const frame = frames[frames.length - depthOfRecord(offset)];
-  const module = frame && lane.state.modules.at(frame.lookupPc);
-  const slots = frame && module?.slotsAt(frame.lookupPc);
+  const module = frame && lane.model.modules.at(frame.lookupPc);
+  const slots = module && slotsAt(module, frame.lookupPc);
   const slot = slots?.slots[Math.floor((offset % RECORD_SIZE) / SLOT_SIZE)];
   if (!frame || !module || !slot) throw new Unavailable('the frame has no such variable');
-  const context: EvaluationContext = {
-    register: (number) => frame.register(number),
-    contents: (location, size) => frame.contents(location, size),
-    lane: () => frame.lane(),
-    entryValue: (number) => frame.entryValue(number),
-    cfa: () => frame.cfa(),
-    frameBase() {
-      const base = slots.frameBase.find((each) => contains(each, frame.lookupPc - module.bias));
-      if (!base) throw new Unavailable('the function has no frame base here');
-      return frame.addressOf(evaluate(base.expression, frame));
-    },
-  };
-  const location = evaluate(slot.expression, context);
+  const location = locate(slot.expression, frame, module);
   const isWholeRegister = location.kind === 'register' && location.offset === undefined;
   return { slot, frame, place: frame.resolve(location), register: isWholeRegister ? location.number : undefined };
 }
 
 /** A pointer into one small space is narrower than the client takes it to be. */
 function narrowPointer(lane: Lane, { pointerSpace: space }: ValueSlot): { space: bigint; size: number } | undefined {
-  const size = space === undefined ? undefined : lane.state.device.conventions.pointerSize?.(space);
+  const size = space === undefined ? undefined : lane.model.device.conventions.pointerSize?.(space);
   return space !== undefined && size && size < 8 ? { space, size } : undefined;
 }
 
-function contents(lane: Lane, { slot, frame, place }: Located): Buffer {
+function contents(windows: LaneWindows, { slot, frame, place }: Located): Buffer {
   if (slot.holds === 'address') {
     if (place.kind !== 'memory') throw new Unavailable('the variable is not in memory');
-    return wordBytes(lane.clientAddress(place.address, place.space));
+    return wordBytes(windows.clientAddress(place.address, place.space));
   }
-  const narrow = narrowPointer(lane, slot);
+  const narrow = narrowPointer(windows.lane, slot);
   const bytes = padded(frame.read(place, narrow?.size ?? slot.size), 0, slot.size);
-  return slot.isPointer ? wordBytes(lane.clientAddress(wordValue(bytes), narrow?.space)) : bytes;
+  return slot.isPointer ? wordBytes(windows.clientAddress(wordValue(bytes), narrow?.space)) : bytes;
 }
 
 /** Ends where the slot does. */
-export function readSlot(lane: Lane, offset: number, length: number): Buffer {
+export function readSlot(windows: LaneWindows, offset: number, length: number): Buffer {
   const start = offset % SLOT_SIZE;
-  return padded(contents(lane, locate(lane, offset)), start, Math.min(length, SLOT_SIZE - start));
+  return padded(contents(windows, findSlot(windows.lane, offset)), start, Math.min(length, SLOT_SIZE - start));
 }
 
-export function writeSlot(lane: Lane, offset: number, bytes: Buffer): void {
-  const located = locate(lane, offset);
+export function writeSlot(windows: LaneWindows, offset: number, bytes: Buffer): void {
+  const { lane } = windows;
+  const located = findSlot(lane, offset);
   const { slot, place, register } = located;
-  const { device, spaces } = lane.state;
+  const { device, spaces } = lane.model;
   const start = offset % SLOT_SIZE;
   const isWritable = ({ location }: Part): boolean => location.kind === 'memory' || location.kind === 'register';
   if (slot.holds === 'address' || !plainParts(place, slot.size).every(isWritable) || start + bytes.length > slot.size) {
     throw new TargetError('refused', 'the compiler has left this value no place that could be written');
   }
-  let value: Buffer = Buffer.from(contents(lane, located));
+  let value: Buffer = Buffer.from(contents(windows, located));
   bytes.copy(value, start);
   const narrow = narrowPointer(lane, slot);
-  if (slot.isPointer) value = wordBytes(lane.devicePointer(wordValue(value), narrow?.space)).subarray(0, narrow?.size);
+  if (slot.isPointer)
+    value = wordBytes(windows.devicePointer(wordValue(value), narrow?.space)).subarray(0, narrow?.size);
   if (register !== undefined && value.length < lane.registerSize(register)) {
     value = device.conventions.widen?.(value, slot.isSigned, register) ?? value;
   }
@@ -85,5 +76,4 @@ export function writeSlot(lane: Lane, offset: number, bytes: Buffer): void {
     if (location.kind === 'register') lane.writeRegister(location.number, location.offset ?? 0, part);
     value = value.subarray(size);
   }
-  lane.state.forgetFrames();
 }

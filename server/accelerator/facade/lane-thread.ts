@@ -1,37 +1,43 @@
 import type { Entry } from '../../../debuginfo/dwarf/model';
 import type { LaneId } from '../../../plugins/api';
-import { flatten } from '../../../plugins/common/flatten';
 import { TargetError } from '../../target/errors';
-import { wordBytes, wordValue } from '../../target/registers';
-import { unflatten } from '../device/coordinates';
-import type { DeviceState } from '../device/device-state';
-import type { Lane } from '../device/lane';
-import { FacadeThread, FOCUS_REGISTERS, REGISTER_PREFIX } from './facade-thread';
+import type { ResumeAction } from '../../target/stops';
+import type { DeviceModel } from '../model/device-model';
+import { type Lane, unlessMissing } from '../model/lane';
+import { FOCUS_FIELDS } from './builtins';
+import { FacadeThread, REGISTER_PREFIX } from './facade-thread';
+import { focusValue, type LaneWindows, laneAtFocus, returnAddresses } from './lane-windows';
 import { RETURN_REGISTERS, returnRegisters } from './return-value';
-import { stackPointer } from './windows';
+import { END_OF_KERNEL, stackPointer } from './windows';
 
 export interface LaneThreadOwner {
   readonly pid: number;
-  readonly state: DeviceState;
+  readonly model: DeviceModel;
+  readonly handles: { of(lane: Lane): number };
+  windowsOf(lane: Lane): LaneWindows;
   allowsDisplacement(to: bigint): boolean;
-  /** Whether the client would step this thread past a breakpoint that it has not been reported at. */
-  hidesBreakpoint(thread: LaneThread, pc: bigint): boolean;
-  evaluated(thread: LaneThread): void;
-  refocus(thread: LaneThread, lane: Lane): void;
+  /** Whether the client would step a thread past `pc` although it has not been reported there. */
+  stepsEveryThreadPast(pc: bigint): boolean;
+  switchLane(thread: LaneThread, lane: Lane): void;
 }
 
 /** A lane, as a thread. */
 export class LaneThread extends FacadeThread {
+  /** What the client has asked of it, while it runs. */
+  action?: ResumeAction;
+  /** It has been resumed by name, while other threads of its device have not. */
+  isAlone = false;
   /** While the lane's pc is this, it is shown one byte on: inside the same instruction, and off the breakpoint. */
-  nudgedAt?: bigint;
+  passedAt?: bigint;
   /** Where the client last heard of the thread. */
   reportedAt?: bigint;
-  /** What is shown of a lane that has ended, for the one stop that tells of its last step. */
-  remains?: { readonly pc: bigint; readonly stackPointer: bigint };
-  /** The lane's frames, outermost first, when they were last looked at. */
+  /** The lane has ended in a step, and is shown in the kernel's made-up caller until it is resumed. */
+  hasEnded = false;
+  /** The lane's frames, outermost first, when it last started or stopped. */
   private history: readonly bigint[] = [];
   private returned?: { readonly pc: bigint; readonly callee: Entry | undefined };
   private shownStack?: { readonly of: Lane; readonly pointer: bigint };
+  private handle = 0;
   private label = '';
 
   constructor(
@@ -43,83 +49,91 @@ export class LaneThread extends FacadeThread {
   }
 
   get lane(): Lane {
-    const lane = this.owner.state.lane(this.id);
+    const lane = this.owner.model.lane(this.id);
     if (!lane) throw new TargetError('no-thread', 'the lane has ended');
     return lane;
   }
 
+  /** Where it really is. Undefined if the plugin cannot say. */
+  get place(): bigint | undefined {
+    return this.hasEnded ? END_OF_KERNEL : unlessMissing(() => this.lane.pc);
+  }
+
+  get pcIfKnown(): bigint {
+    return this.place === undefined ? -1n : this.pc;
+  }
+
+  returnAddresses(): readonly bigint[] {
+    return unlessMissing(() => returnAddresses(this.lane)) ?? [];
+  }
+
   moveTo(id: LaneId): void {
     this.id = id;
-    this.nudgedAt = this.reportedAt = this.returned = this.shownStack = undefined;
+    this.passedAt = this.reportedAt = this.returned = this.shownStack = undefined;
     this.history = [];
     this.label = '';
   }
 
   name(): string {
-    this.label ||= this.lane.name();
+    this.label ||= unlessMissing(() => this.lane.name()) ?? '';
     return this.label;
   }
 
+  /** Before and after the lane moves. A stack that has become shorter shows which function has returned. */
+  noteFrames(): void {
+    unlessMissing(() => {
+      const { lane } = this;
+      this.name();
+      this.handle = this.owner.handles.of(lane);
+      const frames = lane.frames();
+      const calleePc = this.history[frames.length];
+      if (calleePc !== undefined)
+        this.returned = { pc: lane.pc, callee: lane.model.modules.at(calleePc)?.functionAt(calleePc) };
+      this.history = frames.map(({ lookupPc }) => lookupPc).reverse();
+    });
+  }
+
   override read(key: string): Buffer | undefined {
-    if (key.startsWith(REGISTER_PREFIX) || key === FOCUS_REGISTERS.lane) return this.readDeviceRegister(key);
-    return (RETURN_REGISTERS.includes(key) && !this.remains && this.result()?.get(key)) || super.read(key);
+    const field = FOCUS_FIELDS.find(({ name }) => name === key);
+    if (field || key.startsWith(REGISTER_PREFIX)) {
+      if (this.hasEnded) return undefined;
+      const { lane } = this;
+      return field
+        ? focusValue(lane, field)
+        : lane.model.device.readRegister(this.id, key.slice(REGISTER_PREFIX.length));
+    }
+    // An error in reply to `g` is more than gdb 13 can take.
+    return (RETURN_REGISTERS.includes(key) && this.result()?.get(key)) || unlessMissing(() => super.read(key));
   }
 
   override write(key: string, bytes: Buffer): void {
-    if (!key.startsWith(REGISTER_PREFIX) && key !== FOCUS_REGISTERS.lane) return super.write(key, bytes);
-    const { lane } = this;
-    const { wave, state } = lane;
-    const index = Number(wordValue(bytes));
-    const focusOn = (block = wave.blockIndex, thread = lane.threadIndex): void =>
-      this.owner.refocus(this, state.findLane(block, thread, wave.launch.id));
-    if (key === FOCUS_REGISTERS.block) focusOn(unflatten(index, wave.launch.grid));
-    else if (key === FOCUS_REGISTERS.thread) focusOn(undefined, unflatten(index, wave.blockSize));
-    else if (key === FOCUS_REGISTERS.lane) focusOn(undefined, unflatten(wave.firstThread + index, wave.blockSize));
-    else {
-      state.device.writeRegister(this.id, key.slice(REGISTER_PREFIX.length), bytes);
-      state.forgetFrames();
-    }
+    const field = FOCUS_FIELDS.find(({ name }) => name === key);
+    if (field) return this.owner.switchLane(this, laneAtFocus(this.lane, field, bytes));
+    if (!key.startsWith(REGISTER_PREFIX)) return super.write(key, bytes);
+    this.lane.model.device.writeRegister(this.id, key.slice(REGISTER_PREFIX.length), bytes);
+    this.owner.model.forgetFrames();
   }
 
   protected get shownPc(): bigint {
-    if (this.remains) return this.remains.pc;
-    const { pc } = this.lane;
-    if (this.nudgedAt !== pc) this.nudgedAt = this.owner.hidesBreakpoint(this, pc) ? pc : undefined;
-    return this.nudgedAt === undefined ? pc : pc + 1n;
+    const pc = this.hasEnded ? END_OF_KERNEL : this.lane.pc;
+    return this.passedAt === pc || (this.reportedAt !== pc && this.owner.stepsEveryThreadPast(pc)) ? pc + 1n : pc;
   }
 
   protected get stackPointer(): bigint {
-    if (this.remains) return this.remains.stackPointer;
+    if (this.hasEnded) return stackPointer(this.handle, 0);
     const { lane } = this;
     // A condition asks for it several times for each of a million lanes.
-    if (this.shownStack?.of !== lane)
-      this.shownStack = { of: lane, pointer: stackPointer(lane.handle, this.noteFrames()) };
+    if (this.shownStack?.of !== lane) {
+      const depth = lane.frames().length;
+      this.shownStack = { of: lane, pointer: stackPointer(this.owner.handles.of(lane), depth) };
+    }
     return this.shownStack.pointer;
   }
 
-  /** Returns the depth. A stack that has become shorter shows which function has returned. */
-  private noteFrames(): number {
-    const { lane } = this;
-    const frames = lane.frames();
-    const calleePc = this.history[frames.length];
-    if (calleePc !== undefined)
-      this.returned = { pc: lane.pc, callee: lane.state.modules.at(calleePc)?.functionAt(calleePc) };
-    this.history = frames.map(({ lookupPc }) => lookupPc).reverse();
-    return frames.length;
-  }
-
   private result(): Map<string, Buffer> | undefined {
-    this.noteFrames();
-    const { lane, returned } = this;
-    return returned?.callee && returned.pc === lane.pc ? returnRegisters(lane, returned.callee) : undefined;
-  }
-
-  private readDeviceRegister(key: string): Buffer | undefined {
-    const { wave, index, state } = this.lane;
-    this.owner.evaluated(this);
-    if (key === FOCUS_REGISTERS.lane) return wordBytes(BigInt(index), 4);
-    if (key === FOCUS_REGISTERS.thread) return wordBytes(BigInt(wave.firstThread + index), 4);
-    if (key === FOCUS_REGISTERS.block) return wordBytes(BigInt(flatten(wave.blockIndex, wave.launch.grid)));
-    return state.device.readRegister(this.id, key.slice(REGISTER_PREFIX.length));
+    const { callee, pc } = this.returned ?? {};
+    return callee && pc === this.place
+      ? unlessMissing(() => returnRegisters(this.owner.windowsOf(this.lane), callee))
+      : undefined;
   }
 }

@@ -3,7 +3,7 @@ import { ByteWriter } from '../../../debuginfo/byte-writer';
 import { type CodeObject, rangeOf } from '../../../debuginfo/code-object';
 import { CFA } from '../../../debuginfo/dwarf/constants';
 import { writeDebugInfo } from '../../../debuginfo/dwarf/info-writer';
-import type { Entry } from '../../../debuginfo/dwarf/model';
+import type { Entry, Range } from '../../../debuginfo/dwarf/model';
 import { type ElfSymbol, type Section, SHF, SHT } from '../../../debuginfo/elf-format';
 import { type NewSection, writeElf } from '../../../debuginfo/elf-writer';
 import { byAddress } from '../../../debuginfo/range-table';
@@ -22,33 +22,44 @@ export interface SymbolFilePart {
   readonly code: CodeObject;
   readonly bias: bigint;
   readonly units: readonly Entry[];
-  readonly kernels: ReadonlySet<bigint>;
+  /** The functions that have no caller: kernels, in a dump. */
+  readonly outermost: ReadonlySet<bigint>;
   /** False for memory, such as shared memory, whose address depends on the lane. */
   hasOneAddress(section: Section): boolean;
 }
 
-/** At every pc the synthetic stack looks as it does on entry to a function. Nothing has called a kernel. */
-function frameTable(parts: readonly SymbolFilePart[]): Buffer {
+export interface FunctionRange extends Range {
+  readonly isOutermost: boolean;
+}
+
+/** At every pc the synthetic stack looks as it does on entry to a function. */
+export function frameTable(functions: readonly FunctionRange[]): Buffer {
   const out = new ByteWriter();
   out.sized(() => {
     out.integer(-1, 4).u8(1).string('').uleb(1).sleb(-8).u8(RIP);
     out.bytes(Buffer.from([CFA.defCfa, RSP, 8, CFA.offset | RIP, 1])).align(8);
   });
-  for (const { code, bias, kernels } of parts) {
-    for (const section of code.codeSections) {
-      const { start, end } = rangeOf(section);
-      const cuts = [...new Set([start, ...code.functionsIn(section).map(({ value }) => value)])].sort(byAddress);
-      for (const [i, from] of cuts.entries()) {
-        out.sized(() => {
-          out.integer(0, 4).integer(from + bias, 8);
-          out.integer((cuts[i + 1] ?? end) - from, 8);
-          if (kernels.has(from)) out.u8(CFA.undefined).u8(RIP);
-          out.align(8);
-        });
-      }
-    }
+  for (const { start, end, isOutermost } of functions) {
+    out.sized(() => {
+      out.integer(0, 4).integer(start, 8);
+      out.integer(end - start, 8);
+      if (isOutermost) out.u8(CFA.undefined).u8(RIP);
+      out.align(8);
+    });
   }
   return out.finish();
+}
+
+function functionRanges({ code, bias, outermost }: SymbolFilePart): FunctionRange[] {
+  return code.codeSections.flatMap((section) => {
+    const { start, end } = rangeOf(section);
+    const cuts = [...new Set([start, ...code.functionsIn(section).map(({ value }) => value)])].sort(byAddress);
+    return cuts.map((from, i) => ({
+      start: from + bias,
+      end: (cuts[i + 1] ?? end) + bias,
+      isOutermost: outermost.has(from),
+    }));
+  });
 }
 
 /**
@@ -87,7 +98,10 @@ export function writeSymbolFile(parts: readonly SymbolFilePart[]): Buffer {
     });
   });
   const units = parts.flatMap((part) => part.units);
-  const debug = new Map([...(units.length > 0 ? writeDebugInfo(units) : []), ['.debug_frame', frameTable(parts)]]);
+  const debug = new Map([
+    ...(units.length > 0 ? writeDebugInfo(units) : []),
+    ['.debug_frame', frameTable(parts.flatMap(functionRanges))],
+  ]);
   for (const [name, content] of debug) if (content.length > 0) sections.push({ name, flags: 0, address: 0n, content });
   return writeElf(sections, symbols);
 }

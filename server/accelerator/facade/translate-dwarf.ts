@@ -1,9 +1,8 @@
 // A device module's debug information, as that of an x86-64 library at the module's load addresses.
-import { AT, ENCODING, OP, TAG } from '../../../debuginfo/dwarf/constants';
+import { AT, OP, TAG } from '../../../debuginfo/dwarf/constants';
 import {
   attribute,
   codeRanges,
-  constantValue,
   type Entry,
   type Expression,
   type LineTable,
@@ -13,56 +12,19 @@ import {
   stringValue,
   type Value,
 } from '../../../debuginfo/dwarf/model';
+import { EVERYWHERE } from '../model/variables';
+import { coordinateEntries } from './builtins';
 import { FunctionSlots, type Scope, translateLocation } from './variable-locations';
-import { FRAME_RECORD, inLaneWindow, WINDOW } from './windows';
-
-export const BUILTINS: readonly string[] = ['threadIdx', 'blockIdx', 'blockDim', 'gridDim'];
-export const BUILTIN_SIZE = 12;
+import { FRAME_RECORD, needsFrame } from './windows';
 
 /** Call sites describe arguments by device registers, and only serve to recover entry values. */
 const DROPPED_TAGS: readonly number[] = [TAG.callSite, TAG.gnuCallSite];
-const EVERYWHERE: Range = { start: 0n, end: 1n << 64n };
+const ARTIFICIAL = 0x34;
 
 export interface ModuleContext extends Omit<Scope, 'slots'> {
   /** For an address of the file. Code that was discarded or not loaded is not. */
   isCode(address: bigint): boolean;
-  refineLocations(locations: readonly LocationEntry[], variable: Entry): readonly LocationEntry[];
-}
-
-/** Variables of the unit, so that they are in reach of every function and clutter the locals of none. */
-function builtinEntries(unit: Entry): Entry[] {
-  const unsigned = newEntry(TAG.baseType, [
-    [AT.name, stringValue('unsigned int')],
-    [AT.byteSize, constantValue(4)],
-    [AT.encoding, constantValue(ENCODING.unsigned)],
-  ]);
-  const typed = (name: string, type: Entry): [number, Value][] => [
-    [AT.name, stringValue(name)],
-    [AT.type, { kind: 'reference', value: type }],
-  ];
-  const members = ['x', 'y', 'z'].map((name, i) =>
-    newEntry(TAG.member, [...typed(name, unsigned), [AT.memberLocation, constantValue(4 * i)]]),
-  );
-  const dim3 = newEntry(
-    TAG.structureType,
-    [
-      [AT.name, stringValue('__dim3')],
-      [AT.byteSize, constantValue(BUILTIN_SIZE)],
-    ],
-    members,
-  );
-  const isTaken = (name: string): boolean =>
-    unit.children.some((child) => child.attributes.has(AT.location) && attribute(child, AT.name, 'string') === name);
-  const variables = BUILTINS.flatMap((name, i) => {
-    const location: Value = { kind: 'expression', value: inLaneWindow(WINDOW.builtins, BUILTIN_SIZE * i) };
-    return isTaken(name) ? [] : newEntry(TAG.variable, [...typed(name, dim3), [AT.location, location]]);
-  });
-  return [unsigned, dim3, ...variables];
-}
-
-function locationsOf(value: Value | undefined): readonly LocationEntry[] {
-  if (value?.kind === 'expression') return [{ ...EVERYWHERE, expression: value.value }];
-  return value?.kind === 'locations' ? value.value : [];
+  locationsOf(variable: Entry): readonly LocationEntry[];
 }
 
 /** Such as a member's offset. One that names the device's registers or addresses would mislead the client. */
@@ -70,6 +32,15 @@ function isPortable(expression: Expression): boolean {
   return (
     expression.length > 0 && expression.every(({ code }) => code !== OP.addr && code !== OP.xderef && code < OP.reg0)
   );
+}
+
+/** gdb's DAP mode reads a file's variables without a frame, and lists none if one fails. It skips artificial ones. */
+function hideFromGlobals(scope: Entry): void {
+  for (const child of scope.children) {
+    if (child.tag === TAG.namespace) hideFromGlobals(child);
+    if (needsFrame(attribute(child, AT.location, 'expression') ?? []))
+      child.attributes.set(ARTIFICIAL, { kind: 'flag', value: true });
+  }
 }
 
 class Translator {
@@ -82,7 +53,10 @@ class Translator {
 
   translateUnit(unit: Entry): Entry {
     const copy = this.translate(unit, undefined);
-    copy.children.push(...builtinEntries(unit));
+    const isTaken = (name: string): boolean =>
+      unit.children.some((child) => child.attributes.has(AT.location) && attribute(child, AT.name, 'string') === name);
+    copy.children.push(...coordinateEntries(isTaken));
+    hideFromGlobals(copy);
     // With this producer gdb takes the end of a prologue from the line table, and does not decode the filler.
     const producer = attribute(unit, AT.producer, 'string') ?? '';
     if (!producer.startsWith('clang ')) copy.attributes.set(AT.producer, stringValue(`clang compatible: ${producer}`));
@@ -126,13 +100,13 @@ class Translator {
     const hasCode = ranges.some(({ start }) => this.module.isCode(start));
     let slots = outer;
     if (original.tag === TAG.subprogram) {
-      slots = hasCode ? new FunctionSlots(locationsOf(original.attributes.get(AT.frameBase))) : undefined;
+      slots = hasCode ? new FunctionSlots() : undefined;
       if (slots) this.slots.set(original, slots);
     }
     for (const [name, value] of original.attributes) {
       const isDiscarded = ranges.length > 0 && !hasCode && (value.kind === 'address' || value.kind === 'ranges');
       if (isDiscarded || name === AT.frameBase || name === AT.addressClass) continue;
-      const translated = name === AT.location ? this.location(original, value, slots) : this.value(value);
+      const translated = name === AT.location ? this.location(original, slots) : this.value(value);
       if (translated) copy.attributes.set(name, translated);
     }
     if (slots && slots !== outer) copy.attributes.set(AT.frameBase, { kind: 'expression', value: FRAME_RECORD });
@@ -160,7 +134,7 @@ class Translator {
     }
   }
 
-  private location(variable: Entry, value: Value, slots: FunctionSlots | undefined): Value | undefined {
+  private location(variable: Entry, slots: FunctionSlots | undefined): Value | undefined {
     const { bias, staticAddress } = this.module;
     const scope = { bias, staticAddress, slots };
     // A variable comes back to the same register many times, and then takes the same slot.
@@ -171,7 +145,7 @@ class Translator {
       return expression;
     };
     const translated = this.module
-      .refineLocations(locationsOf(value), variable)
+      .locationsOf(variable)
       .map(({ start, end, expression }) => ({ start, end, expression: translate(expression) }))
       .filter(({ expression }) => expression.length > 0);
     const [first] = translated;

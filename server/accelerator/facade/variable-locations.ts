@@ -3,16 +3,10 @@
 import { AT, ENCODING, OP } from '../../../debuginfo/dwarf/constants';
 import { type EvaluationContext, evaluate, mapPieces, registerOf } from '../../../debuginfo/dwarf/evaluate';
 import type { Location } from '../../../debuginfo/dwarf/location';
-import {
-  attribute,
-  type Entry,
-  type Expression,
-  type LocationEntry,
-  type Operation,
-  operation,
-} from '../../../debuginfo/dwarf/model';
+import { attribute, type Entry, type Expression, type Operation, operation } from '../../../debuginfo/dwarf/model';
 import { isPointer, scalarsOf, sizeOf, typeOf } from '../../../debuginfo/dwarf/types';
 import { FormatError } from '../../../debuginfo/errors';
+import { withBias } from '../model/variables';
 import { RECORD_SIZE, SLOT_SIZE } from './windows';
 
 interface Shape {
@@ -37,8 +31,6 @@ export class FunctionSlots {
   readonly slots: Slot[] = [];
   private frameBaseSlot?: number;
 
-  constructor(readonly frameBase: readonly LocationEntry[]) {}
-
   /** The client's expression for the slot's address. Empty when the record is full. */
   add(slot: Slot): Expression {
     if (this.slots.length === RECORD_SIZE / SLOT_SIZE) return [];
@@ -61,8 +53,8 @@ export interface Scope {
   /** Undefined outside functions. */
   readonly slots?: FunctionSlots;
   readonly bias: bigint;
-  /** The client's expression for memory whose address is fixed. */
-  staticAddress(address: bigint, space: bigint | undefined): Expression;
+  /** The client's expression for memory whose address is fixed. Undefined, if there is a frame, asks for a slot. */
+  staticAddress(address: bigint, space: bigint | undefined, hasFrame: boolean): Expression | undefined;
 }
 
 const needsFrame = (): never => {
@@ -118,7 +110,8 @@ function translatePiece(piece: Expression, scope: Scope, value: Shape): Expressi
   if (!last) return [];
   const fixed = fixedLocation(piece);
   if (fixed?.kind === 'undefined') return [];
-  if (fixed?.kind === 'memory') return scope.staticAddress(fixed.address, fixed.space);
+  const direct = fixed?.kind === 'memory' && scope.staticAddress(fixed.address, fixed.space, scope.slots !== undefined);
+  if (direct) return direct;
   if (fixed?.kind === 'value' && !value.isPointer) {
     return [
       { code: OP.implicitValue, operands: [], bytes: Buffer.concat([fixed.bytes], value.size || fixed.bytes.length) },
@@ -144,12 +137,9 @@ export function translateLocation(expression: Expression, variable: Entry, scope
     isSigned,
     isPointer: size === 8 && scalarsOf(type).some((scalar) => scalar.kind === 'pointer' && scalar.offset === offset),
   });
-  const placed = expression.map((each) =>
-    each.code === OP.addr ? operation(OP.addr, (each.operands[0] ?? 0n) + scope.bias) : each,
-  );
 
   let bits = 0;
-  return mapPieces(placed, (location, piece) => {
+  return mapPieces(withBias(expression, scope.bias), (location, piece) => {
     if (!piece) return translatePiece(location, scope, shapeAt(0, sizeOf(type)));
     const [count = 0n, skipped = 0n] = piece.operands;
     const width = Number(count) * (piece.code === OP.piece ? 8 : 1);

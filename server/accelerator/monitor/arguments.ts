@@ -2,9 +2,9 @@
 import type { Dim3 } from '../../../plugins/api';
 import { TargetError } from '../../target/errors';
 import type { Viewpoint } from '../../target/target';
-import type { DeviceRun } from '../device/device-run';
-import type { Lane } from '../device/lane';
 import { LaneThread } from '../facade/lane-thread';
+import type { ShownDevice } from '../facade/shown-device';
+import type { Lane } from '../model/lane';
 
 export function complaint(message: string): TargetError {
   return new TargetError('refused', message);
@@ -29,27 +29,27 @@ function parseIndex(word: string): Dim3 {
 }
 
 export interface Chosen {
-  readonly run: DeviceRun;
+  readonly shown: ShownDevice;
   /** Undefined while the device has no waves. */
   readonly lane?: Lane;
 }
 
 /** The selected thread's lane, or else the one in focus. */
-export function currentLane(runs: readonly DeviceRun[], from: Viewpoint): Chosen {
-  const selected = from.thread instanceof LaneThread && !from.thread.remains ? from.thread.lane : undefined;
-  const own = runs.filter(({ threads }) => threads.pid === from.pid);
-  const run =
-    runs.find(({ state }) => state === selected?.state) ??
-    own.find(({ state }) => state.waves().length > 0) ??
+export function currentLane(devices: readonly ShownDevice[], from: Viewpoint): Chosen {
+  const selected = from.thread instanceof LaneThread && !from.thread.hasEnded ? from.thread.lane : undefined;
+  const own = devices.filter(({ threads }) => threads.pid === from.pid);
+  const shown =
+    devices.find(({ model }) => model === selected?.model) ??
+    own.find(({ model }) => model.waves().length > 0) ??
     own[0] ??
-    runs[0];
-  if (!run) throw complaint('the program has no device yet');
-  const threads = run.threads.list().filter(({ remains }) => !remains);
-  return { run, lane: selected ?? (threads.find((thread) => thread === run.threads.focus) ?? threads[0])?.lane };
+    devices[0];
+  if (!shown) throw complaint('the program has no device yet');
+  const threads = shown.threads.list().filter(({ hasEnded }) => !hasEnded);
+  return { shown, lane: selected ?? (threads.find((thread) => thread === shown.threads.focus) ?? threads[0])?.lane };
 }
 
 /** `[device N] [block B] [thread T]`. What is left out is as in the current lane. */
-export function namedLane(runs: readonly DeviceRun[], from: Viewpoint, words: readonly string[]): Chosen {
+export function namedLane(devices: readonly ShownDevice[], from: Viewpoint, words: readonly string[]): Chosen {
   const given = new Map<string, string>();
   for (let i = 0; i < words.length; i += 2) {
     const [key = '', value] = [words[i], words[i + 1]];
@@ -59,14 +59,14 @@ export function namedLane(runs: readonly DeviceRun[], from: Viewpoint, words: re
   }
   const [device, block, thread] = [given.get('device'), given.get('block'), given.get('thread')];
   const candidates =
-    device === undefined ? runs : runs.filter((_, i) => BigInt(i) === parseNumber(device, 'the device'));
-  if (candidates.length < Math.min(runs.length, 1)) throw complaint(`there is no device ${device}`);
-  const { run, lane } = currentLane(candidates, device === undefined ? from : { pid: from.pid });
-  if (!block && !thread) return { run, lane };
+    device === undefined ? devices : devices.filter((_, i) => BigInt(i) === parseNumber(device, 'the device'));
+  if (candidates.length < Math.min(devices.length, 1)) throw complaint(`there is no device ${device}`);
+  const { shown, lane } = currentLane(candidates, device === undefined ? from : { pid: from.pid });
+  if (!block && !thread) return { shown, lane };
   const index = (word: string | undefined, current: Dim3 = [0, 0, 0]): Dim3 => (word ? parseIndex(word) : current);
   return {
-    run,
-    lane: run.state.findLane(
+    shown,
+    lane: shown.model.findLane(
       index(block, lane?.wave.blockIndex),
       index(thread, lane?.threadIndex),
       lane?.wave.launch.id,

@@ -1,6 +1,6 @@
 // The conditions of `monitor filter`: C's integer operators over a lane's coordinates.
 import type { Dim3 } from '../../../plugins/api';
-import type { Lane } from '../device/lane';
+import type { Lane } from '../model/lane';
 import { complaint } from './arguments';
 
 type Term = (lane: Lane) => number;

@@ -1,34 +1,25 @@
 // `monitor where`: every resident lane, grouped by call stack.
 import type { Call, Wave } from '../../../plugins/api';
 import { flatten } from '../../../plugins/common/flatten';
-import { hasLane, lanesOf, unflatten } from '../device/coordinates';
-import type { DeviceState } from '../device/device-state';
-import { MAX_FRAMES } from '../facade/windows';
+import { hasLane, lanesOf } from '../model/coordinates';
+import type { DeviceModel } from '../model/device-model';
+import { MAX_FRAMES } from '../model/lane';
+import { describeRuns, extend, MAX_RANGES_SHOWN, type Run } from './boxes';
 
-const MAX_RANGES_SHOWN = 8;
 const PROGRESS_MS = 1000;
 const NO_CALLS: readonly Call[] = [];
 
-/** Flat indexes, both ends included. */
-type Run = [first: number, last: number];
-
 interface Group {
+  readonly state: string;
   readonly frames: string;
   count: number;
   readonly blocks: Map<string, { readonly wave: Wave; readonly threads: Run[] }>;
 }
 
-function extend(runs: Run[], index: number): void {
-  const last = runs.at(-1);
-  if (last?.[1] === index - 1) last[1] = index;
-  else runs.push([index, index]);
-}
-
-function describeRuns(runs: readonly Run[], size: Wave['blockSize']): string {
-  const shown = runs
-    .slice(0, MAX_RANGES_SHOWN)
-    .map(([first, last]) => `(${unflatten(first, size)})${last > first ? `-(${unflatten(last, size)})` : ''}`);
-  return shown.join(' ') + (runs.length > shown.length ? ` and ${runs.length - shown.length} more ranges` : '');
+/** Empty for a lane that the wave's next instruction runs for. */
+function stateOf({ active, atBarrier }: Wave, lane: number): string {
+  if (atBarrier && hasLane(atBarrier, lane)) return ', waiting at a barrier';
+  return hasLane(active, lane) ? '' : ', switched off';
 }
 
 /** Blocks that have the same threads in the group share a line. */
@@ -54,25 +45,25 @@ function sameCalls(a: readonly Call[], b: readonly Call[]): boolean {
   return a === b || (a.length === b.length && a.every((call, i) => call.returnAddress === b[i]?.returnAddress));
 }
 
-export function describeWhere(state: DeviceState, print: (text: string) => void): string {
-  const { device, modules } = state;
+export function describeWhere(model: DeviceModel, print: (text: string) => void): string {
+  const { device, modules } = model;
   const groups = new Map<string, Group>();
   const groupsByPcs = new Map<string, Group>();
-  const groupFor = (pcs: readonly bigint[]): Group => {
-    const key = pcs.join();
+  const groupFor = (pcs: readonly bigint[], state: string): Group => {
+    const key = pcs.join() + state;
     let group = groupsByPcs.get(key);
     if (!group) {
       const sources = pcs.flatMap((pc) => modules.at(pc)?.describe(pc) ?? [{ function: '??', place: undefined }]);
       const frames = sources.map((frame) => `  ${frame.function}${frame.place ? ` ${frame.place}` : ''}\n`).join('');
-      group = groups.get(frames) ?? { frames, count: 0, blocks: new Map() };
-      groups.set(frames, group);
+      group = groups.get(frames + state) ?? { state, frames, count: 0, blocks: new Map() };
+      groups.set(frames + state, group);
       groupsByPcs.set(key, group);
     }
     return group;
   };
 
   // In the order of their threads, which a device need not keep.
-  const waves = state.waves().sort((a, b) => a.firstThread - b.firstThread);
+  const waves = model.waves().sort((a, b) => a.firstThread - b.firstThread);
   let progressAt = performance.now() + PROGRESS_MS;
   let last: { pc: bigint; calls?: readonly Call[]; group: Group } | undefined;
   for (const [done, wave] of waves.entries()) {
@@ -81,16 +72,18 @@ export function describeWhere(state: DeviceState, print: (text: string) => void)
       progressAt = performance.now() + PROGRESS_MS;
     }
     const blockKey = `${wave.launch.id} ${wave.blockIndex}`;
+    const isUniform = wave.active === wave.live && !wave.atBarrier;
     for (const index of lanesOf(wave.live)) {
       const id = { wave: wave.id, lane: index };
-      const pc = wave.active === wave.live || hasLane(wave.active, index) ? wave.pc : device.lanePc(id);
+      const state = isUniform ? '' : stateOf(wave, index);
+      const pc = isUniform || hasLane(wave.active, index) ? wave.pc : device.lanePc(id);
       // A driver may take several calls for each lane's stack.
       const calls = modules.isInKernel(pc) ? NO_CALLS : device.callStack?.(id);
-      if (!calls || !last?.calls || last.pc !== pc || !sameCalls(calls, last.calls)) {
+      if (!calls || !last?.calls || last.pc !== pc || last.group.state !== state || !sameCalls(calls, last.calls)) {
         const pcs = calls
           ? [pc, ...calls.slice(0, MAX_FRAMES - 1).map(({ returnAddress }) => returnAddress - 1n)]
-          : (state.lane(id)?.frames() ?? []).map(({ lookupPc }) => lookupPc);
-        last = { pc, calls, group: groupFor(pcs) };
+          : (model.lane(id)?.frames() ?? []).map(({ lookupPc }) => lookupPc);
+        last = { pc, calls, group: groupFor(pcs, state) };
       }
       const block = last.group.blocks.get(blockKey) ?? { wave, threads: [] };
       if (block.threads.length === 0) last.group.blocks.set(blockKey, block);
@@ -99,5 +92,10 @@ export function describeWhere(state: DeviceState, print: (text: string) => void)
     }
   }
   const sorted = [...groups.values()].sort((a, b) => b.count - a.count);
-  return sorted.map((group) => `${group.count} lanes\n${group.frames}${describeCoordinates(group)}`).join('');
+  return sorted
+    .map(
+      (group) =>
+        `${group.count} lane${group.count > 1 ? 's' : ''}${group.state}\n${group.frames}${describeCoordinates(group)}`,
+    )
+    .join('');
 }

@@ -1,20 +1,20 @@
 // One device on a connection of its own. It is shown as the host's program with other threads and modules, so that a
 // client finds an executable and the vDSO in the usual way, wherever it runs.
+
+import type { Dialect } from '../../clients/profile';
 import type { AcceleratorLoader } from '../../target/accelerators';
-import { type Client, type Dialect, NO_CLIENT } from '../../target/client';
+import { type Client, NO_CLIENT } from '../../target/client';
 import type { Host } from '../../target/host';
 import type { RegisterInfo } from '../../target/registers';
 import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop, type StopReason } from '../../target/stops';
 import type { Breakpoints, MonitorCommand, Target, Thread, ThreadTable } from '../../target/target';
-import { IDLE_PC } from '../announce/jit-hooks';
-import { type LaneSettings, resetSettings } from '../device/device-context';
-import type { DeviceState } from '../device/device-state';
+import { type LaneSettings, resetSettings } from '../control/settings';
+import { withSymbolFiles } from '../facade/announce/libraries';
 import { deviceRegisterLayout, StandInThread } from '../facade/facade-thread';
-import { stackPointer } from '../facade/windows';
-import { setDeviceWatch } from './device-watches';
+import { Presentation } from '../facade/presentation';
+import { PresentedMemory } from '../facade/presented-memory';
+import type { DeviceModel } from '../model/device-model';
 import { namedSpaces } from './named-spaces';
-import { Presentation } from './presentation';
-import { PresentedMemory } from './presented-memory';
 
 const KILLED: ExitStatus = { signal: 9 };
 const WATCH_SLOTS = 4;
@@ -38,15 +38,12 @@ export class DeviceTarget {
   constructor(
     private readonly host: Host,
     readonly pid: number,
-    readonly state: DeviceState,
+    readonly model: DeviceModel,
     private readonly owner: DeviceTargetOwner,
   ) {
-    this.presentation = new Presentation(pid, owner.settings, {
-      wake: () => this.poll(),
-      hasHostBreakpoint: () => false,
-    });
-    this.presentation.addDevice(state);
-    this.idle = new StandInThread(pid, `${state.device.name} (idle)`, IDLE_PC, stackPointer(0, 1));
+    this.presentation = new Presentation(pid, host, owner.settings, () => this.poll());
+    this.presentation.addDevice(model);
+    this.idle = new StandInThread(pid, `${model.device.name} (idle)`);
   }
 
   get hasClient(): boolean {
@@ -62,12 +59,12 @@ export class DeviceTarget {
   }
 
   get isBusy(): boolean {
-    return !this.ending && this.state.device.launches().length > 0;
+    return !this.ending && this.model.device.launches().length > 0;
   }
 
   /** A device without a client goes on when the host does. */
   followHost(): void {
-    if (this.hasClient || this.presentation.isResumed || this.ending) return;
+    if (this.hasClient || this.presentation.plan || this.ending) return;
     this.presentation.resume(RUN_ALL);
     this.presentation.wake();
   }
@@ -125,7 +122,7 @@ export class DeviceTarget {
 
   /** For a new connection. */
   createTarget(commands: readonly MonitorCommand[]): Target {
-    const { host, presentation, state, pid } = this;
+    const { host, presentation, model, pid } = this;
     const memory = new PresentedMemory(host, presentation);
     const layouts = new Map<Dialect, readonly RegisterInfo[]>();
     let isDetached = false;
@@ -134,24 +131,22 @@ export class DeviceTarget {
       processes: () => (this.ending?.isKnown || isDetached ? [] : [{ pid, attached: true }]),
       list: () => (threads.processes().length > 0 ? this.threads() : []),
       find: (tid) => (tid === this.idle.tid ? this.idle : presentation.findThread(tid)),
-      listedForUser: () => presentation.listedForUser(),
-      shownToUser: (tid) => presentation.shownToUser(tid),
     };
     // No device thread runs host code, so a breakpoint there is simply never hit.
     const breakpoints: Breakpoints = {
-      insert: (_, address, rule) =>
-        this.ending || !memory.claimsBreakpoint(pid, address)
-          ? undefined
-          : presentation.insertBreakpoint(address, rule),
+      insert: (_, address, rule) => {
+        if (this.ending || !memory.claimsBreakpoint(pid, address)) presentation.breakpoints.onHost.add(address);
+        else presentation.insertBreakpoint(address, rule);
+      },
       remove: (_, address) => presentation.breakpoints.remove(address),
     };
     const acceleratorLoader: AcceleratorLoader = {
       adopt: () => {
-        presentation.announcer.usesLoader = true;
+        presentation.herald.announcer.usesLoader = true;
         this.owner.loaderAdopted();
-        return state.plugin.name;
+        return model.plugin.name;
       },
-      libraries: (_, full) => presentation.announcer.libraries(full),
+      libraries: (_, full) => presentation.herald.announcer.libraries(full),
     };
     return {
       threads,
@@ -159,17 +154,18 @@ export class DeviceTarget {
       commands,
       breakpoints,
       acceleratorLoader,
-      files: host.files,
-      loader: { ...host.loader, libraries: () => host.loader.libraries(pid).slice(0, 1) },
-      addressSpaces: namedSpaces([state.plugin], () => presentation.runs),
-      watchpoints: state.device.execution?.setWatches && {
+      files: withSymbolFiles(host.files, () => [presentation.herald.announcer]),
+      loader: {
+        ...host.loader,
+        libraries: () => presentation.herald.libraries(host.loader.libraries(pid).slice(0, 1)),
+      },
+      addressSpaces: namedSpaces([model.plugin], () => presentation.devices),
+      watchpoints: model.device.execution?.setWatches && {
         slots: WATCH_SLOTS,
         insert: (_, watch, rule) =>
-          watch.on === 'execute'
-            ? breakpoints.insert(pid, watch.address, rule)
-            : setDeviceWatch(presentation, watch, true),
+          watch.on === 'execute' ? breakpoints.insert(pid, watch.address, rule) : presentation.setWatch(watch, true),
         remove: (_, watch) =>
-          watch.on === 'execute' ? breakpoints.remove(pid, watch.address) : setDeviceWatch(presentation, watch, false),
+          watch.on === 'execute' ? breakpoints.remove(pid, watch.address) : presentation.setWatch(watch, false),
       },
       execution: {
         resume: (plan) => this.resume(plan),
@@ -184,7 +180,7 @@ export class DeviceTarget {
       registerLayout(dialect) {
         const layout = layouts.get(dialect) ?? [
           ...host.registerLayout(dialect),
-          ...deviceRegisterLayout([state.plugin], dialect),
+          ...deviceRegisterLayout([model.plugin], dialect),
         ];
         layouts.set(dialect, layout);
         return layout;
@@ -219,16 +215,13 @@ export class DeviceTarget {
   }
 
   private blame(reason: StopReason): Thread {
-    const threads = this.threads();
-    const focus = this.presentation.runs[0]?.threads.focus;
-    const thread = threads.find((candidate) => candidate === focus) ?? threads[0] ?? this.idle;
-    return Object.assign(thread, { reason, isRunning: false });
+    return this.presentation.blame(reason) ?? Object.assign(this.idle, { reason });
   }
 
   private report(stop: Stop): void {
     const { client } = this.presentation;
     this.isAwaited = client.options.nonStop;
-    const isForUser = stop.kind === 'thread' && !this.presentation.isHerald(stop.thread);
+    const isForUser = stop.kind === 'thread' && stop.thread !== this.presentation.herald.thread;
     if (isForUser) this.owner.deviceChanged(this, 'stopped');
     client.stopped(stop);
   }

@@ -1,18 +1,21 @@
 // Keeps a host and its devices in step when each has a connection of its own, so that no client waits for ever.
+import type { Client } from '../../target/client';
 import type { HostExecution } from '../../target/host';
 import type { StopReason } from '../../target/stops';
 import type { DeviceTarget } from './device-target';
 
-/** A client stops and resumes many times within one `next`. Only a stop that lasts is one that the user sees. */
-const SETTLE_MS = 100;
 const TICK_MS = 250;
-/** How long one side may wait for the other, which its client holds, before it is stopped to say so. */
-const WAITING_TICKS = 4;
+/**
+ * How long one side waits for the other after that side's client last sent a packet. A client stops and resumes many
+ * times for a `next` or a false condition, and only a stop that it falls silent at is one that the user sees.
+ */
+const SILENT_TICKS = 4;
 /** Longer for a device that has had no work yet: the user may well be on the way to resume the host. */
 const FIRST_WAIT_TICKS = 40;
 
 export interface LockstepOwner {
   devices(): readonly DeviceTarget[];
+  readonly client: Client;
   /** One client has both connections, and may be blocked in a command on either. */
   readonly isPaired: boolean;
   /** Ends the host client's resume. */
@@ -25,7 +28,7 @@ const IDLE: StopReason = {
 };
 
 export class Lockstep {
-  private hold?: { readonly release: () => void; readonly timer: NodeJS.Timeout };
+  private release?: () => void;
   private watch?: NodeJS.Timeout;
   private readonly hadWork = new WeakSet<DeviceTarget>();
 
@@ -35,11 +38,8 @@ export class Lockstep {
   ) {}
 
   /** The host stops with the device at once. Its client is told only if the stop lasts. */
-  deviceStopped(device: DeviceTarget): void {
-    if (this.host.isResumed && !this.hold) {
-      const timer = setTimeout(() => this.owner.stopHost(device), SETTLE_MS);
-      this.hold = { release: this.host.hold(), timer };
-    }
+  deviceStopped(): void {
+    if (this.host.isResumed) this.release ??= this.host.hold();
     this.restartWatch();
   }
 
@@ -51,9 +51,8 @@ export class Lockstep {
 
   /** Either side has been resumed, or the host has stopped. */
   changed(): void {
-    clearTimeout(this.hold?.timer);
-    this.hold?.release();
-    this.hold = undefined;
+    this.release?.();
+    this.release = undefined;
     this.restartWatch();
   }
 
@@ -63,12 +62,18 @@ export class Lockstep {
     const isOutOfStep = (device: DeviceTarget): boolean =>
       device.hasClient && !device.hasEnded && (hostRuns ? device.isHeld : this.owner.isPaired && !device.isHeld);
     const devices = this.owner.devices().filter(isOutOfStep);
-    if (devices.length === 0) return;
-    let ticks = 0;
+    if (devices.length === 0 && !this.release) return;
+    const holders = hostRuns
+      ? this.owner.devices().map(({ presentation }) => presentation.client)
+      : [this.owner.client];
+    const countPackets = (): number => holders.reduce((sum, { packetCount }) => sum + packetCount, 0);
+    let [ticks, packets] = [0, countPackets()];
     this.watch = setInterval(() => {
-      const stuck = devices.find((device) => isOutOfStep(device) && device.isBusy === hostRuns);
-      ticks = stuck ? ticks + 1 : 0;
-      if (!stuck || ticks < (hostRuns || this.hadWork.has(stuck) ? WAITING_TICKS : FIRST_WAIT_TICKS)) return;
+      const waiting = devices.find((device) => isOutOfStep(device) && device.isBusy === hostRuns);
+      const stuck = waiting ?? (this.release && (devices[0] ?? this.owner.devices()[0]));
+      ticks = stuck && packets === countPackets() ? ticks + 1 : 0;
+      packets = countPackets();
+      if (!stuck || ticks < (hostRuns || this.hadWork.has(stuck) ? SILENT_TICKS : FIRST_WAIT_TICKS)) return;
       if (hostRuns) this.owner.stopHost(stuck);
       else stuck.stopFor(IDLE);
     }, TICK_MS).unref();

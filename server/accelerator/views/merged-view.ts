@@ -1,23 +1,24 @@
 // Device threads beside the host's, on one connection.
 import type { Plugin } from '../../../plugins/api';
+import type { Dialect } from '../../clients/profile';
 import type { AcceleratorPlugins } from '../../target/accelerators';
-import type { Dialect } from '../../target/client';
 import { TargetError } from '../../target/errors';
 import type { Host } from '../../target/host';
 import type { RegisterInfo } from '../../target/registers';
-import type { Breakpoints, Memory, Target, Thread, ThreadTable, Watchpoints } from '../../target/target';
-import { type LaneSettings, resetSettings } from '../device/device-context';
-import type { DeviceRun } from '../device/device-run';
-import type { DeviceState } from '../device/device-state';
+import type { Breakpoints, Launcher, Memory, Target, Thread, ThreadTable, Watchpoints } from '../../target/target';
+import { type LaneSettings, resetSettings } from '../control/settings';
+import { withSymbolFiles } from '../facade/announce/libraries';
 import { deviceRegisterLayout } from '../facade/facade-thread';
+import type { Presentation } from '../facade/presentation';
+import type { ShownDevice } from '../facade/shown-device';
+import { parseWindow } from '../facade/windows';
+import type { DeviceModel } from '../model/device-model';
 import { deviceCommands } from '../monitor/commands';
 import type { PluginSet } from '../plugin-loader';
 import type { AcceleratedProgram } from '../program';
-import { setDeviceWatch } from './device-watches';
 import { MergedExecution } from './merged-execution';
 import { MergedProcess } from './merged-process';
 import { namedSpaces } from './named-spaces';
-import type { Presentation } from './presentation';
 import type { View } from './view';
 
 export class MergedView implements View {
@@ -35,17 +36,21 @@ export class MergedView implements View {
   ) {
     const { processes } = this;
     this.execution = new MergedExecution(host, processes);
-    const runs = (): DeviceRun[] => [...processes.values()].flatMap(({ presentation }) => presentation.runs);
+    const devices = (): ShownDevice[] => [...processes.values()].flatMap(({ presentation }) => presentation.devices);
     this.target = {
       ...host,
       execution: this.execution,
+      launcher: host.launcher && this.launcher(host.launcher),
+      files: withSymbolFiles(host.files, () =>
+        [...processes.values()].map(({ presentation }) => presentation.herald.announcer),
+      ),
       threads: this.threadTable(),
       memory: this.memory(),
       breakpoints: this.breakpoints(),
       watchpoints: this.watchpoints(),
       loader: { ...host.loader, libraries: (pid) => this.engage(pid)?.libraries() ?? host.loader.libraries(pid) },
-      commands: deviceCommands({ plugins, runs, settings: this.settings }),
-      addressSpaces: namedSpaces(plugins.loaded, runs),
+      commands: deviceCommands({ plugins, devices, settings: this.settings }),
+      addressSpaces: namedSpaces(plugins.loaded, devices),
       plugins: listedOnly(plugins.loaded),
       registerLayout: (dialect) => this.registerLayout(dialect),
       connect: (client) => {
@@ -79,15 +84,15 @@ export class MergedView implements View {
     this.processes.get(pid)?.shareJitInterface();
   }
 
-  addDevice({ pid, hasStarted }: AcceleratedProgram, state: DeviceState): void {
+  addDevice({ pid, hasStarted }: AcceleratedProgram, model: DeviceModel): void {
     const presentation = this.processes.get(pid)?.presentation;
-    presentation?.addDevice(state);
+    presentation?.addDevice(model);
     // The client of a late attach reads the whole list when it gets its first stop.
-    if (!hasStarted) presentation?.announcer.skipNews();
+    if (!hasStarted) presentation?.herald.announcer.skipNews();
   }
 
-  removeDevice({ pid }: AcceleratedProgram, state: DeviceState): void {
-    this.processes.get(pid)?.presentation.removeDevice(state);
+  removeDevice({ pid }: AcceleratedProgram, model: DeviceModel): void {
+    this.processes.get(pid)?.presentation.removeDevice(model);
   }
 
   wake(): void {
@@ -115,6 +120,16 @@ export class MergedView implements View {
     return layout;
   }
 
+  private launcher(launcher: Launcher): Launcher {
+    return {
+      launch: (argv, settings) => launcher.launch(argv, settings),
+      attach: (pid) => this.execution.preferKernel(launcher.attach(pid)),
+      processesNamed: (name) => launcher.processesNamed(name),
+      writeInput: (bytes) => launcher.writeInput(bytes),
+      sendSignal: (pid, signal) => launcher.sendSignal(pid, signal),
+    };
+  }
+
   private threadTable(): ThreadTable {
     const { threads } = this.host;
     const shown = (thread: Thread): Thread => this.execution.shown(thread);
@@ -130,13 +145,7 @@ export class MergedView implements View {
           .find(Boolean);
       },
       hasUntoldExit: (pid) => threads.hasUntoldExit?.(pid) ?? false,
-      listedForUser() {
-        threads.listedForUser?.();
-        for (const presentation of presentations()) presentation.listedForUser();
-      },
-      shownToUser(tid) {
-        for (const presentation of presentations()) presentation.shownToUser(tid);
-      },
+      listedForUser: () => threads.listedForUser?.(),
     };
   }
 
@@ -156,12 +165,11 @@ export class MergedView implements View {
         const process = this.engage(pid);
         if (process?.memory.claimsBreakpoint(pid, address)) return process.presentation.insertBreakpoint(address, rule);
         breakpoints.insert(pid, address, rule);
-        process?.hostBreakpoints.add(address);
+        process?.presentation.breakpoints.onHost.add(address);
       },
       remove: (pid, address) => {
         const process = this.processes.get(pid);
         process?.presentation.breakpoints.remove(address);
-        process?.hostBreakpoints.delete(address);
         breakpoints.remove(pid, address);
       },
     };
@@ -177,19 +185,20 @@ export class MergedView implements View {
         if (process && watch.on === 'execute' && process.memory.claimsBreakpoint(pid, watch.address)) {
           return process.presentation.insertBreakpoint(watch.address, rule);
         }
-        if (process) setDeviceWatch(process.presentation, watch, true);
+        const onDevices = watch.on === 'execute' ? undefined : process?.presentation;
+        onDevices?.setWatch(watch, true);
         try {
-          watchpoints.insert(pid, watch, rule);
+          if (!parseWindow(watch.address)) watchpoints.insert(pid, watch, rule);
         } catch (error) {
-          if (process) setDeviceWatch(process.presentation, watch, false);
+          onDevices?.setWatch(watch, false);
           throw error;
         }
       },
       remove: (pid, watch) => {
         const presentation = this.processes.get(pid)?.presentation;
         if (watch.on === 'execute') presentation?.breakpoints.remove(watch.address);
-        else if (presentation) setDeviceWatch(presentation, watch, false);
-        watchpoints.remove(pid, watch);
+        else presentation?.setWatch(watch, false);
+        if (!parseWindow(watch.address)) watchpoints.remove(pid, watch);
       },
     };
   }

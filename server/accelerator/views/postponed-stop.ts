@@ -1,4 +1,4 @@
-import { wordBytes } from '../../target/registers';
+import { type Registers, wordBytes } from '../../target/registers';
 import { NO_REASON, type Stop, type StopReason } from '../../target/stops';
 import type { Thread } from '../../target/target';
 
@@ -27,24 +27,18 @@ export class PostponedStop {
     const canWait = stop.kind === 'thread' && hostThreads.every(({ reason }) => POSTPONABLE.includes(reason.kind));
     return canWait ? new PostponedStop(stop) : undefined;
   }
+}
 
-  /** A host thread as it is shown meanwhile: with no reason, and off its breakpoint, which lldb would step it past. */
-  disguise(thread: Thread, isBreakpoint: (address: bigint) => boolean): Thread {
-    if (thread.reason.kind === 'none') return thread;
-    const { pid, tid, registers } = thread;
-    const pc = registers.pc + (isBreakpoint(registers.pc) ? 1n : 0n);
-    return {
-      pid,
-      tid,
-      reason: NO_REASON,
-      isRunning: false,
-      name: () => thread.name(),
-      registers: {
-        pc,
-        read: (key) => (key === 'rip' ? wordBytes(pc) : registers.read(key)),
-        write: (key, bytes) => registers.write(key, bytes),
-        save: () => registers.save(),
-      },
-    };
-  }
+/** A host thread, shown with no reason. `offset` takes it off a breakpoint that lldb would step it past. */
+export function withoutReason(thread: Thread, offset: bigint): Thread {
+  const { pid, tid, registers, signalInfo } = thread;
+  const shifted: Registers = {
+    get pc() {
+      return registers.pc + offset;
+    },
+    read: (key) => (key === 'rip' ? wordBytes(shifted.pc) : registers.read(key)),
+    write: (key, bytes) => registers.write(key, bytes),
+    save: () => registers.save(),
+  };
+  return { pid, tid, signalInfo, reason: NO_REASON, isRunning: false, name: () => thread.name(), registers: shifted };
 }

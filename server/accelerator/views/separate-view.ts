@@ -5,16 +5,16 @@ import { TargetError } from '../../target/errors';
 import type { Host, ProgramEnd } from '../../target/host';
 import type { Stop, StopReason } from '../../target/stops';
 import type { Execution, Memory, MonitorCommand, Target } from '../../target/target';
-import type { LaneSettings } from '../device/device-context';
-import type { DeviceState } from '../device/device-state';
+import type { LaneSettings } from '../control/settings';
 import { parseWindow, WINDOW } from '../facade/windows';
+import type { DeviceModel } from '../model/device-model';
 import { deviceCommands } from '../monitor/commands';
 import type { PluginSet } from '../plugin-loader';
 import type { PluginSession } from '../plugin-session';
 import type { AcceleratedProgram } from '../program';
 import { DeviceTarget, type DeviceTargetOwner } from './device-target';
 import { Lockstep, type LockstepOwner } from './lockstep';
-import type { View } from './view';
+import { type View, viaView } from './view';
 
 export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
   readonly target: Target;
@@ -28,7 +28,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
   private unannounced: DeviceTarget[] = [];
   /** Those that it was last told of, which a further connection is most likely meant for. */
   private lastAnnounced: readonly DeviceTarget[] = [];
-  private client: Client = NO_CLIENT;
+  client: Client = NO_CLIENT;
   /** The client has lldb's accelerator loader, and so knows the newer forms of stop too. */
   private isModern = false;
   private lastActionsId = 0;
@@ -50,12 +50,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
       acceleratorLoader: this.loaderPackets(),
       connect: (client) => {
         this.client = client;
-        host.connect({
-          options: client.options,
-          packetCount: 0,
-          output: (text) => client.output(text),
-          stopped: (stop) => this.hostStopped(stop),
-        });
+        host.connect(viaView(client, (stop) => this.hostStopped(stop)));
       },
       disconnect: () => this.disconnect(),
     };
@@ -83,16 +78,16 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
 
   librariesChanged(): void {}
 
-  addDevice({ pid, hasStarted }: AcceleratedProgram, state: DeviceState): void {
-    const device = new DeviceTarget(this.host, pid, state, this);
+  addDevice({ pid, hasStarted }: AcceleratedProgram, model: DeviceModel): void {
+    const device = new DeviceTarget(this.host, pid, model, this);
     this.deviceTargets.push(device);
     this.unannounced.push(device);
     // A plugin may offer its device at any time, not only at a breakpoint.
     if (hasStarted) setImmediate(() => this.stopHostFor(() => this.afterRuntimeHit()));
   }
 
-  removeDevice(_: AcceleratedProgram, state: DeviceState): void {
-    const device = this.deviceTargets.find((candidate) => candidate.state === state);
+  removeDevice(_: AcceleratedProgram, model: DeviceModel): void {
+    const device = this.deviceTargets.find((candidate) => candidate.model === model);
     if (device) this.endDevice(device);
   }
 
@@ -104,12 +99,12 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
     const [device] = this.unannounced;
     if (!device) return undefined;
     if (this.client === NO_CLIENT) return void this.releaseDevices();
-    const description = `${device.state.device.name} is ready. To debug it, connect a second client to ${this.deviceUrl()}`;
+    const description = `${device.model.device.name} is ready. To debug it, connect a second client to ${this.deviceUrl()}`;
     return { kind: 'notice', description };
   }
 
   deviceChanged(device: DeviceTarget, change: 'resumed' | 'stopped' | 'left'): void {
-    if (change === 'stopped') this.lockstep.deviceStopped(device);
+    if (change === 'stopped') this.lockstep.deviceStopped();
     else this.lockstep.deviceResumed(device);
   }
 
@@ -117,10 +112,10 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
     this.isModern ||= this.isPaired;
   }
 
-  stopHost({ state }: DeviceTarget): void {
-    const description = `${state.device.name} is stopped, so the host has stopped too. Continue both.`;
+  stopHost({ model }: DeviceTarget): void {
+    const description = `${model.device.name} is stopped, so the host has stopped too. Continue both.`;
     this.stopHostFor(() =>
-      this.isModern ? { kind: 'target-sync', plugin: state.plugin.name } : { kind: 'notice', description },
+      this.isModern ? { kind: 'target-sync', plugin: model.plugin.name } : { kind: 'notice', description },
     );
   }
 
@@ -138,7 +133,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
     const news = isNotice ? this.unannounced.splice(0) : [];
     if (news.length > 0) this.lastAnnounced = news;
     const actions = this.isModern
-      ? news.map((device) => this.actionsFor(device.state.plugin.name, undefined, device))
+      ? news.map((device) => this.actionsFor(device.model.plugin.name, undefined, device))
       : [];
     this.client.stopped(stop.kind === 'thread' ? { ...stop, actions } : stop);
   }
@@ -150,7 +145,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
 
   private endDevice(device: DeviceTarget, status: Exclude<ProgramEnd, string> = { code: 0 }): void {
     device.end(status);
-    device.presentation.removeDevice(device.state);
+    device.presentation.removeDevice(device.model);
     this.deviceTargets = this.deviceTargets.filter((other) => other !== device);
     this.unannounced = this.unannounced.filter((other) => other !== device);
     this.lockstep.changed();
@@ -175,7 +170,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
       plugins: this.plugins,
       settings: this.settings,
       url: this.deviceUrl,
-      runs: () => devices().flatMap(({ presentation }) => presentation.runs),
+      devices: () => devices().flatMap(({ presentation }) => presentation.devices),
     });
   }
 
@@ -204,7 +199,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
         const devices = window?.tag === WINDOW.symbolFiles ? this.deviceTargets : [];
         const file =
           window &&
-          devices.map(({ presentation }) => presentation.announcer.read(window, address, length)).find(Boolean);
+          devices.map(({ presentation }) => presentation.herald.announcer.read(window, address, length)).find(Boolean);
         return file ?? memory.read(from, address, length);
       },
     };
@@ -213,7 +208,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
   /** lldb skips actions whose id it has just seen, so each has a new one. */
   private actionsFor(plugin: string, session: PluginSession | undefined, device?: DeviceTarget): Actions {
     const connection = device && {
-      sessionName: device.state.device.name,
+      sessionName: device.model.device.name,
       url: this.deviceUrl(),
       executable: this.host.loader.executable(device.pid),
     };
@@ -223,7 +218,7 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
   }
 
   private takeUnannounced(session: PluginSession): DeviceTarget[] {
-    const devices = this.unannounced.filter(({ pid, state }) => pid === session.pid && state.plugin === session.plugin);
+    const devices = this.unannounced.filter(({ pid, model }) => pid === session.pid && model.plugin === session.plugin);
     this.unannounced = this.unannounced.filter((device) => !devices.includes(device));
     return devices;
   }
@@ -270,8 +265,8 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
       libraries: (plugin, full) => {
         if (!this.plugins.loaded.some(({ name }) => name === plugin))
           throw new TargetError('refused', `no plugin is named ${plugin}`);
-        const devices = this.deviceTargets.filter(({ state }) => state.plugin.name === plugin);
-        return devices.flatMap(({ presentation }) => presentation.announcer.libraries(full));
+        const devices = this.deviceTargets.filter(({ model }) => model.plugin.name === plugin);
+        return devices.flatMap(({ presentation }) => presentation.herald.announcer.libraries(full));
       },
     };
   }

@@ -1,8 +1,21 @@
+import type { Client } from '../../target/client';
 import type { ProgramEnd } from '../../target/host';
 import type { StopReason } from '../../target/stops';
 import type { Target } from '../../target/target';
-import type { DeviceState } from '../device/device-state';
+import type { DeviceModel } from '../model/device-model';
 import type { AcceleratedProgram } from '../program';
+
+/** The client as the host sees it: its stops go through the view. */
+export function viaView(client: Client, stopped: Client['stopped']): Client {
+  return {
+    options: client.options,
+    get packetCount() {
+      return client.packetCount;
+    },
+    output: (text) => client.output(text),
+    stopped,
+  };
+}
 
 /** How devices are shown to clients. */
 export interface View {
@@ -14,8 +27,8 @@ export interface View {
   programStarted(program: AcceleratedProgram): void;
   programEnded(program: AcceleratedProgram, cause: ProgramEnd): void;
   librariesChanged(program: AcceleratedProgram): void;
-  addDevice(program: AcceleratedProgram, state: DeviceState): void;
-  removeDevice(program: AcceleratedProgram, state: DeviceState): void;
+  addDevice(program: AcceleratedProgram, model: DeviceModel): void;
+  removeDevice(program: AcceleratedProgram, model: DeviceModel): void;
   /** A plugin has events. */
   wake(): void;
   /** After the server has handled a runtime breakpoint: the reason to show the user a stop, if there is one. */

@@ -1,6 +1,6 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { hex, textToHex } from '../../../protocol/encoding';
-import { decodeJson, encodeJson, member } from '../../../protocol/json';
+import { decodeJson, encodeJson } from '../../../protocol/json';
 import { annex, binary, field, offset, partLength, threadId, wire } from '../../../protocol/syntax';
 import { ALL, ANY, formatThreadId, matchesThread, type ThreadId } from '../../../protocol/thread-id';
 import { element, xmlText } from '../../../protocol/xml';
@@ -147,7 +147,6 @@ export const threadPackets: Packet[] = [
     run(session, [body]) {
       if (body === undefined) return OK;
       session.isLetRun = false;
-      session.target.threads.shownToUser?.(Number(member(body, 'thread', 'bigint')));
       return encodeJson({});
     },
   }),

@@ -1,0 +1,129 @@
+// What waves have stopped for, and the client has not heard of. A wave with such an event does not run.
+import type { LaneId, Wave } from '../../../plugins/api';
+import { lanesOf } from '../model/coordinates';
+import type { Accident, LaneStop, Situation } from './terms';
+
+/** Where a wave has come to, and the lanes that have yet to hit a breakpoint there, if there is one. */
+interface Arrival {
+  /** These two are filled in at the first look, since thousands of waves may arrive at once. */
+  pc?: bigint;
+  lanes?: readonly number[];
+  /** The first of the lanes is known to pass the condition. */
+  isAccepted?: boolean;
+}
+
+/** A lane that is tested before the others of its wave, and that the filter does not keep from `goals`. */
+export interface Favourite {
+  readonly lane: LaneId;
+  readonly goals: readonly bigint[];
+}
+
+export class WaitingEvents {
+  /** Under `monitor break-on-launch`, the launches that have had their stop. */
+  seenLaunches?: Set<number>;
+  private readonly accidents = new Map<number, Accident[]>();
+  private readonly arrivals = new Map<number, Arrival>();
+
+  constructor(private readonly situation: Situation) {}
+
+  get hasAccident(): boolean {
+    return this.accidents.size > 0;
+  }
+
+  /** Faults and watchpoints first, then `first`, and then the others as they arrived. A wave may come twice. */
+  *waves(first?: number): Iterable<number> {
+    yield* this.accidents.keys();
+    if (first !== undefined && this.arrivals.has(first)) yield first;
+    yield* this.arrivals.keys();
+  }
+
+  addAccident(accident: Accident): void {
+    const { wave } = accident.lane;
+    const others = this.accidents.get(wave) ?? [];
+    // A fault comes first, and once, however often the device tells of it.
+    const watches = others.filter(({ kind }) => kind !== 'fault');
+    this.accidents.set(wave, accident.kind === 'fault' ? [accident, ...watches] : [...others, accident]);
+  }
+
+  arrive(wave: number): void {
+    this.arrivals.delete(wave);
+    this.arrivals.set(wave, {});
+  }
+
+  /** False for a wave that was suspended on its way, and has not been examined where it is. */
+  hasArrived(wave: Wave): boolean {
+    return this.arrivalOf(wave) !== undefined;
+  }
+
+  /** Whether the wave can move on without a lane's hit or any other event being lost. */
+  isSpent(wave: Wave): boolean {
+    return !this.accidents.has(wave.id) && this.arrivalOf(wave)?.lanes?.length === 0;
+  }
+
+  lapse(wave: Wave): void {
+    this.arrivals.set(wave.id, { pc: wave.pc, lanes: [] });
+  }
+
+  /** For a wave that runs on, after which the device tells of its next hit. */
+  forget(wave: number): void {
+    this.arrivals.delete(wave);
+  }
+
+  /** The client has been shown the lane where it is, which is all that a hit there would tell it. */
+  shown(wave: Wave, lane: number): void {
+    const arrival = this.arrivalOf(wave);
+    if (!arrival) return;
+    arrival.lanes = this.situation.reportsOneLane() ? [] : arrival.lanes?.filter((other) => other !== lane);
+    arrival.isAccepted = false;
+  }
+
+  /** Whether `take` would find something. */
+  holds(wave: Wave): boolean {
+    if (this.accidents.has(wave.id) || this.arrivals.get(wave.id)?.isAccepted) return true;
+    return this.firstHit(wave) !== undefined || this.isLaunching(wave);
+  }
+
+  /** Takes the wave's next event. Lanes whose condition is false are dropped on the way. */
+  take(id: number, favourite?: Favourite): LaneStop | undefined {
+    const accident = this.takeAccident(id);
+    const wave = accident || !this.arrivals.has(id) ? undefined : this.situation.wave(id);
+    if (!wave) return accident;
+    const lane = this.firstHit(wave, favourite);
+    if (lane === undefined && !this.isLaunching(wave)) return undefined;
+    this.seenLaunches?.add(wave.launch.id);
+    const first = lane ?? lanesOf(wave.active)[0] ?? 0;
+    return { kind: lane === undefined ? 'launch' : 'hit', lane: { wave: id, lane: first } };
+  }
+
+  takeAccident(wave: number): Accident | undefined {
+    const accidents = this.accidents.get(wave);
+    if (accidents?.length === 1) this.accidents.delete(wave);
+    return accidents?.shift();
+  }
+
+  private arrivalOf(wave: Wave): Arrival | undefined {
+    const arrival = this.arrivals.get(wave.id);
+    if (arrival && !arrival.lanes) Object.assign(arrival, { pc: wave.pc, lanes: lanesOf(wave.active) });
+    return arrival?.pc === wave.pc ? arrival : undefined;
+  }
+
+  private isLaunching(wave: Wave): boolean {
+    const { id, entry } = wave.launch;
+    return this.seenLaunches?.has(id) === false && wave.pc === entry && this.hasArrived(wave);
+  }
+
+  private firstHit(wave: Wave, favourite?: Favourite): number | undefined {
+    const arrival = this.arrivalOf(wave);
+    if (!arrival?.lanes || !this.situation.hasBreakpoint(wave.pc)) return undefined;
+    const first = favourite?.lane.wave === wave.id ? favourite.lane.lane : -1;
+    const lanes = arrival.lanes.includes(first)
+      ? [first, ...arrival.lanes.filter((lane) => lane !== first)]
+      : arrival.lanes;
+    const at = lanes.findIndex((lane) =>
+      this.situation.accepts({ wave: wave.id, lane }, wave.pc, lane === first && !!favourite?.goals.includes(wave.pc)),
+    );
+    arrival.isAccepted = at >= 0;
+    arrival.lanes = at < 0 ? [] : lanes.slice(at);
+    return lanes[at];
+  }
+}

@@ -1,0 +1,105 @@
+// Modules that a client gets as one symbol file. Clients look at every file again for each one that they get, so
+// thousands of small ones would take them minutes.
+import { writeDebugInfo } from '../../../../debuginfo/dwarf/info-writer';
+import type { Range } from '../../../../debuginfo/dwarf/model';
+import { FormatError } from '../../../../debuginfo/errors';
+import { type CachedImage, releaseIfOld } from '../../model/image-cache';
+import type { LoadedModule } from '../../model/loaded-module';
+import { translateModule } from '../module-translation';
+import { type SymbolFilePart, writeSymbolFile } from '../symbol-file';
+import { WINDOW, windowAddress } from '../windows';
+
+export const MAX_GROUP = 128;
+/** A file is written when the client asks for it, and clients wait only a few seconds for an answer. */
+const MAX_WEIGHT = 1 << 20;
+/** Well below what ELF's 16 bits can number. */
+const MAX_SECTIONS = 16_384;
+let lastSerial = 0;
+/** The last file that held each image alone. */
+const singleFiles = new WeakMap<CachedImage, { readonly bias: bigint; readonly bytes: Buffer }>();
+
+function withoutUnwritable(part: SymbolFilePart): SymbolFilePart {
+  return part.code.tolerating(undefined, () => writeDebugInfo(part.units)) ? part : { ...part, units: [] };
+}
+
+/** Such a module has a file to itself, which is best written ahead. */
+export function isHeavy({ code }: LoadedModule): boolean {
+  return code.weight > MAX_WEIGHT;
+}
+
+export class ModuleGroup {
+  /** Unique in the server. */
+  readonly serial = ++lastSerial;
+  readonly handle: number = this.serial % 2 ** 20;
+  /** Where clients read the file. */
+  readonly address: bigint = windowAddress(WINDOW.symbolFiles, this.handle, 0);
+  readonly modules: LoadedModule[] = [];
+  private weight = 0;
+  private sections = 0;
+  private readonly starts = new Set<bigint>();
+  private bytes?: Buffer;
+  /** That of its first module. */
+  name = '';
+
+  constructor(private readonly limit: number) {}
+
+  static of(module: LoadedModule): ModuleGroup {
+    const group = new ModuleGroup(1);
+    group.add(module);
+    return group;
+  }
+
+  /** A file that stands for no module. */
+  static ofFile(name: string, bytes: Buffer): ModuleGroup {
+    return Object.assign(new ModuleGroup(0), { name, bytes });
+  }
+
+  get isWritten(): boolean {
+    return this.bytes !== undefined;
+  }
+
+  /** Several devices may each have a module at one address, and one file cannot. */
+  hasRoomFor({ code, codeRanges }: LoadedModule): boolean {
+    return (
+      this.modules.length < this.limit &&
+      this.weight + code.weight <= MAX_WEIGHT &&
+      this.sections + code.loadedSections.length <= MAX_SECTIONS &&
+      !codeRanges.some(({ start }) => this.starts.has(start))
+    );
+  }
+
+  codeRanges(): Range[] {
+    return this.modules.flatMap(({ codeRanges }) => codeRanges);
+  }
+
+  add(module: LoadedModule): void {
+    this.name ||= module.name;
+    this.modules.push(module);
+    this.weight += module.code.weight;
+    this.sections += module.code.loadedSections.length;
+    for (const { start } of module.codeRanges) this.starts.add(start);
+  }
+
+  file(): Buffer {
+    if (this.bytes) return this.bytes;
+    const only = this.modules.length === 1 ? this.modules[0] : undefined;
+    const cached = only && singleFiles.get(only.image);
+    this.bytes = cached && cached.bias === only?.bias ? cached.bytes : this.write();
+    if (only) singleFiles.set(only.image, { bias: only.bias, bytes: this.bytes });
+    for (const module of this.modules) {
+      module.tellOfProblem();
+      releaseIfOld(module.image);
+    }
+    return this.bytes;
+  }
+
+  private write(): Buffer {
+    const parts = this.modules.map(translateModule);
+    try {
+      return writeSymbolFile(parts);
+    } catch (error) {
+      if (!(error instanceof FormatError)) throw error;
+      return writeSymbolFile(parts.map(withoutUnwritable));
+    }
+  }
+}

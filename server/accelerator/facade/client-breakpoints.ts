@@ -1,0 +1,61 @@
+import { contains, type Range } from '../../../debuginfo/dwarf/model';
+import type { BreakpointRule, Watch } from '../../target/target';
+
+/**
+ * What the client has set in device code. Devices get it only when they are about to run, since gdb takes everything
+ * out at each stop. It outlives modules: a client does not set a breakpoint again when a JIT object returns.
+ */
+export class ClientBreakpoints {
+  readonly rules = new Map<bigint, BreakpointRule>();
+  /** The addresses of those in the host's code. */
+  readonly onHost = new Set<bigint>();
+  /** Set since the reader of intents last emptied this. */
+  readonly inserted = new Set<bigint>();
+  /** Removed before the latest resume: deleted, or lifted so that a thread can step past. */
+  lifted: ReadonlySet<bigint> = new Set();
+  /** Replaced, never changed, so that a device can tell whether it has the latest. */
+  watches: readonly Watch[] = [];
+  private removed = new Set<bigint>();
+
+  insert(address: bigint, rule: BreakpointRule): void {
+    this.rules.set(address, rule);
+    this.inserted.add(address);
+    this.removed.delete(address);
+  }
+
+  remove(address: bigint): void {
+    this.onHost.delete(address);
+    this.inserted.delete(address);
+    if (this.rules.delete(address)) this.removed.add(address);
+  }
+
+  /** gdb takes the breakpoints of an unloaded library to have gone with it, and does not remove them. */
+  removeWithin(code: readonly Range[]): void {
+    for (const address of this.rules.keys()) if (code.some((range) => contains(range, address))) this.remove(address);
+  }
+
+  isAt(address: bigint): boolean {
+    return this.rules.has(address) || this.onHost.has(address);
+  }
+
+  /** Whether the client has one here, or may be about to put one back. */
+  mayBeAt(address: bigint): boolean {
+    return this.rules.has(address) || this.removed.has(address) || this.lifted.has(address);
+  }
+
+  clear(): void {
+    for (const set of [this.rules, this.onHost, this.inserted, this.removed]) set.clear();
+    this.watches = [];
+  }
+
+  resumed(): void {
+    [this.lifted, this.removed] = [this.removed, new Set()];
+  }
+
+  setWatch(watch: Watch, isOn: boolean): void {
+    const others = this.watches.filter(
+      (each) => each.address !== watch.address || each.length !== watch.length || each.on !== watch.on,
+    );
+    this.watches = isOn ? [...others, watch] : others;
+  }
+}

@@ -1,0 +1,220 @@
+// One device as a client sees it: its threads take resume actions, and the scheduler's stops become theirs.
+import type { DeviceFault, LaneId } from '../../../plugins/api';
+import type { Client } from '../../target/client';
+import { NO_REASON, type ResumePlan, type Stop, type StopReason } from '../../target/stops';
+import { Driver, type DriverContext } from '../control/driver';
+import { type Freedom, HOLD, type LaneStop } from '../control/terms';
+import { describeLane } from '../model/coordinates';
+import type { DeviceModel } from '../model/device-model';
+import { type Lane, unlessMissing } from '../model/lane';
+import type { ClientBreakpoints } from './client-breakpoints';
+import { DeviceThreads } from './device-threads';
+import { DeviceWatches } from './device-watches';
+import type { LaneThread } from './lane-thread';
+
+const MANY_HITS = 256;
+const MANY_HITS_HINT =
+  'accel-server: the client is taking the hits of a breakpoint one lane at a time. "monitor filter" can narrow them.';
+
+/** What a device needs of the presentation that shows it to a client. */
+export interface DeviceContext
+  extends Pick<DriverContext, 'settings' | 'mayStartWaves' | 'moduleChanged' | 'tell' | 'wake'> {
+  readonly pid: number;
+  readonly client: Client;
+  readonly breakpoints: ClientBreakpoints;
+  readonly devices: readonly ShownDevice[];
+  /** The thread that a stepping command is about. */
+  readonly leadingThread: LaneThread | undefined;
+  /** For a refusal whose words the client does not show. */
+  explain(cause: string): void;
+}
+
+function describeFault({ description, faultPc }: DeviceFault, lane: Lane): string {
+  const { modules } = lane.model;
+  const pc = faultPc ?? unlessMissing(() => lane.pc) ?? 0n;
+  const place = modules.at(pc)?.describe(pc)[0]?.place;
+  const where = `kernel ${modules.functionName(lane.wave.launch.entry)}, ${describeLane(lane.wave.blockIndex, lane.threadIndex)}`;
+  return `Device fault: ${description} in ${where}${place ? `, at ${place}` : ''}`;
+}
+
+export class ShownDevice {
+  readonly threads: DeviceThreads;
+  readonly driver: Driver;
+  readonly watches: DeviceWatches;
+  /** The lane that `monitor focus` has named for the next resume. */
+  nextFocus?: LaneId;
+  /** The client lets all of its waves run. */
+  isFree = false;
+  /** In non-stop mode, threads that were asked to stop. */
+  private readonly halted: LaneThread[] = [];
+  private readonly faulted = new Set<number>();
+  private repeatedHits = 0;
+
+  constructor(
+    readonly model: DeviceModel,
+    private readonly context: DeviceContext,
+  ) {
+    const { rules } = context.breakpoints;
+    this.driver = new Driver(model, {
+      settings: context.settings,
+      breakpoints: rules,
+      passesCondition: (lane, pc) => rules.get(pc)?.test?.(this.threads.probeAt(lane)) ?? true,
+      isHeld: (wave) => context.client.options.nonStop && this.threads.ofWave(wave).some(({ isRunning }) => !isRunning),
+      mayStartWaves: () => context.mayStartWaves(),
+      moduleChanged: (...change) => context.moduleChanged(...change),
+      tell: (line) => context.tell(line),
+      wake: () => context.wake(),
+    });
+    this.threads = new DeviceThreads(model, context, this.driver.scheduler.events);
+    this.watches = new DeviceWatches(this.threads, context.breakpoints);
+  }
+
+  /** Those that may move, the one that the user last worked with first. */
+  runningThreads(): LaneThread[] {
+    const mayMove = ({ action, isAlone }: LaneThread): unknown =>
+      action && (this.isFree || isAlone || action.kind === 'step');
+    const { focus } = this.threads;
+    const others = this.threads.known().filter((thread) => thread !== focus && mayMove(thread));
+    return focus && mayMove(focus) ? [focus, ...others] : others;
+  }
+
+  /** Returns whether the plan resumes one of its threads. */
+  apply(plan: ResumePlan): boolean {
+    const { threads, context } = this;
+    const { nonStop } = context.client.options;
+    const stopsAll = plan.actionFor(threads.probe)?.kind === 'stop';
+    const resumed: LaneThread[] = [];
+    for (const thread of stopsAll ? threads.list() : threads.known()) {
+      const action = plan.actionFor(thread);
+      if (!nonStop) thread.reason = NO_REASON;
+      if (action?.kind === 'stop') {
+        if (thread.isRunning && threads.find(thread.tid)) this.halted.push(this.release(thread, NO_REASON));
+      } else if (action && !thread.isRunning) {
+        if (this.faulted.delete(thread.id.wave) && action.signal !== 0) this.driver.deliverFault(thread.id.wave);
+        resumed.push(Object.assign(thread, { action, isRunning: true, reason: NO_REASON }));
+        if (thread.hasEnded && action.kind !== 'step') threads.drop(thread);
+      }
+    }
+    threads.newThreadsRun = !stopsAll;
+    this.isFree = nonStop
+      ? !stopsAll && threads.known().every(({ isRunning }) => isRunning)
+      : plan.freesProcess(context.pid);
+    for (const thread of this.isFree ? threads.known() : resumed) thread.isAlone = !this.isFree;
+    return resumed.length > 0;
+  }
+
+  /** Ends an all-stop resume. Events that came meanwhile wait for the next. */
+  halt(): void {
+    this.driver.intend(HOLD);
+    this.isFree = this.threads.newThreadsRun = false;
+    for (const thread of this.threads.known()) this.release(thread, thread.reason);
+  }
+
+  /** Returns a stop, or else keeps the device going. `led` is the thread of the scheduler's intent. */
+  advance(freedom: Freedom, led: LaneThread | undefined): Stop | 'lane-ended' | undefined {
+    const halted = this.halted.shift();
+    if (halted) return { kind: 'thread', thread: halted };
+    // In non-stop mode the wave must stay while the client looks at another of its lanes that has had an event.
+    if (led && this.threads.ofWave(led.id.wave).some(({ reason }) => reason.kind !== 'none')) return undefined;
+    for (let stop = this.driver.advance(freedom); stop; stop = this.driver.advance(freedom)) {
+      if (stop.kind === 'ended' && led) return this.endOf(led);
+      const reason = this.reasonFor(stop);
+      if (reason) return this.report(stop.lane, reason, led, stop.kind === 'passed');
+    }
+    return undefined;
+  }
+
+  /** For `monitor focus`. A thread that is stepping past a breakpoint must be the one to answer. */
+  takeFocus(led?: LaneThread): Stop | undefined {
+    const lane = this.nextFocus && this.model.lane(this.nextFocus);
+    this.nextFocus = undefined;
+    if (!lane) return undefined;
+    if (led?.action?.kind === 'step' && !led.hasEnded) this.threads.moveTo(led, lane);
+    return this.report(lane.id, { kind: 'notice', description: `Switched to ${lane.name()}` });
+  }
+
+  /** The fault's stop, for a device that does not run. */
+  faultReason(fault: DeviceFault): StopReason | undefined {
+    const lane = this.model.lane(fault.lane);
+    return lane && { kind: 'signal', signal: fault.signal, description: describeFault(fault, lane) };
+  }
+
+  /** Stops the thread where the client sees it now. */
+  stop(thread: LaneThread, reason: StopReason): Stop {
+    this.driver.suspend();
+    this.release(thread, reason);
+    this.isFree = false;
+    thread.reportedAt = thread.place;
+    thread.noteFrames();
+    return { kind: 'thread', thread };
+  }
+
+  /** Undefined for what the client is not to hear of. */
+  private reasonFor(stop: LaneStop): StopReason | undefined {
+    const { context, model } = this;
+    if (stop.kind === 'watch') return this.watches.reasonFor(stop, context, this.driver.scheduler);
+    if (stop.kind === 'refused') return { kind: 'notice', description: `The step has been given up: ${stop.cause}` };
+    if (stop.kind === 'fault') {
+      if (!context.client.options.passedSignals.has(stop.signal)) return this.faultReason(stop);
+      return void this.driver.deliverFault(stop.lane.wave);
+    }
+    const wave = model.wave(stop.lane.wave);
+    if (stop.kind === 'launch' && wave) {
+      const sizes = `grid (${wave.launch.grid}) and block (${wave.launch.block})`;
+      return {
+        kind: 'notice',
+        description: `Kernel ${model.modules.functionName(wave.pc)} is starting, with ${sizes}`,
+      };
+    }
+    if (stop.kind !== 'hit') return { kind: 'step' };
+    // Debug information that must be read again is read now, and not while the client waits for an answer.
+    model.modules.at(wave?.pc ?? 0n)?.code.units();
+    return { kind: 'breakpoint' };
+  }
+
+  private report(lane: LaneId, reason: StopReason, led?: LaneThread, isPassed = false): Stop {
+    const { threads } = this;
+    const isStepOver = this.driver.scheduler.intent.kind === 'step-over';
+    const speaker = isStepOver ? led : reason.kind === 'breakpoint' ? this.spentThread(lane) : undefined;
+    const target = speaker && this.model.lane(lane);
+    if (speaker && target) threads.moveTo(speaker, target);
+    // Clients ignore the stop of a thread that they did not resume, but not of one that they have never seen.
+    const known = threads.ofLane(lane);
+    if (known && !known.isRunning) threads.drop(known);
+    const thread = isStepOver && led ? led : threads.threadFor(lane);
+    thread.passedAt = isPassed ? thread.place : undefined;
+    if (reason.kind === 'signal') this.faulted.add(lane.wave);
+    if (!isStepOver || reason.kind !== 'step') threads.touch(thread);
+    // gdb finds the breakpoint by itself, once it has put a displaced pc back.
+    return this.stop(thread, thread.isDisplaced && reason.kind === 'breakpoint' ? { kind: 'step' } : reason);
+  }
+
+  /** One thread stands for a wave's lanes in turn, unless the client may have something bound to it. */
+  private spentThread(lane: LaneId): LaneThread | undefined {
+    const { threads, context } = this;
+    const { focus } = threads;
+    if (focus?.id.wave !== lane.wave || focus.passedAt !== this.model.wave(lane.wave)?.pc) return undefined;
+    if (++this.repeatedHits === MANY_HITS) context.tell(MANY_HITS_HINT);
+    const isBound =
+      focus === context.leadingThread || threads.pinned.has(focus) || context.breakpoints.watches.length > 0;
+    return focus.isRunning && !focus.hasEnded && !isBound && !threads.ofLane(lane) ? focus : undefined;
+  }
+
+  /** A step that takes its lane out of the kernel ends in the kernel's made-up caller. */
+  private endOf(thread: LaneThread): Stop | 'lane-ended' {
+    const { kind } = this.driver.scheduler.intent;
+    const hadEnded = thread.hasEnded;
+    thread.hasEnded = true;
+    const isAtGoal = !hadEnded && this.context.breakpoints.rules.has(thread.place ?? 0n);
+    if (kind === 'step-over' || isAtGoal || (kind === 'step' && !hadEnded)) {
+      thread.passedAt = hadEnded ? thread.place : undefined;
+      return this.stop(thread, { kind: isAtGoal && !thread.isDisplaced ? 'breakpoint' : 'step' });
+    }
+    this.threads.drop(thread);
+    return 'lane-ended';
+  }
+
+  private release(thread: LaneThread, reason: StopReason): LaneThread {
+    return Object.assign(thread, { reason, action: undefined, isRunning: false, isAlone: false });
+  }
+}

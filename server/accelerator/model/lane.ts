@@ -1,0 +1,165 @@
+import type { FrameRules } from '../../../debuginfo/dwarf/frame-table';
+import { Unavailable } from '../../../debuginfo/dwarf/location';
+import { Frame, type Machine } from '../../../debuginfo/dwarf/unwind';
+import { FormatError } from '../../../debuginfo/errors';
+import type { Dim3, LaneId, SpaceAddress, Wave } from '../../../plugins/api';
+import { TargetError } from '../../target/errors';
+import { describeLane, hasLane, unflatten } from './coordinates';
+import type { DeviceModel } from './device-model';
+
+export const MAX_FRAMES = 4095;
+
+/** One lane at one stop. */
+export class Lane implements Machine {
+  readonly id: LaneId;
+  private cachedFrames?: Frame[];
+  private starts?: Map<string, bigint>;
+
+  constructor(
+    readonly model: DeviceModel,
+    readonly wave: Wave,
+    readonly index: number,
+  ) {
+    this.id = { wave: wave.id, lane: index };
+  }
+
+  get isActive(): boolean {
+    return hasLane(this.wave.active, this.index);
+  }
+
+  get pc(): bigint {
+    return this.isActive ? this.wave.pc : this.model.device.lanePc(this.id);
+  }
+
+  get threadIndex(): Dim3 {
+    return unflatten(this.wave.firstThread + this.index, this.wave.blockSize);
+  }
+
+  get stackPointer(): number {
+    return this.model.device.conventions.stackPointer;
+  }
+
+  get stackSpace(): bigint | undefined {
+    return this.model.device.conventions.stackSpace;
+  }
+
+  name(): string {
+    return `${this.model.modules.functionName(this.wave.launch.entry)} ${describeLane(this.wave.blockIndex, this.threadIndex)}`;
+  }
+
+  /** Innermost first. */
+  frames(): readonly Frame[] {
+    this.cachedFrames ??= this.unwind();
+    return this.cachedFrames;
+  }
+
+  /** The lowest address of the lane's part of a space, in which `inside` is, or just ends. */
+  startOf({ space, address: inside }: SpaceAddress): bigint {
+    const exists = (address: bigint): boolean =>
+      address >= 0n && !!unlessMissing(() => this.model.device.readMemory({ space, address }, 1, this.id))?.length;
+    this.starts ??= new Map();
+    const known = this.starts.get(space);
+    if (known !== undefined) return known;
+    let [below, start] = [0n, [0n, inside, inside - 1n].find(exists)];
+    if (start === undefined) return 0n;
+    while (start - below > 1n) {
+      const middle: bigint = (below + start) / 2n;
+      if (exists(middle)) start = middle;
+      else below = middle;
+    }
+    this.starts.set(space, start);
+    return start;
+  }
+
+  isPreserved(register: number): boolean {
+    return this.model.device.conventions.isPreserved(register);
+  }
+
+  registerSize(register: number): number {
+    return this.model.registerSize(this.registerName(register)) * this.lanesIn(register).length;
+  }
+
+  registerName(register: number): string {
+    const name = this.model.device.conventions.registerName(register);
+    if (!name) throw new Unavailable(`the device has no DWARF register ${register}`);
+    return name;
+  }
+
+  readRegister(register: number): Buffer {
+    return Buffer.concat(this.lanesIn(register).map((lane) => this.readPart(register, lane)));
+  }
+
+  /** `bytes` go at `offset` in the register as DWARF sees it, and the rest stays. */
+  writeRegister(register: number, offset: number, bytes: Buffer): void {
+    const whole = this.readRegister(register);
+    const lanes = this.lanesIn(register);
+    const size = whole.length / lanes.length;
+    bytes.copy(whole, offset);
+    for (const [i, lane] of lanes.entries()) {
+      if (size * (i + 1) <= offset || size * i >= offset + bytes.length) continue;
+      this.model.device.writeRegister(lane, this.registerName(register), whole.subarray(size * i, size * (i + 1)));
+    }
+  }
+
+  /** One lane's part of a register. */
+  readPart(register: number, lane = this.id): Buffer {
+    const bytes = this.model.device.readRegister(lane, this.registerName(register));
+    if (!bytes) throw new Unavailable(`the wave has no register ${this.registerName(register)}`);
+    return bytes;
+  }
+
+  readMemory(address: bigint, size: number, space?: bigint): Buffer {
+    return this.model.spaces.readWhole(address, size, space, this.id);
+  }
+
+  rulesAt(pc: bigint): FrameRules | undefined {
+    const module = this.model.modules.at(pc);
+    const rules = module?.code.rulesAt(pc - module.bias);
+    return rules?.cfa ? rules : (this.model.device.conventions.inferFrameRules?.(pc) ?? rules);
+  }
+
+  private lanesIn(register: number): LaneId[] {
+    const length = this.model.device.conventions.lanesInRegister?.(register);
+    return length ? Array.from({ length }, (_, lane) => ({ wave: this.id.wave, lane })) : [this.id];
+  }
+
+  private unwind(): Frame[] {
+    const { pc: here, model } = this;
+    // A driver may take several calls for each lane's stack, and a condition asks for every lane's.
+    const { callStack } = model.device;
+    // If the device refuses, the lane still has the frame that it is in.
+    const calls = model.modules.isInKernel(here) ? [] : callStack && (unlessMissing(() => callStack(this.id)) ?? []);
+    let frame = new Frame(this, here, undefined, calls?.[0]?.cfa);
+    const frames = [frame];
+    while (frames.length < MAX_FRAMES) {
+      const pc = calls ? calls[frames.length - 1]?.returnAddress : this.callerOf(frame);
+      if (pc === undefined) break;
+      frame = new Frame(this, pc, frame, calls?.[frames.length]?.cfa);
+      frames.push(frame);
+    }
+    return frames;
+  }
+
+  /** By call frame information alone. */
+  private callerOf(frame: Frame): bigint | undefined {
+    const { modules } = this.model;
+    const module = modules.at(frame.lookupPc);
+    const symbol = module?.code.functionSymbolAt(frame.lookupPc - module.bias);
+    if (!module || (symbol && module.kernels().includes(symbol))) return undefined;
+    const pc = unlessMissing(() => frame.returnAddress());
+    return pc !== undefined && modules.at(pc - 1n) ? pc : undefined;
+  }
+}
+
+export function isMissingValue(error: unknown): error is Error {
+  return error instanceof Unavailable || error instanceof FormatError || error instanceof TargetError;
+}
+
+export function unlessMissing<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (isMissingValue(error)) return undefined;
+    throw error;
+  }
+}
