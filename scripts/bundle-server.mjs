@@ -47,7 +47,8 @@ async function bundle(options, name, lines, other, isInOther) {
 /** Every function is compiled now, and none at its first call. */
 function saveCode(name) {
   setFlagsFromString('--no-lazy');
-  const compiled = new Script(readFileSync(`dist/${name}.js`, 'latin1'));
+  // The cache keeps this name, by which server/cli/stack-trace.ts knows the script's frames.
+  const compiled = new Script(readFileSync(`dist/${name}.js`, 'latin1'), { filename: `bundle:${name}` });
   setFlagsFromString('--lazy');
   writeFileSync(`dist/${name}.cache`, compiled.createCachedData());
 }

@@ -17,7 +17,7 @@ function load(name: string): Exports {
     scripts.set(name, module);
     // A cache fits only the flags that it was saved under.
     if (name === 'late') tuneCompiler();
-    const filename = `${__dirname}/${name}.js`;
+    const filename = `bundle:${name}`;
     const cachedData = readFileSync(builtFile(`${name}.cache`));
     const run = new Script(readFileSync(builtFile(`${name}.js`), 'latin1'), {
       filename,

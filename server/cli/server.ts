@@ -174,7 +174,12 @@ export class Server {
   }
 
   private serveHost(stream: Duplex): void {
-    this.hostSession = new Session(stream, this.targets.target, this.sessionOptions);
+    const { target } = this.targets;
+    const wasRunning = this.host.execution.isResumed;
+    // A stop in the middle of the handshake would be taken for the reply to another packet.
+    if (wasRunning) target.execution?.freeze();
+    this.hostSession = new Session(stream, target, this.sessionOptions);
+    this.hostSession.wasFoundRunning = this.hostSession.isLetRun = wasRunning;
   }
 
   private acceptDevice(socket: Socket): void {

@@ -129,6 +129,10 @@ export class EventCollector {
     if (status.kind === 'exiting') return this.recordExiting(tid, thread);
     if (!thread) return void this.early.set(tid, status);
     if (status.kind === 'paused' && hasQueuedTrap(tid)) return void ptrace(PTRACE.continue, tid);
+    // The step is one instruction from its trap, where the signal can go back ahead of those that came after it.
+    if (status.kind === 'paused' && status.signal === SIGNAL.SIGTRAP && thread.signals.hasPostponed) {
+      return void ptrace(PTRACE.singleStep, tid);
+    }
 
     thread.state = status.kind === 'signal' || status.kind === 'paused' ? status.kind : 'in-syscall';
     thread.isOverdue = false;

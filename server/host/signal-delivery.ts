@@ -56,6 +56,10 @@ export class SignalDelivery {
     return this.raised.length > 0;
   }
 
+  get hasPostponed(): boolean {
+    return this.postponed !== undefined;
+  }
+
   get hasOrdered(): boolean {
     return this.due?.isOrdered === true || this.raised.some(({ isOrdered }) => isOrdered);
   }

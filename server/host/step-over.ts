@@ -15,6 +15,8 @@ export function siteToPass(thread: Tracee): Site | undefined {
   if (!passing) return undefined;
   const site = thread.process.memory.sites.get(passing.address);
   if (!site || thread.registers.pc !== passing.address) thread.passing = undefined;
+  // The call may be about to wait for what this signal's handler does, so that comes first, at the cost of a second hit.
+  if (thread.signals.due && isAtSyscall(thread)) thread.passing = undefined;
   // A client that leaves its own breakpoint under a thread expects to hit it again.
   return thread.passing && !(passing.reported && site?.rule) ? site : undefined;
 }

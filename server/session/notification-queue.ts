@@ -3,6 +3,7 @@ export class NotificationQueue<Event> {
   events: Event[] = [];
   /** These wait until the client has emptied the queue, and then start a new run. */
   deferred: Event[] = [];
+  private defersNewEvents = false;
 
   constructor(
     private readonly format: (event: Event) => string,
@@ -10,7 +11,8 @@ export class NotificationQueue<Event> {
   ) {}
 
   push(event: Event): void {
-    if (this.events.push(event) === 1) this.notify(this.format(event));
+    if (this.defersNewEvents) this.deferred.push(event);
+    else if (this.events.push(event) === 1) this.notify(this.format(event));
   }
 
   /** The reply that shows the event at the head. */
@@ -19,7 +21,15 @@ export class NotificationQueue<Event> {
   }
 
   releaseDeferred(): void {
-    if (this.events.length === 0) for (const event of this.deferred.splice(0)) this.push(event);
+    if (this.events.length > 0) return;
+    this.defersNewEvents = false;
+    for (const event of this.deferred.splice(0)) this.push(event);
+  }
+
+  /** Makes a run of the first event alone. The others, and any that come before it is acknowledged, follow later. */
+  restartSingly(events: readonly Event[]): void {
+    [this.events, this.deferred] = [events.slice(0, 1), events.slice(1)];
+    this.defersNewEvents = events.length > 0;
   }
 
   acknowledge(): string {

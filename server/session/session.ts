@@ -58,6 +58,8 @@ export class Session implements Client {
   awaited?: { interrupt(): void };
   /** The user has let the program run and has seen no stop since, though the client may be dealing with one. */
   isLetRun = false;
+  /** The program was running when the client came, and was stopped only until that says which mode it wants. */
+  wasFoundRunning = false;
   /** Looks for the process that the client waits to attach to. */
   attachPoll?: NodeJS.Timeout;
   /** Output that came while the client could not take it. */

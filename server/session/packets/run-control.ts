@@ -3,7 +3,7 @@ import { resumeActions, type WireAction } from '../../../protocol/resume-actions
 import { flag, hexNumber, list, named, optional, wire } from '../../../protocol/syntax';
 import { ALL, ANY, matchesThread } from '../../../protocol/thread-id';
 import { TargetError } from '../../target/errors';
-import { CONTINUE, type ResumeAction, type ResumePlan, type Stop } from '../../target/stops';
+import { CONTINUE, type ResumeAction, type ResumePlan, RUN_ALL, type Stop } from '../../target/stops';
 import type { Execution, Thread } from '../../target/target';
 import type { Reply } from '../connection';
 import { type Features, signalFromClient } from '../features';
@@ -120,7 +120,10 @@ function currentStop(session: Session): Stop | undefined {
 
 function haltReason(session: Session): Reply {
   const { options, target, stops } = session;
+  const { wasFoundRunning } = session;
+  session.wasFoundRunning = false;
   if (options.nonStop) {
+    if (wasFoundRunning) target.execution?.resume(RUN_ALL);
     // An attach in non-stop mode stops one thread, but ours came before the client had said which mode it wants.
     const attached = target.threads.list().find(({ reason }) => reason.kind === 'start');
     if (attached) {
@@ -132,7 +135,7 @@ function haltReason(session: Session): Reply {
       .list()
       .flatMap((thread): Stop[] => (thread.isRunning ? [] : [{ kind: 'thread', thread }]));
     // gdb 13 aborts if this reply leads to more than one stop, so the others follow as notifications.
-    [stops.events, stops.deferred] = [all.slice(0, 1), all.slice(1)];
+    stops.restartSingly(all);
     return stops.head();
   }
   if (session.awaited && options.notifiesStops) return OK;
@@ -223,7 +226,7 @@ export const runControlPackets: Packet[] = [
       const { options } = session;
       if (on !== options.notifiesStops) {
         if (!on) execution.freeze();
-        session.stops.events = [];
+        session.stops.restartSingly([]);
         session.awaited = undefined;
       }
       options.notifiesStops = on;

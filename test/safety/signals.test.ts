@@ -1,0 +1,117 @@
+// Signals arrive as they were sent: once, in order, with their code and value, and when the client said.
+import { attachToAwkward, awkward, expectUnharmed } from '../host/support';
+import { connectGdb, connectLldb } from '../support/command-client';
+import { addressOf, attachTo, listThreads } from '../support/processes';
+import { placeOf } from '../support/programs';
+import { LLDB_FEATURES, littleEndian, stopFields } from '../support/raw-client';
+
+/** SIGRTMIN + 2, in lldb's dialect. */
+const QUEUED = '24';
+const crossed = () => addressOf(awkward(), 'crossed');
+
+describe('queued signals for a thread that keeps passing a breakpoint', () => {
+  test.each([
+    ['on a copy of the instruction', () => `break *0x${crossed()} if is_done == 7`],
+    ['by a step in the server', () => `break *CALL if is_done == 7`],
+    ['by a step in gdb', () => `break *0x${crossed()} if $_streq("a", "b")`],
+  ])('%s', async (_, breakpoint) => {
+    const { job, server } = await attachTo([awkward(), 'queue']);
+    const gdb = await connectGdb(server.port, awkward());
+    const [, call] = /(0x\w+) <\+\d+>:\s+call/.exec(await gdb.command('disassemble spin'));
+    await gdb.transcript(`(gdb) handle SIG36 nostop noprint pass\n(gdb) ${breakpoint().replace('CALL', call)}`);
+    job.type('');
+    await gdb.transcript('(gdb) continue\n exited normally');
+    await expectUnharmed(job, 2000);
+  });
+});
+
+describe('a signal that the client has been told of keeps its value', () => {
+  async function stopForSignal() {
+    const started = await attachToAwkward('one-signal', LLDB_FEATURES);
+    started.job.type('');
+    const reply = await started.client.ask('vCont;c');
+    expect(reply).toMatch(`T${QUEUED}`);
+    return { ...started, thread: stopFields(reply).thread };
+  }
+
+  test('when it is passed on after a step', async () => {
+    const { job, client, thread } = await stopForSignal();
+    await client.ask(`vCont;s:${thread}`);
+    expect(await client.ask(`vCont;C${QUEUED}:${thread};c`)).toMatch(/^W00/);
+    await expectUnharmed(job, 1);
+  });
+
+  test('at a detach, after only another thread has run', async () => {
+    const { job, client } = await stopForSignal();
+    await client.ask(`vCont;s:${(await listThreads(client))[1]}`);
+    await client.ask('D');
+    await expectUnharmed(job, 1);
+  });
+
+  test('when the client is lost before its user has seen it', async () => {
+    const { job, client } = await stopForSignal();
+    await client.close();
+    await expectUnharmed(job, 1);
+  });
+});
+
+test('a signal that comes with a resume is not left for a later step, though the resume ends at once', async () => {
+  const { job, client } = await attachToAwkward('plain', LLDB_FEATURES);
+  const [main, other] = await listThreads(client);
+  const handler = BigInt(`0x${addressOf(awkward(), 'handler')}`);
+  await client.ask(`Z0,${crossed()},1`);
+  job.type('');
+  await client.ask(`vCont;c:${main}`);
+  const pcOf = async (thread: string) => littleEndian(await client.ask(`p10;thread:${thread};`));
+  // The interrupt is there before any thread has been set going.
+  client.write(`$vCont;C${QUEUED}:${other};c#00\x03`);
+  await client.reply();
+  expect(await pcOf(other)).toBe(handler);
+  await client.ask(`vCont;s:${other}`);
+  expect(await pcOf(other)).toBe(handler + 1n);
+});
+
+describe("glibc's own signals do not stop gdb", () => {
+  test('while the program runs', async () => {
+    const { job, server } = await attachTo([awkward(), 'libc']);
+    job.type('');
+    await (await connectGdb(server.port, awkward())).transcript('(gdb) continue\n exited normally');
+    await expectUnharmed(job);
+  });
+
+  test('while it steps the thread that gets them', async () => {
+    const { job, server } = await attachTo([awkward(), 'libc']);
+    const gdb = await connectGdb(server.port, awkward());
+    await gdb.transcript(
+      `(gdb) tbreak crossed\n(gdb) continue\n crossed\n(gdb) finish\n ${placeOf('awkward.c', 'spin')}`,
+    );
+    job.type('');
+    expect(await gdb.command('next')).toMatch(/^\d+\s+return unused;/m);
+    await gdb.command('detach');
+    await expectUnharmed(job);
+  });
+});
+
+describe("the program's own trap instruction", () => {
+  test("is a breakpoint in lldb's dialect", async () => {
+    const { job, client } = await attachToAwkward('trap', LLDB_FEATURES);
+    job.type('');
+    expect(stopFields(await client.ask('c')).reason).toBe('breakpoint');
+    expect(await client.ask('c')).toMatch(/^W00/);
+  });
+
+  test('stops lldb, which goes on from it', async () => {
+    const { job, server } = await attachTo([awkward(), 'trap']);
+    job.type('');
+    const lldb = await connectLldb(server.port, awkward());
+    await lldb.transcript('(lldb) continue\n SIGTRAP\n(lldb) continue\n exited with status = 0');
+  });
+
+  test('is passed under a breakpoint whose condition is false', async () => {
+    const { job, server } = await attachTo([awkward(), 'trap']);
+    job.type('');
+    const gdb = await connectGdb(server.port, awkward());
+    await gdb.transcript('(gdb) break *own_trap if is_done == 7\n(gdb) continue\n exited normally');
+    await expectUnharmed(job);
+  });
+});
