@@ -10,7 +10,7 @@ const LATE = [
   /^fzstd$/,
   /^debuginfo\/(code-object|dwarf\/(?!model|constants))/,
   /^plugins\/(common\/|mock\/device|amd\/(?!plugin|registers|core-file|device))/,
-  /^plugins\/cuda\/(cubin\/|dump\/(?!dumped-gpu|section-tree)|live\/(?!connection|debug-api))/,
+  /^plugins\/cuda\/(cubin\/|dump\/(?!dumped-gpu|section-tree|rows)|live\/(?!connection|debug-api|driver-globals|api-errors))/,
   /^server\/accelerator\/(model\/|control\/(?!settings|terms)|dump\/|monitor\/(?!commands)|views\/separate-view)/,
   /^server\/accelerator\/facade\/(?!presentation|presented-memory|client-breakpoints|intents|facade-thread|symbol-file|windows|announce\/(?!runtime-file))/,
   /^server\/cli\/(debug|doctor|help)$/,

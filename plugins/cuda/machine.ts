@@ -73,6 +73,12 @@ export function clusterSizeAt(bytes: Buffer, at: number): Dim3 | undefined {
   return bytes.readUInt32LE(at) === 0 ? undefined : dim3At(bytes, at);
 }
 
+/** BAR in any of its forms, or a cluster's UCGABAR_WAIT, as nvdisasm shows them for sm_75 to sm_120. */
+export function isBarrier(instruction: Buffer): boolean {
+  const opcode = instruction.readUInt16LE() & 0xfff;
+  return (opcode & 0x1ff) === 0x11d || opcode === 0xdc7;
+}
+
 export function lowestBit(mask: number): number {
   return mask === 0 ? 0 : 31 - Math.clz32(mask & -mask);
 }

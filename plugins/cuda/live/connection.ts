@@ -5,8 +5,8 @@ import type { ApiFailure, HostProgram, PluginInstance } from '../../api';
 import { watchApiErrors } from './api-errors';
 import { DebugApi, joinNetworkOf, LIBRARY, RESULT } from './debug-api';
 import { CudaDevice } from './device';
-import { DriverGlobals, RUNTIME } from './driver-globals';
-import { driverFilesOf, refuseReplacedDriver, withJobsGpus } from './job-driver';
+import { DriverGlobals, RUNTIME, refuseReplacedDriver } from './driver-globals';
+import { driverFilesOf, withJobsGpus } from './job-driver';
 
 /** Lazy loading, events for stops, faults of warps that have exited, and no events for context switches. */
 const NEEDED_CAPABILITIES = 0xf;

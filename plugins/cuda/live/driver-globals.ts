@@ -1,8 +1,15 @@
 // The variables and functions that libcuda exports in the program for a debugger.
+import { readFileSync } from 'node:fs';
 import type { HostProgram } from '../../api';
 import { LIBRARY } from './debug-api';
 
 export const RUNTIME = 'libcuda.so';
+
+/** As by an upgrade of the driver under a running job. Then not even its symbols can be found. */
+export function refuseReplacedDriver({ pid }: HostProgram): void {
+  if (/\/libcuda\.so\S* \(deleted\)$/m.test(readFileSync(`/proc/${pid}/maps`, 'utf8')))
+    throw new Error("the program's libcuda has been removed or replaced since it was loaded");
+}
 
 /** Names are given without their `cudbg`. */
 export class DriverGlobals {

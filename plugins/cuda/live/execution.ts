@@ -1,9 +1,9 @@
-// Run control. The API can run whole GPUs or step one warp, so a few waves are "run" by stepping them in turn.
+// Run control. The API can run whole GPUs, or step one warp.
 //
 // To the server every event suspends the device. The GPUs themselves are held only once something needs that: a look at
 // the warps, a step or a change of breakpoints. Like cuda-gdb, we let them run through the loading of modules.
-import type { DeviceEvent, DeviceExecution } from '../../api';
-import { exceptionFault, INSTRUCTION_SIZE, lowestBit, trapFault } from '../machine';
+import type { DeviceEvent, DeviceExecution, RunAbilities } from '../../api';
+import { exceptionFault, INSTRUCTION_SIZE, isBarrier, lowestBit, trapFault } from '../machine';
 import { Breakpoints } from './breakpoints';
 import { type DebugApi, type PendingCall, RESULT } from './debug-api';
 import { readEvents } from './driver-events';
@@ -31,12 +31,10 @@ export interface ExecutionParts {
 
 /** What the server's last resume asks for. */
 interface Order {
-  readonly run: 'all' | readonly number[];
+  readonly runsAll: boolean;
   readonly step?: number;
   /** The warps that the driver has declined to step since. */
   readonly refused: Set<number>;
-  /** Those of `run` that are still to be stepped in this round. */
-  round: number[];
 }
 
 /** A call of singleStepWarp that has begun. */
@@ -49,6 +47,13 @@ interface Step {
 }
 
 export class CudaExecution implements DeviceExecution {
+  readonly abilities: RunAbilities = {
+    runsSubsets: false,
+    stepRunsBlock: (wave) => {
+      this.holdForLook();
+      return this.isAtBarrier(wave);
+    },
+  };
   /** The ends of attaching and detaching, once the driver has reported them. */
   readonly milestones = new Set<'attached' | 'detached'>();
   /** Absent while the device counts as suspended. */
@@ -62,6 +67,8 @@ export class CudaExecution implements DeviceExecution {
   /** A resume moves a warp past a breakpoint that it has hit, but not past one that it was stepped onto. */
   private readonly stepped = new Set<number>();
   private readonly delivered = new Set<number>();
+  /** Since the last 'stepped'. */
+  private hasMovedOthers = false;
   private isNotified = false;
   private holdsHost = false;
   /** We have found a stop before its event, which then does not mean that the GPUs are still suspended. */
@@ -102,7 +109,7 @@ export class CudaExecution implements DeviceExecution {
   }
 
   resume(run: 'all' | readonly number[], step?: number): void {
-    this.order = { run, step, refused: new Set(), round: [] };
+    this.order = { runsAll: run === 'all', step, refused: new Set() };
     this.proceed();
     this.releaseHost();
     if (this.queue.length > 0 || this.isNotified) setImmediate(this.parts.wake);
@@ -234,6 +241,12 @@ export class CudaExecution implements DeviceExecution {
     return warp !== undefined && !warp.exception && this.breakpoints.wanted.has(warp.pc);
   }
 
+  private isAtBarrier(id: number): boolean {
+    const warp = this.parts.warps.get(id);
+    const code = warp?.info && this.parts.images.codeAt(warp.pc);
+    return warp !== undefined && code !== undefined && isBarrier(code.bytesFrom(warp.pc));
+  }
+
   /** Carries out the order, until there is an event or something to wait for. */
   private proceed(): void {
     const deadline = performance.now() + BURST_MS;
@@ -247,15 +260,15 @@ export class CudaExecution implements DeviceExecution {
         continue;
       }
       const id = this.nextToStep(order);
-      if (id === undefined) return order.run === 'all' ? this.runAll(order) : void this.queue.push({ kind: 'stalled' });
+      if (id === undefined) return order.runsAll ? this.runAll(order) : void this.queue.push({ kind: 'stalled' });
       if (performance.now() > deadline) return void setImmediate(this.parts.wake);
       this.beginStep(id, order);
     }
   }
 
-  private needsHeldGpus({ run, step, refused }: Order): boolean {
+  private needsHeldGpus({ runsAll, step, refused }: Order): boolean {
     return (
-      run !== 'all' ||
+      !runsAll ||
       (step !== undefined && !refused.has(step)) ||
       !this.breakpoints.arePlanted(this.breakpointsToRunWith())
     );
@@ -266,15 +279,9 @@ export class CudaExecution implements DeviceExecution {
     return this.detour ? new Set([...wanted, ...this.detour.ends]) : wanted;
   }
 
-  private nextToStep(order: Order): number | undefined {
-    const { run, step, refused } = order;
+  private nextToStep({ runsAll, step, refused }: Order): number | undefined {
     if (step !== undefined) return refused.has(step) ? undefined : step;
-    if (run === 'all') return [...this.stepped].find((id) => !refused.has(id) && this.isAtBreakpoint(id));
-    if (order.round.length === 0)
-      order.round = run
-        .filter((id) => this.parts.warps.get(id) && !this.delivered.has(id) && !refused.has(id))
-        .reverse();
-    return order.round.at(-1);
+    return runsAll ? [...this.stepped].find((id) => !refused.has(id) && this.isAtBreakpoint(id)) : undefined;
   }
 
   private runAll({ step }: Order): void {
@@ -298,12 +305,13 @@ export class CudaExecution implements DeviceExecution {
 
   private beginStep(id: number, order: Order): void {
     const warp = this.parts.warps.get(id);
-    order.round.pop();
     // A fault cannot be stepped past. It is reported again, or the whole GPU runs into it.
     if (!warp?.info || warp.exception) {
       if (warp) this.examine(warp, false);
       return this.stepEnded(id);
     }
+    // The step would be made with the breakpoint out, and the block's other warps would pass it unseen.
+    if (this.isAtBreakpoint(id) && this.isAtBarrier(id)) return void order.refused.add(id);
     const { gpu, sm, slot } = warp.info;
     const others = new Set(this.breakpoints.wanted);
     others.delete(warp.pc);
@@ -343,6 +351,7 @@ export class CudaExecution implements DeviceExecution {
     const { warps } = this.parts;
     const before = new Map(warps.all().map((each) => [each.id, each]));
     warps.forget();
+    this.hasMovedOthers = true;
     for (const each of warps.all()) {
       const old = before.get(each.id);
       if (each.id === stepping || (old?.pc === each.pc && old.exception?.code === each.exception?.code)) continue;
@@ -353,7 +362,9 @@ export class CudaExecution implements DeviceExecution {
   }
 
   private stepEnded(id: number): void {
-    if (this.order?.step === id) this.queue.push({ kind: 'stepped' });
-    else if (this.isAtBreakpoint(id)) this.queue.push({ kind: 'breakpoint', wave: id });
+    if (this.order?.step === id) {
+      this.queue.push({ kind: 'stepped', movedOthers: this.hasMovedOthers });
+      this.hasMovedOthers = false;
+    } else if (this.isAtBreakpoint(id)) this.queue.push({ kind: 'breakpoint', wave: id });
   }
 }

@@ -27,6 +27,7 @@ export interface Image extends ImageId {
 export class ImageTable {
   private images: Image[] = [];
   private lastId = 0;
+  private recentCode?: CodeObject;
   private readonly codeObjects = new WeakMap<DeviceModule, CodeObject>();
 
   constructor(
@@ -45,6 +46,7 @@ export class ImageTable {
   }
 
   remove(image: Image): void {
+    this.recentCode = undefined;
     this.images = this.where((other) => other !== image);
   }
 
@@ -52,15 +54,15 @@ export class ImageTable {
     return [...new Set(this.imagesWith(address).map(({ gpu }) => gpu))];
   }
 
+  /** Steps ask for one after each instruction. */
   codeAt(address: bigint): CodeObject | undefined {
-    const objects = this.imagesWith(address)
-      .flatMap(({ modules }) => modules)
-      .map((module) => {
-        const code = this.codeObjects.get(module) ?? new CodeObject(module.image);
-        this.codeObjects.set(module, code);
-        return code;
-      });
-    return objects.find((code) => code.isCode(address));
+    if (this.recentCode?.isCode(address)) return this.recentCode;
+    for (const module of this.imagesWith(address).flatMap(({ modules }) => modules)) {
+      this.recentCode = this.codeObjects.get(module) ?? new CodeObject(module.image);
+      this.codeObjects.set(module, this.recentCode);
+      if (this.recentCode.isCode(address)) return this.recentCode;
+    }
+    return undefined;
   }
 
   /** Undefined if no code has been loaded since the last call. */

@@ -21,12 +21,6 @@ function openTrusted(pid: number, path: string): string {
   throw new Error(`${path} can be changed by another user, so it is not loaded; start the server as the job's user`);
 }
 
-/** As by an upgrade of the driver under a running job. Then not even its symbols can be found. */
-export function refuseReplacedDriver({ pid }: HostProgram): void {
-  if (/\/libcuda\.so\S* \(deleted\)$/m.test(readFileSync(`/proc/${pid}/maps`, 'utf8')))
-    throw new Error("the program's libcuda has been removed or replaced since it was loaded");
-}
-
 export function driverFilesOf({ pid }: HostProgram, addressInLibcuda: bigint): DriverFiles {
   const maps = readFileSync(`/proc/${pid}/maps`, 'utf8');
   const files = Array.from(

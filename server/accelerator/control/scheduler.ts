@@ -26,6 +26,8 @@ interface Progress {
   hasExecuted?: boolean;
   /** Commands in a row that have moved nothing. */
   stalls: number;
+  /** A device that runs no subsets has declined to step the lane's wave. It can move it only along with all others. */
+  isDeclined?: boolean;
 }
 
 export class Scheduler {
@@ -71,12 +73,23 @@ export class Scheduler {
       case 'watch':
         return this.events.addAccident(event);
       case 'stalled':
+        if (
+          step &&
+          step.needs !== 'held' &&
+          command.turns &&
+          command.stepped === step.lane.wave &&
+          !progress.isDeclined
+        ) {
+          [progress.isDeclined, step.needs] = [true, 'device'];
+          return;
+        }
         if (++progress.stalls % (command.turns ?? 1) === 0 && this.intent.kind !== 'step-over') step?.stalled();
         return;
       case 'breakpoint':
         return this.arrive(event.wave);
       case 'stepped':
         progress.hasExecuted ||= command.executesLane;
+        progress.isDeclined &&= command.stepped !== step?.lane.wave;
         if (command.stepped !== undefined) this.arrive(command.stepped);
     }
   }
@@ -173,6 +186,7 @@ export class Scheduler {
     }
     const isEveryone = isOpen && company.length === others.length && situation.mayStartWaves();
     if (isEveryone && intent.kind === 'run-lane' && !step.isProbing) return this.resume('all');
+    if (isEveryone && progress.isDeclined) return this.resume('all', wave);
     if (situation.abilities.runsSubsets === false) return this.takeTurn(wave, blocks ? [] : company);
     const ids = company.map(({ id }) => id);
     if (steps) return this.resume(isEveryone ? 'all' : ids, wave);
