@@ -1,6 +1,7 @@
 // The runtime's own core file holds only memory that is mapped for the GPU, and its list of code objects is not. The
 // loaded code is, without symbols or debug information. Those come from the program, which has the whole code objects.
-import { closeSync, openSync } from 'node:fs';
+import { closeSync, constants, openSync } from 'node:fs';
+import { encodeOsText } from '../../bytes/os-text';
 import { bufferSource, ElfFile, fileSource } from '../../debuginfo/elf-file';
 import { MAGIC, SHF } from '../../debuginfo/elf-format';
 import type { DumpedMemory } from '../common/dumped-memory';
@@ -17,7 +18,7 @@ export function loadAddressOf(pc: bigint, memory: DumpedMemory): bigint | undefi
 }
 
 export function codeObjectsOf(program: string): Buffer[] {
-  const fd = openSync(program, 'r');
+  const fd = openSync(encodeOsText(program), constants.O_NONBLOCK);
   try {
     const elf = new ElfFile(fileSource(fd));
     return readBundles(elf.data(elf.section(BUNDLE_SECTION))).flat();

@@ -1,5 +1,6 @@
 // A dump on disk. Dumps are ELF files that may be larger than memory, or cut short, so only what is asked for is read.
-import { fstatSync, openSync, readSync } from 'node:fs';
+import { constants, fstatSync, openSync, readSync } from 'node:fs';
+import { encodeOsText } from '../../bytes/os-text';
 import { type ByteSource, MAX_SECTION_SIZE } from '../../debuginfo/elf-file';
 import { HEADER, HEADER_SIZE, MAGIC } from '../../debuginfo/elf-format';
 import { FormatError } from '../../debuginfo/errors';
@@ -17,7 +18,8 @@ export class DumpFile implements ByteSource {
 
   /** Throws FormatError unless the file is an ELF core file. */
   constructor(readonly path: string) {
-    this.fd = openSync(path, 'r');
+    // Opening a FIFO must not wait for a writer.
+    this.fd = openSync(encodeOsText(path), constants.O_NONBLOCK | constants.O_NOCTTY);
     const status = fstatSync(this.fd);
     if (!status.isFile()) throw new FormatError('it is not a regular file');
     this.size = status.size;

@@ -25,6 +25,7 @@ import { sleepsUninterruptibly } from './stuck-thread';
 import type { Tracee } from './tracee';
 import { cloneFlags, SYSCALL, syscallNumber, TRAP } from './x86-64/abi';
 import { takeTriggeredSlot } from './x86-64/debug-registers';
+import { whileDumpable } from './x86-64/inject-syscall';
 
 const CLONE_VM = 0x100n;
 const STOP_SIGNALS = [SIGNAL.SIGSTOP, SIGNAL.SIGTSTP, SIGNAL.SIGTTIN, SIGNAL.SIGTTOU];
@@ -246,6 +247,14 @@ export class EventCollector {
     } else child.isOverdue = child.needsOptions = true;
     child.isOutsider = isThread && !isSibling;
     if (isThread && !sharesMemory) child.ownMemory = process.memory.copyFor(tid, false);
+    if (first && !child.memory.isAccessible && process.memory.sites.size > 0) {
+      unlessGone(() =>
+        whileDumpable(child, this, () => {
+          if (isThread) child.ownMemory = process.memory.copyFor(tid, false);
+          else child.process.memory = process.memory.copyFor(tid, true);
+        }),
+      );
+    }
     if (isThread) this.listener.threadCreated(child, parent);
     else parent.pending = { kind: isVfork ? 'vfork' : 'fork', child: tid };
   }

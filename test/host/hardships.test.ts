@@ -53,7 +53,7 @@ describe('without capabilities, a program that forbids access to itself', () => 
     return { server, client };
   }
 
-  test('passes a busy breakpoint, and forks', async () => {
+  test('passes a busy breakpoint, and forks a child that does not die of it', async () => {
     const { server, client } = await start();
     await client.ask(`Z0,${addressOf(program(), 'crossed')},1;X3,220027`);
     expect(await client.ask('c')).toMatch(/^W00/);

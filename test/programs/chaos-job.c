@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 enum { PAGE = 4096, LANES = 4, TRAP = 0xcc, CODE_OFFSET = 64 };
-static const char* library_path;
+static const char *library_path, *module_path;
 static ma_module* module;
 static atomic_int is_done, timer_ticks, wrong_signals;
 static pthread_t plain_thread;
@@ -96,6 +96,10 @@ static long by_new_code(long i) {
 }
 
 static long by_kernel(long i) {
+  if (i % 16 == 15) {
+    ma_module_unload(module);
+    module = ma_module_load(module_path);
+  }
   device_data[0] = i;
   if (ma_launch(module, "on_device", (ma_dim3){1, 1, 1}, (ma_dim3){LANES, 1, 1}, &device_data, sizeof device_data) ||
       ma_synchronize()) {
@@ -158,7 +162,8 @@ static void await_progress(void) {
 int main(int argc, char** argv) {
   setlinebuf(stdout);
   library_path = argv[1];
-  module = ma_module_load(argv[2]);
+  module_path = argv[2];
+  module = ma_module_load(module_path);
   device_data = ma_alloc((1 + LANES) * sizeof *device_data);
   jit_page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   sigaction(SIGRTMIN + 2, &(struct sigaction){.sa_sigaction = on_queued, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);

@@ -12,7 +12,10 @@ int main(int argc, char** argv) {
   int status;
   prctl(PR_SET_DUMPABLE, 0);
   while (calls < 20) crossed();
-  if (fork() == 0) _exit(4);
+  if (fork() == 0) {
+    crossed();
+    _exit(4);
+  }
   wait(&status);
   printf("%d calls, child status %#x\n", calls, status);
   fflush(stdout);

@@ -1,4 +1,7 @@
 // Arguments, variables and paths need not be UTF-8. Node cannot pass such bytes, so bash does.
+import { join } from 'node:path';
+import { Cubin } from '../cuda/cubin';
+import { writeDump } from '../cuda/dump-writer';
 import { Child, run, scratchDirectory } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { SERVER } from '../support/paths';
@@ -73,6 +76,19 @@ test.each([
   await client.command('b main');
   await client.command('continue');
   expect(await client.command('p in_library(2)')).toMatch(/\b7\b/);
+});
+
+test('in the paths of a dump and of its program', async () => {
+  const cubin = new Cubin('sm90-debug');
+  const dump = writeDump(join(scratchDirectory(), 'dump'), [
+    { cubin, blocks: [[{ pc: cubin.find('leaf', 'load')[0] }]] },
+  ]);
+  const server = inOddDirectory(
+    `cp "$1" $'d\\xe9' && cp /bin/true $'p\\xe9' && exec "$0" core :0 $'d\\xe9' --exe $'p\\xe9'`,
+    dump,
+  );
+  const client = await RawClient.connect(await portOf(server));
+  expect(await client.ask('qXfer:exec-file:read::0,1000')).toMatch(/caf\xe9\/p\xe9$/);
 });
 
 test('but the path of a socket is refused', async () => {

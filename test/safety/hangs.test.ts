@@ -1,9 +1,11 @@
 // A thread or a process that does not play along holds up neither the session nor the job.
+import { execFileSync } from 'node:child_process';
 import { writeFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { attachToAwkward, awkward, expectUnharmed, tracerOf } from '../host/support';
-import { scratchDirectory } from '../support/child';
+import { run, scratchDirectory } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
+import { SERVER } from '../support/paths';
 import { addressOf, attachTo, listThreads, reachesState } from '../support/processes';
 import { GDB_FEATURES, stopFields } from '../support/raw-client';
 import { asRoot } from '../support/requires';
@@ -89,4 +91,13 @@ test("a plugin's call that takes too long is finished, not rewound, even after a
   expect(await server.exited).toBe(0);
   expect(tracerOf(job.pid)).toBe(0);
   await expectUnharmed(job);
+});
+
+test('a FIFO in the place of a dump is refused at once', async () => {
+  const fifo = join(scratchDirectory(), 'fifo');
+  execFileSync('mkfifo', [fifo]);
+  expect(await run([SERVER, 'core', ':0', fifo])).toEqual({
+    status: 1,
+    output: expect.stringContaining('not a regular file'),
+  });
 });

@@ -1,8 +1,9 @@
 // The process that a dump's devices are shown in. It has what a client needs in order to find their modules: an
 // executable, and a vDSO for the symbols of the JIT interface.
-import { closeSync, constants, openSync, writeSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, writeSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { resolve } from 'node:path';
+import { encodeOsText } from '../../../bytes/os-text';
+import { absolutePath } from '../../../bytes/paths';
 import { AT } from '../../../debuginfo/auxv';
 import { ByteWriter } from '../../../debuginfo/byte-writer';
 import { ElfFile, fileSource } from '../../../debuginfo/elf-file';
@@ -37,8 +38,9 @@ function emptyVdso(): Buffer {
 }
 
 function entryOf(program: string): bigint {
-  const fd = openSync(program, 'r');
+  const fd = openSync(encodeOsText(program), constants.O_NONBLOCK | constants.O_NOCTTY);
   try {
+    if (!fstatSync(fd).isFile()) throw new FormatError('it is not a regular file');
     return new ElfFile(fileSource(fd)).entry;
   } catch (error) {
     throw error instanceof FormatError
@@ -89,7 +91,7 @@ function hostMemory(dump: Dump): Memory {
 }
 
 export function dumpHost(dump: Dump, program: string | undefined, files: Files): Target {
-  const path = program ? resolve(program) : builtFile('core-dump');
+  const path = program ? absolutePath(program) : builtFile('core-dump');
   const auxv = new ByteWriter();
   const entries = [AT.entry, entryOf(path), AT.vdso, VDSO.start, AT.interpreterBase, INTERPRETER_BASE, 0, 0];
   for (const word of entries) auxv.integer(word, 8);

@@ -5,7 +5,17 @@ import type { GeneralRegister, ThreadRegisters } from './thread-registers';
 export const BREAKPOINT_INSTRUCTION = 0xcc;
 export const SYSCALL_INSTRUCTION: Buffer = Buffer.from([0x0f, 0x05]);
 export const PAGE_SIZE = 4096;
-export const SYSCALL = { open: 2, close: 3, mmap: 9, munmap: 11, dup2: 33, clone: 56, exit: 60, clone3: 435 } as const;
+export const SYSCALL = {
+  open: 2,
+  close: 3,
+  mmap: 9,
+  munmap: 11,
+  dup2: 33,
+  clone: 56,
+  exit: 60,
+  prctl: 157,
+  clone3: 435,
+} as const;
 export const SYSCALL_ARGUMENTS: readonly GeneralRegister[] = ['rdi', 'rsi', 'rdx', 'r10', 'r8', 'r9'];
 
 /** The `si_code` of a SIGTRAP. A step over `syscall` and a step into a signal handler each have their own. */
