@@ -12,6 +12,12 @@
 extern "C" {
 #endif
 
+/* Before a call of mockaccel.h returns a failure, the host runtime passes this to ma_debug_api_error(). */
+typedef struct {
+  char call[32];
+  char error[576];
+} ma_api_error;
+
 enum { MADBG_LANES = 32, MADBG_MAX_DATA = 65536, MADBG_LOCAL_SIZE = 65536 };
 /* A pointer to local or parameter memory is the address in that space plus this. */
 #define MADBG_LOCAL_APERTURE 0x1000000000000ull

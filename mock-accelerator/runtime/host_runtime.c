@@ -32,6 +32,27 @@ static int fail(const char* action, const char* subject) {
   return -MA_FAILED;
 }
 
+__attribute__((noinline)) void ma_debug_api_error(const ma_api_error* error) {
+  __asm__ volatile("" ::"r"(error) : "memory");
+}
+
+/* Each call of the API passes its status through here. */
+static int reported(const char* call, int status) {
+  static const char* const names[] = {"MA_BAD_ADDRESS", "MA_MISALIGNED", "MA_ILLEGAL_INSTRUCTION", "MA_ASSERT_FAILED",
+                                      "MA_FAILED"};
+  if (status == 0) return 0;
+  ma_api_error error = {};
+  snprintf(error.call, sizeof error.call, "%s", call);
+  snprintf(error.error, sizeof error.error, "%s (%d): %s", names[status - MA_BAD_ADDRESS], status, last_error);
+  ma_debug_api_error(&error);
+  return status;
+}
+
+static void* reported_if_null(const char* call, void* result) {
+  reported(call, result ? 0 : MA_FAILED);
+  return result;
+}
+
 static bool has_started(unsigned device) { return ma_debug_endpoints[device][0] != '\0'; }
 
 /* A forked child gets devices of its own, if it asks for them. */
@@ -135,15 +156,17 @@ static int64_t perform(unsigned device, ma_request request, const char* name, co
 
 int ma_set_device(unsigned device) {
   errno = ENODEV;
-  if (device >= MA_DEVICES) return -fail("choose", "that device");
+  if (device >= MA_DEVICES) return reported(__func__, -fail("choose", "that device"));
   current_device = device;
   return 0;
 }
 
-void* ma_alloc(size_t size) {
+static void* allocate(size_t size) {
   int64_t address = perform(current_device, (ma_request){.command = MA_ALLOC, .size = size}, "", NULL, 0);
   return address < 0 ? NULL : (void*)address;
 }
+
+void* ma_alloc(size_t size) { return reported_if_null(__func__, allocate(size)); }
 
 void ma_free(void* memory) {
   uint64_t owner = ((uintptr_t)memory - MA_ARENA_BASE) / MA_ARENA_SIZE;
@@ -156,7 +179,7 @@ static unsigned device_of(const ma_module* module) { return (uintptr_t)module % 
 static uint64_t id_of(const ma_module* module) { return (uintptr_t)module / MA_DEVICES; }
 
 static ma_module* load(const char* name, const void* image, size_t size) {
-  void* copy = ma_alloc(size);
+  void* copy = allocate(size);
   if (!copy) return NULL;
   memcpy(copy, image, size);
   ma_request request = {.command = MA_LOAD, .address = (uintptr_t)copy, .size = size};
@@ -164,7 +187,9 @@ static ma_module* load(const char* name, const void* image, size_t size) {
   return id < 0 ? NULL : (ma_module*)(id * MA_DEVICES + current_device);
 }
 
-ma_module* ma_module_load_image(const void* image, size_t size) { return load("", image, size); }
+ma_module* ma_module_load_image(const void* image, size_t size) {
+  return reported_if_null(__func__, load("", image, size));
+}
 
 ma_module* ma_module_load(const char* path) {
   int fd = open(path, O_RDONLY | O_CLOEXEC);
@@ -173,10 +198,10 @@ ma_module* ma_module_load(const char* path) {
   if (fd >= 0 && fstat(fd, &status) == 0) image = mmap(NULL, (size_t)status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
   if (image == MAP_FAILED) fail("read", path);
   if (fd >= 0) close(fd);
-  if (image == MAP_FAILED) return NULL;
+  if (image == MAP_FAILED) return reported_if_null(__func__, NULL);
   ma_module* module = load(path, image, (size_t)status.st_size);
   munmap(image, (size_t)status.st_size);
-  return module;
+  return reported_if_null(__func__, module);
 }
 
 void ma_module_unload(ma_module* module) {
@@ -185,7 +210,9 @@ void ma_module_unload(ma_module* module) {
 
 int ma_launch(ma_module* module, const char* kernel, ma_dim3 grid, ma_dim3 block, const void* params, size_t size) {
   ma_request request = {MA_LAUNCH, grid, block, id_of(module), size};
-  return (int)-perform(device_of(module), request, kernel, params, size > MA_MAX_PARAMS ? 0 : size);
+  return reported(__func__, (int)-perform(device_of(module), request, kernel, params, size > MA_MAX_PARAMS ? 0 : size));
 }
 
-int ma_synchronize(void) { return (int)-perform(current_device, (ma_request){.command = MA_SYNCHRONIZE}, "", NULL, 0); }
+int ma_synchronize(void) {
+  return reported(__func__, (int)-perform(current_device, (ma_request){.command = MA_SYNCHRONIZE}, "", NULL, 0));
+}

@@ -1,4 +1,4 @@
-import { API_VERSION, type HostProgram, type Plugin, type PluginInstance } from '../api';
+import { API_VERSION, type ApiFailure, type HostProgram, type Plugin, type PluginInstance } from '../api';
 import { MockDevice } from './device';
 import { REGISTERS, SPACES } from './riscv';
 
@@ -6,6 +6,23 @@ const RUNTIME = 'libmockaccel.so';
 const ENDPOINTS = 'ma_debug_endpoints';
 const ENDPOINT_SIZE = 64;
 const DEVICES = 4;
+
+/** Of `ma_api_error`. */
+const API_ERROR = { symbol: 'ma_debug_api_error', error: 32, size: 32 + 576 };
+
+function watchApiErrors(host: HostProgram, report: (failure: ApiFailure) => void): () => void {
+  return host.addBreakpoint({
+    location: { function: API_ERROR.symbol, library: RUNTIME },
+    symbols: [],
+    offersDevice: false,
+    hit(_, thread) {
+      if (!thread) return;
+      const bytes = host.readMemory(thread.register('rdi'), API_ERROR.size);
+      const text = (at: number): string => bytes.toString('utf8', at, bytes.indexOf(0, at));
+      report({ call: text(0), error: text(API_ERROR.error) });
+    },
+  });
+}
 
 function start(host: HostProgram): PluginInstance {
   const devices = new Map<number, MockDevice>();
@@ -36,7 +53,7 @@ function start(host: HostProgram): PluginInstance {
     offersDevice: true,
     hit: (symbols) => attach(symbols.get(ENDPOINTS)),
   });
-  return { stop };
+  return { stop, watchApiErrors: (report) => watchApiErrors(host, report) };
 }
 
 export const plugin: Plugin = {

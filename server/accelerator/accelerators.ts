@@ -1,5 +1,7 @@
+import { NO_CLIENT } from '../target/client';
 import type { Host } from '../target/host';
 import type { Target } from '../target/target';
+import { ApiErrors } from './api-errors';
 import type { PluginSet } from './plugin-loader';
 import { AcceleratedProgram } from './program';
 import { MergedView } from './views/merged-view';
@@ -27,13 +29,31 @@ export function withAccelerators(host: Host, { plugins, view: name, deviceUrl, w
   if (plugins.loaded.length + plugins.problems.size === 0) return { target: host, claimDevice: () => undefined };
   const view = name === 'merged' ? new MergedView(host, plugins) : new SeparateView(host, plugins, deviceUrl);
   const programs = new Map<number, AcceleratedProgram>();
+  const apiErrors = new ApiErrors(() => [...programs.values()].flatMap(({ sessions }) => sessions));
   host.observe({
-    programStarted: (pid, origin) =>
-      void programs.set(pid, new AcceleratedProgram(pid, origin, host, plugins, view, warn)),
+    programStarted(pid, origin) {
+      programs.set(pid, new AcceleratedProgram(pid, origin, host, plugins, view, warn));
+      apiErrors.apply();
+    },
+    programWillBeKilled(pid) {
+      for (const session of programs.get(pid)?.sessions ?? []) session.prepareForKill();
+    },
     programEnded(pid, cause) {
       programs.get(pid)?.end(cause);
       programs.delete(pid);
     },
   });
-  return view;
+  const target: Target = {
+    ...view.target,
+    commands: [...view.target.commands, apiErrors.command],
+    connect(client) {
+      view.target.connect(client);
+      apiErrors.setClient(client);
+    },
+    disconnect() {
+      apiErrors.setClient(NO_CLIENT);
+      view.target.disconnect();
+    },
+  };
+  return { target, claimDevice: () => view.claimDevice() };
 }

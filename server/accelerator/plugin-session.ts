@@ -1,10 +1,20 @@
 // One plugin at work in one program: the services that it gets, and the owner of its runtime breakpoints.
-import type { Device, HostProgram, Plugin, PluginInstance, RuntimeBreakpoint } from '../../plugins/api';
+import type {
+  ApiFailure,
+  Device,
+  HostProgram,
+  HostThread,
+  Plugin,
+  PluginInstance,
+  RuntimeBreakpoint,
+} from '../../plugins/api';
 import type { RequestedBreakpoint } from '../target/accelerators';
 import { messageOf } from '../target/errors';
 import type { Host } from '../target/host';
 import { MemoryReader } from '../target/memory-reader';
+import { wordValue } from '../target/registers';
 import type { StopReason } from '../target/stops';
+import type { Thread } from '../target/target';
 import { DeviceModel } from './model/device-model';
 import { guardDevice } from './model/guarded-device';
 
@@ -26,6 +36,17 @@ interface Registration {
 
 let lastBreakpointId = 0;
 
+function hostThread({ tid, registers }: Thread): HostThread {
+  return {
+    tid,
+    register(name) {
+      const bytes = registers.read(name);
+      if (!bytes) throw new Error(`a host thread has no register ${name}`);
+      return wordValue(bytes);
+    },
+  };
+}
+
 export class PluginSession implements HostProgram {
   /** Whether the program has shown any sign of the plugin's runtime. */
   hasFoundRuntime = false;
@@ -35,6 +56,9 @@ export class PluginSession implements HostProgram {
   private readonly guards: (() => void)[] = [];
   private instance?: PluginInstance;
   private isOver = false;
+  private stopWatchingApi?: () => void;
+  /** The stop that the runtime breakpoint at hand has given cause for. */
+  private apiStop?: StopReason;
 
   constructor(
     readonly plugin: Plugin,
@@ -65,6 +89,23 @@ export class PluginSession implements HostProgram {
     for (const callOff of this.guards.splice(0)) callOff();
   }
 
+  prepareForKill(): void {
+    if (!this.isOver) this.attempt('cannot prepare for the kill', () => this.instance?.prepareForKill?.());
+  }
+
+  /** Ends the watch if there is no `failed`, which may return a reason to stop the thread. */
+  watchApiErrors(failed?: (failure: ApiFailure) => StopReason | undefined): void {
+    if (this.isOver || !failed === !this.stopWatchingApi) return;
+    this.attempt('cannot watch for failed calls', () => {
+      this.stopWatchingApi?.();
+      this.stopWatchingApi =
+        failed &&
+        this.instance?.watchApiErrors?.((failure) => {
+          this.apiStop = failed(failure) ?? this.apiStop;
+        });
+    });
+  }
+
   findSymbol(name: string, library?: string): bigint | undefined {
     return this.host.objects(this.pid).findSymbol(name, library);
   }
@@ -83,6 +124,10 @@ export class PluginSession implements HostProgram {
 
   runUntil(isDone: () => boolean, milliseconds: number): boolean {
     return this.host.runUntil(this.pid, isDone, milliseconds);
+  }
+
+  runTo(address: bigint, milliseconds: number): boolean {
+    return this.host.runUntil(this.pid, () => false, milliseconds, address);
   }
 
   callFunction(address: bigint, milliseconds: number): void {
@@ -159,8 +204,8 @@ export class PluginSession implements HostProgram {
     this.librariesChanged();
   }
 
-  hit(id: number, symbols: ReadonlyMap<string, bigint>): void {
-    this.attempt('failed at a runtime breakpoint', () => this.breakpoints.get(id)?.breakpoint.hit(symbols));
+  hit(id: number, symbols: ReadonlyMap<string, bigint>, thread?: HostThread): void {
+    this.attempt('failed at a runtime breakpoint', () => this.breakpoints.get(id)?.breakpoint.hit(symbols, thread));
   }
 
   private plant(id: number, registration: Registration): void {
@@ -173,10 +218,15 @@ export class PluginSession implements HostProgram {
     registration.planted?.remove();
     registration.planted = undefined;
     if (address === undefined) return;
-    const remove = this.host.addHook(this.pid, address, () => {
+    const remove = this.host.addHook(this.pid, address, (thread) => {
+      this.apiStop = undefined;
       const values = symbols.map((name) => [name, this.findSymbol(name, library) ?? this.findSymbol(name)] as const);
-      this.hit(id, new Map(values.filter((pair): pair is [string, bigint] => pair[1] !== undefined)));
-      return this.owner.afterRuntimeHit();
+      this.hit(
+        id,
+        new Map(values.filter((pair): pair is [string, bigint] => pair[1] !== undefined)),
+        hostThread(thread),
+      );
+      return this.apiStop ?? this.owner.afterRuntimeHit();
     });
     registration.planted = { address, remove };
   }

@@ -154,6 +154,7 @@ test.each([
     'fault',
     'illegal address .* of a warp that belongs to a lost kernel',
   ]),
+  ...errorsOf('readCallDepth').map((error) => ['readCallDepth', error, 'fault', 'illegal address .* in kernel nested']),
   ...errorsOf('readSmException').map((error) => ['readSmException', error, 'faultAfterExit', 'unknown exception']),
   ...errorsOf('getDeviceName').map((error) => ['getDeviceName', error, 'fault', 'illegal address .* in kernel nested']),
 ])('a fault is reported although %s fails with %s', async (call, error, effect, said) => {

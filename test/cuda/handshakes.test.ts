@@ -32,8 +32,9 @@ const HAS_WARPS = '(gdb) monitor kernels\nnested grid(1,1,1) block(64,1,1)';
 test.each([580, 590] as const)(
   'driver %d: an attach after cuInit, before a context, sees the kernel',
   async (driver) => {
-    const { job, attach } = await startJob({ pauses: true, driver });
+    const { job, attach, calls } = await startJob({ pauses: true, driver });
     const { gdb } = await attach();
+    expect(calls()[0]).toBe(driver === 590 ? 'attach descriptor' : 'cudbgApiAttach');
     job.type('');
     await gdb.transcript(`(gdb) break ${placeOf(KERNELS, 'store')}\n(gdb) continue\nhit Breakpoint 1... nested`);
   },

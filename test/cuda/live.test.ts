@@ -132,6 +132,22 @@ test('a kernel is listed while it runs, and no longer once it has ended', async 
   await gdb.transcript('(gdb) monitor kernels\nNo kernel is running');
 });
 
+test('a failed call of the runtime is printed or stops, and a query that is not ready does neither', async () => {
+  const said = 'API error: cudaMalloc failed with cudaErrorMemoryAllocation (2): out of memory';
+  const printing = await launch('gdb', standIn({ failsCalls: true }));
+  const output = await printing.driver.move('continue');
+  expect([output.match(/API error.*/g), EXITED.test(output)]).toEqual([[said], true]);
+  const { raw } = await launch('gdb', standIn({ failsCalls: true }));
+  await raw.transcript(`
+    (gdb) monitor api-errors stop
+    (gdb) continue
+    ${said}
+    (gdb) backtrace
+    main ...${placeOf(PROGRAM, 'run')}
+    (gdb) continue
+    exited normally`);
+});
+
 async function expectCpuAlone(scenario: Scenario, message: RegExp) {
   const { driver, server } = await launch('gdb', standIn(scenario));
   await driver.breakAt(PROGRAM, 'after');

@@ -61,7 +61,7 @@ class Connection implements PluginInstance {
     const { host, globals } = this;
     withJobsGpus(host, () => {
       const api = this.introduce();
-      const hasDescriptor = this.attachDescriptor() >= 0 && host.runTo !== undefined;
+      const hasDescriptor = this.attachDescriptor() >= 0;
       if (hasDescriptor) this.askForEngine();
       else this.callForEngine();
       this.hasStartedEngine = true;
