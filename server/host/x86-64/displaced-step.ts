@@ -62,17 +62,22 @@ export class DisplacedStep {
     return new DisplacedStep(thread, before.pc, to, before.sp, borrowed, !jumpsAbsolutely(code));
   }
 
-  finish(): void {
-    const { registers, process } = this.thread;
-    const shift = this.from - this.to;
-    const isInCopy = (address: bigint): boolean => BigInt.asUintN(64, address - this.to) <= MAX_INSTRUCTION_SIZE + 1;
+  moveRegistersBack(): void {
+    const { registers } = this.thread;
     for (const [name, value] of this.borrowed) registers.set(name, value);
-    if (this.isRelative || isInCopy(registers.pc)) registers.set('rip', registers.pc + shift);
-    // A call has pushed the address after the copy.
+    if (this.isRelative || this.isInCopy(registers.pc)) registers.set('rip', registers.pc + this.from - this.to);
+  }
+
+  /** A call has pushed the address after the copy, unless the client has seen to that. */
+  moveReturnAddressBack(): void {
+    const { registers, process } = this.thread;
     const slot = this.sp - 8n;
-    if (registers.get('rsp') === slot && isInCopy(process.reader.word(slot))) {
-      process.memory.write(slot, wordBytes(process.reader.word(slot) + shift));
-    }
+    if (registers.get('rsp') !== slot || !this.isInCopy(process.reader.word(slot))) return;
+    process.memory.write(slot, wordBytes(process.reader.word(slot) + this.from - this.to));
+  }
+
+  private isInCopy(address: bigint): boolean {
+    return BigInt.asUintN(64, address - this.to) <= MAX_INSTRUCTION_SIZE + 1;
   }
 }
 

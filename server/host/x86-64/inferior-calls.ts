@@ -45,13 +45,24 @@ export class InferiorCalls {
 
   /** Comes before each change of a register by the client. */
   noteEdit(): void {
+    if (this.beforeEdits) return;
     const { registers, signals, signalInfo } = this.thread;
-    this.beforeEdits ??= {
+    const { displacedStep } = this;
+    this.displacedStep = undefined;
+    // The state to go back to is the one that the client is about to make of a displaced step.
+    const inCopy = displacedStep && registers.snapshot();
+    displacedStep?.moveRegistersBack();
+    const restoreRegisters = registers.snapshot();
+    this.beforeEdits = {
       pc: registers.pc,
       sp: registers.get('rsp'),
-      restore: registers.snapshot(),
+      restore() {
+        restoreRegisters();
+        displacedStep?.moveReturnAddressBack();
+      },
       signalInfo: signals.reported === undefined ? undefined : signalInfo.read(),
     };
+    inCopy?.();
   }
 
   /** The client resumes or detaches the thread, and so has finished changing its registers. */
@@ -61,7 +72,6 @@ export class InferiorCalls {
     if (!before) return;
     const { registers, process } = this.thread;
     const [entry, slot] = [registers.pc, registers.get('rsp')];
-    this.displacedStep = DisplacedStep.recognize(this.thread, before);
     let origin = before;
     for (let top = this.calls.at(-1); top; top = this.calls.at(-1)) {
       const isOver = hasReturned(top, origin) || slot > top.slot || (slot === top.slot && entry !== before.pc);
@@ -69,6 +79,7 @@ export class InferiorCalls {
       origin = top.origin;
       this.calls.pop();
     }
+    this.displacedStep = DisplacedStep.recognize(this.thread, origin);
     const returnAddress = entry !== before.pc && slot < origin.sp ? unlessGone(() => process.reader.word(slot)) : 0n;
     if (returnAddress && process.memory.sites.get(returnAddress)?.rule) {
       this.calls.push({ origin, entry, slot, returnAddress });
@@ -79,10 +90,9 @@ export class InferiorCalls {
   abandon(): void {
     const { registers, process } = this.thread;
     const calls = this.calls.splice(0);
+    if (this.displacedStep) this.noteEdit();
     this.beforeEdits?.restore();
     this.beforeEdits = undefined;
-    this.displacedStep?.finish();
-    this.displacedStep = undefined;
     for (let top = calls.at(-1); top; top = calls.at(-1)) {
       const now = { pc: registers.pc, sp: registers.get('rsp') };
       // A `longjmp` or an exception may have left it.
