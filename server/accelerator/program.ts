@@ -17,7 +17,7 @@ export class AcceleratedProgram {
     private readonly host: Host,
     plugins: PluginSet,
     private readonly view: View,
-    warn: (message: string) => void,
+    readonly warn: (message: string) => void,
   ) {
     const owner: PluginSessionOwner = {
       warn,

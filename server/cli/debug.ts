@@ -1,11 +1,15 @@
 // `accel-server debug`: a server and a client together, in this terminal.
 import type { ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
-import { basename } from 'node:path';
+import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
 import type { Readable } from 'node:stream';
 import { parseArgs } from 'node:util';
 import { absolutePath } from '../../bytes/paths';
 import { builtFile } from '../../native/load-addon';
+import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
+import { previewOfProgram } from '../accelerator/facade/preview';
 import { hasOwnRoot } from '../host/files';
 import { inheritedEnvironment } from '../host/inherited-state';
 import { isProgramElsewhere } from '../host/mapped-files';
@@ -56,12 +60,24 @@ async function startServer(
   return { server, port: /\d+/.exec(String(written))?.[0] };
 }
 
+/** Until `run` there is no process whose list of libraries could have the preview. The server's will be the same. */
+function previewCommands(program: string): string[] {
+  const preview = BUILT_IN_PLUGINS.map(({ embedded }) => embedded && previewOfProgram(embedded, program)).find(Boolean);
+  if (!preview) return [];
+  const directory = mkdtempSync(join(tmpdir(), 'accel-server-'));
+  process.on('exit', () => rmSync(directory, { recursive: true, force: true }));
+  const path = join(directory, 'device-code.preview');
+  writeFileSync(path, preview.bytes);
+  return [`with confirm off -- add-symbol-file "${path.replace(/["\\]/g, '\\$&')}"`];
+}
+
 function gdbArguments({ program, attach, core }: Request, port: string): string[] {
   const commands = [
     // Otherwise gdb gets its files through the server, as the job sees them.
     ...(attach && hasOwnRoot(Number(attach)) ? [] : ['set sysroot /']),
     'set breakpoint pending on',
     `target ${core ? 'remote' : 'extended-remote'} :${port}`,
+    ...(program[0] ? previewCommands(program[0]) : []),
     ...(attach ? [`attach ${attach}`] : []),
     ...(program[0] ? [`set remote exec-file ${program[0].includes('/') ? absolutePath(program[0]) : program[0]}`] : []),
   ];

@@ -56,6 +56,14 @@ export class LoadedObjects implements ProgramObjects {
     return this.moved.size === 0 ? libraries : libraries.map((library) => this.moved?.get(keyOf(library)) ?? library);
   }
 
+  list(): LoadedObject[] {
+    return [this.program, ...this.libraries().filter(({ path }) => path !== '')];
+  }
+
+  inspect<T>(object: LoadedObject, name: string, look: (fd: number) => T): T | undefined {
+    return this.files.use(object, name, (_, fd) => look(fd));
+  }
+
   /** For a new client. */
   forgetMoves(): void {
     this.moved = undefined;

@@ -38,13 +38,13 @@ export class ObjectFiles {
    * `look` searches the file for `name`. Gives nothing for a file that is gone or damaged, or that is no longer the one
    * in memory.
    */
-  use<T>(object: LoadedObject, name: string, look: (elf: ElfFile) => T): T | undefined {
+  use<T>(object: LoadedObject, name: string, look: (elf: ElfFile, fd: number) => T): T | undefined {
     try {
       const file = this.open(object);
       const size = file.isSmall ? native.readAt(file.fd, smallFile, 0n) : 0;
       if (size > 0 && !smallFile.subarray(0, size).includes(name)) return undefined;
       file.elf ??= this.parse(file.fd, object.bias);
-      return file.elf && look(file.elf);
+      return file.elf && look(file.elf, file.fd);
     } catch (error) {
       if (error instanceof FormatError || error instanceof TargetError || errnoOf(error)) return undefined;
       throw error;

@@ -18,7 +18,17 @@ export interface ProcessObserver {
 /** The server's own breakpoint. It runs with the process stopped, and returns a reason to show the user a stop. */
 export type Hook = (thread: Thread) => StopReason | undefined;
 
+/** The program, whose path is empty, or one of its libraries. */
+export interface HostFile {
+  readonly path: string;
+  readonly bias: bigint;
+}
+
 export interface ProgramObjects {
+  /** The program first. */
+  list(): readonly HostFile[];
+  /** Gives nothing for a file that is not the one in memory, and may give nothing for one without `name` in it. */
+  inspect<T>(file: HostFile, name: string, look: (fd: number) => T): T | undefined;
   findSymbol(name: string, library?: string): bigint | undefined;
   /** Whether the library is loaded, or will be before the program starts. */
   usesLibrary(library: string): boolean;

@@ -2,6 +2,7 @@
 import { readFileSync } from 'node:fs';
 import { join, resolve } from 'node:path';
 import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
+import type { Section } from '../../debuginfo/elf-format';
 import { placeCubin } from '../../plugins/cuda/cubin/place';
 import { CACHE, ROOT } from '../support/paths';
 
@@ -42,9 +43,9 @@ export class Cubin {
   /** Code for which `isLoaded` is false stays at 0, as under lazy loading. */
   constructor(name: string, base = 0x7ff0_0000_0000n, isLoaded = (_section: string) => true) {
     const isData = (section: string) => /^\.nv\.(global|constant[1-9])/.test(section);
-    const image = placeCubin(readFileSync(resolve(FIXTURES, `${name}.cubin`)), base, ({ name: section }) =>
-      section.startsWith('.text.') ? isLoaded(section) : isData(section),
-    );
+    const isPlaced = ({ name: section }: Section) =>
+      section.startsWith('.text.') ? isLoaded(section) : isData(section);
+    const image = placeCubin(readFileSync(resolve(FIXTURES, `${name}.cubin`)), base, isPlaced, 0x1000);
     for (const { name: section, address, offset, size } of new ElfFile(bufferSource(image)).sections()) {
       if (isData(section)) this.data.push({ address, bytes: image.subarray(offset, offset + size) });
     }

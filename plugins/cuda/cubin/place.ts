@@ -3,7 +3,7 @@ import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
 import { HEADER, SECTION_HEADER_SIZE, type Section, SHF, SHT, SYMBOL_SIZE } from '../../../debuginfo/elf-format';
 import { FormatError } from '../../../debuginfo/errors';
 
-const PAGE = 0x1000;
+const CODE_ALIGNMENT = 128;
 const SECTION_ADDRESS_AT = 16;
 const SYMBOL = { sectionAt: 6, valueAt: 8 };
 /** The sizes of the entries of SHT_RELA and SHT_REL. */
@@ -11,13 +11,13 @@ const RELOCATION_SIZES: Readonly<Record<number, number>> = { 4: 24, 9: 16 };
 /** R_CUDA_64 and R_CUDA_G64. The others change instructions. */
 const ADDRESS_RELOCATIONS = [2, 4];
 
-function place(image: Buffer, base: bigint, isPlaced: (section: Section) => boolean): void {
+function place(image: Buffer, base: bigint, isPlaced: (section: Section) => boolean, alignment: number): void {
   const elf = new ElfFile(bufferSource(image));
   const sections = elf.sections();
   let free = base;
   const addresses = sections.map((section, i) => {
-    const address = free + BigInt(PAGE);
-    free = address + BigInt(section.size - (section.size % PAGE));
+    const address = free + BigInt(alignment);
+    free = address + BigInt(section.size - (section.size % alignment));
     const at = Number(image.readBigUInt64LE(HEADER.sections)) + SECTION_HEADER_SIZE * i + SECTION_ADDRESS_AT;
     image.writeBigUInt64LE(isPlaced(section) ? address : 0n, at);
     return image.readBigUInt64LE(at);
@@ -48,9 +48,10 @@ export function placeCubin(
   image: Buffer,
   base = 0n,
   isPlaced = ({ flags }: Section): boolean => (flags & SHF.execute) !== 0,
+  alignment = CODE_ALIGNMENT,
 ): Buffer {
   try {
-    place(image, base, isPlaced);
+    place(image, base, isPlaced, alignment);
     return image;
   } catch (error) {
     const isOutside = (error as NodeJS.ErrnoException).code?.startsWith('ERR_') === true;

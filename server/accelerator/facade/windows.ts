@@ -51,6 +51,8 @@ const WINDOWS: Range = {
 
 /** Made-up code starts on a page of the hooks' window. */
 export const hookPage = (page: number): bigint => windowAddress(WINDOW.hooks, 0, 4096 * page);
+/** For the code of previews. */
+export const PREVIEWS: Range = { start: hookPage(1 << 20), end: hookPage(1 << 24) };
 /** Where a thread stands that has nothing to do. */
 export const IDLE_PC: bigint = hookPage(3);
 /** What a kernel returns to. */

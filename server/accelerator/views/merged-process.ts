@@ -7,10 +7,13 @@ import { DESCRIPTOR_SIZE, JIT_DESCRIPTOR, JIT_FUNCTION, type JitHook, libraryHoo
 import { Presentation } from '../facade/presentation';
 import { PresentedMemory } from '../facade/presented-memory';
 import type { AcceleratedProgram } from '../program';
+import { EmbeddedFiles } from './embedded-files';
+import { programAndLoader } from './first-libraries';
 
 export class MergedProcess {
   readonly presentation: Presentation;
   readonly memory: PresentedMemory;
+  readonly embedded: EmbeddedFiles;
   private ownHook?: JitHook;
 
   constructor(
@@ -21,12 +24,25 @@ export class MergedProcess {
   ) {
     this.presentation = new Presentation(program.pid, host, settings, wake);
     this.memory = new PresentedMemory(host, this.presentation);
+    const plugins = program.sessions.map(({ plugin }) => plugin);
+    this.embedded = new EmbeddedFiles(
+      host,
+      program.pid,
+      plugins,
+      this.presentation.herald.announcer.news,
+      program.warn,
+    );
+    this.embedded.update();
   }
 
   libraries(): readonly Library[] {
     const libraries = this.host.loader.libraries(this.program.pid);
     const { herald } = this.presentation;
-    if (herald.usesLibraries) return herald.libraries(libraries);
+    if (herald.usesLibraries) {
+      this.embedded.addPreviews();
+      const isBeforeLoader = libraries.length === 0 && herald.announcer.news.groups.size > 0;
+      return herald.libraries(isBeforeLoader ? programAndLoader(this.host, this.program.pid) : libraries);
+    }
     const { announcer } = herald;
     const [main] = libraries;
     if (!main || this.memory.hasVdsoHook || this.program.pluginsInUse().length === 0) return libraries;

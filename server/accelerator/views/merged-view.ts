@@ -82,6 +82,7 @@ export class MergedView implements View {
 
   librariesChanged({ pid }: AcceleratedProgram): void {
     this.processes.get(pid)?.shareJitInterface();
+    this.processes.get(pid)?.embedded.update();
   }
 
   addDevice({ pid, hasStarted }: AcceleratedProgram, model: DeviceModel): void {
@@ -164,6 +165,7 @@ export class MergedView implements View {
       insert: (pid, address, rule) => {
         const process = this.engage(pid);
         if (process?.memory.claimsBreakpoint(pid, address)) return process.presentation.insertBreakpoint(address, rule);
+        if (process?.embedded.isMeantForKernel(address)) return;
         breakpoints.insert(pid, address, rule);
         process?.presentation.breakpoints.onHost.add(address);
       },

@@ -1,0 +1,77 @@
+// A symbol file for device code that a host file carries and the runtime has not loaded yet. gdb moves a breakpoint to
+// the next line that has code, and refuses a condition whose names it does not know. With the preview it finds the
+// kernel's own line, its variables and its coordinates. That code is at addresses where nothing ever runs.
+import { closeSync, openSync } from 'node:fs';
+import { encodeOsText } from '../../../bytes/os-text';
+import { CodeObject, rangeOf } from '../../../debuginfo/code-object';
+import { AT, TAG } from '../../../debuginfo/dwarf/constants';
+import type { Entry } from '../../../debuginfo/dwarf/model';
+import { ElfFile, fileSource } from '../../../debuginfo/elf-file';
+import { SHF } from '../../../debuginfo/elf-format';
+import { FormatError } from '../../../debuginfo/errors';
+import type { EmbeddedCode } from '../../../plugins/api';
+import { errnoOf } from '../../target/errors';
+import { type SymbolFilePart, writeSymbolFile } from './symbol-file';
+import { translateDwarf } from './translate-dwarf';
+import { PREVIEWS } from './windows';
+
+/** Of debug information. It is translated while gdb waits for an answer, at about 20 MiB a second. */
+const MAX_WEIGHT = 16 << 20;
+const PAGE = 4096n;
+
+export interface Preview {
+  readonly bytes: Buffer;
+  /** Where the next one may start. */
+  readonly end: bigint;
+}
+
+/** So that the host's copy of a variable is found first, outside the kernel. */
+function makeLocal(scope: Entry): void {
+  for (const child of scope.children) {
+    if (child.tag === TAG.namespace) makeLocal(child);
+    if (child.tag === TAG.variable) child.attributes.delete(AT.external);
+  }
+}
+
+function partOf(code: CodeObject, bias: bigint): SymbolFilePart {
+  const isCode = (address: bigint): boolean => code.isCode(address);
+  const units = translateDwarf(code.units(), { bias, isCode, locationsOf: () => [], staticAddress: () => [] });
+  units.forEach(makeLocal);
+  return { code, bias, units, outermost: new Set(), hasOneAddress: ({ flags }) => (flags & SHF.execute) !== 0 };
+}
+
+/** Undefined if no module has lines. Throws FormatError. */
+export function writePreview(embedded: EmbeddedCode, section: Buffer, start = PREVIEWS.start): Preview | undefined {
+  const codes = embedded
+    .modules(section)
+    .map((image) => new CodeObject(image, embedded.completeUnits))
+    .filter(({ elf }) => elf.section('.debug_line'));
+  if (codes.reduce((sum, { weight }) => sum + weight, 0) > MAX_WEIGHT) {
+    throw new FormatError(`it has more than ${MAX_WEIGHT >> 20} MiB of debug information`);
+  }
+  let end = start;
+  const parts = codes.map((code) => {
+    const bias = end;
+    for (const range of code.codeSections.map(rangeOf)) if (bias + range.end > end) end = bias + range.end;
+    end += PAGE - (end % PAGE);
+    return partOf(code, bias);
+  });
+  if (end > PREVIEWS.end) throw new FormatError('no addresses are left for it');
+  return parts.length > 0 ? { bytes: writeSymbolFile(parts), end } : undefined;
+}
+
+/** Nothing for a file that cannot be read. The server says why once the program runs. */
+export function previewOfProgram(embedded: EmbeddedCode, path: string): Preview | undefined {
+  let fd: number | undefined;
+  try {
+    fd = openSync(encodeOsText(path), 'r');
+    const elf = new ElfFile(fileSource(fd));
+    const section = elf.section('.debug_line') && elf.section(embedded.section);
+    return section && writePreview(embedded, elf.data(section));
+  } catch (error) {
+    if (error instanceof FormatError || errnoOf(error)) return undefined;
+    throw error;
+  } finally {
+    if (fd !== undefined) closeSync(fd);
+  }
+}

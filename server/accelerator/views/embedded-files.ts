@@ -1,0 +1,123 @@
+// The device code in a process's own files, for programs that have host and device code in one source file.
+import { basename } from 'node:path';
+import { contains, type Range } from '../../../debuginfo/dwarf/model';
+import { ElfFile, fileSource } from '../../../debuginfo/elf-file';
+import { STT } from '../../../debuginfo/elf-format';
+import type { EmbeddedCode, Plugin } from '../../../plugins/api';
+import { messageOf, unlessGone } from '../../target/errors';
+import type { Host, HostFile } from '../../target/host';
+import { wordBytes, wordValue } from '../../target/registers';
+import type { Thread } from '../../target/target';
+import { ModuleGroup } from '../facade/announce/module-group';
+import type { ModuleNews } from '../facade/announce/module-news';
+import { writePreview } from '../facade/preview';
+
+/** `finish` from this deep in the runtime still finds its way back to a stub. */
+const SEARCHED_STACK = 256 << 10;
+
+/** A host file with one vendor's code in it. */
+interface Carrier {
+  readonly file: HostFile;
+  readonly embedded: EmbeddedCode;
+  readonly stubs: readonly Range[];
+  /** Only with lines of its own can a host file attract a breakpoint that is meant for a kernel. */
+  needsPreview: boolean;
+  preview?: ModuleGroup;
+}
+
+export class EmbeddedFiles {
+  /** By each file's place and path. */
+  private carriers = new Map<string, Carrier[]>();
+  private freeAddress?: bigint;
+
+  constructor(
+    private readonly host: Host,
+    private readonly pid: number,
+    private readonly plugins: readonly Plugin[],
+    private readonly news: ModuleNews,
+    private readonly warn: (message: string) => void,
+  ) {}
+
+  /** When the program starts, and whenever its libraries have changed. */
+  update(): void {
+    const before = this.carriers;
+    this.carriers = new Map();
+    for (const file of this.host.objects(this.pid).list()) {
+      const key = `${file.bias} ${file.path}`;
+      this.carriers.set(key, before.get(key) ?? this.plugins.flatMap(({ embedded }) => this.examine(file, embedded)));
+      before.delete(key);
+    }
+    for (const { preview } of [...before.values()].flat()) if (preview) this.news.groups.delete(preview.handle);
+  }
+
+  /** For a client that is about to read the whole list of symbol files. */
+  addPreviews(): void {
+    for (const carrier of this.all().filter(({ needsPreview }) => needsPreview)) {
+      const { file, embedded } = carrier;
+      carrier.needsPreview = false;
+      const preview = this.attempt(file, embedded, (elf) =>
+        writePreview(embedded, elf.data(elf.section(embedded.section)), this.freeAddress),
+      );
+      if (!preview) continue;
+      this.freeAddress = preview.end;
+      carrier.preview = ModuleGroup.ofFile(`${this.nameOf(file)}.preview`, preview.bytes);
+      this.news.groups.set(carrier.preview.handle, carrier.preview);
+    }
+  }
+
+  /**
+   * Whether a breakpoint is in a launch stub only because that has a kernel's name and lines. It is meant for the stub
+   * if a thread is in it, or will return to that address: the client is then stepping.
+   */
+  isMeantForKernel(address: bigint): boolean {
+    const stub = this.all()
+      .flatMap(({ stubs }) => stubs)
+      .find((range) => contains(range, address));
+    const needsIt = (thread: Thread): unknown =>
+      stub &&
+      thread.pid === this.pid &&
+      unlessGone(() => contains(stub, thread.registers.pc) || this.returnsTo(thread, address, stub));
+    return stub !== undefined && !this.host.threads.list().some(needsIt);
+  }
+
+  /** The stub's own address is on stacks too, as the name of its kernel. */
+  private returnsTo({ registers }: Thread, address: bigint, stub: Range): boolean {
+    const stackPointer = address === stub.start ? undefined : registers.read('rsp');
+    const stack = stackPointer && this.host.memory.read({ pid: this.pid }, wordValue(stackPointer), SEARCHED_STACK);
+    return stack?.includes(wordBytes(address)) ?? false;
+  }
+
+  private all(): Carrier[] {
+    return [...this.carriers.values()].flat();
+  }
+
+  private examine(file: HostFile, embedded: EmbeddedCode | undefined): Carrier[] {
+    if (!embedded) return [];
+    const look = (elf: ElfFile): Carrier[] => {
+      const functions = elf.symbols().filter(({ type, section }) => type === STT.function && section !== 0);
+      const stubs = embedded
+        .launchStubs(functions)
+        .map(({ value, size }) => ({ start: file.bias + value, end: file.bias + value + BigInt(size) }));
+      return [{ file, embedded, stubs, needsPreview: elf.section('.debug_line') !== undefined }];
+    };
+    return this.attempt(file, embedded, look) ?? [];
+  }
+
+  private attempt<T>(file: HostFile, { section }: EmbeddedCode, look: (elf: ElfFile) => T): T | undefined {
+    return this.host.objects(this.pid).inspect(file, section, (fd) => {
+      const elf = new ElfFile(fileSource(fd));
+      if (!elf.section(section)) return undefined;
+      try {
+        return look(elf);
+      } catch (error) {
+        const loss = 'Until that is loaded, a breakpoint on one of its lines may stop in host code';
+        this.warn(`${this.nameOf(file)}: its device code cannot be shown ahead: ${messageOf(error)}. ${loss}.`);
+        return undefined;
+      }
+    });
+  }
+
+  private nameOf({ path }: HostFile): string {
+    return basename(path || this.host.loader.executable(this.pid));
+  }
+}
