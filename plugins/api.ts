@@ -4,6 +4,7 @@ import type { CodeObject } from '../debuginfo/code-object';
 import type { FrameRules } from '../debuginfo/dwarf/frame-table';
 import type { Entry, Expression, LocationEntry, Operation } from '../debuginfo/dwarf/model';
 import type { Scalar } from '../debuginfo/dwarf/types';
+import type { Frame } from '../debuginfo/dwarf/unwind';
 import type { ElfSymbol, Section } from '../debuginfo/elf-format';
 import type { DumpFile } from './common/dump-file';
 
@@ -242,6 +243,9 @@ export interface Device {
   disassemble?(address: bigint, code: Buffer): { readonly size: number; readonly text: string };
 }
 
+/** 'not-entered' for a lane that was not active when the function was called. Undefined if it cannot be told. */
+export type LanePlace = bigint | 'not-entered' | undefined;
+
 /** The calling convention, and the quirks of the compiler's debug information. Registers have DWARF numbers here. */
 export interface Conventions {
   readonly instructionAlignment: number;
@@ -266,6 +270,11 @@ export interface Conventions {
   inferFrameRules?(pc: bigint): FrameRules | undefined;
   /** Corrects the rules that a compiler has written for `pc`. */
   refineFrameRules?(rules: FrameRules, pc: bigint): FrameRules;
+  /**
+   * For a device without `callStack`, and code without `DW_AT_LLVM_lane_pc`: where the frame's lane, which is not
+   * active, goes on in the frame's function.
+   */
+  inferLanePc?(frame: Frame): LanePlace;
   /** Rewrites a variable's locations into standard or LLVM's heterogeneous DWARF, such as from virtual registers to real ones. */
   refineLocations?(
     locations: readonly LocationEntry[],
@@ -281,7 +290,10 @@ export interface Conventions {
   widen?(value: Buffer, isSigned: boolean, dwarfNumber: number): Buffer;
   /** The bytes of a result of at most 16 bytes, just after its function has returned. */
   returnValue?(size: number, scalars: readonly Scalar[], register: (dwarfNumber: number) => Buffer): Buffer;
-  /** Likewise for a larger result: its bytes, where it is, or undefined if that is lost. `pc` is the return address. */
+  /**
+   * Likewise for a larger result: its bytes, where it is, or undefined if that is lost. `pc` is the return address.
+   * `scalars` is empty for a class that C++ never returns in registers, which may be of any size.
+   */
   largeReturnValue?(
     size: number,
     scalars: readonly Scalar[],

@@ -26,6 +26,8 @@ export interface Machine {
 
 /** One call on the stack. Registers are recovered only when they are asked for. */
 export class Frame implements EvaluationContext {
+  /** Where a lane that is switched off goes on in this function. Registers are still found by the wave's pc. */
+  waitsAt?: bigint;
   private cachedRules?: FrameRules | null;
   private cachedCfa?: MemoryLocation;
   /** What is being worked out, so that rules which depend on themselves are refused. */
@@ -35,16 +37,25 @@ export class Frame implements EvaluationContext {
   /** `knownCfa` comes from a device that records it, and beats rules that are wrong in epilogues. */
   constructor(
     private readonly machine: Machine,
-    readonly pc: bigint,
+    private readonly wavePc: bigint,
     private readonly callee?: Frame,
     knownCfa?: bigint,
   ) {
     if (knownCfa !== undefined) this.cachedCfa = { kind: 'memory', address: knownCfa, space: machine.stackSpace };
   }
 
-  /** A return address may lie past the end of the function or block that made the call. */
+  get pc(): bigint {
+    return this.waitsAt ?? this.wavePc;
+  }
+
+  /** For finding the frame's function, line and variables. */
   get lookupPc(): bigint {
-    return this.callee ? this.pc - 1n : this.pc;
+    return this.waitsAt ?? this.rulesPc;
+  }
+
+  /** A return address may lie past the end of the function or block that made the call. */
+  private get rulesPc(): bigint {
+    return this.callee ? this.wavePc - 1n : this.wavePc;
   }
 
   register(number: number): bigint {
@@ -132,7 +143,7 @@ export class Frame implements EvaluationContext {
   }
 
   private rules(): FrameRules {
-    this.cachedRules ??= this.machine.rulesAt(this.lookupPc) ?? null;
+    this.cachedRules ??= this.machine.rulesAt(this.rulesPc) ?? null;
     if (!this.cachedRules) throw new Unavailable('the code has no call frame information');
     return this.cachedRules;
   }

@@ -44,15 +44,25 @@ function inFrame(offset: bigint, module: Module): Expression {
   ];
 }
 
-/** `isLarge` is for an aggregate that a register cannot hold, such as a result that is built in the caller's frame. */
-function refinePiece(piece: Expression, isLarge: boolean, module: Module): Expression {
+/**
+ * An aggregate may lie in the caller's frame, as a result or an argument, and a slot or a register then has its 32-bit
+ * address. `aggregateSize` is 0 for any other variable, and for a piece of one.
+ */
+function refinePiece(piece: Expression, aggregateSize: number, module: Module): Expression {
   const at = suffixAt(piece);
   const [first, ...rest] = at < 0 ? piece : piece.toSpliced(at, SUFFIX_LENGTH);
   if (!first) return piece;
   const [operand = 0n, offset] = first.operands;
   const isValue = rest.at(-1)?.code === OP.stackValue;
-  if (first.code === OP.fbreg && at >= 0) return [...inFrame(operand, module), ...rest];
-  if (first.code === OP.bregx && isLarge && !isValue) return [...inOwnLane(first, module), ...rest, ...inStack(module)];
+  const isIndirect = aggregateSize > 0 && rest.length === 1 && rest[0]?.code === OP.deref;
+  if (first.code === OP.fbreg && at >= 0) {
+    return [
+      ...inFrame(operand, module),
+      ...(isIndirect ? [operation(OP.derefSize, PART_SIZE), ...inStack(module)] : rest),
+    ];
+  }
+  if (first.code === OP.bregx && aggregateSize > PART_SIZE && !isValue)
+    return [...inOwnLane(first, module), ...rest, ...inStack(module)];
   // The suffix turns a plain register into an address, though the register holds the variable itself.
   const register = first.code === OP.bregx && offset === 0n && at >= 0 ? Number(operand) : registerOf(first);
   if (register !== undefined && rest.length === 0) return ownPart(register, module);
@@ -62,6 +72,6 @@ function refinePiece(piece: Expression, isLarge: boolean, module: Module): Expre
 export function refineExpression(expression: Expression, variable: Entry, module: Module): Expression {
   if (expression.some(({ code }) => code >= OP.formAspaceAddress)) return expression;
   const type = typeOf(variable);
-  const isLarge = sizeOf(type) > PART_SIZE && AGGREGATES.includes(type?.tag ?? 0);
-  return mapPieces(expression, (location, piece) => refinePiece(location, isLarge && !piece, module));
+  const size = AGGREGATES.includes(type?.tag ?? 0) ? sizeOf(type) : 0;
+  return mapPieces(expression, (location, piece) => refinePiece(location, piece ? 0 : size, module));
 }

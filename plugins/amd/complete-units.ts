@@ -1,6 +1,13 @@
 // What newer compilers write, in the terms that clients and the server know.
-import { AT, LANGUAGE_CPLUSPLUS_14, LANGUAGE_HIP } from '../../debuginfo/dwarf/constants';
+import { AT, LANGUAGE_CPLUSPLUS_14, LANGUAGE_HIP, TAG } from '../../debuginfo/dwarf/constants';
 import { attribute, constantValue, type Entry } from '../../debuginfo/dwarf/model';
+import { sizeOf, typeOf } from '../../debuginfo/dwarf/types';
+
+/** In HIP's headers these are empty objects with conversion operators, which would hide the server's own. */
+function standsForBuiltin(entry: Entry): boolean {
+  const name = entry.tag === TAG.variable ? attribute(entry, AT.name, 'string') : undefined;
+  return /^(threadIdx|blockIdx|blockDim|gridDim|warpSize)$/.test(name ?? '') && sizeOf(typeOf(entry)) < 4;
+}
 
 function mend(entry: Entry): void {
   const { attributes } = entry;
@@ -16,6 +23,7 @@ export function completeUnits(units: Entry[]): Entry[] {
     if (attribute(unit, AT.language, 'constant') === BigInt(LANGUAGE_HIP)) {
       unit.attributes.set(AT.language, constantValue(LANGUAGE_CPLUSPLUS_14));
     }
+    unit.children = unit.children.filter((child) => !standsForBuiltin(child));
     mend(unit);
   }
   return units;

@@ -8,6 +8,7 @@ import { STACK_POINTER } from './entry-values';
 import { isKernel, type Module, type Modules } from './modules';
 import { isVector, PART_SIZE } from './registers';
 import { largeResult, resultInRegisters } from './results';
+import { waitingPc } from './waiting-lane';
 
 export function conventionsFor(
   architectures: readonly [Architecture, ...Architecture[]],
@@ -40,6 +41,10 @@ export function conventionsFor(
       locations.map((each) => ({ ...each, expression: refineExpression(each.expression, variable, module as Module) })),
     inferFrameRules: rulesAt,
     refineFrameRules: (stated, pc) => rulesAt(pc, stated) ?? stated,
+    inferLanePc(frame) {
+      const module = modules.at(frame.lookupPc);
+      return module && waitingPc(module, frame);
+    },
     returnValue: (size, scalars, read) => resultInRegisters(size, scalars, (name) => read(numberOf(name))),
     largeReturnValue(size, scalars, read, pc) {
       const caller = modules.at(pc);

@@ -51,7 +51,7 @@ export class AmdDevice implements Device {
     return this.stopped.get(id);
   }
 
-  /** The hardware keeps no pc for a lane that is switched off. */
+  /** The hardware keeps no pc for a lane that is switched off. The server goes on from here, by `inferLanePc`. */
   lanePc({ wave }: LaneId): bigint {
     return this.stopped.get(wave)?.pc ?? 0n;
   }
@@ -77,14 +77,19 @@ export class AmdDevice implements Device {
     return space && { space: space.name, address: BigInt.asUintN(8 * space.addressSize, pointer) };
   }
 
-  makePointer({ space, address }: SpaceAddress, { wave, lane }: LaneId): bigint {
+  makePointer(at: SpaceAddress, lane: LaneId): bigint {
+    return this.convert(at, lane, 'generic').address;
+  }
+
+  /** The same byte's address in another space, and how many bytes follow it there. */
+  convert({ space, address }: SpaceAddress, { wave, lane }: LaneId, target: string): { address: bigint; size: bigint } {
     const architecture = this.stopped.architecture(wave);
-    const [from, to] = [architecture.space(space).handle, architecture.space('generic').handle];
-    const pointer = wordBuffer();
+    const [from, to] = [architecture.space(space).handle, architecture.space(target).handle];
+    const [converted, size] = [wordBuffer(), wordBuffer()];
     const { api, handle } = this.process;
     const owner = api.has('convert_address_space', '0.81') ? [handle] : [];
-    api.call('convert_address_space', ...owner, wave, lane, from, address, to, pointer, wordBuffer());
-    return pointer.readBigUInt64LE();
+    api.call('convert_address_space', ...owner, wave, lane, from, address, to, converted, size);
+    return { address: converted.readBigUInt64LE(), size: size.readBigUInt64LE() };
   }
 
   disassemble(address: bigint, code: Buffer): { size: number; text: string } {

@@ -10,6 +10,8 @@ export const RETURN_ADDRESS = ['s30', 's31'] as const;
 /** Origins beside the registers: the frame pointer of a function that realigns its stack, and the number 0. */
 const ALIGNED_FRAME = 'aligned frame';
 export const ZERO = 'zero';
+/** What stack addresses count from. A kernel's frame is at 0. */
+export const FRAME_BASES: readonly string[] = [STACK_POINTER, ALIGNED_FRAME, ZERO];
 
 /** `base` is an origin that is a stack address, and `offset` counts the bytes of one lane. */
 export type Slot = { readonly base: string; readonly offset: number };
@@ -20,6 +22,8 @@ export type Place = ({ readonly register: string } | Slot) & { readonly lane?: n
 export interface Value {
   readonly origin: string;
   readonly addend: number;
+  /** It is a pointer into the stack that has been cast, or scaled to one lane's bytes, and serves for no unwinding. */
+  readonly isCast?: boolean;
 }
 
 export type Copy = Value & { readonly place: Place };
@@ -29,7 +33,8 @@ type Lanes = 'active' | 'all' | 'inactive';
 
 const storageOf = (place: Place): string => ('register' in place ? place.register : `${place.base}+${place.offset}`);
 const keyOf = (place: Place): string => `${storageOf(place)}:${place.lane ?? ''}`;
-const isSame = (a: Value, b: Value | undefined): boolean => a.origin === b?.origin && a.addend === b.addend;
+const isSame = (a: Value, b: Value | undefined): boolean =>
+  a.origin === b?.origin && a.addend === b.addend && a.isCast === b.isCast;
 const isMemory = (place: Place): place is Slot => 'base' in place;
 
 export class EntryValues {
@@ -86,7 +91,8 @@ export class EntryValues {
       this.add(to, this.operand(to), { origin: ZERO, addend: (integerOf(from) << 16) >> 16 });
     } else if (mnemonic === 's_and_b32' && to === FRAME_POINTER && this.operand(from)?.origin === STACK_POINTER) {
       this.set({ register: to }, { origin: ALIGNED_FRAME, addend: 0 });
-    } else if (mnemonic === 'v_writelane_b32' && integerOf(third) >= 0) {
+    } else if (/^(s_cselect|s_lshr|v_lshrrev)_b32$/.test(mnemonic)) this.set({ register: to }, this.cast(instruction));
+    else if (mnemonic === 'v_writelane_b32' && integerOf(third) >= 0) {
       this.set({ register: to, lane: integerOf(third) }, this.operand(from));
     } else if (mnemonic === 'v_readlane_b32') {
       this.set({ register: to }, this.get({ register: from, lane: integerOf(third) }));
@@ -104,7 +110,7 @@ export class EntryValues {
     }
     const rank = ({ place, addend }: Copy): number =>
       !isMemory(place) && !isCalleeSaved(place.register) ? 4 : 2 * Number(addend !== 0) + Number(isMemory(place));
-    const copies = [...this.copies.values()].filter((copy) => copy.origin === origin);
+    const copies = [...this.copies.values()].filter((copy) => copy.origin === origin && !copy.isCast);
     return copies.reverse().sort((a, b) => rank(a) - rank(b));
   }
 
@@ -113,12 +119,25 @@ export class EntryValues {
     const register = registersOf(text)[part];
     if (register) return this.get({ register });
     const number = integerOf(text);
-    return Number.isNaN(number) || part > 0 ? undefined : { origin: ZERO, addend: number | 0 };
+    if (Number.isNaN(number)) return undefined;
+    return { origin: ZERO, addend: part === 0 ? number | 0 : Math.floor(number / 2 ** 32) };
+  }
+
+  /** A cast between spaces chooses between the pointer and the other space's null, which a stack address never is. */
+  private cast({ mnemonic, operands: [, first, second] }: Instruction): Value | undefined {
+    const [pointer, constant] = (mnemonic.startsWith('v_') ? [second, first] : [first, second]).map((each) =>
+      this.operand(each),
+    );
+    if (!pointer || constant?.origin !== ZERO) return undefined;
+    const { lanes, isScaled } = this.model;
+    if (mnemonic === 's_cselect_b32') return constant.addend <= 0 ? { ...pointer, isCast: true } : undefined;
+    const scales = isScaled && !pointer.isCast && 1 << constant.addend === lanes;
+    return scales ? { ...pointer, addend: pointer.addend / lanes, isCast: true } : undefined;
   }
 
   private add(register: string, a: Value | undefined, b: Value | undefined): void {
     const other = a?.origin === ZERO ? b : b?.origin === ZERO ? a : undefined;
-    this.set({ register }, a && b && other && { origin: other.origin, addend: (a.addend + b.addend) | 0 });
+    this.set({ register }, a && b && other && { ...other, addend: (a.addend + b.addend) | 0 });
   }
 
   private followExec({ mnemonic, operands: [to = '', from] }: Instruction): void {
@@ -133,8 +152,8 @@ export class EntryValues {
     const [, unit, action] = /^(scratch|buffer)_(load|store)_(?:dword(?:x\d)?|b(?:32|64|96|128))$/.exec(mnemonic) ?? [];
     if (!unit) return false;
     const [data, index] = unit === 'scratch' && action === 'store' ? [operands[1], operands[0]] : operands;
-    const base = index === 'off' ? this.operand(operands.at(-1)) : undefined;
-    if (!base || (base.origin !== STACK_POINTER && base.origin !== ALIGNED_FRAME)) return false;
+    const base = index === 'off' ? this.operand(operands.at(-1)?.replace('off', '0')) : undefined;
+    if (!base || base.isCast || !FRAME_BASES.includes(base.origin)) return false;
     const start = base.addend / (this.model.isScaled ? this.model.lanes : 1) + offset;
     for (const [i, register] of registersOf(data).entries()) {
       const slot = { base: base.origin, offset: start + PART_SIZE * i };
@@ -164,6 +183,6 @@ export class EntryValues {
     }
     this.copies.delete(keyOf(whole));
     this.copies.delete(keyOf(place));
-    if (value) this.copies.set(keyOf(place), { origin: value.origin, addend: value.addend, place });
+    if (value) this.copies.set(keyOf(place), { ...value, place });
   }
 }

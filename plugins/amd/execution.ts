@@ -25,6 +25,7 @@ interface Held {
 export class Execution implements DeviceExecution {
   readonly breakpoints: Breakpoints;
   readonly notifier: number;
+  readonly watchableSpaces = ['private_lane'];
   private readonly watches: Watches;
   private readonly held = new Map<number, Held>();
   /** What the current run asks of waves. Those that are also held wait for a buffer to step in. */

@@ -59,6 +59,16 @@ export class FunctionFlow {
     return values;
   }
 
+  instructionAt(pc: bigint): Instruction | undefined {
+    return this.instructions[this.indexes.get(pc) ?? -1];
+  }
+
+  successorsOf(instruction: Instruction): { next?: Instruction; target?: Instruction } {
+    const index = this.indexes.get(instruction.address) ?? -1;
+    const next = goesOn(instruction) ? this.instructions[index + 1] : undefined;
+    return { next, target: this.instructions[this.targets.get(index) ?? -1] };
+  }
+
   private solve(onEntry: EntryValues): void {
     const changed = new Set<number>();
     const reach = (label: number, values: EntryValues): void => {

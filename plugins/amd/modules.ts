@@ -105,12 +105,16 @@ export class Module implements DeviceModule {
 
   /** Where the caller's registers are at `pc`. */
   valuesAt(pc: bigint): EntryValues | undefined {
+    return this.flowAt(pc)?.valuesAt(pc);
+  }
+
+  flowAt(pc: bigint): FunctionFlow | undefined {
     const instructions = this.functionAt(pc);
     // An instruction that cannot be read may do anything, and its size is a guess.
     if (instructions.length === 0 || instructions.some(({ mnemonic }) => !mnemonic)) return undefined;
     const flow = this.flows.get(instructions) ?? new FunctionFlow(instructions, this.stackModel);
     this.flows.set(instructions, flow);
-    return flow.valuesAt(pc);
+    return flow;
   }
 
   /** `stated` are the compiler's own rules for `pc`. */
@@ -121,7 +125,9 @@ export class Module implements DeviceModule {
 
   /** A vector register has a DWARF number for each size of wave. -1 for a register that has none. */
   registerNumber(name: string): number {
-    const fits = (size: number): boolean => !isVector(name) || size === this.stackModel.lanes * PART_SIZE;
+    const { lanes } = this.stackModel;
+    const fits = (size: number): boolean =>
+      size === (isVector(name) ? lanes * PART_SIZE : name === 'vcc' ? lanes / 8 : size);
     const candidates = this.architecture.registersByName.get(name) ?? [];
     return candidates.find(({ dwarf, size }) => dwarf !== undefined && fits(size))?.dwarf ?? -1;
   }

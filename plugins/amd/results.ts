@@ -1,7 +1,7 @@
 // Where a function leaves its result: in vector registers from v0 on, or else where its caller has told it in v0.
 import type { Scalar } from '../../debuginfo/dwarf/types';
 import type { SpaceAddress } from '../api';
-import { STACK_POINTER, ZERO } from './entry-values';
+import { FRAME_BASES, ZERO } from './entry-values';
 import type { Module } from './modules';
 import { PART_SIZE } from './registers';
 
@@ -26,12 +26,12 @@ function resultInMemory(module: Module, returnAddress: bigint, read: ReadRegiste
   const [, call] = module.lookBack(returnAddress, 2);
   const pointer = call && module.valuesAt(call.address)?.get({ register: 'v0' });
   if (pointer?.origin === ZERO) return { space: 'private_lane', address: BigInt(pointer.addend >>> 0) };
-  const base = pointer?.origin === STACK_POINTER ? module.valuesAt(returnAddress)?.findBase(STACK_POINTER) : undefined;
+  const base =
+    pointer && FRAME_BASES.includes(pointer.origin) && module.valuesAt(returnAddress)?.findBase(pointer.origin);
   if (!pointer || !base || !('register' in base.place) || base.place.lane !== undefined) return undefined;
-  return {
-    space: 'private_lane',
-    address: BigInt(read(base.place.register).readUInt32LE() - base.addend + pointer.addend),
-  };
+  const { isScaled, lanes } = module.stackModel;
+  const frame = (read(base.place.register).readUInt32LE() - base.addend) / (isScaled ? lanes : 1);
+  return { space: 'private_lane', address: BigInt(frame + pointer.addend) };
 }
 
 export function largeResult(

@@ -1,6 +1,7 @@
 // Watchpoints. The hardware's cover an aligned power of two, which may be more or less than was asked for.
+import type { Range } from '../../debuginfo/dwarf/model';
 import type { DeviceEvent, DeviceWatch, Wave } from '../api';
-import { accessesOf, firstLane } from './accesses';
+import { accessesOf, activeLanes, firstLane } from './accesses';
 import { WATCH_KIND, WATCHPOINT, WAVE } from './constants';
 import { numberIn } from './dbgapi';
 import type { AmdDevice } from './device';
@@ -26,14 +27,15 @@ export class Watches {
     for (const watch of watches) {
       const handles: number[] = [];
       this.armed.push({ ...watch, handles });
-      const end = watch.address + BigInt(watch.length);
-      for (let at = watch.address; at < end; ) {
-        const handle = api.result('set_watchpoint', process, at, end - at, WATCH_KIND[watch.on]);
-        handles.push(handle);
-        const start = api.word('watchpoint', handle, WATCHPOINT.address);
-        const covered = start + api.word('watchpoint', handle, WATCHPOINT.size);
-        if (start > at || covered <= at) throw new Error('the GPU cannot watch that range');
-        at = covered;
+      for (const { start: from, end } of this.inGlobalMemory(watch)) {
+        for (let at = from; at < end; ) {
+          const handle = api.result('set_watchpoint', process, at, end - at, WATCH_KIND[watch.on]);
+          handles.push(handle);
+          const start = api.word('watchpoint', handle, WATCHPOINT.address);
+          const covered = start + api.word('watchpoint', handle, WATCHPOINT.size);
+          if (start > at || covered <= at) throw new Error('the GPU cannot watch that range');
+          at = covered;
+        }
       }
     }
   }
@@ -60,10 +62,17 @@ export class Watches {
     const instruction = this.device.isPrecise ? code.at(wave.pc)?.lookBack(wave.pc, 2)[1] : undefined;
     const accesses = accessesOf(instruction, [], wave, stopped);
     for (const watch of this.armed.filter(({ handles }) => handles.some((handle) => triggered.includes(handle)))) {
+      const mayBeHit = (): boolean => watch.on !== 'write' || !watch.before?.equals(this.contents(watch));
+      if (watch.within) {
+        // Its neighbours in memory are the same variable in the wave's other lanes.
+        const { space, lane } = watch.within;
+        const isOwn = lane.wave === wave.id && activeLanes(wave).some((each) => each.lane === lane.lane);
+        if (isOwn && mayBeHit()) return { kind: 'watch', lane, address: watch.address, space };
+        continue;
+      }
       const access = accesses?.find(
         ({ address, size }) => address < watch.address + BigInt(watch.length) && watch.address < address + BigInt(size),
       );
-      const mayBeHit = (): boolean => watch.on !== 'write' || !watch.before?.equals(this.contents(watch));
       if (accesses ? access : mayBeHit()) {
         return { kind: 'watch', lane: access?.lane ?? firstLane(wave), address: watch.address };
       }
@@ -71,9 +80,23 @@ export class Watches {
     return undefined;
   }
 
-  private contents({ address, length }: DeviceWatch): Buffer {
+  /** A lane's stack lies in global memory, word by word between those of the other lanes. */
+  private inGlobalMemory({ address, length, within }: DeviceWatch): Range[] {
+    const end = address + BigInt(length);
+    if (!within) return [{ start: address, end }];
+    const ranges: Range[] = [];
+    for (let at = address; at < end; ) {
+      const { address: start, size } = this.device.convert({ space: within.space, address: at }, within.lane, 'global');
+      const taken = size < end - at ? size : end - at;
+      ranges.push({ start, end: start + taken });
+      at += taken;
+    }
+    return ranges;
+  }
+
+  private contents({ address, length, within }: DeviceWatch): Buffer {
     try {
-      return this.device.process.read(address, length);
+      return this.device.readMemory({ space: within?.space ?? 'global', address }, length, within?.lane);
     } catch {
       // Memory may be watched before it is mapped.
       return Buffer.alloc(0);

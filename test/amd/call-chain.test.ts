@@ -29,7 +29,7 @@ function callersIn(backtrace: string) {
 withHip('in a HIP program', () => {
   test.each([
     [22, 'gfx942'],
-    [22, 'gfx1030'],
+    [24, 'gfx1030'],
   ])('of clang %d for %s, every instruction of a call chain has its callers', async (clang, gpu) => {
     const program = hipProgram('chain', clang);
     const { server, driver } = await serveHip(gpu, [program]);

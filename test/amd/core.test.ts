@@ -6,6 +6,7 @@ import { type Driver, gdbDriver, lldbDriver } from '../support/drivers';
 import { SERVER } from '../support/paths';
 import { placeOf } from '../support/programs';
 import { startServer } from '../support/server';
+import { hipProgram, hipSource, serveHip, withHip } from './hip';
 import { gpuCore } from './simulator/core-writer';
 import { amdHost, amdKernel, gdbOnAmd, LIBRARY_ENVIRONMENT, onEachGpu, withDbgapi } from './support';
 
@@ -57,6 +58,43 @@ onEachGpu((gpu) => {
     await inGdb.command('detach');
     expect(await server.exited).toBe(0);
     expect(await observe(lldbDriver(await connectLldb((await open()).port, program)))).toEqual(live);
+  });
+});
+
+withHip("the runtime's own core file, which holds only what is mapped for the GPU,", () => {
+  const crashLine = placeOf(hipSource('single'), 'crash');
+
+  async function dump() {
+    const program = hipProgram('single', 22);
+    const { server, driver } = await serveHip('gfx942', [program, 'crash']);
+    await (await connectGdb(server.port, program)).transcript('(gdb) continue\n received signal SIGSEGV');
+    return { program, core: saved(gpuCore(driver)) };
+  }
+
+  test('gets its symbols from the program', async () => {
+    const { program, core } = await dump();
+    const open = () => startServer(['core', '--once', ':0', core, '--exe', program], { env });
+    const server = await open();
+    expect(server.output.all).toContain(`bad address 0x0 in kernel crash, block(0,0,0) thread(5,0,0), at ${crashLine}`);
+    const gdb = await connectGdb(server.port, program);
+    for (const driver of [gdbDriver(gdb), lldbDriver(await connectLldb((await open()).port, program))]) {
+      expect(await driver.frames()).toEqual([`crash ${crashLine}`]);
+      expect([await driver.value('(long) place'), await driver.value('counter')]).toEqual(['0', '100']);
+    }
+    await gdb.command('detach');
+    expect(await server.exited).toBe(0);
+  });
+
+  test('opens without the program, or with another build of it, and says what it lacks', async () => {
+    const { core } = await dump();
+    for (const [options, advice] of [
+      [[], 'name the program or library that has it with --exe'],
+      [['--exe', hipProgram('single', 24)], 'single does not have that code'],
+    ]) {
+      const { output } = await startServer(['core', ':0', core, ...options], { env });
+      expect(output.all).toMatch(new RegExp(`has no symbols; .*${advice}`));
+      expect(output.all).toContain('Device fault: bad address');
+    }
   });
 });
 

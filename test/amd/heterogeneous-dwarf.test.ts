@@ -91,9 +91,27 @@ withDbgapi("a code object in the form of ROCm's compiler", () => {
     expect(await driver.value('on_stack', 1)).toBe('15');
     expect(await driver.value('spilled', 1)).toBe('25');
     expect(await driver.value('in_lds[6]', 1)).toBe('36');
+    expect([await driver.value('as_float', 1), await driver.value('factor')]).toEqual(['15', '42']);
+    const shadowed = await session[name].command(name === 'gdb' ? 'print data' : 'p data');
+    expect(shadowed).toMatch(/optimized out|Couldn't materialize/);
     await driver.assign('spilled', '1025', 1);
     await driver.assign('in_lane', '2055');
     await driver.move('continue');
     await session.server.waitFor(new RegExp(`sum ${8 * 70 + 2 * 28 + 3000}`));
+  });
+
+  test('shows a lane that is switched off where it says', async () => {
+    const { gdb } = await gdbOnAmd('gfx942', [
+      amdHost('launch.c'),
+      amdKernel('gfx942', FILE, '-g0'),
+      'parted',
+      '1',
+      '8',
+    ]);
+    const driver = gdbDriver(gdb);
+    await gdb.transcript('(gdb) break rocm-form.c:3\n(gdb) continue\n(gdb) set $lane = 1');
+    expect(await driver.frames()).toEqual(['inner rocm-form.c:3', 'parted rocm-form.c:21']);
+    await gdb.command('set $lane = 5');
+    expect([await driver.frames(), await driver.value('on_stack')]).toEqual([['parted rocm-form.c:23'], '15']);
   });
 });

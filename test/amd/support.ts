@@ -65,7 +65,7 @@ export async function simulate(gpu: string, variables = {}) {
   const driver = await new SimulatedDriver(MODELS[gpu]).start();
   const env = { SIMULATED_KFD: driver.path, ...variables };
   const serverEnv = { ...LIBRARY_ENVIRONMENT, ...env, LD_PRELOAD: library('shim.c', 'shim.so') };
-  return { driver, env, serve: (...args: string[]) => startServer(args, { env: serverEnv }) };
+  return { driver, env, serverEnv, serve: (...args: string[]) => startServer(args, { env: serverEnv }) };
 }
 
 export async function gdbOnAmd(gpu: string, command: string[], ...options: string[]) {

@@ -172,7 +172,8 @@ export class Driver {
 
   private addEntries(module: LoadedModule): void {
     if (!this.context.settings.breaksOnLaunch) return;
-    for (const { value } of module.kernels()) this.entries.add(value + module.bias);
+    const { isRuntimeKernel } = this.model.device.conventions;
+    for (const { name, value } of module.kernels()) if (!isRuntimeKernel?.(name)) this.entries.add(value + module.bias);
   }
 
   private file(event: DeviceEvent): void {

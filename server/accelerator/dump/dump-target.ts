@@ -29,12 +29,16 @@ export interface DumpOptions {
   warn(message: string): void;
 }
 
-function openDump({ path, plugins, say, warn }: DumpOptions): { plugin: Plugin; dump: Dump; file: WatchedFile } {
+function openDump({ path, program, plugins, say, warn }: DumpOptions): {
+  plugin: Plugin;
+  dump: Dump;
+  file: WatchedFile;
+} {
   try {
     const file = new WatchedFile(path, say);
     const readers = plugins.loaded.filter((plugin) => plugin.openDump);
     for (const plugin of readers) {
-      const dump = plugin.openDump?.(file);
+      const dump = plugin.openDump?.(file, program);
       if (!dump) continue;
       for (const warning of file.warnings) warn(`${path}: ${warning}`);
       return { plugin, dump, file };

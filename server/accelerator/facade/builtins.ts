@@ -1,7 +1,7 @@
 // The variables that every lane has: its coordinates. They lie side by side in one window.
 import { AT, ENCODING, TAG } from '../../../debuginfo/dwarf/constants';
 import { constantValue, type Entry, newEntry, stringValue, type Value } from '../../../debuginfo/dwarf/model';
-import { inLaneWindow, WINDOW, windowAddress } from './windows';
+import { CACHE_LINE, inLaneWindow, WINDOW, windowAddress } from './windows';
 
 export const BUILTINS: readonly string[] = ['threadIdx', 'blockIdx', 'blockDim', 'gridDim'];
 export const BUILTIN_SIZE = 12;
@@ -13,6 +13,10 @@ export const FOCUS_FIELDS = [
   { name: 'gpu_block', size: 8, offset: BUILTINS.length * BUILTIN_SIZE + 8 },
 ] as const;
 export type FocusField = (typeof FOCUS_FIELDS)[number];
+
+/** Each starts a line of lldb's cache, since a lane may lack it. */
+export const WARP_SIZE_AT: number = CACHE_LINE;
+export const RESULT_AT: number = 2 * CACHE_LINE;
 
 const named = (name: string, type: Entry): [number, Value][] => [
   [AT.name, stringValue(name)],
@@ -43,9 +47,16 @@ export function coordinateEntries(isTaken: (name: string) => boolean): Entry[] {
     [AT.byteSize, constantValue(BUILTIN_SIZE)],
   ];
   const dim3 = newEntry(TAG.structureType, attributes, members);
+  const int = newEntry(TAG.baseType, [
+    [AT.name, stringValue('int')],
+    [AT.byteSize, constantValue(4)],
+    [AT.encoding, constantValue(ENCODING.signed)],
+  ]);
   return [
     unsigned,
     dim3,
+    int,
+    ...(isTaken('warpSize') ? [] : [variable('warpSize', int, WARP_SIZE_AT)]),
     ...BUILTINS.flatMap((name, i) => (isTaken(name) ? [] : variable(name, dim3, BUILTIN_SIZE * i))),
   ];
 }

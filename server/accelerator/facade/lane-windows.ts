@@ -6,7 +6,7 @@ import { wordBytes, wordValue } from '../../target/registers';
 import { unflatten } from '../model/coordinates';
 import { isMissingValue, type Lane } from '../model/lane';
 import { holdsPointer } from '../model/stored-pointers';
-import { BUILTIN_SIZE, BUILTINS, FOCUS_FIELDS, type FocusField } from './builtins';
+import { BUILTIN_SIZE, BUILTINS, FOCUS_FIELDS, type FocusField, RESULT_AT, WARP_SIZE_AT } from './builtins';
 import { readSlot, writeSlot } from './frame-record';
 import {
   CACHE_LINE,
@@ -18,9 +18,12 @@ import {
   spaceWindow,
   WINDOW,
   type WindowAddress,
+  windowAddress,
 } from './windows';
 
-function asRefusal<T>(access: () => T): T {
+export const results = new WeakMap<Lane, Buffer>();
+
+export function asRefusal<T>(access: () => T): T {
   try {
     return access();
   } catch (error) {
@@ -77,6 +80,12 @@ export class LaneWindows {
     return at ? spaceWindow(spaces.list, at, this.handle, skew) : address;
   }
 
+  /** Gives an address to a result that is in registers, for as long as the lane is stopped. */
+  showResult(bytes: Buffer): bigint {
+    results.set(this.lane, bytes);
+    return windowAddress(WINDOW.builtins, this.handle, RESULT_AT);
+  }
+
   /** The reverse, for a pointer that the client stores. */
   devicePointer(address: bigint, dwarfSpace?: bigint): bigint {
     const window = parseWindow(address);
@@ -90,7 +99,7 @@ export class LaneWindows {
     const { tag, offset } = window;
     if (tag === WINDOW.stack) return asRefusal(() => this.readStack(offset, length));
     if (tag === WINDOW.record) return asRefusal(() => readSlot(this, offset, length));
-    if (tag === WINDOW.builtins) return padded(this.builtins(offset + length), offset, length);
+    if (tag === WINDOW.builtins) return this.readBuiltins(offset, length);
     const at = this.spaceAddress(window);
     const bytes = this.lane.model.device.readMemory(at, length, this.lane.id);
     const isPrivate = (word: bigint): unknown => this.lane.model.spaces.privateAddress(word);
@@ -151,6 +160,15 @@ export class LaneWindows {
     const at = spaceOfWindow(this.lane.model.spaces.list, window);
     if (at) return at;
     throw new TargetError('bad-address', "a device thread's stack cannot be changed, nor a function called on it");
+  }
+
+  private readBuiltins(offset: number, length: number): Buffer {
+    if (offset < WARP_SIZE_AT) return padded(this.builtins(offset + length), offset, length);
+    const { width } = this.lane.wave;
+    const [start, bytes] =
+      offset < RESULT_AT ? [WARP_SIZE_AT, width && wordBytes(BigInt(width), 4)] : [RESULT_AT, results.get(this.lane)];
+    if (!bytes) throw new TargetError('bad-address', 'the device does not tell that value');
+    return padded(bytes, offset - start, length);
   }
 
   /** At least as far as `end`. */

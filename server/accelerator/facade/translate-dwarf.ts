@@ -19,6 +19,7 @@ import { FRAME_RECORD, needsFrame } from './windows';
 
 /** Call sites describe arguments by device registers, and only serve to recover entry values. */
 const DROPPED_TAGS: readonly number[] = [TAG.callSite, TAG.gnuCallSite];
+const NOWHERE: Value = { kind: 'expression', value: [] };
 const ARTIFICIAL = 0x34;
 
 export interface ModuleContext extends Omit<Scope, 'slots'> {
@@ -32,6 +33,12 @@ function isPortable(expression: Expression): boolean {
   return (
     expression.length > 0 && expression.every(({ code }) => code !== OP.addr && code !== OP.xderef && code < OP.reg0)
   );
+}
+
+/** For a variable without a location a client looks for another of that name, and finds the host's copy. */
+function mustNameLocation({ tag, attributes }: Entry): boolean {
+  const isDefinedGlobal = attributes.has(AT.external) && !attributes.has(AT.declaration);
+  return tag === TAG.variable && !attributes.has(AT.constValue) && (attributes.has(AT.location) || isDefinedGlobal);
 }
 
 /** gdb's DAP mode reads a file's variables without a frame, and lists none if one fails. It skips artificial ones. */
@@ -109,6 +116,7 @@ class Translator {
       const translated = name === AT.location ? this.location(original, slots) : this.value(value);
       if (translated) copy.attributes.set(name, translated);
     }
+    if (mustNameLocation(original) && !copy.attributes.has(AT.location)) copy.attributes.set(AT.location, NOWHERE);
     if (slots && slots !== outer) copy.attributes.set(AT.frameBase, { kind: 'expression', value: FRAME_RECORD });
     const mayOmit = original.tag === TAG.compileUnit || original.tag === TAG.namespace;
     copy.children = original.children
@@ -129,6 +137,8 @@ class Translator {
         return { kind: 'lines', value: this.lines(value.value) };
       case 'expression':
         return isPortable(value.value) ? value : undefined;
+      case 'locations':
+        return undefined;
       default:
         return value;
     }

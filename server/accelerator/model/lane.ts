@@ -6,6 +6,7 @@ import type { Dim3, LaneId, SpaceAddress, Wave } from '../../../plugins/api';
 import { TargetError } from '../../target/errors';
 import { describeLane, hasLane, unflatten } from './coordinates';
 import type { DeviceModel } from './device-model';
+import { ownFrames } from './waiting-lane';
 
 export const MAX_FRAMES = 4095;
 
@@ -28,7 +29,9 @@ export class Lane implements Machine {
   }
 
   get pc(): bigint {
-    return this.isActive ? this.wave.pc : this.model.device.lanePc(this.id);
+    if (this.isActive) return this.wave.pc;
+    const { device } = this.model;
+    return device.callStack ? device.lanePc(this.id) : (this.frames()[0] as Frame).pc;
   }
 
   get threadIndex(): Dim3 {
@@ -115,7 +118,8 @@ export class Lane implements Machine {
   rulesAt(pc: bigint): FrameRules | undefined {
     const module = this.model.modules.at(pc);
     const rules = module?.code.rulesAt(pc - module.bias);
-    return rules?.cfa ? rules : (this.model.device.conventions.inferFrameRules?.(pc) ?? rules);
+    const { inferFrameRules, refineFrameRules } = this.model.device.conventions;
+    return (rules?.cfa ? refineFrameRules?.(rules, pc) : inferFrameRules?.(pc)) ?? rules;
   }
 
   private lanesIn(register: number): LaneId[] {
@@ -124,7 +128,8 @@ export class Lane implements Machine {
   }
 
   private unwind(): Frame[] {
-    const { pc: here, model } = this;
+    const { model } = this;
+    const here = this.isActive ? this.wave.pc : model.device.lanePc(this.id);
     // A driver may take several calls for each lane's stack, and a condition asks for every lane's.
     const { callStack } = model.device;
     // If the device refuses, the lane still has the frame that it is in.
@@ -137,7 +142,7 @@ export class Lane implements Machine {
       frame = new Frame(this, pc, frame, calls?.[frames.length]?.cfa);
       frames.push(frame);
     }
-    return frames;
+    return this.isActive || model.device.callStack ? frames : ownFrames(frames, model);
   }
 
   /** By call frame information alone. */

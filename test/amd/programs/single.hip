@@ -14,6 +14,13 @@ struct Huge {
   int values[40];
 };
 
+// C++ passes and returns it by address.
+struct Owner {
+  int held;
+  __device__ Owner(int held) : held(held) {}
+  __device__ Owner(const Owner& other) : held(other.held) {}
+};
+
 __device__ int counter = 7;
 __constant__ int weights[4] = {1, 2, 3, 4};
 
@@ -35,15 +42,24 @@ __device__ Huge enlarge(int seed) {
   return huge;  // @enlarge
 }
 
+__device__ Owner successor(Owner given) {
+  Owner next(given.held + 1);
+  return next;  // @successor
+}
+
+__device__ int second_of(int seed) {
+  return enlarge(seed).values[1];  // @second
+}
+
 __global__ void fill(int* out) {  // @head
   int index = blockIdx.x * blockDim.x + threadIdx.x;
   int value = scales::twice(index) * weights[index & 3];  // @value
   if (index & 1) {
     value += widen(index).first;  // @odd
   } else {
-    value += enlarge(index).values[1];  // @even
+    value += enlarge(index).values[0] + second_of(index) + successor(index).held;  // @even
   }
-  out[index] = value + counter;  // @store
+  out[index] = value + counter + (index >= warpSize);  // @store
 }
 
 __global__ void crash(int* out) {
@@ -55,6 +71,7 @@ int main(int argc, char** argv) {
   const char* mode = argc > 1 ? argv[1] : "";  // @main
   int *device, host[8], start = 100;
   if (!strcmp(mode, "misuse")) {
+    (void)hipStreamQuery(nullptr);
     hipError_t error = hipSetDevice(99);  // @misuse
     printf("hipSetDevice gave %d\n", error);
     return 0;

@@ -52,13 +52,7 @@ export class MemoryBus implements Bus {
     }
     if ((aperture || space) === 'private') return this.inScratch(wave, lane, offset, size, value);
     if (address >> 47n) throw new MemoryFault(false);
-    const result = this.global(Number(address), size, value);
-    for (const [slot, watch] of this.watches.entries()) {
-      const modes = [WATCH_MODE.all, value === undefined ? WATCH_MODE.read : WATCH_MODE.write];
-      const isHit = watch && modes.includes(watch.mode) && ((address ^ watch.address) & watch.mask) === 0n;
-      if (isHit && wave.mode & MODE.watch) this.hits |= 1 << WATCH_BITS[slot];
-    }
-    return result;
+    return this.global(wave, Number(address), size, value);
   }
 
   private inScratch(wave: Wave, lane: number, offset: number, size: number, value?: bigint): bigint {
@@ -68,13 +62,18 @@ export class MemoryBus implements Bus {
       const at = offset + done;
       const [count, shift] = [Math.min(size - done, 4 - (at % 4)), BigInt(8 * done)];
       const address = wave.scratch + ((at >> 2) * wave.model.lanes + lane) * 4 + (at % 4);
-      result |= this.global(address, count, value === undefined ? undefined : value >> shift) << shift;
+      result |= this.global(wave, address, count, value === undefined ? undefined : value >> shift) << shift;
       done += count;
     }
     return result;
   }
 
-  private global(address: number, size: number, value?: bigint): bigint {
+  private global(wave: Wave, address: number, size: number, value?: bigint): bigint {
+    for (const [slot, watch] of this.watches.entries()) {
+      const modes = [WATCH_MODE.all, value === undefined ? WATCH_MODE.read : WATCH_MODE.write];
+      const isHit = watch && modes.includes(watch.mode) && ((BigInt(address) ^ watch.address) & watch.mask) === 0n;
+      if (isHit && wave.mode & MODE.watch) this.hits |= 1 << WATCH_BITS[slot];
+    }
     try {
       if (value !== undefined) this.memory.write(address, toBytes(value, size));
       return value === undefined ? toValue(this.memory.read(address, size)) : 0n;

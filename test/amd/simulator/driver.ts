@@ -33,6 +33,7 @@ export class SimulatedDriver implements Controls {
   /** An older GPU: memory is not precise, and waves know their places only if they start under a debugger. */
   isPlain = false;
   flags = 0;
+  trace?: Controls['trace'];
   /** How often the debugger has had the queue suspended. */
   suspensions = 0;
   private readonly decoder = new Decoder();

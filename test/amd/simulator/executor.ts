@@ -49,7 +49,7 @@ function control(wave: Wave, instruction: Decoded): Outcome | undefined {
   if (mnemonic === 's_trap') return { trapId: Number(operands[0]) };
   // Memory answers at once, and a wave's scratch is found by its slot.
   const isIdle =
-    /^(s_nop|s_waitcnt|buffer_(\w+_)?inv|buffer_wbl2)/.test(mnemonic) ||
+    /^(s_nop|s_waitcnt|s_inst_prefetch|buffer_(\w+_)?inv|buffer_wbl2)/.test(mnemonic) ||
     operands[0].startsWith('hwreg(HW_REG_FLAT_SCR');
   return isIdle ? 'done' : undefined;
 }
@@ -83,6 +83,7 @@ function scalar(wave: Wave, instruction: Decoded, name: string, type: string): v
   if (name.startsWith('cmp_')) wave.scc = known(COMPARISONS[name.slice(4)], instruction)(read(to), a);
   else if (name === 'cselect') wave.set(to, wave.scc ? a : b);
   else if (name === 'movk') wave.set(to, asIntN(16, a));
+  else if (name === 'addk') wave.set(to, read(to) + asIntN(16, a));
   else if (name.endsWith('_saveexec')) {
     const exec = type === 'b32' ? 'exec_lo' : 'exec';
     const before = read(exec);
@@ -98,6 +99,14 @@ function scalar(wave: Wave, instruction: Decoded, name: string, type: string): v
 }
 
 function vector(wave: Wave, instruction: Decoded, name: string, type: string): void {
+  if (name.startsWith('cmpx_')) {
+    return vector(
+      wave,
+      { ...instruction, operands: ['exec_lo', ...instruction.operands] },
+      name.replace('x', ''),
+      type,
+    );
+  }
   const [to, ...from] = instruction.operands;
   if (name === 'readlane') return wave.set(to, wave.get(from[0], Number(wave.get(from[1]))));
   if (name === 'writelane') return wave.set(to, wave.get(from[0]), Number(wave.get(from[1])));

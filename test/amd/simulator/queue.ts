@@ -1,6 +1,6 @@
 // A queue and its waves: scheduling, the trap handler, and the save area that the debugger works on.
 import { LANE_SCRATCH_SIZE, MemoryBus } from './bus';
-import type { Decoder } from './decoder';
+import type { Decoded, Decoder } from './decoder';
 import { Dispatch } from './dispatch';
 import { execute } from './executor';
 import { type ProcessMemory, u32, u64 } from './memory';
@@ -26,6 +26,8 @@ export interface Controls {
   watchesNewWaves: boolean;
   /** Bit 0 asks for precise memory. */
   flags: number;
+  /** Called before each instruction. */
+  trace?(wave: Wave, instruction: Decoded): void;
   /** Returns false if no debugger takes the exception. */
   raise(exception: bigint): boolean;
 }
@@ -152,6 +154,7 @@ export class Queue {
       const instruction = this.decoder.decode((size) => this.memory.read(wave.pc, size));
       if (!instruction) throw new IllegalInstruction();
       if (wave.fault && /^s_(waitcnt|endpgm)/.test(instruction.mnemonic)) return this.reportFault(wave);
+      this.controls.trace?.(wave, instruction);
       const outcome = execute(wave, instruction, this.bus);
       if (outcome === 'waits') return false;
       const flags = (wave.mask('exec') ? 0 : STATUS.execZero) | (wave.mask('vcc') ? 0 : STATUS.vccZero);

@@ -1,0 +1,147 @@
+// Programs that have host and device code in one file, from real compilers, on the simulated GPU.
+import { Child } from '../support/child';
+import { connectGdb, connectLldb } from '../support/command-client';
+import { gdbDriver, lldbDriver } from '../support/drivers';
+import { SERVER } from '../support/paths';
+import { compile, lineOf, placeOf } from '../support/programs';
+import { withGdb } from '../support/requires';
+import { hipObject, hipProgram, hipSource, linkHip, serveHip, simulateHip, withHip } from './hip';
+
+const at = (mark: string) => placeOf(hipSource('single'), mark);
+const README_BREAK = `break ${at('value')} if threadIdx.x == 3 && index > 3`;
+const lldbBreak = (mark: string, options: string) =>
+  `breakpoint set -f single.hip -l ${lineOf(hipSource('single'), mark)} ${options}`;
+
+async function start(client: string, clang: number, gpu = 'gfx942', program = hipProgram('single', clang)) {
+  const { server } = await serveHip(gpu, [program]);
+  const [name, version] = client.split(' ');
+  if (name === 'lldb') {
+    const lldb = await connectLldb(server.port, program);
+    return { server, raw: lldb, driver: lldbDriver(lldb) };
+  }
+  const gdb = await connectGdb(server.port, program, { gdbVersion: Number(version) });
+  return { server, raw: gdb, driver: gdbDriver(gdb) };
+}
+
+withHip('before the program runs', () => {
+  for (const [version, clang] of [
+    [13, 22],
+    [18, 24],
+  ]) {
+    withGdb(version)(`gdb ${version} takes a kernel's line with a condition, and its name`, async () => {
+      const { raw, server } = await start(`gdb ${version}`, clang);
+      await raw.transcript(`
+        (gdb) backtrace
+        _start () from
+        (gdb) ${README_BREAK}
+        Breakpoint 1 at ... line ${lineOf(hipSource('single'), 'value')}.
+        (gdb) tbreak fill
+        (gdb) tbreak ${at('crash')}
+        (gdb) tbreak ${at('result')}
+        (gdb) continue
+        "fill block(...,0,0) thread(0,0,0)" hit Temporary breakpoint 2
+        (gdb) continue
+        "fill block(1,0,0) thread(3,0,0)" hit Breakpoint 1
+        (gdb) continue
+        Temporary breakpoint 4, main
+        (gdb) print counter
+        = 0
+        (gdb) continue
+        exited normally`);
+      await server.waitFor(/result 127/);
+    });
+  }
+
+  // lldb cannot read the host's functions in clang 24's language, and so cannot tell that a line is before them.
+  test.each([
+    [22, ''],
+    [24, '-m false'],
+  ])('lldb takes them too, from clang %d %s', async (clang, options) => {
+    const { raw } = await start('lldb', clang);
+    await raw.transcript(`
+      (lldb) ${lldbBreak('value', options)} -c 'threadIdx.x == 3 && index > 3'
+      (lldb) breakpoint set --one-shot true -n fill
+      (lldb) ${lldbBreak('crash', options)}
+      (lldb) continue
+      name = 'fill block(...,0,0) thread(0,0,0)', stop reason = one-shot breakpoint 2
+      (lldb) continue
+      name = 'fill block(1,0,0) thread(3,0,0)', stop reason = breakpoint 1
+      (lldb) continue
+      exited with status = 0`);
+  });
+
+  test('`accel-server debug` takes them before `run`, and at the next run', async () => {
+    const { serverEnv } = await simulateHip('gfx942');
+    const command = ['sh', '-c', 'exec "$@" 2>&1', 'sh', SERVER, 'debug', hipProgram('single', 22)];
+    const gdb = new Child(command, { env: serverEnv });
+    gdb.process.stdin.end(`${README_BREAK}\nrun\ninfo breakpoints\nkill\nrun\ncontinue\n`);
+    const { output } = await gdb.finish();
+    expect(output.match(/.*hit Breakpoint.*/g)).toEqual(
+      Array(2).fill(expect.stringContaining('block(1,0,0) thread(3,0,0)')),
+    );
+    expect(output).toMatch(/\n1\.2 /);
+    expect(output).not.toMatch(/\n1\.3 |condition|Error/);
+    expect(output).toContain('exited normally');
+  });
+
+  test("gdb keeps a pending breakpoint out of a library's host code", async () => {
+    const library = linkHip(hipObject('single', 22), '-shared');
+    const program = compile('gcc', '../amd/programs/opens-main.c', ['-g', `-DLIBRARY="${library}"`], 'opens-main');
+    const { raw } = await start('gdb 13', 22, 'gfx942', program);
+    await raw.transcript(`
+      (gdb) break ${at('crash')}
+      (gdb) ${README_BREAK}
+      pending
+      (gdb) continue
+      "fill block(1,0,0) thread(3,0,0)" hit Breakpoint 2
+      (gdb) continue
+      exited normally`);
+  });
+
+  test("`break-on-launch` leaves out the runtime's own kernels", async () => {
+    const { raw } = await start('gdb 13', 22);
+    await raw.transcript('(gdb) monitor break-on-launch on\n(gdb) continue\n "fill block(0,0,0) thread(0,0,0)"');
+  });
+});
+
+withHip('in a kernel', () => {
+  test.each([
+    ['gdb 13', 22, 'gfx942'],
+    ['gdb 13', 24, 'gfx1030'],
+    ['lldb', 24, 'gfx942'],
+  ])('%s shows what clang %d has compiled for %s', async (client, clang, gpu) => {
+    const { raw, driver } = await start(client, clang, gpu);
+    const stopAt = async (mark: string) => {
+      await (client === 'lldb' ? raw.command(lldbBreak(mark, '-m false')) : driver.breakAt(hipSource('single'), mark));
+      await driver.move('continue');
+      await driver.deleteBreakpoints();
+    };
+    const monitor = (command: string) =>
+      raw.command(`${client === 'lldb' ? 'process plugin packet ' : ''}monitor ${command}`);
+    const switchedOff = async () => /switched off\n(.*?)\s+block/s.exec(await monitor('where'))?.[1].trim();
+    await monitor('filter blockIdx.x == 1 && threadIdx.x < 2');
+    await monitor('every-lane off');
+    await stopAt('twice');
+    expect(await raw.command('bt')).toMatch(
+      new RegExp(`scales::twice<int>.*${at('twice')}.*\\n.*fill.*${at('value')}`),
+    );
+    const values = [];
+    for (const name of ['result', 'counter', 'weights[2]', 'warpSize']) values.push(await driver.value(name));
+    expect(values).toEqual(['8', '100', '3', gpu === 'gfx942' ? '64' : '32']);
+
+    // Clang lays out the `else` first. The odd lanes wait for their turn, and then the even ones for them.
+    for (const caller of [`fill ${at('even')}`, `second_of ${at('second')}`]) {
+      await stopAt('enlarge');
+      expect(await switchedOff()).toBe(`fill ${at('odd')}`);
+      expect(await driver.move('finish')).toMatch(/values = (\{4, 5, 6, .*43\}|[({]\s*\[0\] = 4\W+\[1\] = 5)/);
+      expect((await driver.frames())[0]).toBe(caller);
+    }
+    await stopAt('successor');
+    expect([await driver.value('given.held'), await driver.value('next.held')]).toEqual(['4', '5']);
+    // lldb does not try to show such a class.
+    if (client !== 'lldb') expect(await driver.move('finish')).toContain('{held = 5}');
+    await stopAt('widen');
+    expect(await switchedOff()).toBe(`fill ${at('store')}`);
+    expect(await driver.move('finish')).toMatch(/first = 5\W+second = 2.5\W+third = .*4\W+fourth = 5/s);
+  });
+});
