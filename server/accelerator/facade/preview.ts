@@ -3,7 +3,7 @@
 // kernel's own line, its variables and its coordinates. That code is at addresses where nothing ever runs.
 import { closeSync, openSync } from 'node:fs';
 import { encodeOsText } from '../../../bytes/os-text';
-import { CodeObject, rangeOf } from '../../../debuginfo/code-object';
+import { CodeObject, rangeOf, type UnitCompleter } from '../../../debuginfo/code-object';
 import { AT, TAG } from '../../../debuginfo/dwarf/constants';
 import type { Entry } from '../../../debuginfo/dwarf/model';
 import { ElfFile, fileSource } from '../../../debuginfo/elf-file';
@@ -33,6 +33,12 @@ function makeLocal(scope: Entry): void {
   }
 }
 
+/** Nothing is ever read there, and mending them is half of the work. */
+function dropLocations(entry: Entry): void {
+  entry.attributes.delete(AT.location);
+  entry.children.forEach(dropLocations);
+}
+
 function partOf(code: CodeObject, bias: bigint): SymbolFilePart {
   const isCode = (address: bigint): boolean => code.isCode(address);
   const units = translateDwarf(code.units(), { bias, isCode, locationsOf: () => [], staticAddress: () => [] });
@@ -42,9 +48,13 @@ function partOf(code: CodeObject, bias: bigint): SymbolFilePart {
 
 /** Undefined if no module has lines. Throws FormatError. */
 export function writePreview(embedded: EmbeddedCode, section: Buffer, start = PREVIEWS.start): Preview | undefined {
+  const complete: UnitCompleter = (units, code) => {
+    units.forEach(dropLocations);
+    return embedded.completeUnits?.(units, code) ?? units;
+  };
   const codes = embedded
     .modules(section)
-    .map((image) => new CodeObject(image, embedded.completeUnits))
+    .map((image) => new CodeObject(image, complete))
     .filter(({ elf }) => elf.section('.debug_line'));
   if (codes.reduce((sum, { weight }) => sum + weight, 0) > MAX_WEIGHT) {
     throw new FormatError(`it has more than ${MAX_WEIGHT >> 20} MiB of debug information`);
