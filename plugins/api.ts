@@ -42,7 +42,7 @@ export interface EmbeddedCode {
   /** The section that holds it. */
   readonly section: string;
   /** A module for each source file, as in `DeviceModule.image`, for any one GPU. A FormatError says what is wrong. */
-  modules(section: Buffer): readonly Buffer[];
+  modules(section: Buffer): Iterable<Buffer>;
   readonly completeUnits?: Conventions['completeUnits'];
   /** Of the file's functions, those that only launch a kernel, and that clients take for it by its name or its lines. */
   launchStubs(functions: readonly ElfSymbol[]): readonly ElfSymbol[];

@@ -48,16 +48,14 @@ function readCompressed(bytes: Buffer): Bundle {
 }
 
 /** For each bundle of the section, its code objects. */
-export function readBundles(section: Buffer): Buffer[][] {
-  const bundles: Buffer[][] = [];
+export function* readBundles(section: Buffer): Iterable<Buffer[]> {
   for (let at = 0; at < section.length; ) {
     const start = section[at] === 0 ? '' : section.toString('latin1', at, at + PLAIN.length);
     const read = start === PLAIN ? readPlain : start.startsWith(COMPRESSED) ? readCompressed : undefined;
     if (start && !read) throw new FormatError(`${BUNDLE_SECTION} holds something other than bundles`);
     const bundle = read?.(section.subarray(at));
-    if (bundle) bundles.push(bundle.images);
+    if (bundle) yield bundle.images;
     // Zeros align each bundle.
     at += bundle?.size ?? 1;
   }
-  return bundles;
 }

@@ -88,7 +88,9 @@ export const plugin: Plugin = {
   runtimeSigns: { libraries: [HIP], symbols: [] },
   embedded: {
     section: '.hip_fatbin',
-    modules: (section) => readBundles(section).flatMap((images) => images.slice(0, 1)),
+    *modules(section) {
+      for (const [first] of readBundles(section)) if (first) yield first;
+    },
     completeUnits: (units) => completeUnits(units),
     launchStubs: (functions) => functions.filter(({ name }) => name.includes('__device_stub__')),
   },

@@ -21,7 +21,7 @@ export function codeObjectsOf(program: string): Buffer[] {
   const fd = openSync(encodeOsText(program), constants.O_NONBLOCK);
   try {
     const elf = new ElfFile(fileSource(fd));
-    return readBundles(elf.data(elf.section(BUNDLE_SECTION))).flat();
+    return [...readBundles(elf.data(elf.section(BUNDLE_SECTION)))].flat();
   } finally {
     closeSync(fd);
   }

@@ -67,7 +67,7 @@ function previewCommands(program: string): string[] {
   const directory = mkdtempSync(join(tmpdir(), 'accel-server-'));
   process.on('exit', () => rmSync(directory, { recursive: true, force: true }));
   const path = join(directory, 'device-code.preview');
-  writeFileSync(path, preview.bytes);
+  writeFileSync(path, preview);
   return [`with confirm off -- add-symbol-file "${path.replace(/["\\]/g, '\\$&')}"`];
 }
 

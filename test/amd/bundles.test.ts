@@ -11,7 +11,8 @@ function sectionOf(object: string): Buffer {
 }
 
 withHip("a program's code objects", () => {
-  const machines = (section: Buffer) => readBundles(section).map((images) => images.map((image) => image[48]).sort());
+  const machines = (section: Buffer) =>
+    Array.from(readBundles(section), (images) => images.map((image) => image[48]).sort());
 
   test('are found in plain and in compressed bundles, one after the other', () => {
     const [plain, compressed] = [hipObject('chain', 22), hipObject('chain', 24, '--offload-compress')].map(sectionOf);
@@ -27,7 +28,7 @@ withHip("a program's code objects", () => {
     const sections = [hipObject('chain', 22), hipObject('chain', 24, '--offload-compress')].map(sectionOf);
     const property = fc.property(fc.constantFrom(0, 1), fc.nat(31), fc.nat(255), (which, at, value) => {
       try {
-        readBundles(Buffer.from(sections[which]).fill(value, at, at + 1));
+        Array.from(readBundles(Buffer.from(sections[which]).fill(value, at, at + 1)));
       } catch (error) {
         expect(error).toBeInstanceOf(FormatError);
       }

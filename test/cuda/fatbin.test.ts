@@ -15,7 +15,7 @@ const withZstd = host.data(host.section('.nv_fatbin'));
 const withLz4 = readFileSync(join(FIXTURES, 'sm90-lz4.fatbin'));
 
 test('each fat binary gives its newest cubin, with its lines at the addresses of its code', () => {
-  const cubins = embeddedCubins(Buffer.concat([withZstd, Buffer.alloc(8), withLz4]));
+  const cubins = [...embeddedCubins(Buffer.concat([withZstd, Buffer.alloc(8), withLz4]))];
   expect(cubins.map((image) => image[49])).toEqual([90, 90]);
   for (const image of cubins) {
     const code = new CodeObject(image, plugin.embedded.completeUnits);
@@ -28,7 +28,7 @@ test('a damaged one is refused in words', () => {
   const at = fc.oneof(fc.nat(100), fc.nat(withLz4.length - 1));
   const property = fc.property(at, fc.nat(255), (index, value) => {
     try {
-      embeddedCubins(Buffer.from(withLz4).fill(value, index, index + 1));
+      Array.from(embeddedCubins(Buffer.from(withLz4).fill(value, index, index + 1)));
     } catch (error) {
       expect(error).toBeInstanceOf(FormatError);
     }

@@ -1,16 +1,23 @@
 // What nvcc has made of a file with host and device code, linked to a runtime that plays its kernel on the stand-in.
+import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
+import { plugin } from '../../plugins/cuda/plugin';
+import { writePreview } from '../../server/accelerator/facade/preview';
+import { scratchDirectory } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { compile, lineOf, placeOf } from '../support/programs';
 import { withGdb } from '../support/requires';
-import { startServer } from '../support/server';
+import { type Server, startServer } from '../support/server';
 import { FIXTURES, KERNELS } from './cubin';
 import { standIn } from './stand-in';
 
-async function launch() {
-  const program = compile('gcc', join(FIXTURES, 'single-file.o'), [join(FIXTURES, 'runtime.c'), '-lstdc++'], 'single');
+let server: Server;
+const link = () => compile('gcc', join(FIXTURES, 'single-file.o'), [join(FIXTURES, 'runtime.c'), '-lstdc++'], 'single');
+
+async function launch(program = link()) {
   const { command, env } = standIn({ isLazy: true });
-  const server = await startServer([':0', program], { env: { ...env, STAND_IN_LIBRARY: command.at(-1) } });
+  server = await startServer([':0', program], { env: { ...env, STAND_IN_LIBRARY: command.at(-1) } });
   return [server.port, program] as const;
 }
 
@@ -28,6 +35,8 @@ for (const gdbVersion of [13, 18]) {
       "nested block(0,0,0) thread(...)" hit Temporary breakpoint 2
       (gdb) continue
       "nested block(0,0,0) thread(3,0,0)" hit Breakpoint 1
+      (gdb) print warpSize
+      = 32
       (gdb) continue
       exited normally`);
     },
@@ -64,4 +73,22 @@ test('a host thread can still step into the stub and finish back into it, and an
     (gdb) frame function __device_stub__Z6nestedPdPKii
     (gdb) finish
     nested (`);
+});
+
+test('with a damaged fat binary the server says what is lost, and a breakpoint by name still finds the kernel', async () => {
+  const [program, bytes] = [join(scratchDirectory(), 'damaged'), readFileSync(link())];
+  const { offset } = new ElfFile(bufferSource(bytes)).section('.nv_fatbin');
+  writeFileSync(program, bytes.fill(1, offset, offset + 1), { mode: 0o700 });
+  const gdb = await connectGdb(...(await launch(program)));
+  await gdb.transcript('(gdb) break nested\n(gdb) continue\n "nested block(0,0,0) thread(...)" hit Breakpoint 1');
+  await server.waitFor(/damaged: not all of its device code can be shown ahead: .* other than fat binaries/);
+});
+
+test('a preview holds as many modules as its allowance covers', () => {
+  const host = new ElfFile(bufferSource(readFileSync(link())));
+  const section = host.data(host.section('.nv_fatbin'));
+  const one = writePreview(plugin.embedded, section, 0n, 1e6);
+  const cost = 1e6 - one.allowance;
+  const partial = writePreview(plugin.embedded, Buffer.concat([section, section]), 0n, 1.5 * cost);
+  expect(partial).toEqual({ ...one, allowance: -0.5 * cost });
 });

@@ -6,5 +6,15 @@ const { join } = require('node:path');
 const isFetched = existsSync(
   join(process.env.XDG_CACHE_HOME ?? join(homedir(), '.cache'), 'accel-server/cuda/complete'),
 );
-const NEEDY = ['call-chain', 'cuda-gdb', 'driver-errors', 'dumps', 'handshakes', 'live', 'real-driver', 'scale'];
+const NEEDY = [
+  'call-chain',
+  'cuda-gdb',
+  'driver-errors',
+  'dumps',
+  'handshakes',
+  'live',
+  'real-driver',
+  'scale',
+  'single-file',
+];
 exports.LEFT_OUT = isFetched ? [] : NEEDY.map((name) => `test/cuda/${name}.test.ts`);

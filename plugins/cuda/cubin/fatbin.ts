@@ -31,8 +31,7 @@ function unpack({ header, content }: Entry): Buffer {
 }
 
 /** Of each fat binary, the cubin for the newest GPU. One that has only PTX has none. */
-export function embeddedCubins(section: Buffer): Buffer[] {
-  const cubins: Buffer[] = [];
+export function* embeddedCubins(section: Buffer): Iterable<Buffer> {
   for (const reader = new ByteReader(section); !reader.atEnd; ) {
     const magic = reader.number(4);
     // Zeros align each one.
@@ -47,9 +46,8 @@ export function embeddedCubins(section: Buffer): Buffer[] {
       if (header.readUInt16LE() === CUBIN) entries.push({ header, content });
     }
     const [newest] = entries.sort((a, b) => b.header.readUInt32LE(ENTRY.sm) - a.header.readUInt32LE(ENTRY.sm));
-    if (newest) cubins.push(placeCubin(unpack(newest)));
+    if (newest) yield placeCubin(unpack(newest));
   }
-  return cubins;
 }
 
 /** Without the `L` of a static function, which only the host's name has. */

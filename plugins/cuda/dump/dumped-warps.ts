@@ -106,6 +106,7 @@ export class DumpedWarps {
       blockIndex: dim3At(block.bytes, BLOCK.blockIdxX),
       blockSize: grid.block,
       firstThread: flatten(dim3At(bytes, LANE.threadIdxX), grid.block) - lane,
+      width: LANES,
       cluster: clusterSize && { index: dim3At(block.bytes, BLOCK.clusterIdxX), size: clusterSize },
       ...placeOfFault(bytes.readBigUInt64LE(LANE.virtualPC), errorPc, this.codeAt),
       live: BigInt(live >>> 0),

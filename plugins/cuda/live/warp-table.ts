@@ -3,7 +3,7 @@ import type { Launch, Wave } from '../../api';
 import { flatten } from '../../common/flatten';
 import { exitedWarp } from '../exited-warp';
 import { placeOfFault } from '../fault-place';
-import { clusterSizeAt, dim3At, type Exception, lowestBit } from '../machine';
+import { clusterSizeAt, dim3At, type Exception, LANES, lowestBit } from '../machine';
 import type { DebugApi } from './debug-api';
 import { DeviceInfoReader, readWarpState, type WarpInfo } from './device-info';
 import type { Gpus } from './gpus';
@@ -136,6 +136,7 @@ export class WarpTable {
       blockIndex,
       blockSize: launch.block,
       firstThread: firstThread(info, launch),
+      width: LANES,
       cluster: clusterIndex && clusterSize && { index: clusterIndex, size: clusterSize },
       live: BigInt(live),
       active: BigInt(active),

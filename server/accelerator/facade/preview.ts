@@ -15,14 +15,19 @@ import { type SymbolFilePart, writeSymbolFile } from './symbol-file';
 import { translateDwarf } from './translate-dwarf';
 import { PREVIEWS } from './windows';
 
-/** Of debug information. It is translated while gdb waits for an answer, at about 20 MiB a second. */
-const MAX_WEIGHT = 16 << 20;
+/** Of debug information. It is translated while gdb waits for one answer, at some 2 MiB a second, and gdb waits 6 s. */
+const MAX_PREVIEW_WEIGHT = 4 << 20;
+/** Unpacking a byte of a module costs this much less than translating one. */
+const UNPACKING_SHARE = 32;
 const PAGE = 4096n;
 
 export interface Preview {
-  readonly bytes: Buffer;
+  /** Absent if no module has lines. */
+  readonly bytes?: Buffer;
   /** Where the next one may start. */
   readonly end: bigint;
+  /** What is left of the weight that was allowed. Below 0, modules have been left out. */
+  readonly allowance: number;
 }
 
 /** So that the host's copy of a variable is found first, outside the kernel. */
@@ -46,38 +51,42 @@ function partOf(code: CodeObject, bias: bigint): SymbolFilePart {
   return { code, bias, units, outermost: new Set(), hasOneAddress: ({ flags }) => (flags & SHF.execute) !== 0 };
 }
 
-/** Undefined if no module has lines. Throws FormatError. */
-export function writePreview(embedded: EmbeddedCode, section: Buffer, start = PREVIEWS.start): Preview | undefined {
+/** Throws FormatError. */
+export function writePreview(
+  embedded: EmbeddedCode,
+  section: Buffer,
+  start = PREVIEWS.start,
+  allowed = MAX_PREVIEW_WEIGHT,
+): Preview {
   const complete: UnitCompleter = (units, code) => {
     units.forEach(dropLocations);
     return embedded.completeUnits?.(units, code) ?? units;
   };
-  const codes = embedded
-    .modules(section)
-    .map((image) => new CodeObject(image, complete))
-    .filter(({ elf }) => elf.section('.debug_line'));
-  if (codes.reduce((sum, { weight }) => sum + weight, 0) > MAX_WEIGHT) {
-    throw new FormatError(`it has more than ${MAX_WEIGHT >> 20} MiB of debug information`);
-  }
-  let end = start;
-  const parts = codes.map((code) => {
+  const parts: SymbolFilePart[] = [];
+  let [end, allowance] = [start, allowed];
+  for (const image of embedded.modules(section)) {
+    const code = new CodeObject(image, complete);
+    const hasLines = code.elf.section('.debug_line') !== undefined;
+    allowance -= image.length / UNPACKING_SHARE + (hasLines ? code.weight : 0);
+    if (allowance < 0) break;
+    if (!hasLines) continue;
     const bias = end;
     for (const range of code.codeSections.map(rangeOf)) if (bias + range.end > end) end = bias + range.end;
     end += PAGE - (end % PAGE);
-    return partOf(code, bias);
-  });
+    parts.push(partOf(code, bias));
+  }
   if (end > PREVIEWS.end) throw new FormatError('no addresses are left for it');
-  return parts.length > 0 ? { bytes: writeSymbolFile(parts), end } : undefined;
+  return { bytes: parts.length > 0 ? writeSymbolFile(parts) : undefined, end, allowance };
 }
 
 /** Nothing for a file that cannot be read. The server says why once the program runs. */
-export function previewOfProgram(embedded: EmbeddedCode, path: string): Preview | undefined {
+export function previewOfProgram(embedded: EmbeddedCode, path: string): Buffer | undefined {
   let fd: number | undefined;
   try {
     fd = openSync(encodeOsText(path), 'r');
     const elf = new ElfFile(fileSource(fd));
     const section = elf.section('.debug_line') && elf.section(embedded.section);
-    return section && writePreview(embedded, elf.data(section));
+    return section && writePreview(embedded, elf.data(section)).bytes;
   } catch (error) {
     if (error instanceof FormatError || errnoOf(error)) return undefined;
     throw error;

@@ -52,14 +52,17 @@ export class EmbeddedFiles {
 
   /** For a client that is about to read the whole list of symbol files. */
   addPreviews(): void {
+    let allowance: number | undefined;
     for (const carrier of this.all().filter(({ needsPreview }) => needsPreview)) {
       const { file, embedded } = carrier;
       carrier.needsPreview = false;
       const preview = this.attempt(file, embedded, (elf) =>
-        writePreview(embedded, elf.data(elf.section(embedded.section)), this.freeAddress),
+        writePreview(embedded, elf.data(elf.section(embedded.section)), this.freeAddress, allowance),
       );
       if (!preview) continue;
-      this.freeAddress = preview.end;
+      [this.freeAddress, allowance] = [preview.end, preview.allowance];
+      if (allowance < 0) this.tellOfLoss(file, 'there is too much of it');
+      if (!preview.bytes) continue;
       carrier.preview = ModuleGroup.ofFile(`${this.nameOf(file)}.preview`, preview.bytes);
       this.news.groups.set(carrier.preview.handle, carrier.preview);
     }
@@ -110,11 +113,15 @@ export class EmbeddedFiles {
       try {
         return look(elf);
       } catch (error) {
-        const loss = 'Until that is loaded, a breakpoint on one of its lines may stop in host code';
-        this.warn(`${this.nameOf(file)}: its device code cannot be shown ahead: ${messageOf(error)}. ${loss}.`);
+        this.tellOfLoss(file, messageOf(error));
         return undefined;
       }
     });
+  }
+
+  private tellOfLoss(file: HostFile, cause: string): void {
+    const loss = 'Until it is loaded, a breakpoint on one of its lines may stop in host code';
+    this.warn(`${this.nameOf(file)}: not all of its device code can be shown ahead: ${cause}. ${loss}.`);
   }
 
   private nameOf({ path }: HostFile): string {
