@@ -74,9 +74,10 @@ export interface PluginInstance {
   prepareForKill?(): void;
   /**
    * For `monitor api-errors`: sets runtime breakpoints, whose hits call `report` for each failed call of the runtime.
-   * Returns the way to remove them. It is called after `start` unless the user has chosen `ignore`.
+   * Returns the way to remove them. It is called after `start` unless the user has chosen `ignore`. `stops` is for
+   * `stop`, which the user has asked for. `print` is the default, and must not slow a program down much.
    */
-  watchApiErrors?(report: (failure: ApiFailure) => void): () => void;
+  watchApiErrors?(report: (failure: ApiFailure) => void, stops: boolean): () => void;
 }
 
 export interface ApiFailure {

@@ -7,6 +7,8 @@ import type { ApiFailure, HostProgram, HostThread, RuntimeBreakpoint } from '../
 import { describeError } from './hip-errors';
 
 const NOT_READY = 600;
+/** Watching a call takes a hundred times as long as most calls do, so unasked a function is watched only this often. */
+const MOST_CALLS = 500;
 /** They return something else, repeat an earlier error, or are polled. */
 const UNWATCHED =
   /^hip(GetError(Name|String)|\w*(Get|PeekAt)LastError|ApiName|GetCmdName|\w+ActivityCallback|KernelNameRef\w*|GetStreamDeviceId|CreateChannelDesc|(Event|Stream)Query)(_spt)?$/;
@@ -38,11 +40,13 @@ export class ApiErrorWatch {
   private readonly breakpoints = new Map<string | bigint, () => void>();
   /** Those under way, by thread and by the stack pointer that they return with. */
   private readonly calls = new Map<string, Call>();
+  private readonly counts = new Map<string, number>();
 
   constructor(
     private readonly host: HostProgram,
     private readonly library: string,
     private readonly report: (failure: ApiFailure) => void,
+    private readonly watchesAll: boolean,
   ) {}
 
   /** Covers the files that have been loaded since the last time. */
@@ -70,12 +74,25 @@ export class ApiErrorWatch {
   }
 
   private entered(name: string, thread: HostThread): void {
+    if (!this.watchesAll) this.count(name);
     const stackPointer = thread.register('rsp');
     const returnAddress = this.host.readMemory(stackPointer, 8).readBigUInt64LE();
     const key = `${thread.tid} ${stackPointer + 8n}`;
     // A function that ends by jumping to another keeps the name that the program has called.
     if (this.calls.get(key)?.returnAddress !== returnAddress) this.calls.set(key, { name, returnAddress });
     this.breakAt(returnAddress, { address: returnAddress }, (returning) => this.returned(returnAddress, returning));
+  }
+
+  private count(name: string): void {
+    const count = (this.counts.get(name) ?? 0) + 1;
+    this.counts.set(name, count);
+    if (count !== MOST_CALLS) return;
+    // Its entry stays, so that no later file has it watched again.
+    this.breakpoints.get(name)?.();
+    this.breakpoints.set(name, () => {});
+    this.host.warn(
+      `after ${count} calls, failures of ${name} are no longer printed; "monitor api-errors stop" sees all`,
+    );
   }
 
   private returned(address: bigint, thread: HostThread): void {

@@ -44,13 +44,16 @@ function start(host: HostProgram): PluginInstance {
     session?.stop('failed');
     throw error;
   }
-  return { stop: (cause) => session?.stop(cause), watchApiErrors: (report) => watchApiErrors(host, report) };
+  return {
+    stop: (cause) => session?.stop(cause),
+    watchApiErrors: (report, stops) => watchApiErrors(host, report, stops),
+  };
 }
 
-function watchApiErrors(host: HostProgram, report: (failure: ApiFailure) => void): () => void {
+function watchApiErrors(host: HostProgram, report: (failure: ApiFailure) => void, stops: boolean): () => void {
   let watch: ApiErrorWatch | undefined;
   const extend = (): void => {
-    watch ??= new ApiErrorWatch(host, HIP, report);
+    watch ??= new ApiErrorWatch(host, HIP, report, stops);
     watch.extend();
   };
   const location = { function: HIP_REGISTRATION, library: HIP };

@@ -43,7 +43,7 @@ export class ApiErrors {
   apply(): void {
     const isWanted = this.mode !== 'ignore' && this.client !== NO_CLIENT;
     for (const session of this.sessions())
-      session.watchApiErrors(isWanted ? (failure) => this.failed(failure) : undefined);
+      session.watchApiErrors(isWanted ? (failure) => this.failed(failure) : undefined, this.mode === 'stop');
   }
 
   private choose([word = this.mode, extra]: readonly string[]): string {

@@ -55,6 +55,7 @@ export class PluginSession implements HostProgram {
   private readonly devices = new Map<Device, DeviceModel>();
   private readonly guards: (() => void)[] = [];
   private instance?: PluginInstance;
+  private stopsAtApiErrors = false;
   private isOver = false;
   private stopWatchingApi?: () => void;
   /** The stop that the runtime breakpoint at hand has given cause for. */
@@ -94,15 +95,16 @@ export class PluginSession implements HostProgram {
   }
 
   /** Ends the watch if there is no `failed`, which may return a reason to stop the thread. */
-  watchApiErrors(failed?: (failure: ApiFailure) => StopReason | undefined): void {
-    if (this.isOver || !failed === !this.stopWatchingApi) return;
+  watchApiErrors(failed?: (failure: ApiFailure) => StopReason | undefined, stops = false): void {
+    if (this.isOver || (!failed === !this.stopWatchingApi && stops === this.stopsAtApiErrors)) return;
+    this.stopsAtApiErrors = stops;
     this.attempt('cannot watch for failed calls', () => {
       this.stopWatchingApi?.();
       this.stopWatchingApi =
         failed &&
         this.instance?.watchApiErrors?.((failure) => {
           this.apiStop = failed(failure) ?? this.apiStop;
-        });
+        }, stops);
     });
   }
 

@@ -50,12 +50,24 @@ withHip("a failed call of HIP's runtime", () => {
     expect(await other.command('continue')).not.toContain('hipError');
   });
 
-  test('is printed once, whichever thread makes it', async () => {
+  async function manyCalls(count: number) {
     const program = linkHip(compile('gcc', '../amd/programs/many-calls.c', ['-c'], 'many-calls.o'));
-    const { server } = await serveHip('gfx942', [program, '200']);
-    const output = await (await connectGdb(server.port, program)).command('continue');
+    const { server } = await serveHip('gfx942', [program, String(count)]);
+    return { server, gdb: await connectGdb(server.port, program) };
+  }
+
+  test('is printed once, whichever thread makes it', async () => {
+    const output = await (await manyCalls(100)).gdb.command('continue');
     expect(output).toContain('exited normally');
-    expect(output.match(/hipErrorInvalidDevice/g)).toHaveLength(80);
+    expect(output.match(/hipErrorInvalidDevice/g)).toHaveLength(4);
+  });
+
+  test('of a function that is called very often is seen only by `stop`, and the user is told', async () => {
+    const { gdb, server } = await manyCalls(1_000_000);
+    await gdb.transcript('(gdb) continue\n exited normally');
+    await server.waitFor(/after 500 calls, failures of hipSetDevice are no longer printed/);
+    const asked = await manyCalls(600);
+    await asked.gdb.transcript(`(gdb) monitor api-errors stop\n(gdb) continue\n ${INVALID_DEVICE}`);
   });
 
   test('is printed for the real runtime, which finds no GPU that it may use', async () => {

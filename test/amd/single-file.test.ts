@@ -5,7 +5,8 @@ import { gdbDriver, lldbDriver } from '../support/drivers';
 import { SERVER } from '../support/paths';
 import { compile, lineOf, placeOf } from '../support/programs';
 import { withGdb } from '../support/requires';
-import { hipObject, hipProgram, hipSource, linkHip, serveHip, simulateHip, withHip } from './hip';
+import { CLANGS, hipObject, hipProgram, hipSource, linkHip, serveHip, simulateHip, withHip } from './hip';
+import { amdHost, gdbOnAmd } from './support';
 
 const at = (mark: string) => placeOf(hipSource('single'), mark);
 const README_BREAK = `break ${at('value')} if threadIdx.x == 3 && index > 3`;
@@ -143,5 +144,25 @@ withHip('in a kernel', () => {
     await stopAt('widen');
     expect(await switchedOff()).toBe(`fill ${at('store')}`);
     expect(await driver.move('finish')).toMatch(/first = 5\W+second = 2.5\W+third = .*4\W+fourth = 5/s);
+  });
+});
+
+withHip('OpenCL from clang 24, which names the spaces of pointers in its own attribute,', () => {
+  test('has narrow pointers that can be followed', async () => {
+    const file = '../amd/programs/narrow.cl';
+    const flags = [
+      '--target=amdgcn-amd-amdhsa',
+      '-mcpu=gfx942',
+      '-nogpulib',
+      '-no-canonical-prefixes',
+      '-cl-std=CL2.0',
+    ];
+    const kernel = compile(CLANGS[24], file, [...flags, '-g', '-O0'], 'narrow.elf');
+    const { gdb } = await gdbOnAmd('gfx942', [amdHost('launch.c'), kernel, 'narrow', '1', '32']);
+    await gdb.transcript(`
+      (gdb) break ${placeOf(file, 'narrow')} if id == 5
+      (gdb) continue
+      (gdb) print {*own, *mine, mine[1]}
+      = {5, 105, 106}`);
   });
 });

@@ -25,9 +25,12 @@ interface Carrier {
   preview?: ModuleGroup;
 }
 
+const isSame = (a: HostFile, b: HostFile): boolean => a.bias === b.bias && a.path === b.path;
+
 export class EmbeddedFiles {
-  /** By each file's place and path. */
-  private carriers = new Map<string, Carrier[]>();
+  private carriers: Carrier[] = [];
+  /** The host keeps a library's record from one list to the next, so a program that opens thousands has each read once. */
+  private readonly examined = new WeakSet<HostFile>();
   private freeAddress?: bigint;
 
   constructor(
@@ -40,20 +43,21 @@ export class EmbeddedFiles {
 
   /** When the program starts, and whenever its libraries have changed. */
   update(): void {
-    const before = this.carriers;
-    this.carriers = new Map();
-    for (const file of this.host.objects(this.pid).list()) {
-      const key = `${file.bias} ${file.path}`;
-      this.carriers.set(key, before.get(key) ?? this.plugins.flatMap(({ embedded }) => this.examine(file, embedded)));
-      before.delete(key);
+    const files = this.host.objects(this.pid).list();
+    const gone = this.carriers.filter(({ file }) => !files.some((each) => isSame(each, file)));
+    for (const { preview } of gone) if (preview) this.news.groups.delete(preview.handle);
+    this.carriers = this.carriers.filter((carrier) => !gone.includes(carrier));
+    for (const file of files.filter((each) => !this.examined.has(each))) {
+      this.examined.add(file);
+      if (this.carriers.some((carrier) => isSame(carrier.file, file))) continue;
+      this.carriers.push(...this.plugins.flatMap(({ embedded }) => this.examine(file, embedded)));
     }
-    for (const { preview } of [...before.values()].flat()) if (preview) this.news.groups.delete(preview.handle);
   }
 
   /** For a client that is about to read the whole list of symbol files. */
   addPreviews(): void {
     let allowance: number | undefined;
-    for (const carrier of this.all().filter(({ needsPreview }) => needsPreview)) {
+    for (const carrier of this.carriers.filter(({ needsPreview }) => needsPreview)) {
       const { file, embedded } = carrier;
       carrier.needsPreview = false;
       const preview = this.attempt(file, embedded, (elf) =>
@@ -73,9 +77,7 @@ export class EmbeddedFiles {
    * if a thread is in it, or will return to that address: the client is then stepping.
    */
   isMeantForKernel(address: bigint): boolean {
-    const stub = this.all()
-      .flatMap(({ stubs }) => stubs)
-      .find((range) => contains(range, address));
+    const stub = this.carriers.flatMap(({ stubs }) => stubs).find((range) => contains(range, address));
     const needsIt = (thread: Thread): unknown =>
       stub &&
       thread.pid === this.pid &&
@@ -88,10 +90,6 @@ export class EmbeddedFiles {
     const stackPointer = address === stub.start ? undefined : registers.read('rsp');
     const stack = stackPointer && this.host.memory.read({ pid: this.pid }, wordValue(stackPointer), SEARCHED_STACK);
     return stack?.includes(wordBytes(address)) ?? false;
-  }
-
-  private all(): Carrier[] {
-    return [...this.carriers.values()].flat();
   }
 
   private examine(file: HostFile, embedded: EmbeddedCode | undefined): Carrier[] {

@@ -1,4 +1,4 @@
-// Four threads call HIP at once, from one place, and every tenth call fails. Usage: many-calls COUNT
+// Four threads call HIP at once, from one place, and the last call of each fails. Usage: many-calls COUNT
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -6,7 +6,7 @@ void* __hipRegisterFatBinary(const void* wrapper);
 int hipSetDevice(int device);
 
 static void* call(void* count) {
-  for (int i = 0; i < atoi(count); i++) hipSetDevice(i % 10 == 0);
+  for (int left = atoi(count); left > 0; left--) hipSetDevice(left == 1);
   return NULL;
 }
 
