@@ -6,7 +6,7 @@ export interface Frame {
 
 /** Clients print the same double with different digits, and pointers with different padding. */
 export const canonical = (text: string) =>
-  /optimized out|available/.test(text)
+  /optimized out|available|error reading/.test(text)
     ? 'none'
     : (text.replace(/\[\d+\]/g, '').match(/0x[0-9a-f]+|-?\d[\d.e+-]*/g) ?? [])
         .map((number) => (/^0x|^-?\d+$/.test(number) ? BigInt(number) : Number(number)))

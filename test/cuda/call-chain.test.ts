@@ -30,6 +30,35 @@ async function backtracesAt(cubin: Cubin, states: WarpState[]): Promise<Frame[][
   return gdbBacktraces(output);
 }
 
+test('a warp that has run on since its fault shows no value that it would not show without one', async () => {
+  const cubin = new Cubin('sm90-debug');
+  const inLeaf = callChain('sm90-debug', cubin).filter(({ calls }) => calls.length === 2);
+  const errorPc = cubin.find('leaf', 'load')[0];
+  const later = inLeaf.filter(({ pc }) => pc > errorPc);
+  const plain = await backtracesAt(cubin, later);
+  const faulted = await backtracesAt(
+    cubin,
+    later.map((state) => ({ ...state, errorPc, exception: 14 })),
+  );
+  const valuesOf = (frames: Frame[]) =>
+    new Map(
+      frames.flatMap(({ place, values }) =>
+        Object.entries(values).map(([name, value]) => [`${place.split(':')[0]} ${name}`, value]),
+      ),
+    );
+  let compared = 0;
+  for (const [i, frames] of faulted.entries()) {
+    expect(frames[0].place).toBe(`inlined:${lineOf(KERNELS, 'inlined')}`);
+    const expected = valuesOf(plain[i]);
+    for (const [name, value] of valuesOf(frames)) {
+      if (value === 'none' || (expected.get(name) ?? 'none') === 'none') continue;
+      expect([i, name, value]).toEqual([i, name, expected.get(name)]);
+      compared++;
+    }
+  }
+  expect(compared).toBeGreaterThan(10 * later.length);
+});
+
 test.each(['sm75-debug', 'sm90-debug', 'sm120-debug', 'sm90-rdc'])('%s: callers keep their values', async (fixture) => {
   const cubin = new Cubin(fixture);
   const states = callChain(fixture, cubin);

@@ -28,6 +28,8 @@ export interface GpuState {
   /** Blocks of warps. */
   blocks: WarpState[][];
   sms?: number;
+  /** In blocks. */
+  clusterSize?: number;
   exitedFault?: { exception: number; pc: bigint };
 }
 
@@ -186,7 +188,7 @@ function writeWarps(
 function writeGpu(
   out: SectionWriter,
   device: Parent,
-  { cubin, kernel = 'nested', blocks, sms = 2, exitedFault }: GpuState,
+  { cubin, kernel = 'nested', blocks, sms = 2, clusterSize, exitedFault }: GpuState,
 ): void {
   const [context, module, grid] = [0x100n + BigInt(device[1]), 0x200n + BigInt(device[1]), 7n];
   const contexts = out.table('ctxtbl', 10, device, [
@@ -208,6 +210,7 @@ function writeGpu(
     2,
     REGISTER_COUNT,
     ...sizes,
+    ...(clusterSize ? [0, 0, clusterSize, 1, 1] : []),
   );
   out.add('.cudbg.param', 18, [out.table('gridtbl', 12, device, [gridRow]), 0], record(20, HEAP + 0x100n, HEAP, BIAS));
   const smRows = Array.from({ length: sms }, (_, sm) =>
@@ -220,7 +223,17 @@ function writeGpu(
       'ctatbl',
       13,
       [smTable, sm],
-      resident.map((index) => record(56, grid, index)),
+      resident.map((index) =>
+        record(
+          56,
+          grid,
+          index,
+          0,
+          0,
+          0,
+          ...(clusterSize ? [Math.floor(index / clusterSize), 0, 0, 0, clusterSize, 1, 1] : []),
+        ),
+      ),
       56,
     );
     for (const [row, index] of resident.entries()) {

@@ -250,6 +250,15 @@ test.each(['sm90-debug', 'sm90-lineinfo'])(
   },
 );
 
+test("a lane's cluster is the one that cuda-gdb shows", async () => {
+  const cubin = new Cubin('sm90-debug');
+  const blocks = Array.from({ length: 6 }, (_, i) => [{ ...faultInLeaf(cubin), exception: i === 5 ? 14 : 0 }]);
+  const dump = dumpOf([{ cubin, blocks, clusterSize: 2 }]);
+  const expression = '100 * blockIdx.x + 10 * clusterIdx.x + clusterDim.x';
+  expect(cudaGdb(dump, [`print ${expression}`])).toContain('$1 = 522');
+  expect(await gdbDriver(await gdbOnDump(dump)).value(expression)).toBe('522');
+});
+
 test('nested inlining with -lineinfo, names alone without, an exited warp, and several GPUs', async () => {
   const [lines, plain] = [new Cubin('sm75-lineinfo'), new Cubin('sm90-plain', 0x7ff1_0000_0000n)];
   const gdb = await gdbOnDump(

@@ -51,8 +51,10 @@ test.each([580, 590] as const)('driver %d: an attach that fails says why, and th
 
 test('a fault that waits for a debugger is reported at the attach', async () => {
   const { attach, job } = await startJob({ effect: 'fault', waitsOnFault: true, warpsPerBlock: 1 });
-  const { gdb } = await attach();
-  expect(await gdb.command('continue')).toContain('illegal address (CUDA exception 14) in kernel nested');
+  const { gdb, server } = await attach();
+  const said = 'illegal address (CUDA exception 14) in kernel nested';
+  await server.waitFor(/Device fault/);
+  await gdb.transcript(`(gdb) info program\nSIGSEGV\n(gdb) monitor faults\n${said}`);
   expect((await gdbDriver(gdb).frames())[0]).toBe(`inlined ${placeOf(KERNELS, 'inlined')}`);
   expect(await gdb.command('continue')).toMatch(EXITED);
   await job.waitFor(/kernel status 700/);

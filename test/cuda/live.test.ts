@@ -116,7 +116,10 @@ test('a warp that has returned since its fault has the frames of where it is', a
   const fault = path.findIndex(({ name, opcode }) => name === 'leaf' && OPCODES.load.includes(opcode));
   const overrun = path.findLastIndex(({ name }) => name === 'leaf') + 1 - fault;
   const { driver } = await launch('gdb', standIn({ effect: 'fault', overrun }));
-  await driver.move('continue');
+  const [access, reached] = [path[fault], path[fault + overrun]].map(({ pc }) => `(0x${pc.toString(16)})`);
+  expect(await driver.move('continue')).toContain(
+    `at ${placeOf(KERNELS, 'inlined')} ${access}; the wave has run on to ${placeOf(KERNELS, 'middle')} ${reached}`,
+  );
   expect(await driver.frames()).toEqual([`middle ${placeOf(KERNELS, 'middle')}`, `nested ${placeOf(KERNELS, 'call')}`]);
 });
 
@@ -146,6 +149,66 @@ test('a failed call of the runtime is printed or stops, and a query that is not 
     main ...${placeOf(PROGRAM, 'run')}
     (gdb) continue
     exited normally`);
+});
+
+test('`monitor faults` lists the faults that warps stand at, reported or not', async () => {
+  const { raw, driver } = await launch('gdb', standIn({ effect: 'fault', blocks: 10 }));
+  expect(await raw.command('monitor faults')).toContain('No wave has a fault');
+  await driver.move('continue');
+  const listed = (await raw.command('monitor faults')).trim().split('\n');
+  expect(new Set(listed.filter((line) => line.includes(`, at ${placeOf(KERNELS, 'inlined')}`))).size).toBe(16);
+  expect(listed.at(-1)).toBe('... and 4 more waves with a fault');
+  await driver.move('continue');
+  expect(await raw.command('monitor faults')).toContain('and 3 more');
+});
+
+test.each(['gdb', 'lldb'])('%s knows the cluster of a lane, and of a fault', async (client) => {
+  const { raw, driver } = await launch(client, standIn({ effect: 'fault', exception: 18, blocks: 6, clusterSize: 2 }));
+  await raw.monitor('filter clusterIdx.x == 2 && blockIdx.x % clusterDim.x == 1');
+  await driver.breakAt(KERNELS, 'store');
+  await driver.move('continue');
+  await driver.deleteBreakpoints();
+  await driver.move('next');
+  expect(await driver.value('100 * blockIdx.x + 10 * clusterIdx.x + clusterDim.x')).toBe('522');
+  expect(await raw.monitor('kernels')).toContain('grid(6,1,1) block(64,1,1) cluster(2,1,1)');
+  expect(await driver.move('continue')).toContain('cluster block not present (CUDA exception 18) for block (7,0,0)');
+});
+
+test('an assignment reaches every register that holds a copy of the variable', async () => {
+  const code = { fixture: 'sm90-types', chain: ['types', 'narrow', 'keep'] };
+  const { raw, driver } = await launch('gdb', standIn({ code, warpsPerBlock: 1 }));
+  await raw.command('monitor break-on-launch on');
+  await driver.move('continue');
+  // Here the register map has `letter` in R0, and in R16, which survives the call that follows.
+  await raw.transcript(`
+    (gdb) tbreak *${new Cubin(code.fixture).entry('narrow') + 0x100n}
+    (gdb) continue
+    (gdb) print letter = 77
+    (gdb) output {$gpu_R0 & 0xff, $gpu_R16 & 0xff}
+    {77, 77}`);
+});
+
+test.each(['gdb', 'lldb'])('%s assigns to a pointer that is in registers', async (client) => {
+  const { driver } = await launch(client, standIn({ warpsPerBlock: 1 }));
+  await driver.breakAt(KERNELS, 'leaf');
+  await driver.move('continue');
+  await driver.assign('from', `(const int *) ${HEAP + 8n}`);
+  expect(await driver.value('from[1]')).toBe('103');
+});
+
+test("a step across a barrier loses no hit of the block's other warps", async () => {
+  const { raw, driver } = await launch('gdb', standIn({ warpsPerBlock: 3 }));
+  const [barrier] = new Cubin('sm90-debug').find('nested', 'barrier');
+  await driver.breakAt(KERNELS, 'store');
+  await driver.move('continue');
+  await driver.deleteBreakpoints();
+  await driver.move('next');
+  await raw.monitor('filter threadIdx.x == 32 || threadIdx.x == 64');
+  for (const address of [barrier - 32n, barrier]) await raw.command(`break *${address}`);
+  const hits = new Set();
+  for (let said = await driver.move('next'); !EXITED.test(said); said = await driver.move('continue'))
+    hits.add(/thread\((32|64),0,0\)" hit Breakpoint (\d)/.exec(said)?.slice(1).join(' at '));
+  expect([...hits].filter(Boolean).sort()).toEqual(['32 at 2', '32 at 3', '64 at 2', '64 at 3']);
 });
 
 async function expectCpuAlone(scenario: Scenario, message: RegExp) {

@@ -59,6 +59,8 @@ function built(): string {
 }
 
 export interface Scenario {
+  /** Another fixture than `sm90-debug`, with its kernel and the chain of functions that this calls. */
+  code?: { fixture: string; chain: string[] };
   /** What happens at the load in `leaf`; or, for `faultAfterExit`, at the kernel's end. */
   effect?: keyof typeof EFFECT;
   exception?: number;
@@ -96,9 +98,9 @@ export interface Scenario {
 
 const DEFAULTS = { blocks: 1, warpsPerBlock: 2, gpus: 1, exception: 14, overrun: 3 };
 
-function pathOf(cubin: Cubin, effect: Scenario['effect']): string[] {
-  const [special] = cubin.find('leaf', 'load');
-  return cubin.path().map(({ pc, opcode, calls }, i) => {
+function pathOf(cubin: Cubin, effect: Scenario['effect'], chain?: string[]): string[] {
+  const [special] = cubin.find(chain?.at(-1) ?? 'leaf', 'load');
+  return cubin.path(chain).map(({ pc, opcode, calls }, i) => {
     const isSpecial = effect === 'faultAfterExit' ? OPCODES.exit.includes(opcode) : pc === special;
     const own = isSpecial ? effect : OPCODES.barrier.includes(opcode) ? 'barrier' : 'none';
     return [pc, EFFECT[own], Math.max(i - 1, 0), calls.length, ...calls].join(' ');
@@ -107,14 +109,14 @@ function pathOf(cubin: Cubin, effect: Scenario['effect']): string[] {
 
 /** The test fails if the debugger has broken a rule of the API. */
 export function standIn(scenario: Scenario = {}) {
-  const { effect = 'none', driver = 580, ...settings } = { ...DEFAULTS, ...scenario };
+  const { effect = 'none', driver = 580, code, ...settings } = { ...DEFAULTS, ...scenario };
   const directory = scratchDirectory();
   const file = (name: string) => join(directory, name);
   const stages = [() => false, (section: string) => section.includes('leaf'), () => true];
   let cubin: Cubin;
   for (let gpu = 0; gpu < settings.gpus; gpu++) {
     for (const [stage, isLoaded] of stages.entries()) {
-      cubin = new Cubin('sm90-debug', BigInt(0x7ff0 + gpu) << 32n, isLoaded);
+      cubin = new Cubin(code?.fixture ?? 'sm90-debug', BigInt(0x7ff0 + gpu) << 32n, isLoaded);
       writeFileSync(file(`image-${gpu}-${stage}`), cubin.image);
     }
   }
@@ -122,7 +124,11 @@ export function standIn(scenario: Scenario = {}) {
     writeFileSync(file(`extra-${i}`), new Cubin('sm90-plain', (0x7ff0n << 32n) + BigInt(i << 20) * 2n).image);
   const [major, minor, revision] = VERSIONS[driver];
   const all = Object.entries({ ...settings, major, minor, revision, parameters: cubin.layout.parameters });
-  const lines = [...all.map(([name, value]) => `${name} ${Number(value)}`), 'path', ...pathOf(cubin, effect)];
+  const lines = [
+    ...all.map(([name, value]) => `${name} ${Number(value)}`),
+    'path',
+    ...pathOf(cubin, effect, code?.chain),
+  ];
   writeFileSync(file('scenario'), lines.join('\n'));
   for (const name of ['breaches', 'calls']) writeFileSync(file(name), '');
   writeFileSync(file('shared'), Buffer.alloc(FAILURE.size));

@@ -25,6 +25,11 @@ extern "C" __global__ void diverge(int* out, const int* from) {
   out[me] = value + neighbour;                         // @after-loop
 }
 
+extern "C" __global__ void chatter(int* out) {
+  printf("said before the stop\n");
+  *out = 1;  // @said
+}
+
 extern "C" __global__ void squares(int* out) {
   int index = blockIdx.x * blockDim.x + threadIdx.x;
   int square = index * 3;

@@ -1,4 +1,5 @@
 // What the stand-in cannot play: real branches, faults, values and jobs.
+import { execSync } from 'node:child_process';
 import { EXITED, launch } from '../cuda/stories';
 import { Child } from '../support/child';
 import { connectGdb } from '../support/command-client';
@@ -69,6 +70,45 @@ withGpu('a condition finds one lane of a grid that is larger than the GPU', asyn
     (gdb) continue
     "squares block(3906,0,0) thread(67,0,0)" hit Breakpoint 1`);
   expect(await driver.move('continue')).toMatch(EXITED);
+});
+
+withGpu('a fault that waits for a debugger is the first stop after an attach', async () => {
+  const { command } = onGpu('fault');
+  const job = new Child(command, { env: { CUDA_DEVICE_WAITS_ON_EXCEPTION: '1' } });
+  await job.waitFor(/attach/i);
+  const server = await startServer(['--attach', ':0', String(job.pid)]);
+  await (await connectGdb(server.port, command[0])).transcript('(gdb) monitor faults\nin kernel nested');
+});
+
+withGpu('a failed call of the runtime stops the program in it', async () => {
+  const program = onGpu('greedy');
+  const { raw } = await launch('gdb', program);
+  await raw.transcript(`
+    (gdb) monitor api-errors stop
+    (gdb) continue
+    cudaMalloc ... cudaErrorMemoryAllocation (2)
+    (gdb) backtrace
+    ${placeOf(program.hostSource, 'greedy')}`);
+});
+
+withGpu('what a kernel has printed is out at a stop, from driver 590 on', async () => {
+  const { raw, server } = await launch('gdb', onGpu('chatter'));
+  await raw.transcript(`(gdb) break ${at('said')}\n(gdb) continue\nhit Breakpoint 1`);
+  const driver = Number.parseInt(
+    execSync('nvidia-smi --query-gpu=driver_version --format=csv,noheader').toString(),
+    10,
+  );
+  if (driver < 590) await raw.command('continue');
+  await server.waitFor(/said before the stop/);
+});
+
+withGpu('a lane knows its cluster, on sm_90 or later', async () => {
+  const { raw } = await launch('gdb', onGpu('clusters'));
+  await raw.transcript(`
+    (gdb) break ${at('square')} if blockIdx.x == 5
+    (gdb) continue
+    (gdb) print {clusterIdx.x, clusterDim.x}
+    {2, 2}`);
 });
 
 for (const ending of ['detach', 'SIGTERM'] as const) {

@@ -39,6 +39,14 @@ void Work(int* out) {
   squares<<<1, 32>>>(out);
 }
 
+// Eight blocks, in clusters of two. It takes sm_90 or later.
+void LaunchClusters(int* out) {
+  cudaLaunchAttribute clusters = {cudaLaunchAttributeClusterDimension};
+  clusters.val.clusterDim = {2, 1, 1};
+  cudaLaunchConfig_t config = {8, 32, 0, nullptr, &clusters, 1};
+  cudaLaunchKernelEx(&config, squares, out);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -58,6 +66,9 @@ int main(int argc, char** argv) {
   if (mode == "fault") nested<<<1, 64>>>(reinterpret_cast<double*>(out), reinterpret_cast<int*>(0x123400000000), 5);
   if (mode == "diverge") diverge<<<1, 32>>>(out, from);
   if (mode == "squares") squares<<<number, 256>>>(out);
+  if (mode == "chatter") chatter<<<1, 1>>>(out);
+  if (mode == "clusters") LaunchClusters(out);
+  if (mode == "greedy") cudaMalloc(&out, size_t{1} << 50);  // @greedy
   if (mode == "work") Work(out);
   if (mode == "trouble") {
     squares<<<4, 256>>>(out);

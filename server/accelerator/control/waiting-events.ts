@@ -1,5 +1,5 @@
 // What waves have stopped for, and the client has not heard of. A wave with such an event does not run.
-import type { LaneId, Wave } from '../../../plugins/api';
+import type { DeviceFault, LaneId, Wave } from '../../../plugins/api';
 import { lanesOf } from '../model/coordinates';
 import type { Accident, LaneStop, Situation } from './terms';
 
@@ -35,6 +35,10 @@ export class WaitingEvents {
     yield* this.accidents.keys();
     if (first !== undefined && this.arrivals.has(first)) yield first;
     yield* this.arrivals.keys();
+  }
+
+  faults(): DeviceFault[] {
+    return [...this.accidents.values()].flat().filter((accident) => accident.kind === 'fault');
   }
 
   addAccident(accident: Accident): void {

@@ -4,20 +4,17 @@ import type { Dump, Plugin } from '../../../plugins/api';
 import { NO_CLIENT } from '../../target/client';
 import { TargetError } from '../../target/errors';
 import { MemoryReader } from '../../target/memory-reader';
-import type { Execution, Files, MonitorCommand, Target, Thread } from '../../target/target';
+import type { Execution, Files, Target, Thread } from '../../target/target';
 import { deviceRegisterLayout, StandInThread } from '../facade/facade-thread';
 import { Presentation } from '../facade/presentation';
 import { PresentedMemory } from '../facade/presented-memory';
 import { DeviceModel } from '../model/device-model';
 import { guardDevice } from '../model/guarded-device';
-import { deviceCommands } from '../monitor/commands';
+import { deviceCommands, MAX_LISTED_FAULTS } from '../monitor/commands';
 import type { PluginSet } from '../plugin-loader';
 import { namedSpaces } from '../views/named-spaces';
 import { DUMP_PID, dumpHost, refuseChange } from './dump-host';
 import { WatchedFile } from './watched-file';
-
-/** A whole grid may fault at once. `monitor faults` counts the rest. */
-const MAX_FAULTED_THREADS = 16;
 
 export interface DumpOptions {
   readonly path: string;
@@ -52,20 +49,18 @@ function openDump({ path, program, plugins, say, warn }: DumpOptions): {
   }
 }
 
-/** Makes a thread of each faulted lane, and returns the faults in words. */
-function showFaults(presentation: Presentation, dump: Dump): string[] {
-  return presentation.devices.flatMap((device, i) => {
+/** Makes a thread of each lane that `monitor faults` lists. Returns the first fault in words. */
+function showFaults(presentation: Presentation, dump: Dump): string | undefined {
+  const descriptions = presentation.devices.flatMap((device, i) => {
     const faults = dump.devices[i]?.faults ?? [];
-    const lines = faults.slice(0, MAX_FAULTED_THREADS).flatMap((fault) => {
+    for (const fault of faults) device.faulted.set(fault.lane.wave, fault);
+    return faults.slice(0, MAX_LISTED_FAULTS).flatMap((fault) => {
       const reason = device.faultReason(fault);
-      if (!reason) return [];
-      const thread = Object.assign(device.threads.threadFor(fault.lane), { reason });
-      device.threads.pin(thread);
-      return (reason.kind === 'signal' && reason.description) || thread.name();
+      if (reason) device.threads.pin(Object.assign(device.threads.threadFor(fault.lane), { reason }));
+      return reason?.kind === 'signal' ? reason.description : [];
     });
-    const more = faults.length - MAX_FAULTED_THREADS;
-    return more > 0 ? [...lines, `... and ${more} more waves with a fault`] : lines;
   });
+  return descriptions[0];
 }
 
 /** A resume ends at once, in words: gdb hangs on one that is not answered, and lldb hangs up on an error. */
@@ -100,16 +95,10 @@ export function createDumpTarget(options: DumpOptions): Target {
     });
     presentation.addDevice(new DeviceModel(plugin, guarded, hostMemory, warn));
   }
-  const faults = showFaults(presentation, dump);
+  const firstFault = showFaults(presentation, dump);
   file.opened();
-  if (faults[0]) options.say(faults[0]);
+  if (firstFault) options.say(firstFault);
   options.say(`lldb finds device code only if it has an executable: start it on ${host.loader.executable(DUMP_PID)}`);
-  const faultsCommand: MonitorCommand = {
-    name: 'faults',
-    usage: '',
-    summary: 'List the faults that the dump records',
-    run: () => `${faults.join('\n') || 'The dump records no fault.'}\n`,
-  };
 
   const idle = new StandInThread(DUMP_PID, 'no kernel was running');
   const threads = (): Thread[] => {
@@ -126,7 +115,7 @@ export function createDumpTarget(options: DumpOptions): Target {
       find: (tid) => (tid === idle.tid ? idle : presentation.findThread(tid)),
     },
     memory: new PresentedMemory(host, presentation),
-    commands: [...deviceCommands({ plugins, settings, devices: () => devices }), faultsCommand],
+    commands: deviceCommands({ plugins, settings, devices: () => devices }),
     addressSpaces: namedSpaces([plugin], () => devices),
     // Clients set breakpoints of their own as they connect.
     breakpoints: { insert() {}, remove() {} },

@@ -3,7 +3,7 @@ import { AT, ENCODING, TAG } from '../../../debuginfo/dwarf/constants';
 import { constantValue, type Entry, newEntry, stringValue, type Value } from '../../../debuginfo/dwarf/model';
 import { CACHE_LINE, inLaneWindow, WINDOW, windowAddress } from './windows';
 
-export const BUILTINS: readonly string[] = ['threadIdx', 'blockIdx', 'blockDim', 'gridDim'];
+export const BUILTINS: readonly string[] = ['threadIdx', 'blockIdx', 'blockDim', 'gridDim', 'clusterIdx', 'clusterDim'];
 export const BUILTIN_SIZE = 12;
 
 /** Registers that move a thread to another lane when they are written. The last two are flat indexes. */

@@ -3,7 +3,7 @@ import type { AddressSpace, Dim3, SpaceAddress } from '../../../plugins/api';
 import { flatten } from '../../../plugins/common/flatten';
 import { TargetError } from '../../target/errors';
 import { wordBytes, wordValue } from '../../target/registers';
-import { unflatten } from '../model/coordinates';
+import { clusterOf, unflatten } from '../model/coordinates';
 import { isMissingValue, type Lane } from '../model/lane';
 import { holdsPointer } from '../model/stored-pointers';
 import { BUILTIN_SIZE, BUILTINS, FOCUS_FIELDS, type FocusField, RESULT_AT, WARP_SIZE_AT } from './builtins';
@@ -126,7 +126,7 @@ export class LaneWindows {
     const field = FOCUS_FIELDS.find((each) => each.offset === offset);
     if (field) return laneAtFocus(lane, field, bytes);
     if (offset + bytes.length > 2 * BUILTIN_SIZE)
-      throw new TargetError('refused', "a launch's sizes cannot be changed");
+      throw new TargetError('refused', 'only threadIdx and blockIdx can be changed');
     const values = this.builtins(0);
     bytes.copy(values, offset);
     const vector = (at: number): Dim3 => [
@@ -175,8 +175,16 @@ export class LaneWindows {
   private builtins(end: number): Buffer {
     const { threadIndex, wave } = this.lane;
     const bytes = Buffer.allocUnsafe(BUILTINS.length * BUILTIN_SIZE);
+    const cluster = clusterOf(wave);
     let at = 0;
-    for (const vector of [threadIndex, wave.blockIndex, wave.blockSize, wave.launch.grid]) {
+    for (const vector of [
+      threadIndex,
+      wave.blockIndex,
+      wave.blockSize,
+      wave.launch.grid,
+      cluster.index,
+      cluster.size,
+    ]) {
       for (const value of vector) at = bytes.writeUInt32LE(value, at);
     }
     return end <= at ? bytes : Buffer.concat([bytes, ...FOCUS_FIELDS.map((field) => focusValue(this.lane, field))]);

@@ -156,6 +156,10 @@ export class Presentation implements DeviceContext {
 
   /** Gives a stop that no thread has caused to a lane, if there is one: that of the user, or else the first. */
   blame(reason: StopReason): Thread | undefined {
+    for (const device of reason.kind === 'start' ? this.devices : []) {
+      const faulted = device.stopAtWaitingFault();
+      if (faulted) return faulted;
+    }
     for (const device of this.byFocus()) {
       const threads = device.threads.list().filter(({ hasEnded }) => !hasEnded);
       const thread = threads.find((each) => each === device.threads.focus) ?? threads[0];

@@ -2,11 +2,12 @@
 import type { DeviceFault, LaneId } from '../../../plugins/api';
 import type { Client } from '../../target/client';
 import { NO_REASON, type ResumePlan, type Stop, type StopReason } from '../../target/stops';
+import type { Thread } from '../../target/target';
 import { Driver, type DriverContext } from '../control/driver';
 import { type Freedom, HOLD, type LaneStop } from '../control/terms';
-import { describeLane } from '../model/coordinates';
+import { describeFault } from '../model/describe-fault';
 import type { DeviceModel } from '../model/device-model';
-import { type Lane, unlessMissing } from '../model/lane';
+import type { Lane } from '../model/lane';
 import type { ClientBreakpoints } from './client-breakpoints';
 import { DeviceThreads } from './device-threads';
 import { DeviceWatches } from './device-watches';
@@ -29,14 +30,6 @@ export interface DeviceContext
   explain(cause: string): void;
 }
 
-function describeFault({ description, faultPc }: DeviceFault, lane: Lane): string {
-  const { modules } = lane.model;
-  const pc = faultPc ?? unlessMissing(() => lane.pc) ?? 0n;
-  const place = modules.at(pc)?.describe(pc)[0]?.place;
-  const where = `kernel ${modules.functionName(lane.wave.launch.entry)}, ${describeLane(lane.wave.blockIndex, lane.threadIndex)}`;
-  return `Device fault: ${description} in ${where}${place ? `, at ${place}` : ''}`;
-}
-
 export class ShownDevice {
   readonly threads: DeviceThreads;
   readonly driver: Driver;
@@ -45,9 +38,10 @@ export class ShownDevice {
   nextFocus?: LaneId;
   /** The client lets all of its waves run. */
   isFree = false;
+  /** Those that the client has been told of, by wave, until it resumes that. */
+  readonly faulted = new Map<number, DeviceFault>();
   /** In non-stop mode, threads that were asked to stop. */
   private readonly halted: LaneThread[] = [];
-  private readonly faulted = new Set<number>();
   private repeatedHits = 0;
 
   constructor(
@@ -119,6 +113,7 @@ export class ShownDevice {
     for (let stop = this.driver.advance(freedom); stop; stop = this.driver.advance(freedom)) {
       if (stop.kind === 'ended' && led) return this.endOf(led);
       const reason = this.reasonFor(stop);
+      if (reason && stop.kind === 'fault') this.faulted.set(stop.lane.wave, stop);
       if (reason) return this.report(stop.lane, reason, led, stop.kind === 'passed');
     }
     return undefined;
@@ -131,6 +126,29 @@ export class ShownDevice {
     if (!lane) return undefined;
     if (led?.action?.kind === 'step' && !led.hasEnded) this.threads.moveTo(led, lane);
     return this.report(lane.id, { kind: 'notice', description: `Switched to ${lane.name()}` });
+  }
+
+  /** The faults that waves stand at, whether or not the client has heard of them yet. */
+  faults(): DeviceFault[] {
+    const { driver, model, faulted } = this;
+    if (model.device.isRunning) this.context.wake();
+    driver.suspend();
+    driver.collect();
+    const waiting = driver.scheduler.events.faults().filter(({ lane }) => !faulted.has(lane.wave));
+    return [...faulted.values(), ...waiting].filter(({ lane }) => model.wave(lane.wave));
+  }
+
+  /** A fault that was there before the client is its first stop. */
+  stopAtWaitingFault(): Thread | undefined {
+    const fault = this.faults().find(({ lane }) => !this.faulted.has(lane.wave));
+    const reason = fault && this.faultReason(fault);
+    if (!fault || !reason) return undefined;
+    this.driver.scheduler.events.takeAccident(fault.lane.wave);
+    this.faulted.set(fault.lane.wave, fault);
+    // A client prints no words of ours before its first resume.
+    this.context.tell(describeFault(fault, this.model.lane(fault.lane) as Lane));
+    this.report(fault.lane, reason);
+    return this.threads.ofLane(fault.lane);
   }
 
   /** The fault's stop, for a device that does not run. */
@@ -183,7 +201,6 @@ export class ShownDevice {
     if (known && !known.isRunning) threads.drop(known);
     const thread = isStepOver && led ? led : threads.threadFor(lane);
     thread.passedAt = isPassed ? thread.place : undefined;
-    if (reason.kind === 'signal') this.faulted.add(lane.wave);
     if (!isStepOver || reason.kind !== 'step') threads.touch(thread);
     // gdb finds the breakpoint by itself, once it has put a displaced pc back.
     return this.stop(thread, thread.isDisplaced && reason.kind === 'breakpoint' ? { kind: 'step' } : reason);

@@ -36,3 +36,8 @@ export function lanesOf(mask: bigint): readonly number[] {
   }
   return recent.lanes;
 }
+
+/** Without clusters each block is one by itself. */
+export function clusterOf({ cluster, blockIndex }: Wave): NonNullable<Wave['cluster']> {
+  return cluster ?? { index: blockIndex, size: [1, 1, 1] };
+}

@@ -115,7 +115,9 @@ export class Lane implements Machine {
     return this.model.spaces.readWhole(address, size, space, this.id);
   }
 
-  rulesAt(pc: bigint): FrameRules | undefined {
+  rulesAt(shown: bigint): FrameRules | undefined {
+    // After a fault that was noticed late, the registers are those of where the wave has run on to.
+    const pc = this.isActive && shown === this.wave.pc ? (this.wave.reachedPc ?? shown) : shown;
     const module = this.model.modules.at(pc);
     const rules = module?.code.rulesAt(pc - module.bias);
     const { inferFrameRules, refineFrameRules } = this.model.device.conventions;

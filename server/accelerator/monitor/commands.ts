@@ -5,6 +5,7 @@ import type { LaneSettings } from '../control/settings';
 import { inSpace } from '../facade/lane-windows';
 import type { ShownDevice } from '../facade/shown-device';
 import { volume } from '../model/coordinates';
+import { describeFault } from '../model/describe-fault';
 import type { PluginSet } from '../plugin-loader';
 import { complaint, currentLane, namedLane, needLane, parseNumber, parseSwitch } from './arguments';
 import { parseLaneFilter } from './lane-filter';
@@ -16,6 +17,8 @@ const DEFAULT_INSTRUCTIONS = 8n;
 const MAX_INSTRUCTIONS = 10_000;
 /** Half of the threads that are listed. */
 const MAX_PINS = 128;
+/** A whole grid may fault at once. */
+export const MAX_LISTED_FAULTS = 16;
 const LANE = '[device N] [block B thread T]';
 
 export interface CommandContext {
@@ -47,14 +50,27 @@ function forEachDevice(devices: readonly ShownDevice[], describe: (shown: ShownD
 
 function kernels({ model }: ShownDevice): string {
   const waves = model.waves();
-  const lines = model.device.launches().map(({ id, entry, grid, block, blocksDone }) => {
+  const lines = model.device.launches().map(({ id, entry, grid, block, blocksDone, cluster }) => {
     const resident = new Set(waves.filter(({ launch }) => launch.id === id).map(({ blockIndex }) => blockIndex.join()))
       .size;
     const done = blocksDone === undefined ? '' : `, ${blocksDone} done`;
     const progress = resident || blocksDone ? `${resident} of ${volume(grid)} blocks resident${done}` : 'queued';
-    return `${model.modules.functionName(entry)} grid(${grid}) block(${block}): ${progress}\n`;
+    return `${model.modules.functionName(entry)} grid(${grid}) block(${block})${cluster ? ` cluster(${cluster})` : ''}: ${progress}\n`;
   });
   return lines.join('');
+}
+
+function listFaults(devices: readonly ShownDevice[]): string {
+  const lines = devices.flatMap((shown) => {
+    const faults = shown.faults();
+    const listed = faults.slice(0, MAX_LISTED_FAULTS).flatMap((fault) => {
+      const lane = shown.model.lane(fault.lane);
+      return lane ? describeFault(fault, lane) : [];
+    });
+    const more = faults.length - MAX_LISTED_FAULTS;
+    return more > 0 ? [...listed, `... and ${more} more waves with a fault`] : listed;
+  });
+  return `${lines.join('\n') || 'No wave has a fault.'}\n`;
 }
 
 function read(
@@ -176,6 +192,7 @@ export function deviceCommands(context: CommandContext): MonitorCommand[] {
       (_, from) => listDevices(context, from),
     ],
     ['kernels', '', 'List running and queued kernels', () => forEachDevice(devices(), kernels)],
+    ['faults', '', 'List the faults that waves stand at', () => listFaults(devices())],
     [
       'where',
       '',

@@ -1,5 +1,6 @@
 // The conditions of `monitor filter`: C's integer operators over a lane's coordinates.
 import type { Dim3 } from '../../../plugins/api';
+import { clusterOf } from '../model/coordinates';
 import type { Lane } from '../model/lane';
 import { complaint } from './arguments';
 
@@ -11,6 +12,8 @@ const VECTORS = new Map<string, (lane: Lane) => Dim3>([
   ['blockIdx', (lane) => lane.wave.blockIndex],
   ['blockDim', (lane) => lane.wave.blockSize],
   ['gridDim', (lane) => lane.wave.launch.grid],
+  ['clusterIdx', (lane) => clusterOf(lane.wave).index],
+  ['clusterDim', (lane) => clusterOf(lane.wave).size],
 ]);
 
 /** JavaScript's own operators keep 32 bits, and an index in a large grid has more. A division by zero stays no number. */

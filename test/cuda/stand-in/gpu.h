@@ -14,7 +14,8 @@ constexpr uint32_t kSms = 132, kRegisters = 64, kStackPointer = 0xfffd40;
 struct Warp {
   uint32_t block, index;
   size_t position = 0;
-  bool is_broken = false;
+  // One that waits at a barrier has executed it, and does not hit a breakpoint there again.
+  bool is_broken = false, is_waiting = false;
   CUDBGException_t exception = CUDBG_EXCEPTION_NONE;
   // Only what has been written, by lane and number.
   std::map<std::pair<uint32_t, uint32_t>, uint32_t> registers = {};
@@ -73,13 +74,13 @@ struct Gpu {
       warp.exception = static_cast<CUDBGException_t>(TheScenario()["exception"]);
     else if (step.effect == Effect::kSpin && TheShared().heap[0])
       warp.position = step.target;
-    else if (Laggards(warp).empty())
+    else if (!(warp.is_waiting = !Laggards(warp).empty()))
       warp.position++;
   }
 
   // Returns whether it has hit a breakpoint instead.
   bool Run(Warp& warp) {
-    warp.is_broken = breakpoints.contains(warp.Next().pc);
+    warp.is_broken = !warp.is_waiting && breakpoints.contains(warp.Next().pc);
     if (!warp.is_broken) Execute(warp);
     return warp.is_broken;
   }
