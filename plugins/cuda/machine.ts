@@ -61,6 +61,9 @@ export const SPACES: readonly AddressSpace[] = [
   { name: 'generic', scope: 'lane' },
 ];
 
+/** Of the generic addresses that stand for local memory, and of those for shared memory. */
+export const WINDOW_SIZE: bigint = 1n << 24n;
+
 /** The values of DW_AT_address_class whose addresses are offsets, not pointers. */
 export const ADDRESS_CLASS = { local: 6n, param: 7n, shared: 8n } as const;
 

@@ -51,7 +51,6 @@ async function stoppedAt(mark: string, scenario: Scenario = {}) {
   };
 }
 
-const local = (offset: number) => WINDOWS.local + BigInt(STACK.pointer + offset);
 /** A command that makes the call. */
 const ACCESSES = {
   readWarpResources: 'monitor registers',
@@ -66,12 +65,12 @@ const ACCESSES = {
   readParamMemory: 'monitor read param 0x210 4',
   readSharedMemory: 'monitor read shared 0x400 4',
   readLocalMemory: `monitor read local ${STACK.pointer} 4`,
-  readGenericMemory: `monitor read generic ${local(0)} 4`,
+  readGenericMemory: `monitor read generic ${WINDOWS.local + BigInt(STACK.pointer)} 4`,
   readGlobalMemory: `monitor read constant ${HEAP} 4`,
   writeParamMemory: 'print bias = 77',
   writeSharedMemory: 'print tile[0] = 77',
   writeLocalMemory: 'print in_local[0] = 77',
-  writeGenericMemory: `print *(int *) ${local(4)} = 77`,
+  writeGenericMemory: 'print *(int *) 0x123400000000 = 77',
 };
 
 test('every exception of CUDA 12.9 to 13.2 has a name', () => {

@@ -196,6 +196,20 @@ test.each(['gdb', 'lldb'])('%s assigns to a pointer that is in registers', async
   expect(await driver.value('from[1]')).toBe('103');
 });
 
+test.each(['gdb', 'lldb'])('%s follows pointers into local and shared memory', async (client) => {
+  const { driver } = await launch(client, standIn({ warpsPerBlock: 1 }));
+  await driver.breakAt(KERNELS, 'leaf');
+  await driver.move('continue');
+  await driver.assign('tile[2]', '61', 2);
+  await driver.move('continue');
+  await driver.assign('from', `(const int *) ${WINDOWS.shared + 0x400n}`);
+  expect([await driver.value('threadIdx.x'), await driver.value('from[2]')]).toEqual(['1', '61']);
+  await driver.assign('in_local[1]', '63', 2);
+  // `leaf` has no frame, and that of `middle` takes 32 bytes.
+  await driver.assign('from', `(const int *) ${WINDOWS.local + BigInt(STACK.pointer + 32)}`);
+  expect(await driver.value('from[1]')).toBe('63');
+});
+
 test("a step across a barrier loses no hit of the block's other warps", async () => {
   const { raw, driver } = await launch('gdb', standIn({ warpsPerBlock: 3 }));
   const [barrier] = new Cubin('sm90-debug').find('nested', 'barrier');

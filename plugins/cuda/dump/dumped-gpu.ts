@@ -6,7 +6,7 @@ import type { DumpFile } from '../../common/dump-file';
 import { DumpedMemory, type Extent, refuseWrite } from '../../common/dumped-memory';
 import { CONVENTIONS } from '../cubin/conventions';
 import { disassembler } from '../cubin/disassembler';
-import { parseRegister } from '../machine';
+import { parseRegister, WINDOW_SIZE } from '../machine';
 import { type DumpedGrid, type DumpedWarp, DumpedWarps, laneRows } from './dumped-warps';
 import { ROWS } from './rows';
 import { type Row, SECTION, SectionTree, TOP } from './section-tree';
@@ -14,8 +14,6 @@ import { type Row, SECTION, SectionTree, TOP } from './section-tree';
 const EM_CUDA = 190;
 const { Device: DEVICE, Context: CONTEXT, ConstBank: BANK, Thread: LANE, Backtrace: CALL } = ROWS;
 const WINDOW_BASE = { local: CONTEXT.localWindowBase, shared: CONTEXT.sharedWindowBase };
-/** Of the generic addresses that stand for local memory, and of those for shared memory. */
-const WINDOW_SIZE = 1n << 24n;
 const REGISTER_SECTIONS = {
   R: SECTION.registers,
   P: SECTION.predicates,

@@ -6,6 +6,7 @@ import { lowestBit, parseRegister } from '../machine';
 import { type DebugApi, type MemoryKind, RESULT } from './debug-api';
 import type { WarpInfo } from './device-info';
 import { CudaExecution } from './execution';
+import { GenericWindows } from './generic-windows';
 import { Gpus } from './gpus';
 import { HostMappings } from './host-mappings';
 import { ImageTable } from './image-table';
@@ -36,6 +37,9 @@ export class CudaDevice implements Device {
   private readonly mappings: HostMappings;
   private readonly earlyModules = new Map<number, DeviceModule>();
   private readonly registers: RegisterFiles;
+  private readonly windows: GenericWindows;
+  /** The one last asked about. */
+  private recentWave = 0;
 
   constructor(
     private readonly api: DebugApi,
@@ -48,6 +52,7 @@ export class CudaDevice implements Device {
     this.gpus = new Gpus(api, count);
     this.warps = new WarpTable(api, this.gpus, images, warn);
     this.registers = new RegisterFiles(api);
+    this.windows = new GenericWindows(api);
     this.mappings = new HostMappings(host.pid);
     const { gpus, warps } = this;
     this.execution = new CudaExecution({
@@ -57,6 +62,7 @@ export class CudaDevice implements Device {
       images,
       warn,
       wake: () => host.wake(),
+      contextDestroyed: () => this.windows.forget(),
       moved: () => this.registers.forget(),
     });
     this.disassemble = disassembler((address) => {
@@ -134,17 +140,31 @@ export class CudaDevice implements Device {
     this.api.check(`writing ${at.space} memory`, this.transfer('write', at, bytes, lane));
   }
 
-  /** The API does not say where the windows of local and shared memory are, so only a lane can read through them. */
   resolvePointer(address: bigint): SpaceAddress | undefined {
     const mayBeOurs = address >= POINTERS.start && address < POINTERS.end && this.gpus.inUse().length > 0;
     if (!mayBeOurs || this.mappings.has(address)) return undefined;
-    if (this.execution.isInStep) return { space: 'global', address };
+    const inWindow = this.windows.resolve(address);
+    if (inWindow || this.execution.isInStep) return inWindow ?? { space: 'global', address };
     const result = this.api.attempt('readGlobalMemory', address, Buffer.alloc(1), 1);
-    return { space: result === RESULT.success || result === RESULT.notInDeviceMemory ? 'global' : 'generic', address };
+    if (result === RESULT.success || result === RESULT.notInDeviceMemory) return { space: 'global', address };
+    const witness = this.witness();
+    if (witness) this.windows.examine(address, witness.warp, witness.lane);
+    return this.windows.resolve(address) ?? { space: 'generic', address };
   }
 
-  makePointer({ space }: SpaceAddress): bigint {
-    throw new Error(`the driver does not say what a pointer to ${space} memory would be`);
+  makePointer(at: SpaceAddress, lane: LaneId): bigint {
+    const pointer = this.windows.pointerTo(at, this.infoOf(lane).gpu);
+    if (pointer) return pointer;
+    throw new Error(
+      `the driver does not say what a pointer to ${at.space} memory would be, and none has been seen yet`,
+    );
+  }
+
+  /** A lane to read as, for an address that comes without one. */
+  private witness(): { warp: WarpInfo; lane: number } | undefined {
+    if (!this.gpus.areSuspended) return undefined;
+    const warp = this.warps.get(this.recentWave)?.info ?? this.warps.any();
+    return warp && { warp, lane: lowestBit(warp.active || warp.live) };
   }
 
   private heldWarps(): WarpTable {
@@ -155,6 +175,7 @@ export class CudaDevice implements Device {
   /** Undefined once it has exited. */
   private readableWarp({ wave }: LaneId): WarpInfo | undefined {
     this.refuseInStep();
+    this.recentWave = wave;
     return this.heldWarps().get(wave)?.info;
   }
 
@@ -177,19 +198,10 @@ export class CudaDevice implements Device {
   private transfer(way: 'read' | 'write', { space, address }: SpaceAddress, bytes: Buffer, lane?: LaneId): number {
     this.refuseInStep();
     // cuda-gdb follows pointers as a lane does, so that is the way which is known to work on hardware.
-    const witness = space === 'global' && this.gpus.areSuspended ? this.warps.any() : undefined;
+    const witness = space === 'global' ? this.witness() : undefined;
     if (witness) {
-      const { gpu, sm, slot, live } = witness;
-      const result = this.api.attempt(
-        `${way}GenericMemory`,
-        gpu,
-        sm,
-        slot,
-        lowestBit(live),
-        address,
-        bytes,
-        bytes.length,
-      );
+      const { gpu, sm, slot } = witness.warp;
+      const result = this.api.attempt(`${way}GenericMemory`, gpu, sm, slot, witness.lane, address, bytes, bytes.length);
       if (result === RESULT.success) return result;
     }
     const [kind, coordinates] = MEMORY[space] ?? ['Global', 0];

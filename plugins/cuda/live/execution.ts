@@ -27,6 +27,7 @@ export interface ExecutionParts {
   warn(message: string): void;
   /** Whatever has been read from the GPUs is out of date. */
   moved(): void;
+  contextDestroyed(): void;
 }
 
 /** What the server's last resume asks for. */
@@ -178,6 +179,7 @@ export class CudaExecution implements DeviceExecution {
       this.queue.push(...this.modules.translate(event));
       if (event.kind === 'attached' || event.kind === 'detached') this.milestones.add(event.kind);
       if (event.kind === 'context-created') api.confinePorts();
+      if (event.kind === 'context-destroyed') this.parts.contextDestroyed();
       if (event.kind === 'context-created' || event.kind === 'context-destroyed') warps.forget();
     }
     if (events.some(({ kind }) => kind === 'suspended')) {

@@ -135,7 +135,9 @@ CUDBGResult Global(u64 address, std::conditional_t<writes, const void*, void*> b
 template <bool writes>
 CUDBGResult Generic(u32 dev, u32 sm, u32 slot, u32 lane, u64 address,
                     std::conditional_t<writes, const void*, void*> buffer, u32 size) {
-  constexpr u64 kLocalWindow = 0x7fe001000000;
+  constexpr u64 kSharedWindow = 0x7fe000000000, kLocalWindow = 0x7fe001000000;
+  if (address >> 24 == kSharedWindow >> 24)
+    return OfWarp<'s', writes>(dev, sm, slot, address - kSharedWindow, buffer, size);
   if (address >> 32 == kHeap >> 32) return Global<writes>(address, buffer, size);
   return Private<'l', writes>(dev, sm, slot, lane, address - kLocalWindow, buffer, size);
 }
