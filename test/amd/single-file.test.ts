@@ -106,6 +106,14 @@ withHip('before the program runs', () => {
 });
 
 withHip('in a kernel', () => {
+  test("a result that is built in the caller's frame is where `finish` finds it", async () => {
+    const { raw } = await start('gdb 13', 22);
+    await raw.transcript('(gdb) tbreak fill\n(gdb) continue\n(gdb) tbreak *enlarge\n(gdb) continue');
+    // Clang says where it is only in a part of the prologue.
+    while (/Can't take address/.test(await raw.command('set $huge = &huge'))) await raw.command('stepi');
+    await raw.transcript('(gdb) finish\n values = {0, 1, 2,\n(gdb) print $huge->values[39]\n = 39');
+  });
+
   test.each([
     ['gdb 13', 22, 'gfx942'],
     ['gdb 13', 24, 'gfx1030'],

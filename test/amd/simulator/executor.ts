@@ -49,7 +49,7 @@ function control(wave: Wave, instruction: Decoded): Outcome | undefined {
   if (mnemonic === 's_trap') return { trapId: Number(operands[0]) };
   // Memory answers at once, and a wave's scratch is found by its slot.
   const isIdle =
-    /^(s_nop|s_waitcnt|s_inst_prefetch|buffer_(\w+_)?inv|buffer_wbl2)/.test(mnemonic) ||
+    /^(s_nop|s_waitcnt|s_inst_prefetch|s_clause|buffer_(\w+_)?inv|buffer_wbl2)/.test(mnemonic) ||
     operands[0].startsWith('hwreg(HW_REG_FLAT_SCR');
   return isIdle ? 'done' : undefined;
 }
