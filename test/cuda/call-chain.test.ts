@@ -30,11 +30,11 @@ async function backtracesAt(cubin: Cubin, states: WarpState[]): Promise<Frame[][
   return gdbBacktraces(output);
 }
 
-test('a warp that has run on since its fault shows no value that it would not show without one', async () => {
+test('a warp that has run on since its fault shows each value as it was there, or as it is now', async () => {
   const cubin = new Cubin('sm90-debug');
   const inLeaf = callChain('sm90-debug', cubin).filter(({ calls }) => calls.length === 2);
   const errorPc = cubin.find('leaf', 'load')[0];
-  const later = inLeaf.filter(({ pc }) => pc > errorPc);
+  const later = inLeaf.filter(({ pc }) => pc >= errorPc);
   const plain = await backtracesAt(cubin, later);
   const faulted = await backtracesAt(
     cubin,
@@ -49,10 +49,10 @@ test('a warp that has run on since its fault shows no value that it would not sh
   let compared = 0;
   for (const [i, frames] of faulted.entries()) {
     expect(frames[0].place).toBe(`inlined:${lineOf(KERNELS, 'inlined')}`);
-    const expected = valuesOf(plain[i]);
+    const [then, now] = [valuesOf(plain[0]), valuesOf(plain[i])];
     for (const [name, value] of valuesOf(frames)) {
-      if (value === 'none' || (expected.get(name) ?? 'none') === 'none') continue;
-      expect([i, name, value]).toEqual([i, name, expected.get(name)]);
+      if (value === 'none') continue;
+      expect([`${i} ${name} ${then.get(name)}`, `${i} ${name} ${now.get(name)}`]).toContain(`${i} ${name} ${value}`);
       compared++;
     }
   }

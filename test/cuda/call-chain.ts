@@ -1,5 +1,5 @@
 // The states of one lane on its way through `nested`, `middle` and `leaf`. Of each instruction, as nvdisasm shows it,
-// only what it does to the stack is carried out; any other result is a new arbitrary number. Nothing here reads the
+// only moves and what it does to the stack are carried out; any other result is a new arbitrary number. Nothing here reads the
 // cubin's call frame information, so this can judge it.
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
@@ -36,12 +36,14 @@ export function callChain(fixture: string, cubin: Cubin): WarpState[] {
     const [, offset = '0'] = /\[R1\+(0x\w+)\]/.exec(text) ?? [];
     const [, stored] = /^STL\S* \[R1(?:\+\w+)?\], R(\d+)/.exec(text) ?? [];
     const [, written] = /^(?!RET|CALL|BRA|WARPSYNC)\S+ R(\d+),/.exec(text) ?? [];
+    const [, moved] = /^MOV R\d+, R(\d+)$/.exec(text) ?? [];
     const isLoad = /^LDL\S* R\d+, \[R1[+\]]/.test(text);
     if (growth) registers[1] = (registers[1] + Number.parseInt(growth, 16)) >>> 0;
     for (let word = 0; word < count && written !== '1'; word++) {
       const address = registers[1] + Number(offset) + 4 * word;
       if (stored) stack[address] = registers[Number(stored) + word];
-      if (written) registers[Number(written) + word] = isLoad ? stack[address] : pattern(2 + i, word);
+      if (written)
+        registers[Number(written) + word] = isLoad ? stack[address] : (registers[moved] ?? pattern(2 + i, word));
     }
     return before;
   });
