@@ -60,6 +60,13 @@ test('a fault that waits for a debugger is reported at the attach', async () => 
   await job.waitFor(/kernel status 700/);
 });
 
+test("in the separate view that fault is the first stop of the device's client", async () => {
+  const { job, command, env } = await startJob({ effect: 'fault', waitsOnFault: true, warpsPerBlock: 1 });
+  const { port } = await startServer(['--device-view', 'separate', '--attach', ':0', String(job.pid)], { env });
+  await connectGdb(port, command[0]);
+  await (await connectGdb(port, command[0])).transcript(`(gdb) info program\nSIGSEGV\n(gdb) backtrace\ninlined`);
+});
+
 // The stand-in checks that both halves agree.
 test('the server counts GPUs as the job does, which has chosen one as it ran', async () => {
   const { attach } = await startJob({ effect: 'spin' }, { env: { CHOSEN_GPU: '3' } });

@@ -2,6 +2,7 @@
 // have got its libcuda from a container or a compatibility package, and may have set its variables as it ran.
 import { closeSync, constants, existsSync, fstatSync, openSync, readFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
+import { decodeOsText, encodeOsText } from '../../../bytes/os-text';
 import type { HostProgram } from '../../api';
 import { BACK_END, type DriverFiles, terminated } from './debug-api';
 
@@ -9,9 +10,11 @@ const GPU_VARIABLES = ['CUDA_VISIBLE_DEVICES', 'CUDA_DEVICE_ORDER'];
 const PAGE = 4096;
 const MAX_VARIABLES = 1 << 16;
 
+const seenFrom = (pid: number, path: string): Buffer => encodeOsText(`/proc/${pid}/root${path}`);
+
 /** Loading a library runs its code, with the server's rights. Returns a path that cannot be swapped any more. */
 function openTrusted(pid: number, path: string): string {
-  const fd = openSync(`/proc/${pid}/root${path}`, constants.O_RDONLY | constants.O_NONBLOCK);
+  const fd = openSync(seenFrom(pid, path), constants.O_RDONLY | constants.O_NONBLOCK);
   const { uid, gid, mode } = fstatSync(fd);
   const own = process.geteuid?.();
   const isShared = (mode & constants.S_IWOTH) !== 0 || ((mode & constants.S_IWGRP) !== 0 && gid !== 0);
@@ -22,7 +25,7 @@ function openTrusted(pid: number, path: string): string {
 }
 
 export function driverFilesOf({ pid }: HostProgram, addressInLibcuda: bigint): DriverFiles {
-  const maps = readFileSync(`/proc/${pid}/maps`, 'utf8');
+  const maps = decodeOsText(readFileSync(`/proc/${pid}/maps`));
   const files = Array.from(
     maps.matchAll(/^(\w+)-(\w+) \S+ \S+ (\S+ \d+) +(\/.*)/gm),
     ([, start, end, identity = '', path = '']) => ({
@@ -39,7 +42,7 @@ export function driverFilesOf({ pid }: HostProgram, addressInLibcuda: bigint): D
       // libcuda asks for its back end by name, and gets one that is loaded already.
       const backEnd =
         files.find(({ path }) => path.includes('/libcudadebugger.so'))?.path ?? join(dirname(libcuda.path), BACK_END);
-      const paths = existsSync(`/proc/${pid}/root${backEnd}`) ? [backEnd, libcuda.path] : [libcuda.path];
+      const paths = existsSync(seenFrom(pid, backEnd)) ? [backEnd, libcuda.path] : [libcuda.path];
       return paths.map((path) => openTrusted(pid, path));
     },
   };
