@@ -126,6 +126,7 @@ export function deviceSuite(rig: Rig): void {
         `Device fault: bad address 0x40 in kernel bad_address, ${lane}, at ${at('bad')}`,
       );
       expect(await say('print place', 'frame variable place')).toMatch(/0x0*40\b/);
+      expect(await say('monitor faults', 'process plugin packet monitor faults')).toContain(`${lane}, at ${at('bad')}`);
       expect(await resume()).toContain('exited');
       await server.waitFor(/status 1/);
     });
