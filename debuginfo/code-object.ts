@@ -3,7 +3,16 @@ import { basename } from 'node:path';
 import { AT, TAG } from './dwarf/constants';
 import { type FrameRules, FrameTable } from './dwarf/frame-table';
 import { readDebugInfo } from './dwarf/info-reader';
-import { attribute, codeRanges, contains, type Entry, inherited, type LineTable, type Range } from './dwarf/model';
+import {
+  attribute,
+  codeRanges,
+  contains,
+  type Entry,
+  inherited,
+  type LineTable,
+  type Range,
+  stringValue,
+} from './dwarf/model';
 import { bufferSource, ElfFile } from './elf-file';
 import { type ElfSymbol, type Section, SHF, STT } from './elf-format';
 import { FormatError } from './errors';
@@ -46,14 +55,17 @@ function placeOf(
 
 /** Reading and translating take up to this many times a section's size. */
 const GROWTH = 100;
+const STRING_GROWTH = 10;
+/** `DW_AT_dwo_name`, and GNU's forms of it and of what goes with it. */
+const SPLIT_ATTRIBUTES = [0x76, 0x2130, 0x2131, 0x2132, 0x2133];
 const SURELY_FITS = 4 << 20;
 
 /** Running out of heap would end the server, and with it a program that it has launched. */
-function fitting(name: string, bytes: Buffer): Buffer {
-  if (bytes.length <= SURELY_FITS || name.includes('str')) return bytes;
+function checkFits(name: string, size: number): void {
+  if (size <= SURELY_FITS) return;
   const v8: typeof import('node:v8') = require('node:v8');
-  if (bytes.length * GROWTH <= v8.getHeapStatistics().heap_size_limit) return bytes;
-  throw new FormatError(`${name} has ${bytes.length >> 20} MiB, which is too much for the server's memory`);
+  if (size * (name.includes('str') ? STRING_GROWTH : GROWTH) <= v8.getHeapStatistics().heap_size_limit) return;
+  throw new FormatError(`${name} has ${Math.floor(size / 2 ** 20)} MiB, which is too much for the server's memory`);
 }
 
 /** Mends what a compiler has written, or stands in for what it has left out. */
@@ -90,7 +102,7 @@ export class CodeObject {
     }
     this.weight = this.elf
       .sections()
-      .reduce((sum, { name, size }) => sum + (/^\.(debug_|symtab$)/.test(name) ? size : 0), 0);
+      .reduce((sum, section) => sum + (/^\.(debug_|symtab$)/.test(section.name) ? this.elf.dataSize(section) : 0), 0);
     this.code = new RangeTable(this.codeSections.map((section) => ({ ...rangeOf(section), section })));
   }
 
@@ -140,11 +152,15 @@ export class CodeObject {
 
   units(): readonly Entry[] {
     this.cachedUnits ??= this.tolerating([], () => {
+      for (const section of this.elf.sections()) {
+        if (section.name.startsWith('.debug_')) checkFits(section.name, this.elf.dataSize(section));
+      }
       const sections = new Map<string, Buffer>();
       const units = readDebugInfo((name) => {
-        if (!sections.has(name)) sections.set(name, fitting(name, this.elf.data(this.elf.section(name))));
+        if (!sections.has(name)) sections.set(name, this.elf.data(this.elf.section(name)));
         return sections.get(name) as Buffer;
       });
+      for (const unit of units) this.detachSkeleton(unit);
       return this.completeUnits(units, this);
     });
     return this.cachedUnits;
@@ -184,6 +200,16 @@ export class CodeObject {
       this.problem ??= error.message;
       return otherwise;
     }
+  }
+
+  /** A unit of `-gsplit-dwarf` has its lines here, and the rest in a file that the device does not load. */
+  private detachSkeleton(unit: Entry): void {
+    const file = SPLIT_ATTRIBUTES.map((name) => attribute(unit, name, 'string')).find(Boolean);
+    if (!file) return;
+    for (const name of SPLIT_ATTRIBUTES) unit.attributes.delete(name);
+    const [source] = attribute(unit, AT.statementList, 'lines')?.files ?? [];
+    if (!unit.attributes.has(AT.name)) unit.attributes.set(AT.name, stringValue(source?.name ?? file));
+    this.problem ??= `its variables and types are in ${file}, which is not read. Build it without -gsplit-dwarf`;
   }
 
   private scopes(pc: bigint): { unit: Entry; scopes: Entry[] } | undefined {

@@ -113,6 +113,13 @@ export class ElfFile {
     return section.flags & SHF.compressed ? decompress(section, bytes) : bytes;
   }
 
+  /** The size that `data` would have, found without decompressing it. */
+  dataSize(section: Section | undefined): number {
+    if (!section || section.type === SHT.nobits) return 0;
+    if (!(section.flags & SHF.compressed) || section.size < COMPRESSION.headerSize) return section.size;
+    return Number(this.source.read(section.offset + 8, 8).readBigUInt64LE());
+  }
+
   /** The full table, or the dynamic one of a stripped file. */
   symbols(): ElfSymbol[] {
     const table = this.sectionOfType(SHT.symtab) ?? this.sectionOfType(SHT.dynsym);

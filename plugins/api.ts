@@ -309,8 +309,11 @@ export type DeviceEvent =
   | { readonly kind: 'breakpoint'; readonly wave: number }
   /** The stepping wave has completed an instruction, or has ended. `movedOthers`: waves ran that were not resumed. */
   | { readonly kind: 'stepped'; readonly movedOthers?: boolean }
-  /** Only some waves were resumed, and they have all ended or wait for others. */
-  | { readonly kind: 'stalled' }
+  /**
+   * Only some waves were resumed, and they have all ended or wait for others. With `needsAll` the device has
+   * declined a step, and takes it only as `resume('all', step)`.
+   */
+  | { readonly kind: 'stalled'; readonly needsAll?: boolean }
   /** `signal` is Linux's number. The faulting instruction is at `faultPc`, or without one at the lane's pc. */
   | {
       readonly kind: 'fault';

@@ -3,7 +3,7 @@ import { Child } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { type Driver, gdbDriver, lldbDriver } from '../support/drivers';
 import { placeOf } from '../support/programs';
-import { startServer } from '../support/server';
+import { type Server, startServer } from '../support/server';
 import { KERNELS } from './cubin';
 
 /** It prints `launched` and then `kernel status N`, at the mark `after`. A spinning kernel ends once `from[0]` is 0. */
@@ -32,7 +32,10 @@ export async function launch(client: string, { command, env }: Pick<CudaProgram,
 }
 
 export async function tour(client: string, program: CudaProgram): Promise<void> {
-  const { driver, server } = await launch(client, program);
+  await tourOf(await launch(client, program), program);
+}
+
+export async function tourOf({ driver, server }: { driver: Driver; server: Server }, program: CudaProgram) {
   let name: string;
   const expectAfter = async (motion: Parameters<Driver['move']>[0], frame: string) => {
     const said = await driver.move(motion);

@@ -1,11 +1,12 @@
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { scratchDirectory } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
 import { DIST } from '../support/paths';
 import { cpuProgram, hostProgram, kernel, launchOf, placeOf, source } from '../support/programs';
 import { startServer } from '../support/server';
+import { builtPlugin } from './altered';
 import { tourCommand } from './tour';
 
 const OBSERVER = ['--plugin', 'test/plugins/observer.cjs'];
@@ -69,17 +70,7 @@ test('a program that uses no accelerator loads no plugin addon and has no device
 });
 
 test('a plugin from a file, whose device gives no call stack, has a space for xderef, and refuses a watchpoint', async () => {
-  const directory = scratchDirectory();
-  for (const name of ['mock.node', 'libmockaccel-debug.so']) symlinkSync(join(DIST, name), join(directory, name));
-  const plugin = join(directory, 'plain.cjs');
-  execFileSync('node_modules/.bin/esbuild', [
-    'test/plugins/plain-device.ts',
-    '--bundle',
-    '--platform=node',
-    `--outfile=${plugin}`,
-    '--log-level=error',
-  ]);
-  const { gdb, server } = await gdbOn(tourCommand('-O0'), '--plugin', plugin);
+  const { gdb, server } = await gdbOn(tourCommand('-O0'), '--plugin', builtPlugin('plain-device.ts'));
   await gdb.transcript(`
     (gdb) watch *(char*) main
     (gdb) break ${placeOf('tour/kernel.c', 'inlined')} if threadIdx.x == 9

@@ -77,3 +77,35 @@ __kernel void handshake(int** data) {
     (*data)[1] = 5;  // @shaken
   }
 }
+
+__attribute__((noinline)) int peek(volatile int* flag) { return *flag; }
+
+// The same, with the loop in the kernel. The second wave sets the flag only once the loop has begun.
+__kernel void polling(int** data) {
+  if (threadIdx.x == blockDim.x / 2) {
+    while (((volatile int*)*data)[2] == 0) continue;
+    (*data)[0] = 1;
+  }
+  if (threadIdx.x == 0) {
+    for ((*data)[2] = 1; peek(*data) == 0;) continue;  // @poll
+    (*data)[1] = 5;                                    // @polled
+  }
+}
+
+__attribute__((noinline)) int triple(int value) {
+  return 3 * value;  // @triple
+}
+
+__attribute__((noinline)) int halve(int value) {
+  return value / 2;  // @halve
+}
+
+__kernel void stages(int** data) {
+  int sum = triple(threadIdx.x);  // @stage1
+  sum += 1;                       // @stage2
+  sum = triple(sum);              // @stage3
+  sum = halve(sum);               // @stage4
+  sum += 1;                       // @stage5
+  sum += 2;
+  (*data)[1 + ID] = sum;  // @stage7
+}

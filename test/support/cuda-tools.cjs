@@ -16,5 +16,6 @@ const NEEDY = [
   'real-driver',
   'scale',
   'single-file',
+  'transcripts',
 ];
 exports.LEFT_OUT = isFetched ? [] : NEEDY.map((name) => `test/cuda/${name}.test.ts`);

@@ -1,11 +1,16 @@
-// lldb-dap, driven as an IDE drives it.
+// A debug adapter, driven as an IDE drives it.
 import { Child } from './child';
 import { collectMessages, frameRequest } from './dap-framing';
 
 export class DapClient {
-  private readonly child = new Child(['lldb-dap-22']);
-  private readonly messages = collectMessages(this.child.process.stdout);
+  private readonly child: Child;
+  private readonly messages: ReturnType<typeof collectMessages>;
   private sequence = 0;
+
+  constructor(command = ['lldb-dap-22']) {
+    this.child = new Child(command);
+    this.messages = collectMessages(this.child.process.stdout);
+  }
 
   /** Throws if the request fails. */
   async request(command: string, args: object = {}) {

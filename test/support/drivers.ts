@@ -7,10 +7,14 @@ import { lineOf, placeOf, source } from './programs';
 export type Motion = 'continue' | 'next' | 'step' | 'finish';
 
 export interface Driver {
-  breakAt(file: string, mark: string): Promise<void>;
+  breakAt(file: string, mark: string, condition?: string): Promise<void>;
   deleteBreakpoints(): Promise<void>;
   /** Returns what the client says of the stop or exit. */
   move(motion: Motion): Promise<string>;
+  until(file: string, mark: string): Promise<string>;
+  monitor(command: string): Promise<string>;
+  /** Every thread's frames and variables, as an editor does at a stop. */
+  readEverything(): Promise<unknown>;
   /** `function file:line`, innermost first. */
   frames(): Promise<string[]>;
   threadName(): Promise<string>;
@@ -35,7 +39,12 @@ const framesIn = (pattern: RegExp, output: string) =>
 export function gdbDriver(gdb: Gdb): Driver {
   const inFrame = (frame: number, command: string) => gdb.command(`frame apply level ${frame} -q ${command}`);
   return {
-    breakAt: (file, mark) => gdb.transcript(`(gdb) break ${placeOf(file, mark)}\n Breakpoint`),
+    breakAt: (file, mark, condition) =>
+      gdb.transcript(`(gdb) break ${placeOf(file, mark)}${condition ? ` if ${condition}` : ''}\n Breakpoint`),
+    until: (file, mark) => gdb.command(`until ${lineOf(file, mark)}`),
+    monitor: (command) => gdb.monitor(command),
+    readEverything: () =>
+      gdb.transcript('(gdb) info threads\n Frame\n(gdb) thread apply all -ascending backtrace -full\n #0'),
     deleteBreakpoints: () => gdb.transcript('(gdb) delete'),
     move: (motion) => gdb.command(motion),
     frames: async () =>
@@ -58,7 +67,16 @@ export function lldbDriver(lldb: Lldb): Driver {
     return found(/\$\d+ = (.*)/, output);
   };
   return {
-    breakAt: (file, mark) => lldb.transcript(`(lldb) b ${placeOf(file, mark)}\n Breakpoint`),
+    breakAt: (file, mark, condition) =>
+      lldb.transcript(
+        `(lldb) breakpoint set -y ${placeOf(file, mark)}${condition ? ` -c '${condition}'` : ''}\n Breakpoint`,
+      ),
+    until: (file, mark) => lldb.command(`thread until ${lineOf(file, mark)}`),
+    monitor: (command) => lldb.monitor(command),
+    readEverything: () =>
+      lldb.transcript(
+        `(lldb) script print('read', len([str(each) for thread in lldb.process for frame in thread for each in [thread, frame, *frame.variables]]))\n read`,
+      ),
     deleteBreakpoints: () => lldb.transcript('(lldb) breakpoint delete --force'),
     move: (motion) => lldb.command(motion),
     frames: async () =>
@@ -83,12 +101,13 @@ export async function dapDriver(port: number, program: string): Promise<Driver> 
   await dap.request('configurationDone');
   await dap.response(attach);
   let { threadId } = (await dap.event('stopped')).body;
-  const lines = new Map<string, number[]>();
-  const setLines = (file: string, list: number[]) => {
+  const lines = new Map<string, object[]>();
+  const setLines = (file: string, list: object[]) => {
     lines.set(file, list);
     return dap.request('setBreakpoints', {
-      source: { path: source(file) },
-      breakpoints: list.map((line) => ({ line })),
+      // The cubins name their source without its directory.
+      source: { path: file.endsWith('.cu') ? basename(file) : source(file) },
+      breakpoints: list,
     });
   };
   const stack = async () => (await dap.request('stackTrace', { threadId })).stackFrames;
@@ -97,7 +116,20 @@ export async function dapDriver(port: number, program: string): Promise<Driver> 
   // The first answer to this is the list from the time of the attach.
   await dap.request('threads');
   return {
-    breakAt: (file, mark) => setLines(file, [...(lines.get(file) ?? []), lineOf(file, mark)]),
+    breakAt: (file, mark, condition) =>
+      setLines(file, [...(lines.get(file) ?? []), { line: lineOf(file, mark), condition }]),
+    until: () => Promise.reject(new Error('DAP has no such request')),
+    monitor: async (command) =>
+      (await dap.request('evaluate', { expression: `\`process plugin packet monitor ${command}`, context: 'repl' }))
+        .result,
+    async readEverything() {
+      for (const { id } of (await dap.request('threads')).threads) {
+        for (const frame of (await dap.request('stackTrace', { threadId: id })).stackFrames) {
+          const { scopes } = await dap.request('scopes', { frameId: frame.id });
+          for (const { variablesReference } of scopes) await dap.request('variables', { variablesReference });
+        }
+      }
+    },
     async deleteBreakpoints() {
       for (const file of lines.keys()) await setLines(file, []);
     },

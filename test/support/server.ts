@@ -2,6 +2,7 @@ import type { SpawnOptions } from 'node:child_process';
 import { once } from 'node:events';
 import { readFileSync } from 'node:fs';
 import { connect, createServer } from 'node:net';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { afterTest, Child } from './child';
 import { SERVER } from './paths';
 
@@ -43,17 +44,21 @@ export async function startServer(args: readonly string[], options: SpawnOptions
 
 export const serve = (program: readonly string[], ...options: string[]) => startServer([...options, ':0', ...program]);
 
-/** Listens on a port of its own, as `ssh -L` does, and passes data on after `delayMs` each way. */
-export async function startForwarder(target: () => number, delayMs = 0) {
+/** Listens on a port of its own, as `ssh -L` does, and passes data on after `delayMs` each way, in order. */
+export async function startForwarder(target: () => number, delayMs: number | (() => number) = 0) {
   const forwarder = { port: 0, connections: 0 };
   const listener = createServer({ noDelay: true }, (near) => {
     forwarder.connections++;
     const far = connect({ host: '127.0.0.1', port: target(), noDelay: true });
-    const later = (action: () => void) => (delayMs ? setTimeout(action, delayMs) : action());
     for (const [from, to] of [
       [near, far],
       [far, near],
     ]) {
+      let queue: Promise<unknown> = Promise.resolve();
+      const later = (action: () => void) => {
+        if (!delayMs) return action();
+        queue = Promise.all([queue, sleep(typeof delayMs === 'number' ? delayMs : delayMs())]).then(action);
+      };
       from.on('data', (data) => later(() => to.write(data)));
       from.on('close', () => later(() => to.end())).on('error', () => {});
       afterTest(() => from.destroy());

@@ -262,7 +262,8 @@ export class CudaExecution implements DeviceExecution {
         continue;
       }
       const id = this.nextToStep(order);
-      if (id === undefined) return order.runsAll ? this.runAll(order) : void this.queue.push({ kind: 'stalled' });
+      if (id === undefined)
+        return order.runsAll ? this.runAll(order) : void this.queue.push({ kind: 'stalled', needsAll: true });
       if (performance.now() > deadline) return void setImmediate(this.parts.wake);
       this.beginStep(id, order);
     }

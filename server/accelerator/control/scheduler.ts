@@ -24,16 +24,17 @@ interface Progress {
   /** The lane's pc before its latest instruction. Undefined until the first decision. */
   from?: bigint;
   hasExecuted?: boolean;
-  /** Commands in a row that have moved nothing. */
-  stalls: number;
-  /** A device that runs no subsets has declined to step the lane's wave. It can move it only along with all others. */
+  hasStalled?: boolean;
+  /** Turns in a row that have moved nothing. */
+  stalledTurns: number;
+  /** The device has declined to step the lane's wave, and can move it only along with all others. */
   isDeclined?: boolean;
 }
 
 export class Scheduler {
   readonly events: WaitingEvents;
   intent: Intent = HOLD;
-  private progress: Progress = { stalls: 0 };
+  private progress: Progress = { stalledTurns: 0 };
   private step?: UserStep;
   /** The latest command: the wave that it steps, and how many waves take turns at that. */
   private command: { stepped?: number; executesLane?: boolean; turns?: number } = {};
@@ -55,7 +56,7 @@ export class Scheduler {
 
   intend(intent: Intent): void {
     this.intent = intent;
-    this.progress = { stalls: 0 };
+    this.progress = { stalledTurns: 0 };
     if (intent.kind === 'run') this.step = undefined;
     if (intent.kind !== 'step' && intent.kind !== 'run-lane') return;
     const { wave, lane } = intent.lane;
@@ -73,17 +74,14 @@ export class Scheduler {
       case 'watch':
         return this.events.addAccident(event);
       case 'stalled':
-        if (
-          step &&
-          step.needs !== 'held' &&
-          command.turns &&
-          command.stepped === step.lane.wave &&
-          !progress.isDeclined
-        ) {
+        progress.hasStalled = true;
+        if (this.intent.kind === 'step-over' || !step) return;
+        if (event.needsAll && command.stepped === step.lane.wave && !progress.isDeclined) {
           [progress.isDeclined, step.needs] = [true, 'device'];
-          return;
+        } else if (++progress.stalledTurns >= (command.turns ?? 1)) {
+          progress.stalledTurns = 0;
+          step.stalled();
         }
-        if (++progress.stalls % (command.turns ?? 1) === 0 && this.intent.kind !== 'step-over') step?.stalled();
         return;
       case 'breakpoint':
         return this.arrive(event.wave);
@@ -111,7 +109,7 @@ export class Scheduler {
   private arrive(id: number): void {
     const { step, situation } = this;
     this.events.arrive(id);
-    this.progress.stalls = 0;
+    this.progress.stalledTurns = 0;
     if (id === step?.lane.wave || this.command.turns === undefined) step?.somethingMoved();
     const wave = id === step?.lane.wave ? situation.wave(id) : undefined;
     if (wave) step?.moved(wave, () => situation.fingerprint(wave));
@@ -122,7 +120,7 @@ export class Scheduler {
     for (const wave of this.events.waves(this.current?.wave)) {
       const stop = this.events.take(wave, this.current && { lane: this.current, goals: [] });
       if (stop) return this.stop(stop);
-      this.events.forget(wave);
+      this.events.settle(wave);
       if (++looks === WAVES_A_DECISION) return AGAIN;
     }
     return this.resume('all');
@@ -132,7 +130,7 @@ export class Scheduler {
     const waves = this.situation.waves();
     const free = waves.filter((wave) => !this.events.holds(wave));
     if (free.length === waves.length) return this.resume('all');
-    if (free.length === 0 || this.progress.stalls > 0 || this.situation.abilities.runsSubsets === false) return WAIT;
+    if (free.length === 0 || this.progress.hasStalled || this.situation.abilities.runsSubsets === false) return WAIT;
     return this.resume(free.map(({ id }) => id));
   }
 
@@ -143,14 +141,17 @@ export class Scheduler {
     if (!progress.hasExecuted) {
       const accident = progress.from === undefined ? undefined : events.takeAccident(wave.id);
       if (accident) return this.stop(accident);
-      const wouldWait = !isActive || progress.stalls > 0 || situation.abilities.stepRunsBlock?.(wave.id);
+      const wouldWait = !isActive || progress.hasStalled || situation.abilities.stepRunsBlock?.(wave.id);
       if (wouldWait || !events.isSpent(wave)) return this.stop({ kind: 'passed', lane });
       progress.from = wave.pc;
       return this.resume([], wave);
     }
     const accident = events.takeAccident(wave.id);
     if (accident) return this.stop(accident);
-    if (!situation.hasBreakpoint(situation.lanePc(lane))) return this.stop({ kind: 'stepped', lane });
+    const pc = situation.lanePc(lane);
+    // A loop of one instruction, whose breakpoint the client is about to put back.
+    if (pc === progress.from) return this.stop({ kind: 'passed', lane });
+    if (!situation.hasBreakpoint(pc)) return this.stop({ kind: 'stepped', lane });
     return this.stop({ kind: isActive && situation.accepts(lane, wave.pc, false) ? 'hit' : 'passed', lane });
   }
 
@@ -164,8 +165,7 @@ export class Scheduler {
     }
     const goals = intent.kind === 'run-lane' ? intent.goals : [];
     const steps = intent.kind === 'step' || step.isProbing || situation.abilities.runsSubsets === false;
-    // A step goes past a breakpoint without an event.
-    if (steps && !events.hasArrived(wave)) events.arrive(wave.id);
+    if (steps) events.presumeArrival(wave);
     const own = events.take(wave.id, { lane, goals });
     if (own) return this.stop(own);
     if (intent.kind === 'step' && this.hasFinishedStep(intent, wave)) return this.stop({ kind: 'stepped', lane });
@@ -179,7 +179,7 @@ export class Scheduler {
     for (const other of others) {
       const isNeeded = step.needs === 'device' || (step.needs === 'block' && sameBlock(other, wave));
       if (situation.isHeld(other.id) || !(isNeeded || isOpen)) continue;
-      if (situation.abilities.runsSubsets === false && !events.hasArrived(other)) events.arrive(other.id);
+      if (situation.abilities.runsSubsets === false) events.presumeArrival(other);
       const stop = isNeeded ? events.take(other.id) : undefined;
       if (stop) return this.stop(stop);
       if (isNeeded || !events.holds(other)) company.push(other);
@@ -192,7 +192,7 @@ export class Scheduler {
     if (steps) return this.resume(isEveryone ? 'all' : ids, wave);
     const [address] = goals;
     if (ids.length > 0 || address === undefined || !situation.abilities.runTo) return this.resume([wave.id, ...ids]);
-    events.lapse(wave);
+    events.forget([wave.id]);
     this.command = { stepped: wave.id };
     return { kind: 'run-to', wave: wave.id, address };
   }
@@ -216,7 +216,7 @@ export class Scheduler {
 
   private resume(waves: 'all' | readonly number[], stepped?: Wave): Decision {
     const { intent, events } = this;
-    for (const wave of waves === 'all' ? [...events.waves()] : waves) events.forget(wave);
+    events.forget(waves, stepped?.id);
     if (stepped) events.lapse(stepped);
     const isLeader = 'lane' in intent && intent.lane.wave === stepped?.id;
     this.command = { stepped: stepped?.id, executesLane: isLeader && hasLane(stepped.active, intent.lane.lane) };

@@ -23,6 +23,10 @@ export class WaitingEvents {
   seenLaunches?: Set<number>;
   private readonly accidents = new Map<number, Accident[]>();
   private readonly arrivals = new Map<number, Arrival>();
+  /** Arrivals that have nothing more to report, apart so that a search does not pass them again. */
+  private readonly settled = new Map<number, Arrival>();
+  /** The pcs of waves on a breakpoint that the device has not told of, and will when they run. */
+  private readonly presumed = new Map<number, bigint>();
 
   constructor(private readonly situation: Situation) {}
 
@@ -50,13 +54,19 @@ export class WaitingEvents {
   }
 
   arrive(wave: number): void {
+    const pc = this.presumed.get(wave);
+    // Its lanes have had their hits there.
+    if (this.presumed.delete(wave)) return void this.settled.set(wave, { pc, lanes: [] });
     this.arrivals.delete(wave);
     this.arrivals.set(wave, {});
   }
 
-  /** False for a wave that was suspended on its way, and has not been examined where it is. */
-  hasArrived(wave: Wave): boolean {
-    return this.arrivalOf(wave) !== undefined;
+  /** For a wave that may be stepped from where it was suspended. A step would pass a breakpoint there without an event. */
+  presumeArrival(wave: Wave): void {
+    if (this.arrivalOf(wave)) return;
+    if (this.presumed.get(wave.id) !== wave.pc) this.presumed.delete(wave.id);
+    this.arrive(wave.id);
+    if (wave.active) this.presumed.set(wave.id, wave.pc);
   }
 
   /** Whether the wave can move on without a lane's hit or any other event being lost. */
@@ -65,12 +75,25 @@ export class WaitingEvents {
   }
 
   lapse(wave: Wave): void {
-    this.arrivals.set(wave.id, { pc: wave.pc, lanes: [] });
+    this.arrivals.delete(wave.id);
+    this.settled.set(wave.id, { pc: wave.pc, lanes: [] });
   }
 
-  /** For a wave that runs on, after which the device tells of its next hit. */
-  forget(wave: number): void {
+  /** For a wave that `take` has found nothing in, and that is about to run. */
+  settle(wave: number): void {
+    this.settled.set(wave, { pc: this.arrivals.get(wave)?.pc, lanes: [] });
     this.arrivals.delete(wave);
+  }
+
+  /** For waves that run on, after which the device tells of their next hits. */
+  forget(waves: 'all' | readonly number[], stepped?: number): void {
+    for (const [wave, pc] of this.presumed) {
+      if (wave === stepped || !this.situation.hasBreakpoint(pc)) this.presumed.delete(wave);
+    }
+    for (const table of [this.arrivals, this.settled]) {
+      if (waves === 'all') table.clear();
+      else for (const wave of waves) table.delete(wave);
+    }
   }
 
   /** The client has been shown the lane where it is, which is all that a hit there would tell it. */
@@ -106,14 +129,14 @@ export class WaitingEvents {
   }
 
   private arrivalOf(wave: Wave): Arrival | undefined {
-    const arrival = this.arrivals.get(wave.id);
+    const arrival = this.arrivals.get(wave.id) ?? this.settled.get(wave.id);
     if (arrival && !arrival.lanes) Object.assign(arrival, { pc: wave.pc, lanes: lanesOf(wave.active) });
     return arrival?.pc === wave.pc ? arrival : undefined;
   }
 
   private isLaunching(wave: Wave): boolean {
     const { id, entry } = wave.launch;
-    return this.seenLaunches?.has(id) === false && wave.pc === entry && this.hasArrived(wave);
+    return this.seenLaunches?.has(id) === false && wave.pc === entry && this.arrivalOf(wave) !== undefined;
   }
 
   private firstHit(wave: Wave, favourite?: Favourite): number | undefined {

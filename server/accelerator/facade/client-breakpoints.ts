@@ -9,13 +9,11 @@ export class ClientBreakpoints {
   readonly rules = new Map<bigint, BreakpointRule>();
   /** The addresses of those in the host's code. */
   readonly onHost = new Set<bigint>();
-  /** Set since the reader of intents last emptied this. */
+  /** These two are since the last resume that was not a step-over. A removed one is deleted, or lifted for that step. */
   readonly inserted = new Set<bigint>();
-  /** Removed before the latest resume: deleted, or lifted so that a thread can step past. */
-  lifted: ReadonlySet<bigint> = new Set();
+  readonly removed = new Set<bigint>();
   /** Replaced, never changed, so that a device can tell whether it has the latest. */
   watches: readonly Watch[] = [];
-  private removed = new Set<bigint>();
 
   insert(address: bigint, rule: BreakpointRule): void {
     this.rules.set(address, rule);
@@ -40,16 +38,12 @@ export class ClientBreakpoints {
 
   /** Whether the client has one here, or may be about to put one back. */
   mayBeAt(address: bigint): boolean {
-    return this.rules.has(address) || this.removed.has(address) || this.lifted.has(address);
+    return this.rules.has(address) || this.removed.has(address);
   }
 
   clear(): void {
     for (const set of [this.rules, this.onHost, this.inserted, this.removed]) set.clear();
     this.watches = [];
-  }
-
-  resumed(): void {
-    [this.lifted, this.removed] = [this.removed, new Set()];
   }
 
   setWatch(watch: Watch, isOn: boolean): void {

@@ -24,7 +24,7 @@ export function deviceRegisterLayout(plugins: readonly Plugin[], dialect: Dialec
   const byName = new Map([...focus, ...own].map((each) => [each.name, each]));
   return [...byName.values()].map(({ name, size, type }) => {
     const typeName = type === 'float' ? 'ieee_single' : `uint${8 * size}`;
-    return { name, key: name, size, type: typeName, set, group: 'gpu', onDemand: true };
+    return { name, key: name, size, type: typeName, set, onDemand: true };
   });
 }
 

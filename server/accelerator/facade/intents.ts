@@ -32,108 +32,116 @@ interface Leader {
   readonly knownBy: 'named' | 'stack' | 'next';
 }
 
+type Addresses = { has(address: bigint): boolean };
+
+function returnsTo(thread: LaneThread, addresses: Addresses): boolean {
+  return thread.returnAddresses().some((address) => addresses.has(address));
+}
+
 export class IntentReader {
   private leader?: Leader;
   /** The user's breakpoints, which gdb takes out at each stop and puts back like new ones. */
   private standing: ReadonlySet<bigint> = new Set();
   /** Where threads have stepped past a breakpoint since the last resume of another kind. */
   private readonly steppedOver = new Set<bigint>();
+  /** The breakpoints that were new at the first of those steps. One that comes after it is not of the user's typing. */
+  private beforeStepOver?: ReadonlySet<bigint>;
   private hasPassedSignals = false;
   private last?: Reading & { readonly action?: ResumeAction };
 
-  constructor(private readonly breakpoints: ClientBreakpoints) {}
+  constructor(
+    private readonly breakpoints: ClientBreakpoints,
+    private readonly options: Readonly<ClientOptions>,
+  ) {}
 
   get leadingThread(): LaneThread | undefined {
     return this.leader?.thread;
   }
 
   /** `running` are the threads that may move, the one that the user last worked with first. */
-  read(running: readonly LaneThread[], isFree: boolean, options: Readonly<ClientOptions>): Reading {
-    this.hasPassedSignals ||= options.passedSignals.size > 0;
+  read(running: readonly LaneThread[], isFree: boolean): Reading {
+    this.hasPassedSignals ||= this.options.passedSignals.size > 0;
     const named = running.find(({ action }) => action?.kind === 'step') ?? running.find(({ isAlone }) => isAlone);
     // In non-stop mode this is asked again whenever any thread starts or stops.
     if (named && named === this.last?.thread && named.action === this.last.action) return this.last;
-    const reading = named || isFree ? this.interpret(named, running, isFree, options) : { intent: HOLD };
+    let reading: Reading = { intent: HOLD };
+    if (named && this.isStepOver(named, isFree)) {
+      this.beforeStepOver ??= new Set(this.breakpoints.inserted);
+      this.steppedOver.add(named.place ?? 0n);
+      reading = { thread: named, intent: { kind: 'step-over', lane: named.id } };
+    } else if (named || isFree) reading = this.readCommand(named, running);
     this.last = { ...reading, action: reading.thread?.action };
     return reading;
   }
 
-  private interpret(
-    named: LaneThread | undefined,
-    running: readonly LaneThread[],
-    isFree: boolean,
-    options: Readonly<ClientOptions>,
-  ): Reading {
-    const { rules, inserted } = this.breakpoints;
-    const { marksSteppingCommands } = options.profile;
-    const step = named?.action?.kind === 'step' ? named.action : undefined;
-    if (named && step && this.isStepOver(named, step, isFree, options)) {
-      this.steppedOver.add(named.place ?? 0n);
-      return { thread: named, intent: { kind: 'step-over', lane: named.id } };
-    }
-
-    const isOld = (address: bigint): boolean => this.steppedOver.has(address) || this.standing.has(address);
-    const fresh = new Set([...inserted].filter((address) => !isOld(address)));
-    const isNewCommand = marksSteppingCommands && inserted.has(STEPPING_HOOK);
-    const isStepping = !marksSteppingCommands || rules.has(STEPPING_HOOK);
-    const earlier = isNewCommand || !(isStepping || named) ? undefined : this.leader;
-    const returnsTo = (set: { has(address: bigint): boolean }): LaneThread | undefined =>
-      running.find((thread) => thread.returnAddresses().some((address) => set.has(address)));
-    const isStart = marksSteppingCommands ? isNewCommand : fresh.size > 0;
-    const starter = isStart && !named ? returnsTo(fresh) : undefined;
-
+  private readCommand(named: LaneThread | undefined, running: readonly LaneThread[]): Reading {
+    const { rules, inserted, removed } = this.breakpoints;
+    const { marksSteppingCommands: marks } = this.options.profile;
+    // lldb sets a command's breakpoint anew after each stop of another thread, just as a `finish` of that thread would.
+    const ongoing = !marks && running[0] !== this.leader?.thread ? this.leader?.goals : undefined;
+    const isOld = (each: bigint): unknown =>
+      this.steppedOver.has(each) || this.standing.has(each) || ongoing?.has(each);
+    const fresh = new Set([...inserted].filter((each) => !isOld(each)));
+    // gdb's hook says when a stepping command starts and ends. In lldb any new breakpoint may be the start of one.
+    const mayStart = marks ? inserted.has(STEPPING_HOOK) : fresh.size > 0;
+    const isOver = marks && (mayStart || !(named || rules.has(STEPPING_HOOK)));
+    const earlier = isOver ? undefined : this.leader;
     const goals = new Set([...fresh, ...(earlier?.goals ?? [])].filter((address) => rules.has(address)));
-    const thread = named ?? starter ?? (isNewCommand ? returnsTo(rules) : undefined);
-    if (thread) this.leader = { thread, goals: step ? new Set() : goals, knownBy: named ? 'named' : 'stack' };
-    else this.leader = earlier && this.carryOn({ ...earlier, goals }, running, marksSteppingCommands);
-    const { leader } = this;
-    inserted.clear();
-    this.steppedOver.clear();
-    if (marksSteppingCommands)
-      this.standing = new Set([...rules.keys()].filter((address) => !leader?.goals.has(address)));
-    if (!leader) return { intent: RUN };
+    const candidates = mayStart && !named ? running : [];
+    const finishing = candidates.find((thread) => returnsTo(thread, fresh));
+    // Where the user has a breakpoint at the return address, no new one comes.
+    const thread = named ?? finishing ?? (marks ? candidates.find((each) => returnsTo(each, rules)) : undefined);
+    const range = named?.action?.range;
+    const steps = named?.action?.kind === 'step';
 
+    const leader: Leader | undefined = thread
+      ? { thread, goals: steps ? new Set() : goals, knownBy: named ? 'named' : 'stack' }
+      : earlier && this.carryOn({ ...earlier, goals }, running);
+    const isFinish = finishing !== undefined && returnsTo(finishing, this.beforeStepOver ?? fresh);
+    this.leader = leader;
+    this.beforeStepOver = undefined;
+    for (const set of [inserted, removed, this.steppedOver]) set.clear();
+    if (marks) this.standing = new Set([...rules.keys()].filter((address) => !leader?.goals.has(address)));
+
+    if (!leader) return { intent: RUN };
     const lane = leader.thread.id;
-    if (step) return { thread: leader.thread, intent: { kind: 'step', lane, range: step.range } };
-    // Where lldb's goal was not for the first thread, it may be the user's own breakpoint, and under the filter.
-    const exempt = leader.knownBy === 'next' && !marksSteppingCommands ? [] : leader.thread.returnAddresses();
-    const targets = [...exempt.filter((address) => rules.has(address)), ...(exempt.length > 0 ? leader.goals : fresh)];
-    // A thread that is continued alone cannot get on until its wave does.
-    const leavesHits = starter !== undefined || (named !== undefined && !options.nonStop);
+    if (steps) return { thread, intent: { kind: 'step', lane, range } };
+    // A thread that is continued alone cannot get on until its wave does. lldb does that in the middle of a `next`, too.
+    const goesOn = fresh.size === 0 && goals.size > 0;
+    const leavesHits = isFinish || (named !== undefined && !goesOn && !this.options.nonStop);
     return {
       thread: leader.thread,
-      intent: { kind: 'run-lane', lane, goals: targets, leavesHits },
-      isThere: marksSteppingCommands && leader.thread === earlier?.thread && fresh.has(leader.thread.pcIfKnown),
+      intent: { kind: 'run-lane', lane, goals: this.goalsOf(leader), leavesHits },
+      isThere: marks && leader.thread === earlier?.thread && fresh.has(leader.thread.pcIfKnown),
     };
   }
 
   /** Who leads when all threads continue in the middle of a command. */
-  private carryOn(earlier: Leader, running: readonly LaneThread[], isCertain: boolean): Leader | undefined {
-    const heads = (thread: LaneThread, set: { has(address: bigint): boolean }): boolean =>
-      thread.returnAddresses().some((address) => set.has(address));
-    const isRunning = running.includes(earlier.thread);
-    if (isRunning && earlier.knownBy === 'named') {
-      // lldb sets no breakpoint of its own where the user has one.
-      if (isCertain || heads(earlier.thread, this.breakpoints.rules)) return earlier;
-    }
-    if (isRunning && heads(earlier.thread, earlier.goals)) return earlier;
+  private carryOn(earlier: Leader, running: readonly LaneThread[]): Leader | undefined {
+    const { thread, goals, knownBy } = earlier;
+    const isCertain = knownBy === 'named' && this.options.profile.marksSteppingCommands;
+    const awaited = knownBy === 'named' ? this.breakpoints.rules : goals;
+    if (running.includes(thread) && (isCertain || returnsTo(thread, awaited))) return earlier;
     // No packet says which thread a `finish` is for. The client has passed over this one, so it was another.
-    const thread = earlier.goals.size > 0 ? running.find((other) => heads(other, earlier.goals)) : undefined;
-    return thread && { ...earlier, thread, knownBy: 'next' };
+    const next = goals.size > 0 ? running.find((other) => returnsTo(other, goals)) : undefined;
+    return next && { thread: next, goals, knownBy: 'next' };
   }
 
-  private isStepOver(
-    thread: LaneThread,
-    { range }: ResumeAction,
-    isFree: boolean,
-    options: Readonly<ClientOptions>,
-  ): boolean {
+  private goalsOf({ thread, goals, knownBy }: Leader): bigint[] {
+    // One that lldb has passed over may be the user's own breakpoint after all, and is then under the filter.
+    if (knownBy === 'next' && !this.options.profile.marksSteppingCommands) return [];
+    return [...thread.returnAddresses().filter((address) => this.breakpoints.rules.has(address)), ...goals];
+  }
+
+  private isStepOver(thread: LaneThread, isFree: boolean): boolean {
+    const { options } = this;
+    const { action } = thread;
+    if (action?.kind !== 'step' || thread.isDisplaced) return action?.kind === 'step';
     const { place } = thread;
-    if (thread.isDisplaced) return true;
-    if (range || (isFree && !options.nonStop) || place === undefined || thread.pc !== place) return false;
+    if (action.range || (isFree && !options.nonStop) || place === undefined || thread.pc !== place) return false;
     // gdb may step past a breakpoint that it has never inserted.
     return options.profile.holdsSignalsInStepOver && this.hasPassedSignals
       ? options.passedSignals.size === 0
-      : this.breakpoints.lifted.has(place);
+      : this.breakpoints.removed.has(place);
   }
 }

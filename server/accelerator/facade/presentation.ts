@@ -25,7 +25,7 @@ export class Presentation implements DeviceContext {
   devices: ShownDevice[] = [];
   /** Set while the client waits for a stop; in non-stop mode, from the first resume on. */
   plan?: ResumePlan;
-  private intents = new IntentReader(this.breakpoints);
+  private intents = new IntentReader(this.breakpoints, NO_CLIENT.options);
   private reading: Reading = { intent: HOLD };
   /** The client has resumed some of our threads and not the whole process, so we owe it a stop. */
   private owesStop = false;
@@ -112,7 +112,7 @@ export class Presentation implements DeviceContext {
   setClient(client: Client): void {
     this.client = client;
     this.breakpoints.clear();
-    this.intents = new IntentReader(this.breakpoints);
+    this.intents = new IntentReader(this.breakpoints, client.options);
     this.herald.startOver();
     for (const device of this.devices) this.applySettings(device);
   }
@@ -176,7 +176,6 @@ export class Presentation implements DeviceContext {
     const stepsHerald = this.herald.resume(plan);
     this.plan = plan;
     if (this.devices.length === 0) return stepsHerald;
-    this.breakpoints.resumed();
     const resumed = this.devices.filter((device) => device.apply(plan));
     this.devices = this.devices.filter(({ model }) => !model.device.isGone);
     this.owesStop = resumed.length > 0 && !this.client.options.nonStop && !plan.freesProcess(this.pid);
@@ -209,7 +208,7 @@ export class Presentation implements DeviceContext {
     const { options } = this.client;
     const running = this.byFocus().flatMap((device) => device.runningThreads());
     const isFree = this.devices.some((device) => device.isFree);
-    this.reading = this.intents.read(running, isFree, options);
+    this.reading = this.intents.read(running, isFree);
     const { leader, reading } = this;
     if (reading.thread && reading.intent.kind !== 'step-over') leader?.threads.touch(reading.thread);
     reading.thread?.noteFrames();

@@ -1,7 +1,7 @@
 import type { Dim3, LaneId, Plugin, Wave } from '../../../plugins/api';
 import { flatten } from '../../../plugins/common/flatten';
 import { TargetError } from '../../target/errors';
-import { describeLane, hasLane, MAX_LANES, sameIndex } from './coordinates';
+import { describeLane, hasLane, MAX_LANES, sameBlock, sameIndex } from './coordinates';
 import type { GuardedDevice } from './guarded-device';
 import { Lane } from './lane';
 import { ModuleTable } from './module-table';
@@ -18,6 +18,7 @@ export class DeviceModel {
   /** A missing wave has not been asked for, unless `isComplete`. An undefined one has ended. */
   private readonly known = new Map<number, Wave | undefined>();
   private readonly stale = new Set<number>();
+  private readonly waiting = new Map<number, Wave>();
   private isComplete = false;
   private readonly lanes = new Map<number, Lane | undefined>();
   private registerSizes?: Map<string, number>;
@@ -39,7 +40,14 @@ export class DeviceModel {
       this.stale.clear();
       this.isComplete = false;
       this.epoch++;
-    } else for (const wave of ran) this.stale.add(wave);
+      this.waiting.clear();
+      return;
+    }
+    for (const id of ran) this.stale.add(id);
+    // A barrier may let go of waves that do not run themselves.
+    const blocks = this.waiting.size > 0 ? ran.flatMap((id) => this.known.get(id) ?? []) : [];
+    for (const wave of this.waiting.values())
+      if (blocks.some((other) => sameBlock(other, wave))) this.stale.add(wave.id);
   }
 
   /** After a write, which may have changed what a frame's registers are recovered from. */
@@ -48,7 +56,7 @@ export class DeviceModel {
   }
 
   wave(id: number): Wave | undefined {
-    if (this.stale.delete(id) || !(this.isComplete || this.known.has(id))) this.known.set(id, this.device.wave(id));
+    if (this.stale.delete(id) || !(this.isComplete || this.known.has(id))) this.remember(id, this.device.wave(id));
     return this.known.get(id);
   }
 
@@ -56,7 +64,7 @@ export class DeviceModel {
     if (!this.isComplete) {
       this.known.clear();
       this.stale.clear();
-      for (const wave of this.device.waves()) this.known.set(wave.id, wave);
+      for (const wave of this.device.waves()) this.remember(wave.id, wave);
       this.isComplete = true;
     }
     for (const id of [...this.stale]) this.wave(id);
@@ -87,6 +95,12 @@ export class DeviceModel {
       'refused',
       `${describeLane(block, thread)} is not resident: it has ended, has not started, or is not in the grid`,
     );
+  }
+
+  private remember(id: number, wave: Wave | undefined): void {
+    this.known.set(id, wave);
+    if (wave && (wave.active === 0n || wave.atBarrier)) this.waiting.set(id, wave);
+    else this.waiting.delete(id);
   }
 
   registerSize(name: string): number {
