@@ -321,6 +321,7 @@ export class RunControl implements HostExecution, CollectorListener {
     if (reason.kind === 'signal' && thread.state === 'signal') thread.signals.reported = reason.signal;
     thread.reason = reason;
     thread.pending = thread.action = undefined;
+    this.handlerRuns.end(thread);
     this.table.waiting.delete(thread);
   }
 

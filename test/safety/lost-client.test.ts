@@ -77,7 +77,7 @@ test('registers that the client had begun to change are put back', async () => {
 });
 
 describe("gdb's displaced step, in non-stop mode", () => {
-  test.each(['before', 'after'])('is undone or finished when gdb is lost %s it', async (when) => {
+  test.each(['before it', 'after it', 'before the next'])('is undone or finished when gdb is lost %s', async (when) => {
     const { job, server, client } = await attachToAwkward('plain');
     const [from, scratch] = [crossed(), (BigInt(`0x${addressOf(awkward(), '_start')}`) + 2n).toString(16)];
     await client.ask(`Z0,${from},1`);
@@ -86,9 +86,13 @@ describe("gdb's displaced step, in non-stop mode", () => {
     await client.ask('QNonStop:1');
     await client.ask(`M${scratch},10:${await client.ask(`m${from},10`)}`);
     await client.ask(`P10=${wordHex(BigInt(`0x${scratch}`))}`);
-    if (when === 'after') {
+    if (when !== 'before it') {
       await client.ask(`vCont;s:${thread}`);
       await client.input.waitFor(/%Stop:T05/);
+    }
+    if (when === 'before the next') {
+      await client.ask(`P10=${wordHex(BigInt(`0x${from}`) + 1n)}`);
+      await client.ask(`P10=${wordHex(BigInt(`0x${scratch}`))}`);
     }
     await listThreads(client);
     await client.close();
@@ -96,7 +100,7 @@ describe("gdb's displaced step, in non-stop mode", () => {
     const next = await RawClient.connect(server.port);
     await next.ask(`Hg${thread}`);
     // The instruction is `push %rbp`.
-    expect(littleEndian(await next.ask('p10'))).toBe(BigInt(`0x${from}`) + (when === 'after' ? 1n : 0n));
+    expect(littleEndian(await next.ask('p10'))).toBe(BigInt(`0x${from}`) + (when === 'before it' ? 0n : 1n));
     expect(changedCode(job.pid)).toEqual([]);
     await next.ask('D');
     await expectUnharmed(job);
