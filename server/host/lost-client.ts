@@ -1,13 +1,20 @@
 // Undoes what a client leaves half done when it goes without a detach.
 import { unlessGone } from '../target/errors';
+import type { StopReason } from '../target/stops';
 import type { ProcessTable } from './process-table';
 import type { RunControl } from './run-control';
+
+/** The next client would act on these once more, as by detaching a child that has gone. */
+const ACTED_ON: readonly StopReason['kind'][] = ['fork', 'vfork', 'vfork-done', 'exec', 'created'];
 
 /** Every thread is stopped afterwards. */
 export function cleanUpAfterClient(table: ProcessTable, control: RunControl): void {
   control.freeze();
   for (const process of table.processes()) {
-    for (const thread of process.threads) unlessGone(() => thread.calls.abandon());
+    for (const thread of process.threads) {
+      unlessGone(() => thread.calls.abandon());
+      if (ACTED_ON.includes(thread.reason.kind)) thread.reason = { kind: 'interrupt' };
+    }
     unlessGone(() => process.scratchCode.restore());
     for (const address of [...process.memory.sites.keys()]) process.memory.removeRule(address);
     process.watches.clear();

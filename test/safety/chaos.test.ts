@@ -82,7 +82,12 @@ function clientCommand({ client, points, motions }: Round, program: string, port
 async function startLink(serverPort: number, { link, atPacket }: Round) {
   const QUIET_MS = 300;
   const sockets: Socket[] = [];
-  const state = { port: 0, hasResumed: false, cut: () => sockets.forEach((socket) => void socket.resetAndDestroy()) };
+  const state = {
+    port: 0,
+    hasResumed: false,
+    hasShownStop: false,
+    cut: () => sockets.forEach((socket) => void socket.resetAndDestroy()),
+  };
   let [packets, strike] = [0, () => {}];
   let quiet: NodeJS.Timeout;
   const moment = new Promise<void>((resolve) => (strike = resolve));
@@ -90,7 +95,9 @@ async function startLink(serverPort: number, { link, atPacket }: Round) {
     const far = connect({ host: '127.0.0.1', port: serverPort, noDelay: true });
     sockets.push(near, far);
     near.on('data', (data) => {
-      if (!state.hasResumed && /\$(vCont;c|c#)/.test(String(data))) [state.hasResumed, packets] = [true, 0];
+      if (!state.hasResumed && /\$(vCont;[cs]|c#)/.test(String(data))) [state.hasResumed, packets] = [true, 0];
+      // lldb shows a stop, with any server, when a fork and a false condition coincide.
+      state.hasShownStop ||= state.hasResumed && String(data).includes('jThreadExtendedInfo:{');
       // A negative number stands for a packet of the handshake.
       if (++packets === (state.hasResumed ? Math.max(atPacket, 0) + 1 : -3 * atPacket)) setImmediate(strike);
       clearTimeout(quiet);
@@ -137,7 +144,7 @@ async function play(round: Round) {
     if (!round.ending.startsWith('SIG')) {
       await server.waitFor(/Listening on port/);
       const isLetRun = link.hasResumed && round.atPacket > 0 && round.points.every((name) => POINTS[name].unseen);
-      if (isLetRun) await expectProgress();
+      if (isLetRun && !link.hasShownStop) await expectProgress();
       const next = await connectGdb(port, program, { first: ['set sysroot /', 'set debug-file-directory'] });
       await next.transcript('(gdb) detach\n detached');
     }

@@ -35,6 +35,16 @@ describe('at a stop', () => {
     expect(stateOf(job.pid)).toBe('t');
   });
 
+  test('for a fork that was shown, the next client is not asked to follow it', async () => {
+    const { job, server, client } = await attachToAwkward('ranks', `${GDB_FEATURES};fork-events+`);
+    job.type('');
+    expect(await client.ask('vCont;c')).toContain('fork:');
+    await listThreads(client);
+    await client.close();
+    await (await connectGdb(server.port, awkward())).transcript('(gdb) detach\n detached');
+    await expectUnharmed(job);
+  });
+
   test('for a fork, parent and child run on', async () => {
     const { job, client } = await attachToAwkward('ranks', `${GDB_FEATURES};fork-events+`);
     await client.ask(`Z0,${crossed()},1`);
