@@ -33,5 +33,5 @@ test('after any changes the driver has each breakpoint once, and a hit leads bac
         expect(wanted.filter((each) => adjust(each) === site)).toContain(breakpoints.hitAt(site));
     }
   });
-  fc.assert(property, { seed: 1 });
+  fc.assert(property);
 });

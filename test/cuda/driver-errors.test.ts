@@ -175,20 +175,46 @@ test('an image that cannot be fetched is named, and later ones work', async () =
   expect(server.output.all).toMatch(/will have no names .*getElfImageByHandle/);
 });
 
-test('Ctrl-C interrupts a step that blocks, and debugging goes on once it has ended', async () => {
+/** Ends with the prompt that Ctrl-C has got back. */
+async function blockedInStep() {
   const program = standIn({ blocksAtBarrier: true });
-  const { raw, driver, server } = await launch('gdb', program);
+  const session = await launch('gdb', program);
+  const { raw, driver, server } = session;
   await driver.breakAt(KERNELS, 'barrier');
   await driver.move('continue');
   await driver.deleteBreakpoints();
+  await driver.breakAt(KERNELS, 'last');
   const stop = driver.move('next');
   await server.waitFor(/a step is blocked/);
   raw.child.process.kill('SIGINT');
   expect(await stop).toContain('SIGINT');
   expect(server.output.all).toContain('a step waits for other warps');
+  return { ...session, program };
+}
+
+test('Ctrl-C interrupts a step that blocks, and debugging goes on once it has ended', async () => {
+  const { raw, driver, program } = await blockedInStep();
   expect(await raw.command(`monitor read global ${HEAP} 4`)).toContain('cannot be read until a step has ended');
-  await driver.breakAt(KERNELS, 'last');
   program.unblock();
   await driver.move('continue');
   expect(await driver.frames()).toEqual([`nested ${placeOf(KERNELS, 'last')}`]);
+});
+
+test('a detach after such a step has ended takes the breakpoints out', async () => {
+  const { raw, server, program } = await blockedInStep();
+  program.unblock();
+  await raw.transcript('(gdb) detach\ndetached');
+  await server.waitFor(/kernel status 0/);
+  expect(
+    program
+      .calls()
+      .filter((call) => /Breakpoint|finalize/.test(call))
+      .slice(-2),
+  ).toEqual(['unsetBreakpoint 0', 'finalize']);
+});
+
+test('a program is killed in the middle of such a step', async () => {
+  const { raw, server } = await blockedInStep();
+  await raw.transcript('(gdb) kill\nkilled');
+  expect(await server.exited).toBe(0);
 });
