@@ -59,6 +59,8 @@ export class DeviceWatches {
     const window = parseWindow(address);
     if (on === 'execute' || (window && !handles.owns(window.handle))) return [];
     const at = window ? spaceOfWindow(model.spaces.list, window) : model.spaces.privateAddress(address);
+    if (!window && !at && !model.device.execution?.setWatches && model.device.resolvePointer(address))
+      throw refusal(`${model.device.name} cannot watch its memory`);
     if (!window && !at) return [{ address, length, on }];
     if (!at)
       throw refusal('a pointer variable or a value in a register cannot be watched; in gdb, try "watch -location"');
