@@ -1,6 +1,5 @@
 import { fstatSync, readSync } from 'node:fs';
 import { inflateSync } from 'node:zlib';
-import { Decompress } from 'fzstd';
 import { ByteReader } from './byte-reader';
 import {
   DT,
@@ -22,6 +21,7 @@ import {
   SYMBOL_SIZE,
 } from './elf-format';
 import { FormatError } from './errors';
+import { unzstd } from './zstd/decoder';
 
 export const MAX_SECTION_SIZE = 1 << 30;
 const EXTENDED_INDEX = 0xffff;
@@ -51,16 +51,6 @@ export function fileSource(fd: number): ByteSource {
     const bytes = Buffer.allocUnsafe(length);
     return bytes.subarray(0, readSync(fd, bytes, 0, length, offset));
   });
-}
-
-export function unzstd(data: Buffer, size: number): Buffer {
-  const bytes = Buffer.alloc(size);
-  let at = 0;
-  new Decompress((chunk) => {
-    bytes.set(chunk, at);
-    at += chunk.length;
-  }).push(data, true);
-  return bytes.subarray(0, at);
 }
 
 function decompress(section: Section, bytes: Buffer): Buffer {

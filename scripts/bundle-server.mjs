@@ -7,7 +7,7 @@ import { build } from 'esbuild';
 
 /** Modules that a session without a device does not use. With all that only they import, they are half of the code. */
 const LATE = [
-  /^fzstd$/,
+  /^debuginfo\/zstd\//,
   /^debuginfo\/(code-object|dwarf\/(?!model|constants))/,
   /^plugins\/(common\/|mock\/device|amd\/(?!plugin|registers|core-file|device))/,
   /^plugins\/cuda\/(cubin\/|dump\/(?!dumped-gpu|section-tree|rows)|live\/(?!connection|debug-api|driver-globals|api-errors))/,

@@ -11,7 +11,7 @@ case "${1:-}" in
   conformance) packages+=(python3) ;;
   demo-lldb) newer_clients=(lldb-23) ;;
   test)
-    packages+=(clang-22 clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux)
+    packages+=(clang-22 clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux zstd)
     newer_clients=(gdb-18 lldb-23 lldb-24)
     newer_nodes=(24 26)
     ;;

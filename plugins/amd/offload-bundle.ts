@@ -1,9 +1,10 @@
 // The code objects that clang embeds in a HIP program: one bundle for each source file, with an entry for each GPU.
 import { inflateSync } from 'node:zlib';
 import { ByteReader } from '../../debuginfo/byte-reader';
-import { MAX_SECTION_SIZE, unzstd } from '../../debuginfo/elf-file';
+import { MAX_SECTION_SIZE } from '../../debuginfo/elf-file';
 import { MAGIC } from '../../debuginfo/elf-format';
 import { FormatError } from '../../debuginfo/errors';
+import { unzstd } from '../../debuginfo/zstd/decoder';
 
 export const BUNDLE_SECTION = '.hip_fatbin';
 const PLAIN = '__CLANG_OFFLOAD_BUNDLE__';

@@ -1,8 +1,9 @@
 // What nvcc puts into a host program: a fat binary for each source file, and a host function for each kernel.
 import { ByteReader } from '../../../debuginfo/byte-reader';
-import { MAX_SECTION_SIZE, unzstd } from '../../../debuginfo/elf-file';
+import { MAX_SECTION_SIZE } from '../../../debuginfo/elf-file';
 import type { ElfSymbol } from '../../../debuginfo/elf-format';
 import { FormatError } from '../../../debuginfo/errors';
+import { unzstd } from '../../../debuginfo/zstd/decoder';
 import { unlz4 } from './lz4';
 import { placeCubin } from './place';
 
