@@ -3,6 +3,7 @@
 # It needs a newer C library too, so it is started through the loader that comes with it.
 # Usage: fetch-client.sh gdb-18|lldb-23|lldb-24
 set -euo pipefail
+. "$(dirname "$0")/debian-suites.sh"
 client=$1
 root=${XDG_CACHE_HOME:-$HOME/.cache}/accel-server/$client
 launcher=$root/bin/$client
@@ -15,18 +16,11 @@ esac
 
 echo "Unpacking $client from Debian's unstable and experimental suites into $root"
 rm -rf "$root"
-mkdir -p "$root"/{lists/partial,archives/partial,bin}
-: >"$root/status"
-mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep '/debian/$' | sed -n 1p)
-for suite in sid experimental; do
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
-done >"$root/sources.list"
-apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::Etc::sourcelist="$root/sources.list" -o Dir::Etc::sourceparts=-
-  -o Dir::State="$root" -o Dir::State::status="$root/status" -o Dir::Cache="$root")
-"${apt[@]}" update
+mkdir -p "$root/bin"
+use_suites "$root/apt" sid experimental
 "${apt[@]}" install -y --download-only --no-install-recommends "$package" >/dev/null
-for archive in "$root"/archives/*.deb; do dpkg-deb -x "$archive" "$root"; done
-rm -r "$root"/{lists,archives}
+for archive in "$root"/apt/archives/*.deb; do dpkg-deb -x "$archive" "$root"; done
+rm -r "$root/apt"
 
 libraries=$root/usr/lib/x86_64-linux-gnu
 printf '#!/usr/bin/env bash\nPYTHONHOME=%q exec %q --library-path %q %s"$@"\n' \

@@ -2,22 +2,15 @@
 # Unpacks what compiles and runs the tests' HIP programs, from Debian's experimental suite: clang 24, HIP's headers and
 # runtime, and the device libraries. Nothing is installed.
 set -euo pipefail
+. "$(dirname "$0")/../../scripts/debian-suites.sh"
 
 root="${XDG_CACHE_HOME:-$HOME/.cache}/accel-server/hip"
 [ -e "$root/complete" ] && exit 0
 
 echo "Unpacking clang 24 and HIP (Debian experimental) into $root"
 rm -rf "$root"
-mkdir -p "$root"/apt/{lists/partial,archives/partial}
+use_suites "$root/apt" sid experimental
 cd "$root/apt"
-: >status
-mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep '/debian/$' | sed -n 1p)
-for suite in sid experimental; do
-  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
-done >sources.list
-apt=(apt-get -qq -o APT::Sandbox::User="$(id -un)" -o Dir::Etc::sourcelist="$PWD/sources.list" -o Dir::Etc::sourceparts=-
-  -o Dir::State="$PWD" -o Dir::State::status="$PWD/status" -o Dir::Cache="$PWD")
-"${apt[@]}" update
 "${apt[@]}" -t experimental install -y --download-only --no-install-recommends lld-24 libclang-cpp24 libelf1t64 libdrm-amdgpu1 libnuma1 >/dev/null
 # Without what these depend on: the system's C and C++ headers serve, and the runtime opens comgr only for a GPU.
 "${apt[@]}" download clang-24 clang-tools-24 llvm-24 libclang-common-24-dev rocm-device-libs-22 \

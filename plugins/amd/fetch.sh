@@ -2,6 +2,7 @@
 # Unpacks amd-dbgapi and its header from Debian's unstable suite, for building the AMD addon and testing it.
 # The system's packages and apt's own lists are left alone.
 set -euo pipefail
+. "$(dirname "$0")/../../scripts/debian-suites.sh"
 
 home="${XDG_CACHE_HOME:-$HOME/.cache}/accel-server/amd-dbgapi"
 if command -v apt-get >/dev/null; then
@@ -15,13 +16,8 @@ if ! command -v micromamba >/dev/null || ! command -v apt-get >/dev/null; then
 fi
 echo "Fetching amd-dbgapi (Debian sid), and comgr and libstdc++ for it (conda-forge), into $home"
 rm -rf "$home"
-mkdir -p "$home/apt/lists/partial"
+use_suites "$home/apt" sid
 cd "$home/apt"
-mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' | grep '/debian/$' | sed -n 1p)
-echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror sid main" >sources.list
-apt=(apt-get -qq -o "Dir::Etc::sourcelist=$PWD/sources.list" -o Dir::Etc::sourceparts=- -o "Dir::State::lists=$PWD/lists"
-  -o "Dir::Cache=$PWD" -o APT::Sandbox::User="$(id -un)")
-"${apt[@]}" update
 "${apt[@]}" download librocm-dbgapi0 amd-dbgapi-dev
 for package in *.deb; do dpkg-deb -x "$package" root; done
 
