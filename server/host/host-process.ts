@@ -1,32 +1,16 @@
 import { readFileSync } from 'node:fs';
 import { decodeOsText } from '../../bytes/os-text';
 import { readLink } from '../../bytes/paths';
+import { DELETED_SUFFIX, parseMappings, regionAt } from '../linux/mappings';
 import type { Client } from '../target/client';
 import { messageOf, TargetError } from '../target/errors';
 import type { ProgramOrigin } from '../target/host';
 import { MemoryReader } from '../target/memory-reader';
 import type { MemoryRegion, ProcessInfo } from '../target/target';
-import { DELETED_SUFFIX } from './mapped-files';
 import { ProcessMemory } from './process-memory';
 import type { Tracee } from './tracee';
 import { DebugRegisters } from './x86-64/debug-registers';
 import { ScratchCode } from './x86-64/displaced-step';
-
-/** lldb walks the regions until one ends here. One more would wrap round to 0. */
-const END_OF_MEMORY = (1n << 64n) - 1n;
-
-function parseMappings(text: string): MemoryRegion[] {
-  return Array.from(
-    text.matchAll(/^(\w+)-(\w+) (...)\S* (\S+) \S+ \S+ *(.*)$/gm),
-    ([, start, end, flags, offset, name]) => ({
-      start: BigInt(`0x${start}`),
-      end: BigInt(`0x${end}`),
-      permissions: flags?.replaceAll('-', ''),
-      name: name || undefined,
-      fileOffset: Number(`0x${offset}`),
-    }),
-  );
-}
 
 export class HostProcess implements ProcessInfo {
   readonly threads = new Set<Tracee>();
@@ -101,8 +85,7 @@ export class HostProcess implements ProcessInfo {
   region(address: bigint): MemoryRegion {
     const mappings = this.mappings ?? parseMappings(this.lookAt('maps', (path) => decodeOsText(readFileSync(path))));
     if (this.isHeld) this.mappings = mappings;
-    const next = mappings.find((mapping) => mapping.end > address);
-    return next && next.start <= address ? next : { start: address, end: next?.start ?? END_OF_MEMORY };
+    return regionAt(mappings, address);
   }
 
   /** A program that is not dumpable closes these files even to its tracer. */

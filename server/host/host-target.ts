@@ -1,5 +1,6 @@
 // Linux processes as a Target.
 import type { Dialect } from '../clients/profile';
+import { threadLocalAddress } from '../linux/x86-64/thread-locals';
 import { type Client, NO_CLIENT } from '../target/client';
 import { hexAddress, TargetError } from '../target/errors';
 import type { Host } from '../target/host';
@@ -7,11 +8,10 @@ import type { RegisterInfo } from '../target/registers';
 import { RUN_ALL } from '../target/stops';
 import type { Allocator, Launcher, Loader, Viewpoint, Watchpoints } from '../target/target';
 import { x86Layout } from '../target/x86-64-layout';
+import { readAuxv } from './auxv';
 import { hostFiles } from './files';
 import type { HostProcess } from './host-process';
 import { HostLauncher, type LauncherOptions } from './launcher';
-import { readAuxv, rendezvousPointer } from './link-map';
-import { LoadedObjects } from './loaded-objects';
 import { cleanUpAfterClient } from './lost-client';
 import { OS_TABLES } from './os-data';
 import type { ProcessMemory } from './process-memory';
@@ -19,10 +19,10 @@ import { ProcessTable } from './process-table';
 import { RunControl } from './run-control';
 import { TerminalSession } from './terminal-session';
 import { callUnseen, runUnseen } from './unseen-run';
+import { WatchedObjects } from './watched-objects';
 import { SYSCALL } from './x86-64/abi';
 import { DEBUG_SLOTS } from './x86-64/debug-registers';
 import { injectSyscall } from './x86-64/inject-syscall';
-import { threadLocalAddress } from './x86-64/thread-locals';
 import { CPU } from './x86-64/xsave';
 
 export interface LinuxHost extends Host {
@@ -88,11 +88,11 @@ export function createHost(options: HostOptions): LinuxHost {
   const terminal = new TerminalSession(table, control);
   const launcher = new HostLauncher(table, control, options, terminal);
   const layouts = new Map<Dialect, RegisterInfo[]>();
-  const objectsByMemory = new WeakMap<object, LoadedObjects>();
+  const objectsByMemory = new WeakMap<object, WatchedObjects>();
 
-  const objects = (pid: number): LoadedObjects => {
+  const objects = (pid: number): WatchedObjects => {
     const process = table.process(pid);
-    const known = objectsByMemory.get(process.memory) ?? new LoadedObjects(process.vforkParent?.process ?? process);
+    const known = objectsByMemory.get(process.memory) ?? new WatchedObjects(process.vforkParent?.process ?? process);
     objectsByMemory.set(process.memory, known);
     return known;
   };
@@ -135,11 +135,11 @@ export function createHost(options: HostOptions): LinuxHost {
     executable: (pid) => table.process(pid).executable(),
     auxv: (pid) => readAuxv(table.process(pid)),
     libraries: (pid) => objects(pid).librariesForClient(),
-    rendezvousPointer: (pid) => rendezvousPointer(table.process(pid)),
+    rendezvousPointer: (pid) => objects(pid).rendezvousPointer(),
     threadLocalAddress({ pid, tid }, linkMap, offset) {
       const thread = table.find(tid);
       if (!thread) throw new TargetError('no-thread', 'only host threads have thread-local storage');
-      return threadLocalAddress(thread, objects(pid), linkMap, offset);
+      return threadLocalAddress(thread.process.reader, objects(pid), thread.registers.get('fs_base'), linkMap, offset);
     },
   };
 

@@ -2,12 +2,11 @@
 // them, under /proc.
 import { closeSync, constants, fstatSync } from 'node:fs';
 import { readLink } from '../../bytes/paths';
+import { DELETED_SUFFIX } from '../linux/mappings';
 import { errnoOf, unlessGone } from '../target/errors';
 import type { Library } from '../target/target';
 import { hasOwnRoot, openAs } from './files';
 import type { HostProcess } from './host-process';
-
-export const DELETED_SUFFIX = ' (deleted)';
 
 /** Undefined for a path that cannot be read. */
 function identityOf(pid: number, path: string): string | undefined {

@@ -1,6 +1,8 @@
 // Instructions, trap codes and system call conventions.
+
+import type { GeneralRegister } from '../../linux/x86-64/user-registers';
 import type { MemoryReader } from '../../target/memory-reader';
-import type { GeneralRegister, ThreadRegisters } from './thread-registers';
+import type { ThreadRegisters } from './thread-registers';
 
 export const BREAKPOINT_INSTRUCTION = 0xcc;
 export const SYSCALL_INSTRUCTION: Buffer = Buffer.from([0x0f, 0x05]);

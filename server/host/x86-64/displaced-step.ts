@@ -1,12 +1,12 @@
 // In non-stop mode gdb gets a thread past a breakpoint by stepping a copy of the instruction at the program's entry
 // point, and then moves the thread back. If gdb is lost in between, the server has to.
 import { AT, auxvEntry } from '../../../debuginfo/auxv';
+import type { GeneralRegister } from '../../linux/x86-64/user-registers';
 import { wordBytes } from '../../target/registers';
+import { readAuxv } from '../auxv';
 import type { HostProcess } from '../host-process';
-import { readAuxv } from '../link-map';
 import type { Tracee } from '../tracee';
 import { MAX_INSTRUCTION_SIZE } from './instruction';
-import type { GeneralRegister } from './thread-registers';
 
 /** Two bytes in which gdb may have a breakpoint, and room for two copies. */
 const SCRATCH_SIZE = 34;

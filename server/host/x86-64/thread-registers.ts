@@ -1,26 +1,10 @@
 import { native } from '../../../native/host-addon';
+import { GENERAL, type GeneralRegister, OFFSET, WORDS } from '../../linux/x86-64/user-registers';
 import { TargetError } from '../../target/errors';
 import { type Registers, wordBytes } from '../../target/registers';
 import { check, PTRACE, ptrace } from '../ptrace';
 import { sleepingRegisters } from '../stuck-thread';
 import { FLOAT_REGISTER_SET, floatRegister, MAX_AREA_SIZE } from './xsave';
-
-/** The order of the kernel's `user_regs_struct`. */
-// biome-ignore format: a table
-const WORDS = [
-  'r15', 'r14', 'r13', 'r12', 'rbp', 'rbx', 'r11', 'r10', 'r9', 'r8', 'rax', 'rcx', 'rdx', 'rsi', 'rdi', 'orig_rax',
-  'rip', 'cs', 'rflags', 'rsp', 'ss', 'fs_base', 'gs_base', 'ds', 'es', 'fs', 'gs',
-] as const;
-export type GeneralRegister = (typeof WORDS)[number];
-
-const SEGMENTS: readonly string[] = ['cs', 'ss', 'ds', 'es', 'fs', 'gs'];
-const OFFSET = Object.fromEntries(WORDS.map((name, i) => [name, 8 * i])) as Record<GeneralRegister, number>;
-const GENERAL = new Map<string, { offset: number; size: number }>([['eflags', { offset: OFFSET.rflags, size: 4 }]]);
-for (const name of WORDS) {
-  const isSegment = SEGMENTS.includes(name);
-  GENERAL.set(isSegment ? `${name}64` : name, { offset: OFFSET[name], size: 8 });
-  if (isSegment) GENERAL.set(name, { offset: OFFSET[name], size: 4 });
-}
 
 const CODE_SEGMENT_64 = 0x33n;
 const floatScratch = Buffer.alloc(MAX_AREA_SIZE);

@@ -1,14 +1,12 @@
 // The files of a process's program and libraries. Lookups come in runs, so each stays open and parsed until the run is over.
-import { closeSync, constants, fstatSync, openSync } from 'node:fs';
-import { encodeOsText } from '../../bytes/os-text';
+import { closeSync, fstatSync } from 'node:fs';
 import { ElfFile, fileSource } from '../../debuginfo/elf-file';
 import { PT } from '../../debuginfo/elf-format';
 import { FormatError } from '../../debuginfo/errors';
 import { native } from '../../native/host-addon';
 import { errnoOf, TargetError } from '../target/errors';
-import { openAs } from './files';
-import type { HostProcess } from './host-process';
-import { pathToMappedFile } from './mapped-files';
+import type { MemoryReader } from '../target/memory-reader';
+import type { MemoryRegion } from '../target/target';
 
 const COMPARED_BYTES = 1024;
 const MAX_OPEN_FILES = 16;
@@ -23,6 +21,15 @@ export interface LoadedObject {
   readonly dynamic?: bigint;
 }
 
+/** A process, live or dumped. */
+export interface ProcessImage {
+  readonly reader: MemoryReader;
+  auxv(): Buffer;
+  region(address: bigint): MemoryRegion;
+  /** Returns a descriptor, or throws one of Node's errors. */
+  open(object: LoadedObject): number;
+}
+
 interface OpenFile {
   readonly fd: number;
   readonly isSmall: boolean;
@@ -32,7 +39,7 @@ interface OpenFile {
 export class ObjectFiles {
   private readonly files = new Map<string, OpenFile>();
 
-  constructor(private readonly process: HostProcess) {}
+  constructor(private readonly image: ProcessImage) {}
 
   /**
    * `look` searches the file for `name`. Gives nothing for a file that is gone or damaged, or that is no longer the one
@@ -57,21 +64,16 @@ export class ObjectFiles {
     const first = elf.segments().find((segment) => segment.type === PT.load);
     if (!first) return undefined;
     const size = Math.min(first.fileSize, COMPARED_BYTES);
-    const mapped = this.process.reader.bytes(BigInt.asUintN(64, first.address + bias), size);
+    const mapped = this.image.reader.bytes(BigInt.asUintN(64, first.address + bias), size);
     return mapped.equals(source.read(first.offset, size)) ? elf : undefined;
   }
 
-  private open({ path: listed, bias, dynamic }: LoadedObject): OpenFile {
-    const key = `${bias} ${listed}`;
+  private open(object: LoadedObject): OpenFile {
+    const key = `${object.bias} ${object.path}`;
     let file = this.files.get(key);
     if (file) return file;
     if (this.files.size === MAX_OPEN_FILES) this.closeAll();
-    // A launched program has only just opened its files.
-    const mayHaveMoved = this.process.attached && dynamic !== undefined;
-    const path = mayHaveMoved ? pathToMappedFile(this.process, { path: listed, dynamic }) : listed;
-    const fd = path.startsWith('/')
-      ? openAs(this.process.pid, path, constants.O_RDONLY, 0)
-      : openSync(encodeOsText(this.process.procFile(path === '' ? 'exe' : `cwd/${path}`)), 'r');
+    const fd = this.image.open(object);
     file = { fd, isSmall: fstatSync(fd).size <= smallFile.length };
     if (this.files.set(key, file).size === 1) process.nextTick(() => this.closeAll());
     return file;

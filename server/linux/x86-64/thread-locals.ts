@@ -1,15 +1,19 @@
 // Finds a thread-local variable the way glibc's own thread_db does, from the layouts that glibc publishes.
 import { TargetError } from '../../target/errors';
+import type { MemoryReader } from '../../target/memory-reader';
 import type { LoadedObjects } from '../loaded-objects';
-import type { Tracee } from '../tracee';
 
 const DTV_POINTER = 8n;
 const DTV_ENTRY_SIZE = 16n;
 const UNALLOCATED = 0xffffffffffffffffn;
 
-export function threadLocalAddress(thread: Tracee, objects: LoadedObjects, linkMap: bigint, offset: bigint): bigint {
-  const { reader } = thread.process;
-  const threadPointer = thread.registers.get('fs_base');
+export function threadLocalAddress(
+  reader: MemoryReader,
+  objects: LoadedObjects,
+  threadPointer: bigint,
+  linkMap: bigint,
+  offset: bigint,
+): bigint {
   if (threadPointer === 0n) throw new TargetError('refused', 'the thread has no thread-local storage yet');
   const linkMapField = (name: string): bigint => {
     const symbol = `_thread_db_link_map_${name}`;
