@@ -212,7 +212,8 @@ export class CodeObject {
     this.problem ??= `its variables and types are in ${file}, which is not read. Build it without -gsplit-dwarf`;
   }
 
-  private scopes(pc: bigint): { unit: Entry; scopes: Entry[] } | undefined {
+  /** The function that holds `pc`, and then the inlined calls in it that do. */
+  scopes(pc: bigint): { unit: Entry; scopes: Entry[] } | undefined {
     const unit = this.units().find((candidate) => covers(candidate, pc));
     return unit && { unit, scopes: scopesAt(unit, pc, (address) => this.isCode(address)) };
   }

@@ -19,6 +19,7 @@ export const TAG = {
   subrangeType: 0x21,
   baseType: 0x24,
   constType: 0x26,
+  enumerator: 0x28,
   subprogram: 0x2e,
   variable: 0x34,
   volatileType: 0x35,
@@ -35,6 +36,7 @@ export const AT = {
   location: 0x02,
   name: 0x03,
   byteSize: 0x0b,
+  bitOffset: 0x0c,
   bitSize: 0x0d,
   statementList: 0x10,
   lowPc: 0x11,
@@ -60,6 +62,7 @@ export const AT = {
   ranges: 0x55,
   callFile: 0x58,
   callLine: 0x59,
+  dataBitOffset: 0x6b,
   stringOffsetsBase: 0x72,
   addressBase: 0x73,
   rangeListsBase: 0x74,
@@ -179,7 +182,16 @@ export const OP = {
   selectBitPiece: 0xe90c,
 } as const;
 
-export const ENCODING = { complexFloat: 3, float: 4, signed: 5, signedChar: 6, unsigned: 7 } as const;
+export const ENCODING = {
+  boolean: 2,
+  complexFloat: 3,
+  float: 4,
+  signed: 5,
+  signedChar: 6,
+  unsigned: 7,
+  unsignedChar: 8,
+  utf: 0x10,
+} as const;
 export const LANGUAGE_C99 = 0x0c;
 export const LANGUAGE_CPLUSPLUS_14 = 0x21;
 export const LANGUAGE_HIP = 0x30;

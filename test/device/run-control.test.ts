@@ -184,7 +184,7 @@ describe('a condition is tested for every lane', () => {
     await lldb.transcript(`
       (lldb) b ${at('fill')}
       (lldb) process plugin packet monitor filter threadIdx.w == 1
-      cannot read the filter at "threadIdx.w"
+      dim3 has no member "w"
       (lldb) process plugin packet monitor filter blockIdx.x * 64 + threadIdx.x == 77 && !(lane & 2)
       (lldb) continue
       'fill block(1,0,0) thread(13,0,0)', stop reason = breakpoint

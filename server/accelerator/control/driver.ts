@@ -3,9 +3,10 @@ import type { DeviceEvent, DeviceExecution, LaneId, Wave } from '../../../plugin
 import { messageOf } from '../../target/errors';
 import { lanesOf } from '../model/coordinates';
 import type { DeviceModel } from '../model/device-model';
-import { isMissingValue, unlessMissing } from '../model/lane';
+import { isMissingValue, Lane, unlessMissing } from '../model/lane';
 import type { LoadedModule } from '../model/loaded-module';
 import { Scheduler } from './scheduler';
+import { SearchProgress } from './search-progress';
 import type { LaneSettings } from './settings';
 import { type Decision, type Freedom, HOLD, type Intent, type LaneStop } from './terms';
 
@@ -37,6 +38,8 @@ export class Driver {
   private readonly entries = new Set<bigint>();
   private freedom: Freedom = 'full';
   private overdue?: NodeJS.Timeout;
+  private readonly tell = (line: string): void => this.context.tell(line);
+  private readonly search = new SearchProgress(this.tell);
 
   constructor(
     private readonly model: DeviceModel,
@@ -51,11 +54,11 @@ export class Driver {
       lanePc: (lane) => model.lane(lane)?.pc ?? 0n,
       fingerprint: (wave) => this.fingerprint(wave),
       hasBreakpoint: (pc) => breakpoints.has(pc),
-      accepts(id, pc, isExempt) {
-        const lane = settings.filter && !isExempt ? model.lane(id) : undefined;
-        return (!lane || settings.filter?.accepts(lane) === true) && context.passesCondition(id, pc);
+      accepts: (id, pc, isExempt) => this.accepts(id, pc, isExempt),
+      reportsOneLane(pc) {
+        const module = model.modules.at(pc);
+        return settings.reportsOneLane ?? (module !== undefined && settings.hits?.isPlain(module, pc) === true);
       },
-      reportsOneLane: () => settings.reportsOneLane === true,
       isHeld: (wave) => context.isHeld(wave),
       mayStartWaves: () => context.mayStartWaves(),
     });
@@ -65,6 +68,7 @@ export class Driver {
     if (intent === this.scheduler.intent) return;
     this.suspend();
     this.scheduler.intend(intent);
+    this.search.startOver();
     clearInterval(this.overdue);
     if (intent.kind !== 'step' && intent.kind !== 'run-lane') return;
     let count = 0;
@@ -116,6 +120,19 @@ export class Driver {
       ? new Set(model.waves().map(({ launch }) => launch.id))
       : undefined;
     for (const module of model.modules.all()) this.addEntries(module);
+  }
+
+  private accepts(id: LaneId, pc: bigint, isExempt: boolean): boolean {
+    const { model, context } = this;
+    const { intent } = this.scheduler;
+    const { hits } = context.settings;
+    const isStepping = 'lane' in intent && intent.lane.wave === id.wave && intent.lane.lane === id.lane;
+    const wave = model.wave(id.wave);
+    const role = isExempt ? 'at-goal' : isStepping ? 'stepping' : 'other';
+    const isWanted = !hits || !wave || hits.accepts(new Lane(model, wave, id.lane), role, this.tell);
+    if (isWanted && context.passesCondition(id, pc)) return true;
+    if (wave) this.search.noteDropped(wave);
+    return false;
   }
 
   /** A plugin may refuse a question about a lane. That ends the lane's step, and nothing else. */

@@ -57,7 +57,8 @@ export interface Situation {
   hasBreakpoint(pc: bigint): boolean;
   /** Whether the lane passes the breakpoint's condition and, unless it is exempt, the filter. */
   accepts(lane: LaneId, pc: bigint, isExempt: boolean): boolean;
-  reportsOneLane(): boolean;
+  /** Whether one lane's hit at `pc` stands for its wave's. */
+  reportsOneLane(pc: bigint): boolean;
   /** In non-stop mode, whether the user has a thread of the wave stopped. */
   isHeld(wave: number): boolean;
   /** False while the client has yet to hear of a module, whose code must not run until it has. */

@@ -10,6 +10,8 @@ interface Arrival {
   lanes?: readonly number[];
   /** The first of the lanes is known to pass the condition. */
   isAccepted?: boolean;
+  /** The client has been shown one of the wave's lanes here. */
+  wasShown?: boolean;
 }
 
 /** A lane that is tested before the others of its wave, and that the filter does not keep from `goals`. */
@@ -71,7 +73,8 @@ export class WaitingEvents {
 
   /** Whether the wave can move on without a lane's hit or any other event being lost. */
   isSpent(wave: Wave): boolean {
-    return !this.accidents.has(wave.id) && this.arrivalOf(wave)?.lanes?.length === 0;
+    const arrival = this.arrivalOf(wave);
+    return !this.accidents.has(wave.id) && (arrival?.lanes?.length === 0 || this.hasHadItsHit(wave, arrival));
   }
 
   lapse(wave: Wave): void {
@@ -100,7 +103,8 @@ export class WaitingEvents {
   shown(wave: Wave, lane: number): void {
     const arrival = this.arrivalOf(wave);
     if (!arrival) return;
-    arrival.lanes = this.situation.reportsOneLane() ? [] : arrival.lanes?.filter((other) => other !== lane);
+    arrival.lanes = arrival.lanes?.filter((other) => other !== lane);
+    arrival.wasShown = true;
     arrival.isAccepted = false;
   }
 
@@ -134,6 +138,11 @@ export class WaitingEvents {
     return arrival?.pc === wave.pc ? arrival : undefined;
   }
 
+  /** Asked at the resume and not at the stop, since the user may give the breakpoint a condition in between. */
+  private hasHadItsHit(wave: Wave, arrival: Arrival | undefined): boolean {
+    return arrival?.wasShown === true && this.situation.reportsOneLane(wave.pc);
+  }
+
   private isLaunching(wave: Wave): boolean {
     const { id, entry } = wave.launch;
     return this.seenLaunches?.has(id) === false && wave.pc === entry && this.arrivalOf(wave) !== undefined;
@@ -141,7 +150,7 @@ export class WaitingEvents {
 
   private firstHit(wave: Wave, favourite?: Favourite): number | undefined {
     const arrival = this.arrivalOf(wave);
-    if (!arrival?.lanes || !this.situation.hasBreakpoint(wave.pc)) return undefined;
+    if (!arrival?.lanes || !this.situation.hasBreakpoint(wave.pc) || this.hasHadItsHit(wave, arrival)) return undefined;
     const first = favourite?.lane.wave === wave.id ? favourite.lane.lane : -1;
     const lanes = arrival.lanes.includes(first)
       ? [first, ...arrival.lanes.filter((lane) => lane !== first)]

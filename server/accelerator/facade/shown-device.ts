@@ -78,13 +78,16 @@ export class ShownDevice {
     const { nonStop } = context.client.options;
     const stopsAll = plan.actionFor(threads.probe)?.kind === 'stop';
     const resumed: LaneThread[] = [];
+    // Clients pass a fault's signal on with any resume, but this one is to move nothing.
+    const isLaneSwitch = context.devices.some(({ nextFocus }) => nextFocus);
     for (const thread of stopsAll ? threads.list() : threads.known()) {
       const action = plan.actionFor(thread);
       if (!nonStop) thread.reason = NO_REASON;
       if (action?.kind === 'stop') {
         if (thread.isRunning && threads.find(thread.tid)) this.halted.push(this.release(thread, NO_REASON));
       } else if (action && !thread.isRunning) {
-        if (this.faulted.delete(thread.id.wave) && action.signal !== 0) this.driver.deliverFault(thread.id.wave);
+        if (!isLaneSwitch && this.faulted.delete(thread.id.wave) && action.signal !== 0)
+          this.driver.deliverFault(thread.id.wave);
         resumed.push(Object.assign(thread, { action, isRunning: true, reason: NO_REASON }));
         if (thread.hasEnded && action.kind !== 'step') threads.drop(thread);
       }

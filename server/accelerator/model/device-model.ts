@@ -15,6 +15,8 @@ export class DeviceModel {
   readonly modules: ModuleTable;
   /** Counts the runs of all waves, after which any may have come or gone. */
   epoch = 0;
+  /** Counts every run and every write. */
+  changes = 0;
   /** A missing wave has not been asked for, unless `isComplete`. An undefined one has ended. */
   private readonly known = new Map<number, Wave | undefined>();
   private readonly stale = new Set<number>();
@@ -34,7 +36,7 @@ export class DeviceModel {
   }
 
   forget(ran: 'all' | readonly number[]): void {
-    this.lanes.clear();
+    this.forgetFrames();
     if (ran === 'all') {
       this.known.clear();
       this.stale.clear();
@@ -52,6 +54,7 @@ export class DeviceModel {
 
   /** After a write, which may have changed what a frame's registers are recovered from. */
   forgetFrames(): void {
+    this.changes++;
     this.lanes.clear();
   }
 

@@ -4,6 +4,7 @@ import { TargetError } from '../../target/errors';
 import type { Viewpoint } from '../../target/target';
 import { LaneThread } from '../facade/lane-thread';
 import type { ShownDevice } from '../facade/shown-device';
+import { MAX_LANES } from '../model/coordinates';
 import type { Lane } from '../model/lane';
 
 export function complaint(message: string): TargetError {
@@ -16,6 +17,16 @@ export function parseNumber(word: string | undefined, what: string): bigint {
   return BigInt(word);
 }
 
+export function parseJson(words: readonly string[]): Record<string, unknown> {
+  try {
+    const value = JSON.parse(words.join(' '));
+    if (value?.constructor === Object) return value;
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+  }
+  throw complaint('this command takes a JSON object');
+}
+
 export function parseSwitch([word, extra]: readonly string[]): boolean {
   if ((word !== 'on' && word !== 'off') || extra) throw complaint('say "on" or "off"');
   return word === 'on';
@@ -26,6 +37,26 @@ function parseIndex(word: string): Dim3 {
   if (parts.length > 3) throw complaint('coordinates are X[,Y[,Z]]');
   const [x = 0, y = 0, z = 0] = parts.map((part) => Number(parseNumber(part, 'a coordinate')));
   return [x, y, z];
+}
+
+/** What the user has selected in the client. lldb does not tell the server its thread, and no client its frame. */
+export interface Selection {
+  readonly thread?: number;
+  /** How many frames the client shows above the selected one. Those below it may be hidden inlined calls. */
+  readonly callers?: number;
+}
+
+/** Leading `--thread TID` and `--callers N`, and the words after them. */
+export function parseSelection(words: readonly string[]): [Selection, readonly string[]] {
+  const [option, value, ...rest] = words;
+  if (option !== '--thread' && option !== '--callers') return [{}, words];
+  const [selection, left] = parseSelection(rest);
+  return [{ ...selection, [option.slice(2)]: Number(parseNumber(value, option)) }, left];
+}
+
+export function viewpointOf(devices: readonly ShownDevice[], from: Viewpoint, { thread: tid }: Selection): Viewpoint {
+  if (tid === undefined) return from;
+  return { pid: from.pid, thread: devices.map(({ threads }) => threads.find(tid)).find(Boolean) };
 }
 
 export interface Chosen {
@@ -48,8 +79,16 @@ export function currentLane(devices: readonly ShownDevice[], from: Viewpoint): C
   return { shown, lane: selected ?? (threads.find((thread) => thread === shown.threads.focus) ?? threads[0])?.lane };
 }
 
-/** `[device N] [block B] [thread T]`. What is left out is as in the current lane. */
+/** `[device N] [block B] [thread T]`, or the number of a lane in the current wave. What is left out is as in the current lane. */
 export function namedLane(devices: readonly ShownDevice[], from: Viewpoint, words: readonly string[]): Chosen {
+  if (words.length === 1 && /^\d/.test(words[0] as string)) {
+    const { shown, lane: current } = currentLane(devices, from);
+    const index = Number(parseNumber(words[0], 'the lane'));
+    const lane =
+      index < MAX_LANES && shown.model.lane({ wave: needLane({ shown, lane: current }).wave.id, lane: index });
+    if (!lane) throw complaint(`the wave has no lane ${index}; name others as: block X[,Y[,Z]] thread X[,Y[,Z]]`);
+    return { shown, lane };
+  }
   const given = new Map<string, string>();
   for (let i = 0; i < words.length; i += 2) {
     const [key = '', value] = [words[i], words[i + 1]];

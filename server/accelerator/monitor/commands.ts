@@ -7,14 +7,15 @@ import type { ShownDevice } from '../facade/shown-device';
 import { volume } from '../model/coordinates';
 import { describeFault } from '../model/describe-fault';
 import type { PluginSet } from '../plugin-loader';
-import { complaint, currentLane, namedLane, needLane, parseNumber, parseSwitch } from './arguments';
-import { parseLaneFilter } from './lane-filter';
+import { answerAsJson, progressAsJson } from './answers';
+import { complaint, namedLane, needLane, parseNumber, parseSelection, parseSwitch, viewpointOf } from './arguments';
+import { breakpoints, condition, filter } from './filters';
+import { find, Inquiry, print, SlicedWork } from './inquiries';
+import { disassemble } from './instructions';
 import { describeWhere } from './where';
 
 const MAX_READ = 65536;
 const BYTES_PER_LINE = 16;
-const DEFAULT_INSTRUCTIONS = 8n;
-const MAX_INSTRUCTIONS = 10_000;
 /** Half of the threads that are listed. */
 const MAX_PINS = 128;
 /** A whole grid may fault at once. */
@@ -106,34 +107,6 @@ function registers(devices: readonly ShownDevice[], words: readonly string[], fr
   return `${lane.name()}\n${'pc'.padEnd(8)}${hexAddress(lane.pc)}\n${lines.join('')}`;
 }
 
-function disassemble(
-  devices: readonly ShownDevice[],
-  [addressWord, countWord]: readonly string[],
-  from: Viewpoint,
-): string {
-  const current = currentLane(devices, from);
-  let address = addressWord ? parseNumber(addressWord, 'the address') : needLane(current).pc;
-  const count = countWord ? parseNumber(countWord, 'the count') : DEFAULT_INSTRUCTIONS;
-  if (count > MAX_INSTRUCTIONS) throw complaint(`this command shows at most ${MAX_INSTRUCTIONS} instructions`);
-  const { model } = [current.shown, ...devices].find((shown) => shown.model.modules.at(address)) ?? current.shown;
-  if (!model.modules.at(address)) throw complaint(`there is no device code at ${hexAddress(address)}`);
-  if (!model.device.disassemble) throw complaint(`plugin ${model.plugin.name} has no disassembler`);
-  // lldb's threads may be shown one byte into their instruction.
-  address -= address % BigInt(model.device.conventions.instructionAlignment);
-  let text = '';
-  for (
-    let left = count, module = model.modules.at(address);
-    left > 0 && module;
-    left--, module = model.modules.at(address)
-  ) {
-    const instruction = model.device.disassemble(address, module.code.bytesFrom(address - module.bias));
-    const place = module.describe(address)[0]?.place;
-    text += `${address === current.lane?.pc ? '=>' : '  '} ${hexAddress(address)}: ${place ? `${instruction.text.padEnd(32)} # ${place}` : instruction.text}\n`;
-    address += BigInt(instruction.size);
-  }
-  return text;
-}
-
 function pin(devices: readonly ShownDevice[], words: readonly string[], from: Viewpoint): string {
   const chosen = namedLane(devices, from, words);
   const { threads } = chosen.shown;
@@ -152,19 +125,13 @@ function unpin(devices: readonly ShownDevice[], words: readonly string[], from: 
   return thread ? `Unpinned ${thread.name()}.\n` : 'No lane is pinned now.\n';
 }
 
-function focus(devices: readonly ShownDevice[], words: readonly string[], from: Viewpoint): string {
-  if (words.length === 0) throw complaint('name a lane as: block X[,Y[,Z]] thread X[,Y[,Z]]');
-  const chosen = namedLane(devices, from, words);
+function focus(devices: readonly ShownDevice[], given: readonly string[], from: Viewpoint): string {
+  const [selection, words] = parseSelection(given);
+  const chosen = namedLane(devices, viewpointOf(devices, from, selection), words);
   const lane = needLane(chosen);
+  if (words.length === 0) return `${lane.name()}, lane ${lane.index} of its wave\n`;
   for (const device of devices) device.nextFocus = device === chosen.shown ? lane.id : undefined;
   return `The next continue or step moves nothing, and stops in ${lane.name()}.\n`;
-}
-
-function filter(settings: LaneSettings, words: readonly string[]): string {
-  const text = words.join(' ');
-  if (text !== '') settings.filter = text === 'off' ? undefined : { text, accepts: parseLaneFilter(text) };
-  const current = settings.filter;
-  return current ? `Device breakpoints stop only lanes where ${current.text}\n` : 'Device breakpoints stop any lane.\n';
 }
 
 function everyLane(settings: LaneSettings, words: readonly string[]): string {
@@ -184,6 +151,12 @@ function breakOnLaunch({ settings, devices }: CommandContext, words: readonly st
 
 export function deviceCommands(context: CommandContext): MonitorCommand[] {
   const { devices } = context;
+  let sliced: SlicedWork | undefined;
+  const slices = (): SlicedWork => (sliced ??= new SlicedWork());
+  const inquire = (ask: typeof find, given: readonly string[], from: Viewpoint): string => {
+    const [selection, words] = parseSelection(given);
+    return slices().start(ask(new Inquiry(devices(), from, selection), words));
+  };
   const table: [string, string, string, MonitorCommand['run']][] = [
     [
       'devices',
@@ -200,8 +173,16 @@ export function deviceCommands(context: CommandContext): MonitorCommand[] {
       (_, __, print) => forEachDevice(devices(), ({ model }) => describeWhere(model, print)),
     ],
     [
+      'print',
+      'EXPR [block | all]',
+      'Show an expression in each lane of the wave, of its block, or of all blocks',
+      (words, from) => inquire(print, words, from),
+    ],
+    ['find', 'EXPR', 'List the resident lanes where an expression holds', (words, from) => inquire(find, words, from)],
+    ['more', '', 'Go on with a long print or find', () => slices().more()],
+    [
       'focus',
-      '[device N] block B thread T',
+      '[device N] block B thread T | LANE',
       'Have the next resume stop in that lane at once',
       (words, from) => focus(devices(), words, from),
     ],
@@ -215,8 +196,14 @@ export function deviceCommands(context: CommandContext): MonitorCommand[] {
     [
       'filter',
       'EXPR | off',
-      'Stop at device breakpoints only where a condition on the coordinates holds',
+      'Stop at device breakpoints only in lanes where an expression holds',
       (words) => filter(context.settings, words),
+    ],
+    [
+      'condition',
+      'FILE:LINE EXPR | off',
+      'The same for the breakpoint on one line',
+      (words) => condition(context.settings, words),
     ],
     [
       'every-lane',
@@ -238,6 +225,18 @@ export function deviceCommands(context: CommandContext): MonitorCommand[] {
       '[ADDRESS [COUNT]]',
       "Show the device's real instructions",
       (words, from) => disassemble(devices(), words, from),
+    ],
+    [
+      'breakpoints',
+      'JSON',
+      "For companions: give the server the breakpoints' conditions",
+      (words) => breakpoints(context.settings, devices(), words),
+    ],
+    [
+      'json',
+      'JSON',
+      'For companions and editors: answer a question with data',
+      (words, from) => slices().start(answerAsJson(devices(), words, from), progressAsJson),
     ],
   ];
   return table.map(([name, usage, summary, run]) => ({ name, usage, summary, run }));

@@ -1,0 +1,120 @@
+// `monitor json`: what the other commands say, as data for the companions and the debug adapter.
+import type { Dim3 } from '../../../plugins/api';
+import { hexAddress, TargetError } from '../../target/errors';
+import type { Viewpoint } from '../../target/target';
+import type { ShownDevice } from '../facade/shown-device';
+import { complaint, parseJson, parseNumber } from './arguments';
+import { Inquiry } from './inquiries';
+import { instructionsAround, modelWithCode } from './instructions';
+import { type Cell, cellsOf, type Finding, findingOf } from './lane-values';
+import type { Progress, Work } from './survey';
+
+export interface Request {
+  readonly ask: keyof Answers;
+  readonly thread?: number;
+  readonly callers?: number;
+  readonly text?: string;
+  readonly address?: string;
+  readonly before?: number;
+  readonly count?: number;
+}
+
+export interface LanePosition {
+  readonly device: number;
+  readonly kernel: string;
+  readonly block: Dim3;
+  readonly thread: Dim3;
+  readonly blockSize: Dim3;
+  readonly grid: Dim3;
+}
+
+export interface ShownInstruction {
+  readonly address: string;
+  /** In hexadecimal. */
+  readonly bytes: string;
+  readonly text: string;
+  readonly function?: string;
+  readonly place?: string;
+}
+
+export interface Answers {
+  lane: LanePosition;
+  /** `text` in each lane of the block. */
+  block: LanePosition & { readonly cells: readonly Cell[] };
+  /** The frame's variables in each lane of the wave. */
+  locals: readonly { readonly name: string; readonly cells: readonly Cell[] }[];
+  find: readonly (Finding & { readonly device: number })[];
+  /** Empty for an address that is not a device's. */
+  instructions: readonly ShownInstruction[];
+}
+
+export type Reply<Answer> = { readonly answer: Answer } | { readonly progress: Progress };
+
+function position({ devices, shown, lane }: Inquiry): LanePosition {
+  const { launch, blockIndex: block, blockSize } = lane.wave;
+  const kernel = lane.model.modules.functionName(launch.entry);
+  return { device: devices.indexOf(shown), kernel, block, thread: lane.threadIndex, blockSize, grid: launch.grid };
+}
+
+function* locals(inquiry: Inquiry): Work<Answers['locals']> {
+  const rows = [];
+  for (const name of inquiry.frame()?.scope.localNames() ?? []) {
+    try {
+      rows.push({ name, cells: yield* cellsOf(inquiry.question(name, 'wave')) });
+    } catch (error) {
+      if (!(error instanceof TargetError)) throw error;
+      const text = error.message.split('\n')[0] ?? '';
+      rows.push({ name, cells: [{ thread: inquiry.lane.threadIndex, text, isMissing: true }] });
+    }
+  }
+  return rows;
+}
+
+function instructions(
+  { devices, shown }: Inquiry,
+  { address, before = 0, count = 1 }: Request,
+): Answers['instructions'] {
+  const start = parseNumber(address, 'the address');
+  const model = modelWithCode(devices, shown, start);
+  const found = model ? instructionsAround(model, start, before, count) : [];
+  return found.map((each) => ({ ...each, address: hexAddress(each.address), bytes: each.bytes.toString('hex') }));
+}
+
+function* answer(inquiry: Inquiry, request: Request): Work<Answers[keyof Answers]> {
+  const { ask, text = '' } = request;
+  switch (ask) {
+    case 'lane':
+      return position(inquiry);
+    case 'block':
+      return { ...position(inquiry), cells: yield* cellsOf(inquiry.question(text, 'block')) };
+    case 'locals':
+      return yield* locals(inquiry);
+    case 'find':
+      return (yield* inquiry.onEachDevice(text, findingOf)).map(({ device, answer }) => ({ device, ...answer }));
+    case 'instructions':
+      return instructions(inquiry, request);
+    default:
+      throw complaint(`cannot answer ${JSON.stringify(ask)}`);
+  }
+}
+
+function parseRequest(words: readonly string[]): Request {
+  const request = parseJson(words);
+  for (const [name, value] of Object.entries(request)) {
+    const isText = ['ask', 'text', 'address'].includes(name);
+    if (isText ? typeof value !== 'string' : !Number.isSafeInteger(value) || Number(value) < 0)
+      throw complaint(`"${name}" must be ${isText ? 'a string' : 'a whole number'}`);
+  }
+  return request as unknown as Request;
+}
+
+export const progressAsJson = (progress: Progress): string => `${JSON.stringify({ progress })}\n`;
+
+export function* answerAsJson(
+  devices: readonly ShownDevice[],
+  words: readonly string[],
+  from: Viewpoint,
+): Work<string> {
+  const request = parseRequest(words);
+  return `${JSON.stringify({ answer: yield* answer(new Inquiry(devices, from, request), request) })}\n`;
+}
