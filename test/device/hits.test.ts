@@ -6,6 +6,7 @@ import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
 import { hostProgram, kernel, launchOf, lineOf, placeOf } from '../support/programs';
 import { withGdb } from '../support/requires';
 import { serve, startForwarder } from '../support/server';
+import { tourCommand } from './tour';
 import { lanesIn } from './user';
 
 const at = (mark: string) => placeOf('kernels.c', mark);
@@ -143,6 +144,16 @@ test("in gdb a breakpoint at a return address is the user's own, and `continue` 
     (gdb) break
     (gdb) continue
     thread(1,0,0)" hit Breakpoint 1`);
+});
+
+test("gdb's own condition finds its lane in an inlined call that another lane's `next` goes over", async () => {
+  const { gdb } = await gdbOn(tourCommand('-O0'));
+  await gdb.transcript(`
+    (gdb) tbreak ${placeOf('tour/kernel.c', 'leaf')}
+    (gdb) continue
+    (gdb) break ${placeOf('tour/kernel.c', 'inlined')} if value == 12.0
+    (gdb) next
+    thread(5,0,0)" hit Breakpoint 2`);
 });
 
 test('under scheduler locking each `stepi` moves', async () => {

@@ -97,7 +97,9 @@ function play({ program, blocks, breakpoints, abilities: wanted, commands, hiccu
     if (hasGoal) planted.add(place);
     const range = command === 'next' ? { start: BigInt(pc), end: BigInt(pc + 3) } : undefined;
     const stop = resume(
-      hasGoal ? { kind: 'run-lane', lane, goals: [BigInt(place)], leavesHits: true } : { kind: 'step', lane, range },
+      hasGoal
+        ? { kind: 'run-lane', lane, goals: [BigInt(place)], leavesHits: true }
+        : { kind: 'step', lane, range, leavesHits: true },
     );
     if (hasGoal) planted.delete(place);
     steps.push({ lane, stop, needsOthers: program.some(({ kind }) => kind === 'barrier') });

@@ -161,7 +161,7 @@ export class Scheduler {
     if (progress.from === undefined) {
       progress.from = situation.lanePc(lane);
       // A client that has passed over another lane's hit sends the step again, and wants the remaining hits too.
-      if ((intent.kind === 'step' || intent.leavesHits) && !step.wasInterrupted) events.lapse(wave);
+      if (intent.leavesHits && !step.wasInterrupted) events.lapse(wave);
     }
     const goals = intent.kind === 'run-lane' ? intent.goals : [];
     const steps = intent.kind === 'step' || step.isProbing || situation.abilities.runsSubsets === false;

@@ -2,6 +2,12 @@
 import type { Range } from '../../../debuginfo/dwarf/model';
 import type { DeviceEvent, LaneId, RunAbilities, Wave } from '../../../plugins/api';
 
+/** A lane that the user steps. With `leavesHits`, its wave's other hits at the starting place lapse. */
+interface Leading {
+  readonly lane: LaneId;
+  readonly leavesHits: boolean;
+}
+
 /** What the client wants of a device. */
 export type Intent =
   | { readonly kind: 'hold' }
@@ -9,17 +15,9 @@ export type Intent =
   /** The step past a breakpoint. What the user asked for shows only in the resume after it. */
   | { readonly kind: 'step-over'; readonly lane: LaneId }
   /** One instruction, or as many as leave the lane inside `range`. */
-  | { readonly kind: 'step'; readonly lane: LaneId; readonly range?: Range }
-  /**
-   * Until the lane hits a breakpoint. The filter does not keep it from `goals`, of which the first is the likeliest.
-   * With `leavesHits`, its wave's other hits at the starting place lapse.
-   */
-  | {
-      readonly kind: 'run-lane';
-      readonly lane: LaneId;
-      readonly goals: readonly bigint[];
-      readonly leavesHits: boolean;
-    };
+  | (Leading & { readonly kind: 'step'; readonly range?: Range })
+  /** Until the lane hits a breakpoint. The filter does not keep it from `goals`, of which the first is the likeliest. */
+  | (Leading & { readonly kind: 'run-lane'; readonly goals: readonly bigint[] });
 
 export const HOLD: Intent = { kind: 'hold' };
 export const RUN: Intent = { kind: 'run' };

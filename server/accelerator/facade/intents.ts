@@ -105,10 +105,11 @@ export class IntentReader {
 
     if (!leader) return { intent: RUN };
     const lane = leader.thread.id;
-    if (steps) return { thread, intent: { kind: 'step', lane, range } };
+    const isMidway = marks && earlier !== undefined && rules.has(STEPPING_HOOK);
+    if (steps) return { thread, intent: { kind: 'step', lane, range, leavesHits: !isMidway } };
     // A thread that is continued alone cannot get on until its wave does. lldb does that in the middle of a `next`, too.
     const goesOn = fresh.size === 0 && goals.size > 0;
-    const leavesHits = isFinish || (named !== undefined && !goesOn && !this.options.nonStop);
+    const leavesHits = isFinish || (named !== undefined && !isMidway && !goesOn && !this.options.nonStop);
     return {
       thread: leader.thread,
       intent: { kind: 'run-lane', lane, goals: this.goalsOf(leader), leavesHits },
