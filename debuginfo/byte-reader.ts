@@ -81,11 +81,15 @@ export class ByteReader {
     return this.buffer.toString('utf8', start, this.position - 1);
   }
 
-  /** Enters a DWARF unit. Its length field also gives the size of offsets inside it. */
-  unit(): { body: ByteReader; offsetSize: number } {
+  /** A DWARF unit's length field, which also gives the size of offsets inside it. */
+  unitLength(): { length: number; offsetSize: number } {
     const length = this.number(4);
-    return length === 0xffffffff
-      ? { body: this.take(this.number(8)), offsetSize: 8 }
-      : { body: this.take(length), offsetSize: 4 };
+    return length === 0xffffffff ? { length: this.number(8), offsetSize: 8 } : { length, offsetSize: 4 };
+  }
+
+  /** Enters a DWARF unit. */
+  unit(): { body: ByteReader; offsetSize: number } {
+    const { length, offsetSize } = this.unitLength();
+    return { body: this.take(length), offsetSize };
   }
 }

@@ -8,6 +8,7 @@ import {
   HEADER_SIZE,
   MAGIC,
   PROGRAM_HEADER_SIZE,
+  PT,
   parseDynamic,
   parseSection,
   parseSegments,
@@ -71,6 +72,7 @@ function decompress(section: Section, bytes: Buffer): Buffer {
 export class ElfFile {
   private readonly header: Buffer;
   private sectionTable?: Section[];
+  private loads?: Segment[];
 
   constructor(private readonly source: ByteSource) {
     this.header = source.read(0, HEADER_SIZE);
@@ -101,6 +103,29 @@ export class ElfFile {
     if (!section || section.type === SHT.nobits) return Buffer.alloc(0);
     const bytes = this.source.read(section.offset, section.size);
     return section.flags & SHF.compressed ? decompress(section, bytes) : bytes;
+  }
+
+  /** As `data`, for a large section of which little is needed. A range that goes past its end is cut short. */
+  pieces(section: Section | undefined): (offset: number, length: number) => Buffer {
+    if (section && section.type !== SHT.nobits && !(section.flags & SHF.compressed)) {
+      return (offset, length) =>
+        offset < section.size
+          ? this.source.read(section.offset + offset, Math.min(length, section.size - offset))
+          : Buffer.alloc(0);
+    }
+    let whole: Buffer | undefined;
+    return (offset, length) => {
+      whole ??= this.data(section);
+      return whole.subarray(offset, offset + length);
+    };
+  }
+
+  /** The bytes that are loaded at an address. */
+  readLoaded(address: bigint, length: number): Buffer {
+    this.loads ??= this.segments().filter(({ type }) => type === PT.load);
+    const load = this.loads.find((each) => address >= each.address && address - each.address < each.fileSize);
+    if (!load) throw new FormatError('an address is in no segment of the file');
+    return this.source.read(load.offset + Number(address - load.address), length);
   }
 
   /** The size that `data` would have, found without decompressing it. */
@@ -141,11 +166,11 @@ export class ElfFile {
       .map(({ value }) => new ByteReader(names, Number(value)).string());
   }
 
-  private sectionOfType(type: number): Section | undefined {
+  sectionOfType(type: number): Section | undefined {
     return this.sections().find((section) => section.type === type);
   }
 
-  private linkedData(section: Section | undefined): Buffer {
+  linkedData(section: Section | undefined): Buffer {
     return this.data(section && this.sections()[section.link]);
   }
 

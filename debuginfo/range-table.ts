@@ -4,6 +4,17 @@ export function byAddress(a: bigint, b: bigint): number {
   return a < b ? -1 : Number(a > b);
 }
 
+/** A binary search: of indexes below `length`, how many pass a test that only the first ones pass. */
+export function countLeading(length: number, passes: (index: number) => boolean): number {
+  let [low, high] = [0, length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    if (passes(middle)) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 /** Ranges in order of address. A cubin has one for each function, so a search from end to end would not do. */
 export class RangeTable<T extends Range> {
   private readonly ranges: T[];
@@ -44,12 +55,6 @@ export class RangeTable<T extends Range> {
   }
 
   private countUpTo(address: bigint): number {
-    let [low, high] = [0, this.ranges.length];
-    while (low < high) {
-      const middle = (low + high) >> 1;
-      if ((this.ranges[middle] as T).start <= address) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    return countLeading(this.ranges.length, (i) => (this.ranges[i] as T).start <= address);
   }
 }

@@ -63,10 +63,12 @@ export const AT = {
   callFile: 0x58,
   callLine: 0x59,
   dataBitOffset: 0x6b,
+  linkageName: 0x6e,
   stringOffsetsBase: 0x72,
   addressBase: 0x73,
   rangeListsBase: 0x74,
   locationListsBase: 0x8c,
+  mipsLinkageName: 0x2007,
   llvmLanePc: 0x3e0b,
   llvmAddressSpace: 0x3e10,
 } as const;
@@ -98,8 +100,11 @@ export const FORM = {
   flagPresent: 0x19,
   strx: 0x1a,
   addrx: 0x1b,
+  refSupplement4: 0x1c,
+  strpSupplement: 0x1d,
   data16: 0x1e,
   lineStrp: 0x1f,
+  refSignature: 0x20,
   implicitConstant: 0x21,
   loclistx: 0x22,
   rnglistx: 0x23,
@@ -107,6 +112,8 @@ export const FORM = {
   strx4: 0x28,
   addrx1: 0x29,
   addrx4: 0x2c,
+  gnuRefAlt: 0x1f20,
+  gnuStrpAlt: 0x1f21,
 } as const;
 
 export const OP = {

@@ -1,6 +1,7 @@
 // Call frame information, from .debug_frame or .eh_frame.
 import { ByteReader } from '../byte-reader';
 import { FormatError } from '../errors';
+import { countLeading, RangeTable } from '../range-table';
 import { CFA } from './constants';
 import { decodeExpression, type ExpressionUnit } from './expression-codec';
 import { contains, type Expression, type Range } from './model';
@@ -18,6 +19,8 @@ export interface FrameRules {
     | { readonly expression: Expression };
   readonly registers: Map<number, RegisterRule>;
   readonly returnColumn: number;
+  /** The caller was interrupted at its pc, and has made no call. */
+  readonly isSignalFrame?: boolean;
 }
 
 interface Common {
@@ -26,6 +29,7 @@ interface Common {
   readonly returnColumn: number;
   readonly pointerEncoding: number;
   readonly hasAugmentationData: boolean;
+  readonly isSignalFrame: boolean;
   readonly instructions: Buffer;
 }
 
@@ -45,8 +49,9 @@ function readPointer(reader: ByteReader, encoding: number, sectionAddress: bigin
   return BigInt.asUintN(64, base + (format & POINTER.signed ? reader.signed(size) : reader.unsigned(size)));
 }
 
-/** `body` stands after the entry's id. */
-function readCommon(body: ByteReader): Common {
+function readCommon(entry: ByteReader): Common {
+  const { body, offsetSize } = entry.unit();
+  body.skip(offsetSize);
   const [version, augmentation] = [body.u8(), body.string()];
   if (version >= 4) body.skip(2);
   const [codeAlignment, dataAlignment] = [body.bigLeb(false), body.bigLeb(true)];
@@ -65,6 +70,7 @@ function readCommon(body: ByteReader): Common {
     returnColumn,
     pointerEncoding,
     hasAugmentationData,
+    isSignalFrame: augmentation.includes('S'),
     instructions: body.bytes(),
   };
 }
@@ -197,34 +203,79 @@ function listFdes(section: Buffer, isEhFrame: boolean): FdeHeader[] {
   return fdes.map(({ body, precedingAt: commonAt }) => ({ body, commonAt }));
 }
 
+/** `body` stands after the CIE pointer, and its position 0 is at `address`. */
+function readDescription(body: ByteReader, common: Common, address: bigint): Description {
+  const start = readPointer(body, common.pointerEncoding, address);
+  const end = start + readPointer(body, common.pointerEncoding & 0xf, 0n);
+  if (common.hasAugmentationData) body.skip(body.uleb());
+  return { start, end, common, instructions: body.bytes() };
+}
+
+function rulesOf(description: Description, pc: bigint): FrameRules {
+  const { instructions, returnColumn, isSignalFrame } = description.common;
+  const initial = execute(description, instructions, pc, { registers: new Map(), returnColumn, isSignalFrame });
+  return execute(description, description.instructions, pc, initial);
+}
+
 export class FrameTable {
-  private readonly descriptions: Description[] = [];
+  private readonly descriptions: RangeTable<Description>;
 
   /** `address` is given for .eh_frame, whose pointers are relative to it. */
   constructor(section: Buffer, address?: bigint) {
     const commons = new Map<number, Common>();
-    for (const { body, commonAt } of listFdes(section, address !== undefined)) {
-      let common = commons.get(commonAt);
-      if (!common) {
-        const entry = new ByteReader(section, commonAt).unit();
-        entry.body.skip(entry.offsetSize);
-        common = readCommon(entry.body);
+    this.descriptions = new RangeTable(
+      listFdes(section, address !== undefined).map(({ body, commonAt }) => {
+        const common = commons.get(commonAt) ?? readCommon(new ByteReader(section, commonAt));
         commons.set(commonAt, common);
-      }
-      const start = readPointer(body, common.pointerEncoding, address ?? 0n);
-      const end = start + readPointer(body, common.pointerEncoding & 0xf, 0n);
-      if (common.hasAugmentationData) body.skip(body.uleb());
-      this.descriptions.push({ start, end, common, instructions: body.bytes() });
-    }
+        return readDescription(body, common, address ?? 0n);
+      }),
+    );
   }
 
   rulesAt(pc: bigint): FrameRules | undefined {
-    // A linker leaves the entries of discarded functions at 0, where they may overlap real ones.
-    const candidates = this.descriptions.filter((candidate) => contains(candidate, pc));
-    const description = candidates.find(({ start }) => start !== 0n) ?? candidates[0];
-    if (!description) return undefined;
-    const { instructions, returnColumn } = description.common;
-    const initial = execute(description, instructions, pc, { registers: new Map(), returnColumn });
-    return execute(description, description.instructions, pc, initial);
+    // Entries may overlap: a linker leaves those of discarded functions at 0. The last to start is the real one.
+    const description = this.descriptions.at(pc) ?? this.descriptions.all().findLast((each) => contains(each, pc));
+    return description && rulesOf(description, pc);
+  }
+}
+
+/** Version 1, with pointers and a count of 4 bytes, as every linker writes it. */
+const INDEX_START = Buffer.of(1, 0x1b, 0x03, 0x3b);
+const INDEX = { headerSize: 12, rowSize: 8 };
+
+/** Finds an FDE through .eh_frame_hdr, and reads no other. */
+export class IndexedFrameTable {
+  private readonly commons = new Map<bigint, Common>();
+
+  constructor(
+    private readonly index: Buffer,
+    private readonly indexAddress: bigint,
+    private readonly read: (address: bigint, length: number) => Buffer,
+  ) {
+    if (!index.subarray(0, INDEX_START.length).equals(INDEX_START))
+      throw new FormatError('.eh_frame_hdr has no search table');
+  }
+
+  rulesAt(pc: bigint): FrameRules | undefined {
+    const field = (row: number, at: number): number =>
+      this.index.readInt32LE(INDEX.headerSize + row * INDEX.rowSize + at);
+    const rows = Math.min(
+      new ByteReader(this.index, 8).number(4),
+      Math.floor((this.index.length - INDEX.headerSize) / INDEX.rowSize),
+    );
+    const offset = Number(pc - this.indexAddress);
+    const row = countLeading(rows, (i) => field(i, 0) <= offset) - 1;
+    if (row < 0) return undefined;
+    const address = this.indexAddress + BigInt(field(row, 4));
+    const { body } = this.entryAt(address).unit();
+    const commonAt = address + BigInt(body.position - body.number(4));
+    const common = this.commons.get(commonAt) ?? readCommon(this.entryAt(commonAt));
+    this.commons.set(commonAt, common);
+    const description = readDescription(body, common, address);
+    return contains(description, pc) ? rulesOf(description, pc) : undefined;
+  }
+
+  private entryAt(address: bigint): ByteReader {
+    return new ByteReader(this.read(address, 4 + new ByteReader(this.read(address, 4)).number(4)));
   }
 }

@@ -7,12 +7,13 @@ import { readLineTable } from './line-reader';
 import type { Entry, Value } from './model';
 import { type BaseType, NUMBER } from './typed-value';
 import { type DwarfSections, type Encoding, type RawValue, readForm, Unit } from './unit';
+import { type Abbreviation, readAbbreviations, readUnitHeader } from './unit-header';
 
 export const MAX_ENTRY_DEPTH = 512;
-const UNIT_TYPE = { compile: 1, partial: 3, skeleton: 4 };
 /** Before DWARF 4 their expressions have block forms, and their lists constant forms. */
 const LOCATION_ATTRIBUTES: readonly number[] = [AT.location, AT.frameBase];
 const EXPRESSION_ATTRIBUTES: readonly number[] = [...LOCATION_ATTRIBUTES, AT.memberLocation, AT.upperBound, AT.count];
+const FOREIGN_REFERENCES: readonly number[] = [FORM.refSignature, FORM.refSupplement4, FORM.strpSupplement, FORM.gnuRefAlt, FORM.gnuStrpAlt];
 const CONSTANT_ENCODINGS: Readonly<Record<number, Extract<Value, { kind: 'constant' }>['encoding']>> = {
   [FORM.data1]: 1,
   [FORM.data2]: 2,
@@ -22,41 +23,9 @@ const CONSTANT_ENCODINGS: Readonly<Record<number, Extract<Value, { kind: 'consta
   [FORM.udata]: 'unsigned',
 };
 
-interface Abbreviation {
-  readonly tag: number;
-  readonly hasChildren: boolean;
-  readonly attributes: readonly { name: number; form: number; implicit: bigint }[];
-}
-
 interface RawEntry {
   readonly entry: Entry;
   readonly values: Map<number, RawValue>;
-}
-
-function readAbbreviations(reader: ByteReader): Map<number, Abbreviation> {
-  const table = new Map<number, Abbreviation>();
-  for (let code = reader.uleb(); code !== 0; code = reader.uleb()) {
-    const [tag, hasChildren] = [reader.uleb(), reader.u8() !== 0];
-    const attributes = [];
-    for (let name = reader.uleb(), form = reader.uleb(); name !== 0; name = reader.uleb(), form = reader.uleb()) {
-      attributes.push({ name, form, implicit: form === FORM.implicitConstant ? reader.bigLeb(true) : 0n });
-    }
-    table.set(code, { tag, hasChildren, attributes });
-  }
-  return table;
-}
-
-function readUnitHeader(body: ByteReader, offsetSize: number): { encoding: Encoding; abbreviations: number } {
-  const version = body.number(2);
-  if (version < 2 || version > 5) throw new FormatError(`unsupported DWARF version ${version}`);
-  if (version < 5) {
-    const abbreviations = body.number(offsetSize);
-    return { abbreviations, encoding: { version, offsetSize, addressSize: body.u8() } };
-  }
-  const [type, addressSize, abbreviations] = [body.u8(), body.u8(), body.number(offsetSize)];
-  if (!Object.values(UNIT_TYPE).includes(type)) throw new FormatError('DWARF type units are not supported');
-  if (type === UNIT_TYPE.skeleton) body.skip(8);
-  return { abbreviations, encoding: { version, offsetSize, addressSize } };
 }
 
 /** Adds each entry to `byOffset`, and returns them in order, the root first. */
@@ -122,6 +91,7 @@ class AttributeResolver {
     if (name === AT.ranges) return { kind: 'ranges', value: unit.ranges(raw) };
     if (LOCATION_ATTRIBUTES.includes(name)) return { kind: 'locations', value: unit.locations(raw) };
     if (form === FORM.flag || form === FORM.flagPresent) return { kind: 'flag', value: value !== 0n };
+    if (FOREIGN_REFERENCES.includes(form)) throw new FormatError('DWARF that refers to other files or type units is not supported');
     if (form >= FORM.refAddress && form <= FORM.refUdata) return this.reference(form, Number(value));
     const encoding = CONSTANT_ENCODINGS[form];
     if (encoding) return this.constant(name, { kind: 'constant', value, encoding }, owner);

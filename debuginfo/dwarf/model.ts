@@ -70,7 +70,7 @@ export function attribute<K extends Value['kind']>(entry: Entry, name: number, k
   return value?.kind === kind ? (value.value as ValueOf<K>) : undefined;
 }
 
-const MAX_ORIGIN_CHAIN = 8;
+export const MAX_ORIGIN_CHAIN = 8;
 
 /** An attribute of the entry, or of the declaration or inline original that it stands for. */
 export function inherited<K extends Value['kind']>(entry: Entry, name: number, kind: K): ValueOf<K> | undefined {

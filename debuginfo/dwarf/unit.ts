@@ -24,21 +24,36 @@ export interface RawValue {
 const FIXED_SIZES: Readonly<Record<number, number>> = {
   [FORM.data1]: 1, [FORM.data2]: 2, [FORM.data4]: 4, [FORM.data8]: 8,
   [FORM.ref1]: 1, [FORM.ref2]: 2, [FORM.ref4]: 4, [FORM.ref8]: 8, [FORM.flag]: 1,
+  [FORM.refSupplement4]: 4, [FORM.refSignature]: 8,
 };
 
-function readFormValue(reader: ByteReader, form: number, encoding: Encoding): RawValue['value'] {
-  const size = FIXED_SIZES[form];
-  if (size) return reader.unsigned(size);
-  if (form >= FORM.strx1 && form <= FORM.addrx4) return reader.unsigned(((form - FORM.strx1) % 4) + 1);
+/** Undefined for a form whose values differ in size. */
+export function sizeOfForm(form: number, encoding: Encoding): number | undefined {
+  if (form >= FORM.strx1 && form <= FORM.addrx4) return ((form - FORM.strx1) % 4) + 1;
   switch (form) {
     case FORM.address:
-      return reader.unsigned(encoding.addressSize);
+      return encoding.addressSize;
     case FORM.refAddress:
-      return reader.unsigned(encoding.version === 2 ? encoding.addressSize : encoding.offsetSize);
+      return encoding.version === 2 ? encoding.addressSize : encoding.offsetSize;
     case FORM.strp:
     case FORM.lineStrp:
     case FORM.sectionOffset:
-      return reader.unsigned(encoding.offsetSize);
+    case FORM.strpSupplement:
+    case FORM.gnuRefAlt:
+    case FORM.gnuStrpAlt:
+      return encoding.offsetSize;
+    case FORM.flagPresent:
+    case FORM.implicitConstant:
+      return 0;
+    default:
+      return FIXED_SIZES[form];
+  }
+}
+
+function readFormValue(reader: ByteReader, form: number, encoding: Encoding): RawValue['value'] {
+  const size = sizeOfForm(form, encoding);
+  if (size) return reader.unsigned(size);
+  switch (form) {
     case FORM.sdata:
     case FORM.udata:
     case FORM.refUdata:
@@ -99,15 +114,20 @@ export class Unit implements ExpressionUnit {
     return isIndex ? this.indexedAddress(Number(value)) : undefined;
   }
 
-  string({ form, value }: RawValue): string | undefined {
+  string(raw: RawValue): string | undefined {
+    const { form, value } = raw;
     if (typeof value === 'string') return value;
-    const at = (section: string, offset: unknown): string =>
-      new ByteReader(this.sections(section), Number(offset)).string();
-    if (form === FORM.strp || form === FORM.lineStrp)
-      return at(form === FORM.strp ? '.debug_str' : '.debug_line_str', value);
+    if (form === FORM.lineStrp) return new ByteReader(this.sections('.debug_line_str'), Number(value)).string();
+    const offset = this.stringOffset(raw);
+    return offset === undefined ? undefined : new ByteReader(this.sections('.debug_str'), offset).string();
+  }
+
+  /** For a string that is in .debug_str. */
+  stringOffset({ form, value }: RawValue): number | undefined {
+    if (form === FORM.strp) return Number(value);
     if (form !== FORM.strx && (form < FORM.strx1 || form > FORM.strx4)) return undefined;
     const { offsetSize } = this.encoding;
-    return at('.debug_str', this.tableEntry('.debug_str_offsets', AT.stringOffsetsBase, Number(value), offsetSize));
+    return Number(this.tableEntry('.debug_str_offsets', AT.stringOffsetsBase, Number(value), offsetSize));
   }
 
   ranges(raw: RawValue): Range[] {

@@ -55,7 +55,7 @@ export class Frame implements EvaluationContext {
 
   /** A return address may lie past the end of the function or block that made the call. */
   private get rulesPc(): bigint {
-    return this.callee ? this.wavePc - 1n : this.wavePc;
+    return this.callee && !this.callee.cachedRules?.isSignalFrame ? this.wavePc - 1n : this.wavePc;
   }
 
   register(number: number): bigint {
