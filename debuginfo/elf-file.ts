@@ -21,7 +21,7 @@ import {
   SHT,
   SYMBOL_SIZE,
 } from './elf-format';
-import { FormatError } from './errors';
+import { FormatError, unlessDamaged } from './errors';
 import { unzstd } from './zstd/decoder';
 
 export const MAX_SECTION_SIZE = 1 << 30;
@@ -191,4 +191,19 @@ export class ElfFile {
     const table = this.source.read(offset, count * SECTION_HEADER_SIZE);
     return records(table, SECTION_HEADER_SIZE, (reader) => parseSection(reader, names));
   }
+}
+
+const NT_GNU_BUILD_ID = 3;
+
+export function buildIdOf(elf: ElfFile): Buffer | undefined {
+  const section = unlessDamaged(() => elf.section('.note.gnu.build-id'));
+  const segments = section ? [] : elf.segments().filter(({ type }) => type === PT.note);
+  for (const notes of [elf.data(section), ...segments.map((each) => elf.readLoaded(each.address, each.fileSize))]) {
+    for (const reader = new ByteReader(notes); !reader.atEnd; ) {
+      const [nameSize, size, type] = [reader.number(4), reader.number(4), reader.number(4)];
+      const [name, body] = [reader.bytes((nameSize + 3) & ~3), reader.bytes((size + 3) & ~3)];
+      if (type === NT_GNU_BUILD_ID && name.toString('latin1') === 'GNU\0') return body.subarray(0, size);
+    }
+  }
+  return undefined;
 }

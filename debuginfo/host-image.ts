@@ -1,10 +1,9 @@
 // A host program or library, for stacks: how to unwind from an address, and what to call it. Addresses are the file's own.
-import { ByteReader } from './byte-reader';
 import { type FrameRules, FrameTable, IndexedFrameTable } from './dwarf/frame-table';
 import { SourceIndex, type SourceScope } from './dwarf/source-index';
 import type { ElfFile } from './elf-file';
 import { DT, PT, parseDynamic, SHT } from './elf-format';
-import { FormatError } from './errors';
+import { unlessDamaged } from './errors';
 import { SymbolIndex } from './symbol-index';
 
 export interface DebugFiles {
@@ -14,18 +13,11 @@ export interface DebugFiles {
   supplement(file: ElfFile): ElfFile | undefined;
 }
 
+/** DT_STRTAB, DT_HASH, DT_GNU_HASH and DT_VERSYM. */
+const TABLE_TAGS = [DT.strings, 4n, 0x6ffffef5n, 0x6ffffff0n];
+
 interface Frames {
   rulesAt(pc: bigint): FrameRules | undefined;
-}
-
-/** What is damaged or missing costs only itself. */
-export function unlessDamaged<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (error instanceof FormatError) return undefined;
-    throw error;
-  }
 }
 
 function once<T>(make: () => T | undefined): () => T | undefined {
@@ -56,32 +48,15 @@ function symbolsIn(elf: ElfFile | undefined, type: number): SymbolIndex | undefi
 function dynamicSymbols(elf: ElfFile, bias: bigint): SymbolIndex | undefined {
   const dynamic = elf.segments().find(({ type }) => type === PT.dynamic);
   const entries = dynamic ? parseDynamic(elf.readLoaded(dynamic.address, dynamic.fileSize)) : [];
-  const valueOf = (wanted: bigint): bigint => entries.find(({ tag }) => tag === wanted)?.value ?? 0n;
-  const [symbols = 0n, names = 0n] = [DT.symbols, DT.strings].map(valueOf).map((at) => (at >= bias ? at - bias : at));
+  const tagged = (wanted: bigint): bigint => entries.find(({ tag }) => tag === wanted)?.value ?? 0n;
+  const [symbols = 0n, names = 0n] = [DT.symbols, DT.strings].map(tagged).map((at) => (at >= bias ? at - bias : at));
   // The table has no size of its own. It reaches to the next that the dynamic section points to.
   const others = entries.map(({ value }) => (value >= bias ? value - bias : value));
   const isTable = (at: bigint, i: number): boolean => at > symbols && TABLE_TAGS.includes(entries[i]?.tag ?? 0n);
   const end = Math.min(...others.filter(isTable).map(Number));
   if (!symbols || !Number.isFinite(end)) return undefined;
-  const size = Number(valueOf(DT.stringsSize));
+  const size = Number(tagged(DT.stringsSize));
   return new SymbolIndex(elf.readLoaded(symbols, end - Number(symbols)), elf.readLoaded(names, size));
-}
-
-/** DT_STRTAB, DT_HASH, DT_GNU_HASH and DT_VERSYM. */
-const TABLE_TAGS = [DT.strings, 4n, 0x6ffffef5n, 0x6ffffff0n];
-const NT_GNU_BUILD_ID = 3;
-
-export function buildIdOf(elf: ElfFile): Buffer | undefined {
-  const section = unlessDamaged(() => elf.section('.note.gnu.build-id'));
-  const segments = section ? [] : elf.segments().filter(({ type }) => type === PT.note);
-  for (const notes of [elf.data(section), ...segments.map((each) => elf.readLoaded(each.address, each.fileSize))]) {
-    for (const reader = new ByteReader(notes); !reader.atEnd; ) {
-      const [nameSize, size, type] = [reader.number(4), reader.number(4), reader.number(4)];
-      const [name, body] = [reader.bytes((nameSize + 3) & ~3), reader.bytes((size + 3) & ~3)];
-      if (type === NT_GNU_BUILD_ID && name.toString('latin1') === 'GNU\0') return body.subarray(0, size);
-    }
-  }
-  return undefined;
 }
 
 export class HostImage {
@@ -116,7 +91,11 @@ export class HostImage {
   }
 
   rulesAt(pc: bigint): FrameRules | undefined {
-    if (!this.rules.has(pc)) this.rules.set(pc, firstOf(this.frames, (table) => table.rulesAt(pc)));
+    if (!this.rules.has(pc))
+      this.rules.set(
+        pc,
+        firstOf(this.frames, (table) => table.rulesAt(pc)),
+      );
     return this.rules.get(pc);
   }
 

@@ -55,7 +55,9 @@ export class SymbolIndex {
   }
 
   private start(i: number): number {
-    return (this.words[i * WORDS + WORD.value] as number) + (this.words[i * WORDS + WORD.valueHigh] as number) * 2 ** 32;
+    return (
+      (this.words[i * WORDS + WORD.value] as number) + (this.words[i * WORDS + WORD.valueHigh] as number) * 2 ** 32
+    );
   }
 
   private size(i: number): number {

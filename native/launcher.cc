@@ -96,7 +96,7 @@ void Unescape(char* text) {
   }
 }
 
-// For server/cli/spawn-bytes.ts.
+// For server/host/spawn-bytes.ts.
 int RunEscaped(char** argv) {
   for (char** list : {argv, environ}) {
     for (; *list; list++) Unescape(*list);

@@ -92,6 +92,11 @@ Value OpenMemoryFile(const CallbackInfo& info) {
   return Napi::Number::New(info.Env(), fd);
 }
 
+Value SetAlarm(const CallbackInfo& info) {
+  alarm(Int(info[0]));
+  return info.Env().Undefined();
+}
+
 }  // namespace
 
 void ExportSystem(Napi::Object exports) {
@@ -103,5 +108,6 @@ void ExportSystem(Napi::Object exports) {
   Export<OpenTerminal>(exports, "openTerminal");
   Export<PassTerminal>(exports, "passTerminal");
   Export<OpenInRoot>(exports, "openInRoot");
+  Export<SetAlarm>(exports, "setAlarm");
   Export<OpenMemoryFile>(exports, "openMemoryFile");
 }

@@ -8,12 +8,12 @@ import { build } from 'esbuild';
 /** Modules that a session without a device does not use. With all that only they import, they are half of the code. */
 const LATE = [
   /^debuginfo\/zstd\//,
-  /^debuginfo\/(code-object|dwarf\/(?!model|constants))/,
+  /^debuginfo\/(code-object|host-image|dwarf\/(?!model|constants))/,
   /^plugins\/(common\/|mock\/device|amd\/(?!plugin|registers|core-file|device))/,
   /^plugins\/cuda\/(cubin\/|dump\/(?!dumped-gpu|section-tree|rows)|live\/(?!connection|debug-api|driver-globals|api-errors))/,
   /^server\/accelerator\/(model\/|control\/(?!settings|terms)|dump\/|monitor\/(?!commands)|views\/separate-view)/,
   /^server\/accelerator\/facade\/(?!presentation|presented-memory|client-breakpoints|intents|facade-thread|symbol-file|windows|announce\/(?!runtime-file))/,
-  /^server\/cli\/(debug|doctor|help)$/,
+  /^server\/cli\/(debug|doctor|help|where)$/,
 ];
 
 const idOf = (path) => path.replace(/\.ts$/, '');

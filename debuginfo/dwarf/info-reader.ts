@@ -13,7 +13,13 @@ export const MAX_ENTRY_DEPTH = 512;
 /** Before DWARF 4 their expressions have block forms, and their lists constant forms. */
 const LOCATION_ATTRIBUTES: readonly number[] = [AT.location, AT.frameBase];
 const EXPRESSION_ATTRIBUTES: readonly number[] = [...LOCATION_ATTRIBUTES, AT.memberLocation, AT.upperBound, AT.count];
-const FOREIGN_REFERENCES: readonly number[] = [FORM.refSignature, FORM.refSupplement4, FORM.strpSupplement, FORM.gnuRefAlt, FORM.gnuStrpAlt];
+const FOREIGN_REFERENCES: readonly number[] = [
+  FORM.refSignature,
+  FORM.refSupplement4,
+  FORM.strpSupplement,
+  FORM.gnuRefAlt,
+  FORM.gnuStrpAlt,
+];
 const CONSTANT_ENCODINGS: Readonly<Record<number, Extract<Value, { kind: 'constant' }>['encoding']>> = {
   [FORM.data1]: 1,
   [FORM.data2]: 2,
@@ -91,7 +97,8 @@ class AttributeResolver {
     if (name === AT.ranges) return { kind: 'ranges', value: unit.ranges(raw) };
     if (LOCATION_ATTRIBUTES.includes(name)) return { kind: 'locations', value: unit.locations(raw) };
     if (form === FORM.flag || form === FORM.flagPresent) return { kind: 'flag', value: value !== 0n };
-    if (FOREIGN_REFERENCES.includes(form)) throw new FormatError('DWARF that refers to other files or type units is not supported');
+    if (FOREIGN_REFERENCES.includes(form))
+      throw new FormatError('DWARF that refers to other files or type units is not supported');
     if (form >= FORM.refAddress && form <= FORM.refUdata) return this.reference(form, Number(value));
     const encoding = CONSTANT_ENCODINGS[form];
     if (encoding) return this.constant(name, { kind: 'constant', value, encoding }, owner);

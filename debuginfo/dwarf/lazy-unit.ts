@@ -51,7 +51,10 @@ export class LazyUnit {
     const reader = new ByteReader(this.bytes, offset);
     const values = new Map<number, RawValue>();
     for (const { name, form, implicit } of this.abbreviation(reader.uleb()).attributes) {
-      values.set(name, form === FORM.implicitConstant ? { form, value: implicit } : readForm(reader, form, this.encoding));
+      values.set(
+        name,
+        form === FORM.implicitConstant ? { form, value: implicit } : readForm(reader, form, this.encoding),
+      );
     }
     return values;
   }

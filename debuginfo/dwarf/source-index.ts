@@ -30,7 +30,8 @@ function unitSize(pieces: Pieces, offset: number): number {
 }
 
 function lineAt({ sequences }: LineTable, pc: bigint): { file: number; line: number } | undefined {
-  const rows = sequences.find(({ rows: [first], end }) => first?.address && pc >= first.address && pc < end)?.rows ?? [];
+  const rows =
+    sequences.find(({ rows: [first], end }) => first?.address && pc >= first.address && pc < end)?.rows ?? [];
   const last = countLeading(rows.length, (i) => (rows[i]?.address ?? 0n) <= pc) - 1;
   // Of the rows at one address, the last statement.
   for (let i = last; i >= 0 && rows[i]?.address === rows[last]?.address; i--) if (rows[i]?.isStatement) return rows[i];
@@ -63,7 +64,8 @@ export class SourceIndex {
         return sections.get(name) as Buffer;
       },
       abbreviations: (offset) => {
-        const table = tables.get(offset) ?? readAbbreviations(new ByteReader(this.context.sections('.debug_abbrev'), offset));
+        const table =
+          tables.get(offset) ?? readAbbreviations(new ByteReader(this.context.sections('.debug_abbrev'), offset));
         tables.set(offset, table);
         return table;
       },
@@ -78,7 +80,8 @@ export class SourceIndex {
     if (!range) return [];
     const unit = this.unitAt(range.unitOffset);
     const table = unit.lines();
-    const place = (file: number, line: number): SourceScope => (line ? { file: table?.files[file - 1]?.name, line } : {});
+    const place = (file: number, line: number): SourceScope =>
+      line ? { file: table?.files[file - 1]?.name, line } : {};
     const row = table && lineAt(table, pc);
     let inner = row ? place(row.file, row.line) : {};
     const scopes = unit.scopesAt(pc).reverse();

@@ -37,4 +37,3 @@ export function readUnitHeader(body: ByteReader, offsetSize: number): { encoding
   if (type === UNIT_TYPE.skeleton) body.skip(8);
   return { abbreviations, encoding: { version, offsetSize, addressSize } };
 }
-

@@ -13,9 +13,9 @@ import { previewOfProgram } from '../accelerator/facade/preview';
 import { hasOwnRoot } from '../host/files';
 import { inheritedEnvironment } from '../host/inherited-state';
 import { isProgramElsewhere } from '../host/mapped-files';
+import { spawnWithBytes } from '../host/spawn-bytes';
 import { errnoOf } from '../target/errors';
 import { UsageError } from './command-line';
-import { spawnWithBytes } from './spawn-bytes';
 
 const text = { type: 'string' } as const;
 const OPTIONS = { with: { ...text, default: 'gdb' }, attach: text, core: text, exe: text } as const;
@@ -54,7 +54,7 @@ async function startServer(
     : isLldb
       ? ['--attach', ...options, String(attach)]
       : ['--multi', ...options];
-  const server = spawnWithBytes([SERVER, ...args], env, ['inherit', 'inherit', 'inherit', 'pipe']);
+  const server = spawnWithBytes([SERVER, ...args], env, { stdio: ['inherit', 'inherit', 'inherit', 'pipe'] });
   const pipe = server.stdio[PORT_PIPE] as Readable;
   const [written] = await Promise.race([once(pipe, 'data'), once(pipe, 'end')]);
   return { server, port: /\d+/.exec(String(written))?.[0] };
@@ -114,7 +114,7 @@ export async function debug(args: string[]): Promise<number> {
   process.on('exit', () => own?.server.kill());
   const clientArgs = isLldb ? lldbArguments(request, own?.port) : gdbArguments(request, own?.port ?? '');
   try {
-    const [status] = await once(spawnWithBytes([request.with, ...clientArgs], env, 'inherit'), 'exit');
+    const [status] = await once(spawnWithBytes([request.with, ...clientArgs], env, { stdio: 'inherit' }), 'exit');
     return status ?? 1;
   } catch (error) {
     if (errnoOf(error) !== 'ENOENT') throw error;

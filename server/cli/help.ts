@@ -7,6 +7,8 @@ Usage:
   accel-server gdbserver [OPTIONS] [ADDRESS] [-- PROGRAM [ARG...]]     as lldb-server
   accel-server core ADDRESS DUMP [--exe PROGRAM]                       serve a GPU core dump
   accel-server debug [--with gdb|lldb] PROGRAM [ARG...]                start a client too; also --attach PID, --core DUMP
+  accel-server where [--name NAME] [PID...]                            merged stacks of a job, host and device
+  accel-server where --merge [FILE|DIR...]                             the same, from the --json of several nodes
   accel-server doctor [--json]                                         say what works on this machine
 
 ADDRESS is :PORT (loopback; 0 picks one), HOST:PORT, a Unix socket, a serial line, or - for stdio.
@@ -17,6 +19,13 @@ Devices:
   --device-url URL                what a client behind a forwarder dials for the second target
   --plugin NAME|PATH              load this plugin; repeatable. The default is every built-in one
   --no-plugins                    load none
+
+Where:
+  --again SECONDS                 sample twice, and say what has moved
+  --full                          every frame of every thread
+  --json, --html                  a snapshot to keep or merge; a page
+  --out DIR                       write a file there
+  --timeout SECONDS               how long a process's devices may take (60)
 
 Connections:
   --once                          exit when the first client has gone

@@ -13,6 +13,7 @@ import { doctor } from './doctor';
 import { HELP } from './help';
 import { Server } from './server';
 import { sourceTrace } from './stack-trace';
+import { where } from './where';
 
 const STDOUT = 1;
 /** Those that the server itself loads or starts only when it needs them. */
@@ -47,6 +48,7 @@ async function main(): Promise<void> {
   const commandLine = inheritedArguments();
   const [command, ...rest] = commandLine;
   if (command === 'doctor') return say(doctor(rest), STDOUT);
+  if (command === 'where') process.exit(await where(rest));
   if (command === 'debug') process.exit(await debug(rest));
   const config = parseCommandLine(commandLine);
   if (config === 'help') return say(HELP.trimEnd(), STDOUT);

@@ -9,6 +9,7 @@ import { statusField } from './proc-fields';
 import type { ProcessTable } from './process-table';
 import { ERRNO, PTRACE, ptrace, traceOptions } from './ptrace';
 import type { RunControl } from './run-control';
+import { resumeInterruptedWaits } from './x86-64/interrupted-wait';
 
 const CAP_SYS_PTRACE = 1n << 19n;
 const YAMA_SCOPE = '/proc/sys/kernel/yama/ptrace_scope';
@@ -23,7 +24,7 @@ export function attachRestriction(): string | undefined {
   return `Yama forbids it (kernel.yama.ptrace_scope is ${scope}); set that to 0, or run the server with CAP_SYS_PTRACE`;
 }
 
-function explainRefusal(pid: number): string {
+export function explainRefusal(pid: number): string {
   const tracer = Number(statusField(pid, 'TracerPid'));
   if (tracer) return `process ${tracer} is tracing it already; detach that debugger first`;
   if (statusField(pid, 'State')?.startsWith('Z')) return 'it has exited, and is a zombie';
@@ -87,6 +88,7 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
     if (process) control.collector.stop(process.threads);
   }
   control.disarm();
+  resumeInterruptedWaits(process?.threads ?? []);
   if (process?.threads.size) return process;
   if (failure === -ERRNO.EPERM) throw refuse(explainRefusal(pid));
   throw refuse(failure === 0 || failure === -ERRNO.ESRCH ? 'it has just exited' : getSystemErrorName(failure));

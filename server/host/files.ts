@@ -1,13 +1,12 @@
 import { closeSync, openSync, readlinkSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { encodeOsText } from '../../bytes/os-text';
-import { ElfFile, fileSource } from '../../debuginfo/elf-file';
-import { FormatError } from '../../debuginfo/errors';
+import { buildIdOf, ElfFile, fileSource } from '../../debuginfo/elf-file';
+import { unlessDamaged } from '../../debuginfo/errors';
 import { native } from '../../native/host-addon';
 import type { Files } from '../target/target';
 
 const O_PATH = 0x200000;
-const GNU_NOTE_HEADER_SIZE = 16;
 
 /** Whether a path may mean another file to the process than to us, as in a container. */
 export function hasOwnRoot(pid: number): boolean {
@@ -34,16 +33,7 @@ export function openAs(pid: number, path: string, flags: number, mode: number): 
 
 export const hostFiles: Files = {
   open: openAs,
-  buildId(fd) {
-    try {
-      const elf = new ElfFile(fileSource(fd));
-      const id = elf.data(elf.section('.note.gnu.build-id')).subarray(GNU_NOTE_HEADER_SIZE);
-      return id.length > 0 ? id : undefined;
-    } catch (error) {
-      if (error instanceof FormatError) return undefined;
-      throw error;
-    }
-  },
+  buildId: (fd) => unlessDamaged(() => buildIdOf(new ElfFile(fileSource(fd)))),
   withEntry(pid, path, use) {
     if (!isForeign(pid, path)) return use(encodeOsText(path));
     const directory = openAs(pid, dirname(path), O_PATH, 0);

@@ -9,6 +9,7 @@ import { PTRACE, SIGNAL } from './ptrace';
 import type { Tracee } from './tracee';
 import { borrowThread } from './x86-64/borrow-thread';
 import { FAULTING_RETURN } from './x86-64/inferior-calls';
+import { resumeInterruptedWaits } from './x86-64/interrupted-wait';
 
 const WAIT_SLICE_MICROSECONDS = 1000;
 const RED_ZONE = 128n;
@@ -47,6 +48,7 @@ export function runUnseen(
     return true;
   } finally {
     collector.stop(process.threads);
+    resumeInterruptedWaits(process.threads);
     for (const restore of restores) restore();
   }
 }

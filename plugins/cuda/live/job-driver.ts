@@ -4,11 +4,10 @@ import { closeSync, constants, existsSync, fstatSync, openSync, readFileSync } f
 import { dirname, join } from 'node:path';
 import { decodeOsText, encodeOsText } from '../../../bytes/os-text';
 import type { HostProgram } from '../../api';
-import { BACK_END, type DriverFiles, terminated } from './debug-api';
+import { readEnvironment } from '../../common/environment';
+import { BACK_END, type DriverFiles } from './debug-api';
 
 const GPU_VARIABLES = ['CUDA_VISIBLE_DEVICES', 'CUDA_DEVICE_ORDER'];
-const PAGE = 4096;
-const MAX_VARIABLES = 1 << 16;
 
 const seenFrom = (pid: number, path: string): Buffer => encodeOsText(`/proc/${pid}/root${path}`);
 
@@ -48,22 +47,10 @@ export function driverFilesOf({ pid }: HostProgram, addressInLibcuda: bigint): D
   };
 }
 
-function readString(host: HostProgram, address: bigint): string {
-  const parts: Buffer[] = [];
-  for (let at = address; !parts.at(-1)?.includes(0); at += BigInt(parts.at(-1)?.length ?? 0))
-    parts.push(host.readMemory(at, PAGE - Number(at % BigInt(PAGE))));
-  return terminated(Buffer.concat(parts));
-}
-
-/** As it is now. /proc has only the one that the job started with. */
 function environmentOf(host: HostProgram): string[] {
-  const word = (address: bigint): bigint => host.readMemory(address, 8).readBigUInt64LE();
   const symbol = host.findSymbol('__environ');
   if (symbol === undefined) throw new Error("the program's environment cannot be found");
-  const entries: string[] = [];
-  for (let at = word(symbol); at && word(at) && entries.length < MAX_VARIABLES; at += 8n)
-    entries.push(readString(host, word(at)));
-  return entries;
+  return readEnvironment(symbol, host.readMemory.bind(host));
 }
 
 function setVariable(name: string, value: string | undefined): void {

@@ -6,13 +6,14 @@ import { inSpace } from '../facade/lane-windows';
 import type { ShownDevice } from '../facade/shown-device';
 import { volume } from '../model/coordinates';
 import { describeFault } from '../model/describe-fault';
+import type { DeviceModel } from '../model/device-model';
 import type { PluginSet } from '../plugin-loader';
 import { answerAsJson, progressAsJson } from './answers';
 import { complaint, namedLane, needLane, parseNumber, parseSelection, parseSwitch, viewpointOf } from './arguments';
 import { breakpoints, condition, filter } from './filters';
 import { find, Inquiry, print, SlicedWork } from './inquiries';
 import { disassemble } from './instructions';
-import { describeWhere } from './where';
+import { describeWhere, describeWhereAcross } from './where';
 
 const MAX_READ = 65536;
 const BYTES_PER_LINE = 16;
@@ -20,6 +21,7 @@ const BYTES_PER_LINE = 16;
 const MAX_PINS = 128;
 /** A whole grid may fault at once. */
 export const MAX_LISTED_FAULTS = 16;
+const NO_KERNEL = 'No kernel is running.\n';
 const LANE = '[device N] [block B thread T]';
 
 export interface CommandContext {
@@ -46,7 +48,15 @@ function listDevices({ plugins, devices, url }: CommandContext, { thread }: View
 /** With several devices, each one's part has a heading. */
 function forEachDevice(devices: readonly ShownDevice[], describe: (shown: ShownDevice) => string): string {
   const parts = devices.map(describe).map((text, i) => (text && devices.length > 1 ? `Device ${i}:\n${text}` : text));
-  return parts.join('') || 'No kernel is running.\n';
+  return parts.join('') || NO_KERNEL;
+}
+
+function where(devices: readonly ShownDevice[], print: (text: string) => void): string {
+  const pids = new Set(devices.map(({ threads }) => threads.pid));
+  if (pids.size <= 1) return forEachDevice(devices, ({ model }) => describeWhere(model, print));
+  const modelsOf = (pid: number): DeviceModel[] =>
+    devices.flatMap(({ threads, model }) => (threads.pid === pid ? model : []));
+  return describeWhereAcross(new Map([...pids].map((pid) => [pid, modelsOf(pid)])), print) || NO_KERNEL;
 }
 
 function kernels({ model }: ShownDevice): string {
@@ -166,12 +176,7 @@ export function deviceCommands(context: CommandContext): MonitorCommand[] {
     ],
     ['kernels', '', 'List running and queued kernels', () => forEachDevice(devices(), kernels)],
     ['faults', '', 'List the faults that waves stand at', () => listFaults(devices())],
-    [
-      'where',
-      '',
-      'Group all resident lanes by call stack',
-      (_, __, print) => forEachDevice(devices(), ({ model }) => describeWhere(model, print)),
-    ],
+    ['where', '', 'Group all resident lanes by call stack', (_, __, print) => where(devices(), print)],
     [
       'print',
       'EXPR [block | all]',

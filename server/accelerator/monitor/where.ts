@@ -1,101 +1,136 @@
-// `monitor where`: every resident lane, grouped by call stack.
+// Every resident lane, grouped by call stack: for `monitor where`, and for the reports of whole jobs.
 import type { Call, Wave } from '../../../plugins/api';
-import { flatten } from '../../../plugins/common/flatten';
+import { ranksOf, startingEnvironment } from '../../linux/ranks';
+import { counted } from '../../report/members';
+import { describeFrame, keyOf, type LaneGroup, type Stack } from '../../report/samples';
+import { sectionsText } from '../../report/text';
+import { LANE_WORDS } from '../../report/wording';
 import { hasLane, lanesOf } from '../model/coordinates';
 import type { DeviceModel } from '../model/device-model';
 import { MAX_FRAMES } from '../model/lane';
-import { describeRuns, extend, MAX_RANGES_SHOWN, type Run } from './boxes';
+import { LaneSet } from './lane-set';
 
 const PROGRESS_MS = 1000;
 const NO_CALLS: readonly Call[] = [];
 
-interface Group {
-  readonly state: string;
-  readonly frames: string;
-  count: number;
-  readonly blocks: Map<string, { readonly wave: Wave; readonly threads: Run[] }>;
+export type Progress = (text: string) => void;
+
+interface Position {
+  readonly state: LaneGroup['state'];
+  readonly pcs: readonly bigint[];
 }
 
-/** Empty for a lane that the wave's next instruction runs for. */
-function stateOf({ active, atBarrier }: Wave, lane: number): string {
-  if (atBarrier && hasLane(atBarrier, lane)) return ', waiting at a barrier';
-  return hasLane(active, lane) ? '' : ', switched off';
-}
+/** For each wave, the position of each of its live lanes. Equal positions are one object. */
+export type LanePositions = readonly { readonly wave: Wave; readonly positions: readonly Position[] }[];
 
-/** Blocks that have the same threads in the group share a line. */
-function describeCoordinates({ blocks }: Group): string {
-  const lines = new Map<string, { readonly wave: Wave; readonly threads: Run[]; readonly indexes: number[] }>();
-  for (const { wave, threads } of blocks.values()) {
-    const key = `${wave.launch.id} ${threads}`;
-    const line = lines.get(key) ?? { wave, threads, indexes: [] };
-    line.indexes.push(flatten(wave.blockIndex, wave.launch.grid));
-    lines.set(key, line);
-  }
-  for (const { indexes } of lines.values()) indexes.sort((a, b) => a - b);
-  const ordered = [...lines.values()].sort((a, b) => (a.indexes[0] ?? 0) - (b.indexes[0] ?? 0));
-  const shown = ordered.slice(0, MAX_RANGES_SHOWN).map(({ wave, threads, indexes }) => {
-    const runs: Run[] = [];
-    for (const index of indexes) extend(runs, index);
-    return `  block ${describeRuns(runs, wave.launch.grid)} thread ${describeRuns(threads, wave.blockSize)}\n`;
-  });
-  return shown.join('') + (lines.size > shown.length ? `  and ${lines.size - shown.length} more sets of blocks\n` : '');
+function stateOf({ active, atBarrier }: Wave, lane: number): LaneGroup['state'] {
+  if (atBarrier && hasLane(atBarrier, lane)) return 'barrier';
+  return hasLane(active, lane) ? 'running' : 'off';
 }
 
 function sameCalls(a: readonly Call[], b: readonly Call[]): boolean {
   return a === b || (a.length === b.length && a.every((call, i) => call.returnAddress === b[i]?.returnAddress));
 }
 
-export function describeWhere(model: DeviceModel, print: (text: string) => void): string {
+/** All that needs the device. */
+export function collectLanes(model: DeviceModel, print?: Progress): LanePositions {
   const { device, modules } = model;
-  const groups = new Map<string, Group>();
-  const groupsByPcs = new Map<string, Group>();
-  const groupFor = (pcs: readonly bigint[], state: string): Group => {
-    const key = pcs.join() + state;
-    let group = groupsByPcs.get(key);
-    if (!group) {
-      const sources = pcs.flatMap((pc) => modules.at(pc)?.describe(pc) ?? [{ function: '??', place: undefined }]);
-      const frames = sources.map((frame) => `  ${frame.function}${frame.place ? ` ${frame.place}` : ''}\n`).join('');
-      group = groups.get(frames + state) ?? { state, frames, count: 0, blocks: new Map() };
-      groups.set(frames + state, group);
-      groupsByPcs.set(key, group);
-    }
-    return group;
-  };
-
+  const known = new Map<string, Position>();
   // In the order of their threads, which a device need not keep.
   const waves = model.waves().sort((a, b) => a.firstThread - b.firstThread);
   let progressAt = performance.now() + PROGRESS_MS;
-  let last: { pc: bigint; calls?: readonly Call[]; group: Group } | undefined;
-  for (const [done, wave] of waves.entries()) {
+  let last: { pc: bigint; calls?: readonly Call[]; position: Position } | undefined;
+  return waves.map((wave, done) => {
     if (performance.now() > progressAt) {
-      print(`Reading call stacks: ${done} of ${waves.length} waves\n`);
+      print?.(`Reading call stacks: ${done} of ${waves.length} waves\n`);
       progressAt = performance.now() + PROGRESS_MS;
     }
-    const blockKey = `${wave.launch.id} ${wave.blockIndex}`;
     const isUniform = wave.active === wave.live && !wave.atBarrier;
-    for (const index of lanesOf(wave.live)) {
+    const positions = lanesOf(wave.live).map((index) => {
       const id = { wave: wave.id, lane: index };
-      const state = isUniform ? '' : stateOf(wave, index);
+      const state = isUniform ? 'running' : stateOf(wave, index);
       const pc = isUniform || hasLane(wave.active, index) ? wave.pc : device.lanePc(id);
       // A driver may take several calls for each lane's stack.
       const calls = modules.isInKernel(pc) ? NO_CALLS : device.callStack?.(id);
-      if (!calls || !last?.calls || last.pc !== pc || last.group.state !== state || !sameCalls(calls, last.calls)) {
+      if (!calls || !last?.calls || last.pc !== pc || last.position.state !== state || !sameCalls(calls, last.calls)) {
         const pcs = calls
           ? [pc, ...calls.slice(0, MAX_FRAMES - 1).map(({ returnAddress }) => returnAddress - 1n)]
           : (model.lane(id)?.frames() ?? []).map(({ lookupPc }) => lookupPc);
-        last = { pc, calls, group: groupFor(pcs, state) };
+        const key = pcs.join() + state;
+        last = { pc, calls, position: known.get(key) ?? { state, pcs } };
+        known.set(key, last.position);
       }
-      const block = last.group.blocks.get(blockKey) ?? { wave, threads: [] };
-      if (block.threads.length === 0) last.group.blocks.set(blockKey, block);
-      extend(block.threads, wave.firstThread + index);
-      last.group.count++;
-    }
+      return last.position;
+    });
+    return { wave, positions };
+  });
+}
+
+/** Needs only the modules, so the device may have been let go. */
+export function nameLanes({ device, modules }: DeviceModel, waves: LanePositions): LaneGroup[] {
+  const groups = new Map<string, Pick<LaneGroup, 'stack' | 'state'> & { readonly lanes: LaneSet }>();
+  const sets = new Map<Position, LaneSet>();
+  const setFor = (position: Position): LaneSet => {
+    const { pcs, state } = position;
+    const stack: Stack = pcs.flatMap((pc) => modules.at(pc)?.describe(pc) ?? { function: '??' });
+    const group = groups.get(keyOf(stack) + state) ?? { stack, state, lanes: new LaneSet() };
+    groups.set(keyOf(stack) + state, group);
+    sets.set(position, group.lanes);
+    return group.lanes;
+  };
+  for (const { wave, positions } of waves) {
+    const indexes = lanesOf(wave.live);
+    for (const [i, position] of positions.entries())
+      (sets.get(position) ?? setFor(position)).add(wave, indexes[i] ?? 0);
   }
-  const sorted = [...groups.values()].sort((a, b) => b.count - a.count);
-  return sorted
-    .map(
-      (group) =>
-        `${group.count} lane${group.count > 1 ? 's' : ''}${group.state}\n${group.frames}${describeCoordinates(group)}`,
-    )
-    .join('');
+  const listed = [...groups.values()].sort((a, b) => b.lanes.count - a.lanes.count);
+  return listed.map(({ stack, state, lanes }) => ({
+    device: device.name,
+    count: lanes.count,
+    stack,
+    state,
+    coordinates: lanes.lines(),
+  }));
+}
+
+/** The largest first. */
+export function laneGroups(model: DeviceModel, print?: Progress): LaneGroup[] {
+  return nameLanes(model, collectLanes(model, print));
+}
+
+/** Returns the way to name the launches that wait, which needs only the modules. */
+export function describeQueue(model: DeviceModel): () => string[] {
+  const resident = new Set(model.waves().map(({ launch }) => launch.id));
+  const queued = model.device.launches().filter(({ id, blocksDone }) => !resident.has(id) && !blocksDone);
+  return () => {
+    const counts = new Map<string, number>();
+    for (const { entry, grid, block } of queued) {
+      const line = `queued: ${model.modules.functionName(entry)} grid(${grid}) block(${block})`;
+      counts.set(line, (counts.get(line) ?? 0) + 1);
+    }
+    return [...counts].map(([line, count]) => (count > 1 ? `${line}, ${count} times` : line));
+  };
+}
+
+export function describeWhere(model: DeviceModel, print: Progress): string {
+  const lines = laneGroups(model, print).flatMap(({ count, state, stack, coordinates }) => [
+    `${counted(count, 'lane')}${state === 'running' ? '' : `, ${LANE_WORDS[state]}`}`,
+    ...[...stack.map(describeFrame), ...coordinates].map((line) => `  ${line}`),
+  ]);
+  return lines.map((line) => `${line}\n`).join('');
+}
+
+/** Equal stacks are merged across the processes. */
+export function describeWhereAcross(models: ReadonlyMap<number, readonly DeviceModel[]>, print: Progress): string {
+  const { ranks } = ranksOf([...models.keys()].map(startingEnvironment));
+  const processes = [...models].map(([pid, devices], i) => ({
+    pid,
+    name: '',
+    rank: ranks.includes(undefined) ? undefined : ranks[i],
+    role: 'worker' as const,
+    threads: [],
+    lanes: devices.flatMap((model) => laneGroups(model, print)),
+    notes: [],
+  }));
+  return sectionsText({ host: '', processes });
 }

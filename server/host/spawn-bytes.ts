@@ -1,5 +1,5 @@
 // Node gives a child only arguments and variables that are UTF-8. Others go through the launcher, escaped.
-import { type ChildProcess, type StdioOptions, spawn } from 'node:child_process';
+import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import { encodeOsText, isUtf8Text } from '../../bytes/os-text';
 import { builtFile } from '../../native/load-addon';
 
@@ -8,12 +8,12 @@ const percentEscaped = (text: string): string => encodeOsText(text).toString('he
 export function spawnWithBytes(
   argv: readonly [string, ...string[]],
   environment: ReadonlyMap<string, string | undefined>,
-  stdio: StdioOptions,
+  options: Pick<SpawnOptions, 'stdio' | 'detached'>,
 ): ChildProcess {
   const variables = [...environment].flatMap(([name, value]) => (value === undefined ? [] : [[name, value] as const]));
   if ([...argv, ...variables.flat()].every(isUtf8Text)) {
-    return spawn(argv[0], argv.slice(1), { env: Object.fromEntries(variables), stdio });
+    return spawn(argv[0], argv.slice(1), { env: Object.fromEntries(variables), ...options });
   }
   const env = Object.fromEntries(variables.map((pair) => pair.map(percentEscaped)));
-  return spawn(builtFile('accel-server'), ['--run-escaped', ...argv.map(percentEscaped)], { env, stdio });
+  return spawn(builtFile('accel-server'), ['--run-escaped', ...argv.map(percentEscaped)], { env, ...options });
 }

@@ -1,0 +1,44 @@
+// The part of a host stack that tells one rank from another.
+import { SIGNAL_FRAME, type Stack, type StackFrame } from './samples';
+
+/** Ranks that wait in one of these poll, and so are each somewhere else inside it. */
+const RUNTIME_FUNCTION = /^(P?MPI_[A-Z]|p?mpi_\w+_$|p?nccl[A-Z]|cu(da)?[A-Z]|hip[A-Z]|hsa_|p?(nv|roc)?shmem_)/;
+const RUNTIME_LIBRARY = /^lib(mpi(ch)?(_\w+)?|[nr]ccl|cuda(rt)?|amdhip64|hsa-runtime64|mockaccel)\.so/;
+const START_UP = /^(_start|__libc_start_(call_)?main(_impl)?|start_thread|_*clone3?)$/;
+
+function isRuntime(frame: StackFrame): boolean {
+  return RUNTIME_FUNCTION.test(frame.function) || RUNTIME_LIBRARY.test(frame.object ?? '');
+}
+
+/** Without the C library's frames below `main` or a thread's function. */
+export function withoutStartUp(stack: Stack): Stack {
+  const isStartUp = ({ function: name, object = '' }: StackFrame): boolean =>
+    START_UP.test(name) || (name.startsWith('0x') && object.startsWith('libc.so'));
+  const end = stack.findLastIndex((frame) => !isStartUp(frame));
+  return end < 0 ? stack : stack.slice(0, end + 1);
+}
+
+export interface ShownStack {
+  readonly stack: Stack;
+  /** Its first frame is the program's call of a communication library or a device's runtime. */
+  readonly isInRuntime: boolean;
+}
+
+const shown = new WeakMap<Stack, ShownStack>();
+
+function cut(whole: Stack): ShownStack {
+  const stack = withoutStartUp(whole);
+  const call = stack.findLastIndex(isRuntime);
+  const frame = stack[call];
+  // A runtime's own thread has no such call, and a signal handler is the program's again.
+  const isHandling = stack.slice(0, call).some(({ function: name }) => name === SIGNAL_FRAME);
+  if (!frame || call === stack.length - 1 || isHandling) return { stack, isInRuntime: false };
+  const name = frame.function.startsWith('0x') ? `a call into ${frame.object}` : frame.function;
+  return { stack: [{ function: name }, ...stack.slice(call + 1)], isInRuntime: true };
+}
+
+export function shownStack(stack: Stack): ShownStack {
+  const result = shown.get(stack) ?? cut(stack);
+  shown.set(stack, result);
+  return result;
+}

@@ -1,0 +1,131 @@
+// Which processes make up a job, and what each is there for.
+import { readdirSync, readFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import { decodeOsText } from '../../bytes/os-text';
+import { processesNamed } from '../host/attach';
+import { serverPid } from '../host/launcher-process';
+import { statusField } from '../host/proc-fields';
+import type { ProcessSample } from '../report/samples';
+import { errnoOf } from '../target/errors';
+
+/** Python's and PyTorch's own servants. */
+const SERVANTS =
+  /multiprocessing\.(resource_tracker|semaphore_tracker)|\btorch_shm_manager\b|_inductor\/compile_worker/;
+/** Indexes after the name in a `stat` file. */
+const STAT = { parent: 1, userTime: 11, systemTime: 12 };
+
+export interface Task {
+  readonly id: number;
+  readonly name: string;
+  /** The letter that `ps` shows. */
+  readonly state: string;
+  readonly parent: number;
+  readonly cpuTicks: number;
+}
+
+/** Nothing for a process that has exited, or is not ours to look at. */
+export function procText(path: string): string | undefined {
+  try {
+    return decodeOsText(readFileSync(`/proc/${path}`));
+  } catch (error) {
+    if (errnoOf(error)) return undefined;
+    throw error;
+  }
+}
+
+function tasksIn(directory: string): Task[] {
+  let entries: string[];
+  try {
+    entries = readdirSync(`/proc/${directory}`).filter((entry) => /^\d+$/.test(entry));
+  } catch {
+    return []; // It has exited.
+  }
+  const tasks = entries.flatMap((entry) => {
+    const [, name, rest] = /\((.*)\) (.*)/s.exec(procText(`${directory}/${entry}/stat`) ?? '') ?? [];
+    const fields = rest?.split(' ') ?? [];
+    const field = (index: number): number => Number(fields[index]);
+    const cpuTicks = field(STAT.userTime) + field(STAT.systemTime);
+    return name === undefined
+      ? []
+      : { id: Number(entry), name, state: fields[0] ?? '', parent: field(STAT.parent), cpuTicks };
+  });
+  return tasks.sort((a, b) => a.id - b.id);
+}
+
+export function livingThreads(pid: number): Task[] {
+  return tasksIn(`${pid}/task`).filter(({ state }) => state !== 'Z' && state !== 'X');
+}
+
+/** An interpreter goes by its script's name too. */
+function hasName({ id, name: command }: Task, name: string): boolean {
+  const [program = '', ...rest] = procText(`${id}/cmdline`)?.split('\0') ?? [];
+  const script = /^(python|node|julia|ruby|perl)/.test(basename(program))
+    ? rest.find((word) => !word.startsWith('-'))
+    : '';
+  return command === name || [program, script ?? ''].some((path) => path === name || basename(path) === name);
+}
+
+export function isOurs(pid: number): boolean {
+  return Number.parseInt(statusField(pid, 'Uid') ?? '', 10) === process.geteuid?.();
+}
+
+/** The given processes and the user's own of that name, with their descendants. A parent comes before its children. */
+export function findJob(pids: readonly number[], name: string | undefined): Task[] {
+  const all = new Map(tasksIn('.').map((task) => [task.id, task]));
+  const ancestors = new Set<number>();
+  for (let task = all.get(process.pid); task; task = all.get(task.parent)) ancestors.add(task.id);
+  const byProgram = name === undefined ? [] : processesNamed(name);
+  const isNamed = (task: Task): boolean =>
+    name !== undefined &&
+    !ancestors.has(task.id) &&
+    (byProgram.includes(task.id) || hasName(task, name)) &&
+    (isOurs(task.id) || process.geteuid?.() === 0);
+  const children = new Map<number, Task[]>();
+  for (const task of all.values()) children.set(task.parent, [...(children.get(task.parent) ?? []), task]);
+  const found: Task[] = [];
+  const visit = (task: Task, isInJob: boolean): void => {
+    if (task.id === serverPid()) return;
+    const belongs = isInJob || pids.includes(task.id) || isNamed(task);
+    if (belongs) found.push(task);
+    for (const child of children.get(task.id) ?? []) visit(child, belongs);
+  };
+  for (const task of all.values()) if (!all.has(task.parent)) visit(task, false);
+  return found;
+}
+
+export interface Candidate {
+  readonly task: Task;
+  readonly rank?: number;
+  /** Its main thread waits for a child, as a shell's does. */
+  readonly awaitsChild: boolean;
+  /** It has loaded MPI, or a device's runtime. */
+  readonly computes: boolean;
+}
+
+/** `job` has parents before their children. */
+export function rolesOf(job: readonly Candidate[]): ProcessSample['role'][] {
+  const isServant = ({ task }: Candidate): boolean => SERVANTS.test(procText(`${task.id}/cmdline`) ?? '');
+  const others = job.filter((candidate) => !isServant(candidate));
+  const childCount = ({ task }: Candidate): number => others.filter((other) => other.task.parent === task.id).length;
+  if (job.every(({ rank }) => rank === undefined)) {
+    const launches = (each: Candidate): boolean => !each.computes && childCount(each) >= (each.awaitsChild ? 1 : 2);
+    return job.map((each) => (!others.includes(each) ? 'helper' : launches(each) ? 'launcher' : 'worker'));
+  }
+  // A rank's variables are inherited: by the program from its wrapper script, and by its data loaders.
+  const topOf = (candidate: Candidate): Candidate => {
+    const parent = job.find(({ task, rank }) => task.id === candidate.task.parent && rank === candidate.rank);
+    return parent ? topOf(parent) : candidate;
+  };
+  const tops = job.map(topOf);
+  const workerUnder = (top: Candidate | undefined): Candidate | undefined => {
+    const family = job.filter((_, i) => tops[i] === top);
+    return (
+      family.find(({ computes }) => computes) ??
+      family.find((each) => !each.awaitsChild || childCount(each) !== 1) ??
+      top
+    );
+  };
+  return job.map((each, i) =>
+    each.rank === undefined ? 'launcher' : workerUnder(tops[i]) === each ? 'worker' : 'helper',
+  );
+}
