@@ -62,6 +62,9 @@ enum madbg_operation {
   MADBG_SET_WATCHES,
   /* Ends the launch with the wave's fault, as would have happened without a debugger. */
   MADBG_DELIVER_FAULT,
+  /* Output: for `wave` and those with the next ids, as many as fit: each lane's `count` bytes of local memory at
+   * `address`, or without a `space` its register `address`. */
+  MADBG_READ_COLUMN,
 };
 
 typedef struct {

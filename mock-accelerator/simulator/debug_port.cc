@@ -84,6 +84,8 @@ class Operation {
         return Waves();
       case MADBG_READ_WAVE:
         return ReadWave();
+      case MADBG_READ_COLUMN:
+        return ReadColumn();
       case MADBG_WRITE_REGISTER:
         return WriteRegister();
       case MADBG_CALL_STACKS:
@@ -162,6 +164,24 @@ class Operation {
     reply.data.reserve(MADBG_MAX_DATA);
     reply.Append(&wave.registers, sizeof wave.registers);
     return CallStacks(ReadMemory(std::move(reply), ~0u));
+  }
+
+  Reply ReadColumn() {
+    uint64_t at = request_.address, size = request_.count;
+    bool is_local = request_.space == MADBG_LOCAL;
+    bool fits = is_local ? at < MADBG_LOCAL_SIZE && at % LocalMemory::kChunk + size <= LocalMemory::kChunk
+                         : at < 64 && size == (at < 32 ? 8 : 4);
+    if (!fits || size == 0) throw Error{EINVAL};
+    Reply reply;
+    reply.data.reserve(MADBG_MAX_DATA);
+    for (Wave* wave = &TheWave(); wave && reply.data.size() + size * kLanes <= MADBG_MAX_DATA;
+         wave = device_.FindWave(wave->id + 1)) {
+      if (is_local)
+        ForLanes(~0u, [&](int lane) { reply.Append(wave->local.At(lane, at), size); });
+      else
+        reply.Append(at < 32 ? static_cast<void*>(wave->registers.x[at]) : wave->registers.f[at - 32], size * kLanes);
+    }
+    return reply;
   }
 
   Reply WriteRegister() {

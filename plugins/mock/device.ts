@@ -15,10 +15,11 @@ import type {
   SpaceAddress,
   Wave,
 } from '../api';
+import { Columns } from './columns';
 import { APERTURES, DebugSession, decodeRecords, EVENT, idAt, LANES, MAX_DATA, RECORD_SIZE } from './debug-api';
 import { disassemble } from './disassembler';
-import { CONVENTIONS, REGISTER_NAMES, SPACES } from './riscv';
-import { WaveState } from './wave-state';
+import { CONVENTIONS, FIRST_FLOAT, REGISTER_NAMES, SPACES } from './riscv';
+import { LOCAL_SPACE, WaveState } from './wave-state';
 
 const { SIGSEGV, SIGBUS, SIGILL, SIGABRT } = constants.signals;
 const ASSERT_FAILED = 4;
@@ -28,6 +29,8 @@ const FAULTS: Readonly<Record<number, readonly [number, string]>> = {
   3: [SIGILL, 'illegal instruction at'],
 };
 const MAX_ASSERTION_TEXT = 256;
+const LOCAL_END = APERTURES.local.base + APERTURES.local.size;
+const REGISTER_NUMBERS = new Map(REGISTER_NAMES.map((name, number) => [name, number]));
 
 interface Layout extends Range {
   readonly id: number;
@@ -80,6 +83,7 @@ export class MockDevice implements Device, DeviceExecution {
   private readonly places = new RangeTable<Layout>();
   private running?: Launch & { readonly module: number };
   private recent?: WaveState;
+  private readonly columns: Columns;
   private nearbyWaves = new Map<number, Wave>();
 
   constructor(
@@ -88,6 +92,7 @@ export class MockDevice implements Device, DeviceExecution {
     wake: () => void,
   ) {
     this.session = new DebugSession(endpoint, wake);
+    this.columns = new Columns(this.session);
   }
 
   close(): void {
@@ -129,18 +134,20 @@ export class MockDevice implements Device, DeviceExecution {
   }
 
   readRegister({ wave, lane }: LaneId, name: string): Buffer | undefined {
-    const number = REGISTER_NAMES.indexOf(name);
-    return number < 0 ? undefined : this.stateOf(wave).register(lane, number);
+    const number = REGISTER_NUMBERS.get(name);
+    if (number === undefined) return undefined;
+    const size = number < FIRST_FLOAT ? 8 : 4;
+    return this.fromColumn(wave, lane, 0, number, size) ?? this.stateOf(wave).register(lane, number);
   }
 
   writeRegister(lane: LaneId, name: string, bytes: Buffer): void {
-    this.recent = undefined;
+    this.forgetLanes();
     this.session.perform('writeRegister', { ...lane, address: REGISTER_NAMES.indexOf(name) }, bytes);
   }
 
   readMemory({ space, address }: SpaceAddress, length: number, lane?: LaneId): Buffer {
     const isLocal = space === 'local' && lane && address < APERTURES.local.size;
-    const cached = isLocal && this.stateOf(lane.wave).readLocal(lane.lane, Number(address), length);
+    const cached = isLocal && this.readLocal(lane, Number(address), length);
     if (cached) return cached;
     const parts: Buffer[] = [];
     // Each request starts on the last byte of the one before, since one that starts past the end is refused.
@@ -153,7 +160,7 @@ export class MockDevice implements Device, DeviceExecution {
   }
 
   writeMemory({ space, address }: SpaceAddress, bytes: Buffer, lane?: LaneId): void {
-    this.recent = undefined;
+    this.forgetLanes();
     for (let at = 0; at < bytes.length; at += MAX_DATA) {
       const request = { ...lane, space: spaceNumber(space), address: address + BigInt(at) };
       this.session.perform('writeMemory', request, bytes.subarray(at, at + MAX_DATA));
@@ -163,7 +170,7 @@ export class MockDevice implements Device, DeviceExecution {
   resolvePointer(pointer: bigint): SpaceAddress | undefined {
     const { local, param } = APERTURES;
     // The end of the stack is the kernel's frame base, so it counts as local too.
-    if (within(pointer, local.base, local.size + 1n)) return { space: 'local', address: pointer - local.base };
+    if (pointer >= local.base && pointer <= LOCAL_END) return { space: 'local', address: pointer - local.base };
     if (within(pointer, param.base, param.size)) return { space: 'param', address: pointer - param.base };
     const layout = this.places.at(pointer);
     if (!layout) return undefined;
@@ -310,8 +317,23 @@ export class MockDevice implements Device, DeviceExecution {
     return { id: layout.id, name: layout.name, bias: layout.start, image };
   }
 
-  private forgetWaves(): void {
+  private readLocal({ wave, lane }: LaneId, address: number, length: number): Buffer | undefined {
+    const isWord = 8 % length === 0 && address % length === 0;
+    const word = isWord ? this.fromColumn(wave, lane, LOCAL_SPACE, address, length) : undefined;
+    return word ?? this.stateOf(wave).readLocal(lane, address, length);
+  }
+
+  private fromColumn(wave: number, lane: number, space: number, address: number, size: number): Buffer | undefined {
+    return this.recent?.wave === wave ? undefined : this.columns.read(wave, lane, space, address, size);
+  }
+
+  private forgetLanes(): void {
     this.recent = undefined;
+    this.columns.forget();
+  }
+
+  private forgetWaves(): void {
+    this.forgetLanes();
     this.nearbyWaves.clear();
   }
 

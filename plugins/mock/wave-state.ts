@@ -2,7 +2,7 @@ import type { Call } from '../api';
 import { APERTURES, type DebugSession, idAt, LANES, RECORD_SIZE, REGISTER_FILE, type Request } from './debug-api';
 import { FIRST_FLOAT } from './riscv';
 
-const LOCAL_SPACE = 5;
+export const LOCAL_SPACE = 5;
 const LOCAL_CHUNK = 256;
 
 /** One wave's lanes, fetched together: a condition or a backtrace soon asks for all of them. */

@@ -138,7 +138,7 @@ export class Driver {
   /** A plugin may refuse a question about a lane. That ends the lane's step, and nothing else. */
   private decide(): Decision {
     try {
-      return this.scheduler.decide(this.freedom);
+      return this.model.spaces.withSharedLines(() => this.scheduler.decide(this.freedom));
     } catch (error) {
       const { intent } = this.scheduler;
       if (!isMissingValue(error) || !('lane' in intent)) throw error;

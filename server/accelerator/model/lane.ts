@@ -79,7 +79,10 @@ export class Lane implements Machine {
   }
 
   registerSize(register: number): number {
-    return this.model.registerSize(this.registerName(register)) * this.lanesIn(register).length;
+    return (
+      this.model.registerSize(this.registerName(register)) *
+      (this.model.device.conventions.lanesInRegister?.(register) || 1)
+    );
   }
 
   registerName(register: number): string {
@@ -89,12 +92,13 @@ export class Lane implements Machine {
   }
 
   readRegister(register: number): Buffer {
+    if (!this.model.device.conventions.lanesInRegister?.(register)) return this.readPart(register);
     return Buffer.concat(this.lanesIn(register).map((lane) => this.readPart(register, lane)));
   }
 
   /** `bytes` go at `offset` in the register as DWARF sees it, and the rest stays. */
   writeRegister(register: number, offset: number, bytes: Buffer): void {
-    const whole = this.readRegister(register);
+    const whole = Buffer.from(this.readRegister(register));
     const lanes = this.lanesIn(register);
     const size = whole.length / lanes.length;
     bytes.copy(whole, offset);
@@ -112,7 +116,7 @@ export class Lane implements Machine {
   }
 
   readMemory(address: bigint, size: number, space?: bigint): Buffer {
-    return this.model.spaces.readWhole(address, size, space, this.id);
+    return this.model.spaces.readWhole(address, size, space, this.wave, this.id);
   }
 
   rulesAt(shown: bigint): FrameRules | undefined {

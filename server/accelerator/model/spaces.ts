@@ -1,6 +1,7 @@
-import type { AddressSpace, Device, LaneId, SpaceAddress } from '../../../plugins/api';
+import type { AddressSpace, Device, LaneId, SpaceAddress, Wave } from '../../../plugins/api';
 import { TargetError } from '../../target/errors';
 import type { MemoryReader } from '../../target/memory-reader';
+import { SharedLines } from './shared-lines';
 
 /** The contract's limit for a space that is not the whole device's. Past it, an address is a pointer. */
 const MAX_OFFSET = 1n << 36n;
@@ -12,6 +13,8 @@ export interface HostMemory {
 }
 
 export class Spaces {
+  private lines?: SharedLines;
+
   constructor(
     readonly device: Device,
     readonly list: readonly AddressSpace[],
@@ -41,9 +44,24 @@ export class Spaces {
       : undefined;
   }
 
-  readWhole(address: bigint, size: number, dwarfSpace: bigint | undefined, lane: LaneId): Buffer {
+  /** `at` is what `resolve` gives for the pointer. */
+  read(at: SpaceAddress | undefined, pointer: bigint, size: number, lane: LaneId): Buffer {
+    return at ? this.device.readMemory(at, size, lane) : this.host.reader.bytes(pointer, size);
+  }
+
+  /** Runs `work`, which must write nothing, with the memory that lanes share read only once. */
+  withSharedLines<T>(work: () => T): T {
+    this.lines = new SharedLines(this);
+    try {
+      return work();
+    } finally {
+      this.lines = undefined;
+    }
+  }
+
+  readWhole(address: bigint, size: number, dwarfSpace: bigint | undefined, wave: Wave, lane: LaneId): Buffer {
     const at = this.resolve(address, dwarfSpace);
-    const bytes = at ? this.device.readMemory(at, size, lane) : this.host.reader.bytes(address, size);
+    const bytes = this.lines?.read(at, address, size, wave, lane.lane) ?? this.read(at, address, size, lane);
     if (bytes.length < size) throw new TargetError('bad-address', 'the value runs past the end of its memory');
     return bytes;
   }

@@ -1,7 +1,6 @@
-// Evaluates an expression in many lanes, a wave at a time, so that whoever asks can pause between waves.
+// Evaluates an expression in many lanes, a few waves at a time, so that whoever asks can pause in between.
 import type { Wave } from '../../../plugins/api';
 import { flatten } from '../../../plugins/common/flatten';
-import { TargetError } from '../../target/errors';
 import { parseWindow } from '../facade/windows';
 import { lanesOf, sameBlock } from '../model/coordinates';
 import type { DeviceModel } from '../model/device-model';
@@ -9,6 +8,8 @@ import { LaneExpression, type Reading, type SourceFrame } from '../model/express
 import { ExpressionError, pointAt, UnknownName } from '../model/expression/syntax';
 import { isMissingValue, Lane } from '../model/lane';
 import { complaint } from './arguments';
+
+const WAVES_AT_A_TIME = 16;
 
 export interface Progress {
   readonly done: number;
@@ -65,9 +66,7 @@ export function* survey<T>(
   const { changes } = model;
   let [done, refused] = [0, 0];
   let refusal: ExpressionError | undefined;
-  for (const wave of waves) {
-    if (done > 0) yield { done, total };
-    if (model.changes !== changes) throw new TargetError('refused', 'the lanes have changed since that search began');
+  const visit = (wave: Wave): void => {
     for (const index of lanesOf(wave.live)) {
       const lane = new Lane(model, wave, index);
       done++;
@@ -81,6 +80,11 @@ export function* survey<T>(
         if (!refusal || error.at > refusal.at) refusal = error;
       }
     }
+  };
+  for (let first = 0; first < waves.length; first += WAVES_AT_A_TIME) {
+    if (first > 0) yield { done, total };
+    if (model.changes !== changes) throw complaint('the lanes have changed since that search began');
+    model.spaces.withSharedLines(() => waves.slice(first, first + WAVES_AT_A_TIME).forEach(visit));
   }
   if (refusal && refused === total) throw explained(refusal, expression.text);
 }
