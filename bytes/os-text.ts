@@ -16,11 +16,11 @@ export function isUtf8Text(text: string): boolean {
   return !ESCAPED_BYTE.test(text);
 }
 
-export function decodeOsText(bytes: Buffer): string {
-  const text = bytes.toString();
+export function decodeOsText(bytes: Buffer, length: number = bytes.length): string {
+  const text = bytes.toString('utf8', 0, length);
   if (!mayHaveLostBytes(text)) return text;
   return bytes
-    .toString('latin1')
+    .toString('latin1', 0, length)
     .replace(UTF8_OR_BYTE, (part, valid?: string) =>
       valid ? Buffer.from(valid, 'latin1').toString() : String.fromCharCode(ESCAPE_BASE + part.charCodeAt(0)),
     );

@@ -81,7 +81,7 @@ export class Departures {
 
   /** Goes on with the detaches that wait for a thread. */
   continueDetaches(): void {
-    for (const process of this.leaving) this.letGo(process);
+    if (this.leaving.size > 0) for (const process of this.leaving) this.letGo(process);
   }
 
   /** For an attach to a process whose last detach still waits for a thread. */

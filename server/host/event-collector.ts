@@ -149,7 +149,7 @@ export class EventCollector {
       case 'paused':
         return this.recordPause(thread, status.signal);
       case 'signal':
-        if (thread.calls.endsOrphan(status.signal)) return;
+        if (thread.calls.hasOrphan && thread.calls.endsOrphan(status.signal)) return;
         return status.signal === SIGNAL.SIGTRAP ? this.recordTrap(thread) : this.recordSignal(thread, status.signal);
       case 'syscall':
         return this.recordSyscall(thread);

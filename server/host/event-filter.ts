@@ -5,6 +5,7 @@ import type { Departures } from './departures';
 import type { EventCollector } from './event-collector';
 import type { ProcessTable } from './process-table';
 import type { Tracee } from './tracee';
+import { isSyscallInstruction } from './x86-64/abi';
 
 export class EventFilter {
   constructor(
@@ -48,8 +49,8 @@ export class EventFilter {
     }
     const reported = site.rule !== undefined && (site.rule.test?.(thread) ?? true);
     if (reported) thread.pending = { kind: 'breakpoint' };
-    const { listings, client } = this.table;
-    thread.passing = { address, reported, listings, passedSignals: client.options.passedSignals };
+    const isSyscall = isSyscallInstruction(site.code.bytes, site.code.at);
+    thread.passing = { address, reported, listings: this.table.listings, isSyscall };
   }
 
   private isForClient(thread: Tracee, reason: StopReason): boolean {

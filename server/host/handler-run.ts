@@ -19,11 +19,12 @@ export class HandlerRuns {
   }
 
   end(thread: Tracee): void {
+    if (this.removers.size === 0) return;
     this.removers.get(thread)?.();
     this.removers.delete(thread);
   }
 
   endAll(): void {
-    for (const thread of this.removers.keys()) this.end(thread);
+    if (this.removers.size > 0) for (const thread of this.removers.keys()) this.end(thread);
   }
 }

@@ -34,7 +34,7 @@ export class NameFile {
       }
       const size = native.readAt(this.fd, buffer, 0n);
       if (areTooManyOpen()) this.close();
-      return decodeOsText(buffer.subarray(0, Math.max(size - 1, 0)));
+      return decodeOsText(buffer, size - 1);
     } catch {
       return ''; // It has just exited, or is an outsider.
     }

@@ -18,6 +18,8 @@ export function holds(fd: number, address: bigint, bytes: Buffer, start = 0): bo
 
 export class Patches {
   private readonly byAddress = new Map<bigint, Patch>();
+  /** Most reads are of stacks, which lie above all code. */
+  private highest = 0n;
 
   constructor(private readonly fd: number) {}
 
@@ -25,15 +27,18 @@ export class Patches {
   apply(patch: Patch): boolean {
     const { address, original, ours } = patch;
     const earlier = this.byAddress.get(address);
-    if (earlier?.ours.equals(ours) && holds(this.fd, address, ours)) return true;
+    if ((earlier === patch || earlier?.ours.equals(ours)) && holds(this.fd, address, ours)) return true;
     if (earlier) undo(this.fd, earlier);
     if (!holds(this.fd, address, original)) return false;
     this.byAddress.set(address, patch);
+    const last = address + BigInt(ours.length);
+    if (last > this.highest) this.highest = last;
     return native.writeAt(this.fd, ours, address) === ours.length;
   }
 
   /** Changes `bytes`, which were read from `address`, to what the program has put there. */
   hide(address: bigint, bytes: Buffer): void {
+    if (this.byAddress.size === 0 || address > this.highest) return;
     for (const patch of this.byAddress.values()) {
       const shift = Number(patch.address - address);
       if (shift >= bytes.length || -shift >= patch.ours.length || !holds(this.fd, patch.address, patch.ours)) continue;

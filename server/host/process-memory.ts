@@ -5,7 +5,7 @@ import type { Hook } from '../target/host';
 import type { BreakpointRule } from '../target/target';
 import { Guardian } from './guardian';
 import { holds, Patches } from './patches';
-import { EXCERPT_REACH, type Excerpt, isReplaced, middleOf, readExcerpt, type Site } from './site';
+import { EXCERPT_REACH, type Excerpt, isReplaced, isUnchanged, middleOf, readExcerpt, type Site } from './site';
 import { BREAKPOINT_INSTRUCTION } from './x86-64/abi';
 
 const NO_FILE = -1;
@@ -88,9 +88,10 @@ export class ProcessMemory {
   /** Valid until the next read. */
   read(address: bigint, length: number): Buffer {
     if (readBuffer.length < length) readBuffer = Buffer.allocUnsafeSlow(Math.max(length, 4096));
-    const count = native.readAt(this.fd, readBuffer.subarray(0, length), address);
+    const wanted = readBuffer.subarray(0, length);
+    const count = native.readAt(this.fd, wanted, address);
     if (count <= 0 && length > 0) throw badAddress(address);
-    const bytes = readBuffer.subarray(0, Math.max(count, 0));
+    const bytes = count >= length ? wanted : wanted.subarray(0, Math.max(count, 0));
     for (const site of sitesIn(this.sites, address, count)) {
       if (this.isPlanted(site) && this.confirm(site)) bytes[Number(site.address - address)] = middleOf(site.code);
     }
@@ -109,7 +110,7 @@ export class ProcessMemory {
       const code = Buffer.from(site.code.bytes);
       const shift = site.code.at - at;
       bytes.copy(code, Math.max(shift, 0), Math.min(Math.max(-shift, 0), bytes.length));
-      site.code = { bytes: code, at: site.code.at };
+      site.code = { ...site.code, bytes: code };
       if (at < 0 || at >= bytes.length) continue;
       this.guardian?.note(site.address, middleOf(site.code), BREAKPOINT_INSTRUCTION);
       if (this.isPlanted(site)) merged[at] = BREAKPOINT_INSTRUCTION;
@@ -208,10 +209,10 @@ export class ProcessMemory {
   /** The middle byte is as it is in memory. Around it, the traps of `sites` are hidden. */
   private excerptAt(address: bigint, sites: ReadonlyMap<bigint, Site>): Excerpt | undefined {
     const excerpt = readExcerpt(this.fd, address);
-    for (let i = excerpt?.bytes.indexOf(BREAKPOINT_INSTRUCTION) ?? -1; excerpt && i >= 0; ) {
-      const other = i === excerpt.at ? undefined : sites.get(address + BigInt(i - excerpt.at));
+    for (let i = 0; excerpt && i < excerpt.bytes.length; i++) {
+      if (excerpt.bytes[i] !== BREAKPOINT_INSTRUCTION || i === excerpt.at) continue;
+      const other = sites.get(excerpt.start + BigInt(i));
       if (other) excerpt.bytes[i] = middleOf(other.code);
-      i = excerpt.bytes.indexOf(BREAKPOINT_INSTRUCTION, i + 1);
     }
     return excerpt;
   }
@@ -220,8 +221,9 @@ export class ProcessMemory {
   private confirm(site: Site): boolean {
     if (this.sites.get(site.address) !== site) return false;
     const original = middleOf(site.code);
-    const now = this.excerptAt(site.address, this.sites);
     const expected = this.isPlanted(site) ? BREAKPOINT_INSTRUCTION : original;
+    if (isUnchanged(this.fd, site.code, expected)) return true;
+    const now = this.excerptAt(site.address, this.sites);
     if (!now || middleOf(now) !== expected || isReplaced(site.code, now)) {
       this.retire(site);
       return false;

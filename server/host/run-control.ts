@@ -23,7 +23,7 @@ import { Pump } from './pump';
 import { Shortcuts } from './shortcuts';
 import { LIBC_SIGNALS } from './signal-delivery';
 import { middleOf } from './site';
-import { holdOffPassedSignals, StepOver, siteToPass } from './step-over';
+import { holdOffSignalsIfLeaving, StepOver, siteToPass } from './step-over';
 import type { Tracee } from './tracee';
 import { BREAKPOINT_INSTRUCTION, TRAP } from './x86-64/abi';
 
@@ -170,8 +170,7 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   threadChanged(thread: Tracee, status: WaitStatus): 'handled' | undefined {
-    thread.admitSignals?.();
-    thread.admitSignals = undefined;
+    thread.signals.admit();
     if (this.shortcuts.threadStopped(thread, status)) return 'handled';
     if (status.kind === 'vfork-done') this.departures.endVfork(thread);
     if (this.stepOver?.thread !== thread) return undefined;
@@ -237,10 +236,11 @@ export class RunControl implements HostExecution, CollectorListener {
     // From a stop that the user has seen, a step may well be meant to enter a handler.
     const isUnseen = thread.passing?.reported && thread.passing.listings === this.table.listings;
     thread.leaving = isUnseen && action.kind === 'step' && action.signal === 0 ? thread.passing : undefined;
-    unlessGone(() => {
-      thread.calls.commitEdits();
-      this.decideSignal(thread, action);
-    });
+    const { calls, signals } = thread;
+    if (calls.hasUncommitted) unlessGone(() => calls.commitEdits());
+    if (action.signal !== 0 || signals.reported || signals.due || thread.pending) {
+      unlessGone(() => this.decideSignal(thread, action));
+    }
     thread.wasGroupStopped = false;
     if (thread.state !== 'running') this.table.waiting.add(thread);
   }
@@ -394,7 +394,7 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   private requestForStep(thread: Tracee): number {
-    thread.admitSignals = holdOffPassedSignals(thread);
+    holdOffSignalsIfLeaving(thread);
     const { due } = thread.signals;
     if (due && !due.isOrdered && !this.handlerRuns.has(thread) && LIBC_SIGNALS.includes(due.number)) {
       this.handlerRuns.begin(thread);

@@ -2,7 +2,6 @@
 // The kernel takes a signal back only at a signal-delivery stop, one at each. Any other is raised anew with `tgkill`,
 // and gets its own information back when it arrives.
 import { wordBytes, wordValue } from '../target/registers';
-import { isFaultSignal } from './describe-fault';
 import { statusField } from './proc-fields';
 import { PTRACE, ptrace, SIGNAL, signalCode } from './ptrace';
 import type { Tracee } from './tracee';
@@ -21,13 +20,14 @@ interface Signal {
 export const signalBit = (signal: number): bigint => 1n << BigInt(signal - 1);
 
 /** The kernel resets the handler of a blocked signal that an instruction raises, so those are never held off. */
-export function blockableMask(signals: Iterable<number>): bigint {
-  let mask = 0n;
-  for (const signal of signals) {
-    if (signal > 0 && signal !== SIGNAL.SIGTRAP && !isFaultSignal(signal)) mask |= signalBit(signal);
-  }
-  return mask;
-}
+const HELD_OFF = wordBytes(
+  ~[SIGNAL.SIGTRAP, SIGNAL.SIGSEGV, SIGNAL.SIGBUS, SIGNAL.SIGILL, SIGNAL.SIGFPE].reduce(
+    (mask, signal) => mask | signalBit(signal),
+    0n,
+  ),
+);
+
+const widened = Buffer.alloc(HELD_OFF.length);
 
 /** Gives the thread the mask that `change` makes of its own, and returns the way back. */
 export function changeSignalMask(tid: number, change: (mask: bigint) => bigint): () => void {
@@ -47,6 +47,7 @@ export class SignalDelivery {
   private raised: Signal[] = [];
   /** Kept back while the thread is stepped off a breakpoint. */
   private postponed?: Signal;
+  private ownMask?: Buffer;
   /** A client may step the thread or call a function before it passes a signal on. */
   private withheld?: Buffer;
 
@@ -61,7 +62,7 @@ export class SignalDelivery {
   }
 
   get hasOrdered(): boolean {
-    return this.due?.isOrdered === true || this.raised.some(({ isOrdered }) => isOrdered);
+    return this.due?.isOrdered === true || (this.hasRaised && this.raised.some(({ isOrdered }) => isOrdered));
   }
 
   /** Arranges for the signal to arrive when the thread next runs. */
@@ -86,6 +87,7 @@ export class SignalDelivery {
 
   /** For a signal-delivery stop. Returns whether the signal is one that we raised, which is then due. */
   recognize(number: number): boolean {
+    if (this.raised.length === 0) return false;
     const index = this.raised.findIndex((signal) => signal.number === number);
     if (index < 0 || signalCode(this.thread.tid) !== SI_TKILL) return false;
     for (const signal of this.raised.splice(index, 1)) this.deliver(signal);
@@ -103,11 +105,21 @@ export class SignalDelivery {
     return (this.kernelSet('SigCgt') & signalBit(number)) !== 0n;
   }
 
-  /** Holds these signals off for one step, and the one that is due too. Returns the way to let them come again. */
-  holdOff(mask: bigint): () => void {
+  /** Holds signals off for one step, the one that is due too, until `admit`. */
+  holdOff(): void {
     if (this.due) this.postponed = { ...this.due, info: this.dueInfo(this.due.number) };
     this.due = undefined;
-    return changeSignalMask(this.thread.tid, (own) => own | mask);
+    const { tid } = this.thread;
+    const own = Buffer.allocUnsafe(HELD_OFF.length);
+    if (ptrace(PTRACE.getSignalMask, tid, own.length, own) < 0) return;
+    this.ownMask = own;
+    for (let i = 0; i < own.length; i++) widened[i] = (own[i] as number) | (HELD_OFF[i] as number);
+    ptrace(PTRACE.setSignalMask, tid, own.length, widened);
+  }
+
+  admit(): void {
+    if (this.ownMask) ptrace(PTRACE.setSignalMask, this.thread.tid, this.ownMask.length, this.ownMask);
+    this.ownMask = undefined;
   }
 
   /** For the stop after such a step, once it is known whether that has a signal of its own. */

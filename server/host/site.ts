@@ -20,6 +20,8 @@ export interface Site {
 export interface Excerpt {
   readonly bytes: Buffer;
   readonly at: number;
+  /** The address of the first. */
+  readonly start: bigint;
 }
 
 export const EXCERPT_REACH = 16;
@@ -31,7 +33,17 @@ export function readExcerpt(fd: number, address: bigint): Excerpt | undefined {
   const offset = Number(address & OFFSET_IN_PAGE);
   const at = Math.min(offset, EXCERPT_REACH);
   const bytes = Buffer.allocUnsafe(at + Math.min(PAGE_SIZE - offset, 1 + EXCERPT_REACH));
-  return native.readAt(fd, bytes, address - BigInt(at)) === bytes.length ? { bytes, at } : undefined;
+  const start = address - BigInt(at);
+  return native.readAt(fd, bytes, start) === bytes.length ? { bytes, at, start } : undefined;
+}
+
+const scratch = Buffer.alloc(2 * EXCERPT_REACH + 1);
+
+/** The usual case, which is told without allocating: only the middle byte may have changed, and is `middle` now. */
+export function isUnchanged(fd: number, { bytes, at, start }: Excerpt, middle: number): boolean {
+  if (native.readAt(fd, scratch, start) < bytes.length || scratch[at] !== middle) return false;
+  for (let i = 0; i < bytes.length; i++) if (scratch[i] !== bytes[i] && i !== at) return false;
+  return true;
 }
 
 export function middleOf({ bytes, at }: Excerpt): number {
@@ -42,7 +54,7 @@ export function middleOf({ bytes, at }: Excerpt): number {
  * Whether the program has put something else in the place of `old`. The middle byte alone cannot tell, since the new
  * contents may have a trap instruction's value there. A program that patches the operands nearby keeps our trap.
  */
-export function isReplaced(old: Excerpt, { bytes, at }: Excerpt): boolean {
+export function isReplaced(old: Pick<Excerpt, 'bytes'>, { bytes, at }: Pick<Excerpt, 'bytes' | 'at'>): boolean {
   const mostlyDiffers = (start: number, end: number): boolean => {
     let kept = 0;
     for (let i = start; i < end; i++) if (bytes[i] === old.bytes[i]) kept++;

@@ -22,8 +22,7 @@ interface Hit {
   readonly address: bigint;
   readonly reported: boolean;
   readonly listings: number;
-  /** As they were then: gdb passes none while it steps past a breakpoint. */
-  readonly passedSignals: ReadonlySet<number>;
+  readonly isSyscall: boolean;
 }
 
 /** One traced thread: what the kernel is doing with it, and what the client wants of it. */
@@ -58,8 +57,6 @@ export class Tracee implements Thread {
   needsOptions = false;
   readonly signals: SignalDelivery = new SignalDelivery(this);
   readonly calls: InferiorCalls = new InferiorCalls(this);
-  /** Ends the holding off of signals for the client's step off a breakpoint. */
-  admitSignals?: () => void;
   /** The client delivered a signal itself, so it should hear if that stops the thread. */
   reportsGroupStop = false;
   /** The last report was of such a stop. */

@@ -27,6 +27,6 @@ export class MemoryReader {
     while (!bytes.includes(0) && bytes.length < MAX_STRING) {
       bytes = Buffer.concat([bytes, this.memory.read(this.from, address + BigInt(bytes.length), STRING_CHUNK)]);
     }
-    return decodeOsText(bytes.includes(0) ? bytes.subarray(0, bytes.indexOf(0)) : bytes);
+    return decodeOsText(bytes, bytes.includes(0) ? bytes.indexOf(0) : bytes.length);
   }
 }

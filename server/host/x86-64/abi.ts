@@ -23,9 +23,10 @@ export const SYSCALL_ARGUMENTS: readonly GeneralRegister[] = ['rdi', 'rsi', 'rdx
 /** The `si_code` of a SIGTRAP. A step over `syscall` and a step into a signal handler each have their own. */
 export const TRAP = { syscallStep: 1, step: 2, hardware: 4, handlerStep: 5, breakpoint: 0x80 } as const;
 
-/** `syscall`, or `int $0x80`. */
-export function isSyscallInstruction([first, second]: Buffer): boolean {
-  return (first === 0x0f && second === 0x05) || (first === 0xcd && second === 0x80);
+/** Whether `syscall` or `int $0x80` is at `code[at]`, as far as the code reaches. */
+export function isSyscallInstruction(code: Buffer, at: number): boolean {
+  const second = code[at] === 0x0f ? 0x05 : code[at] === 0xcd ? 0x80 : undefined;
+  return second !== undefined && (code[at + 1] ?? second) === second;
 }
 
 export function syscallNumber(registers: ThreadRegisters): number {

@@ -43,6 +43,10 @@ export class InferiorCalls {
     return this.orphans.length > 0;
   }
 
+  get hasUncommitted(): boolean {
+    return this.beforeEdits !== undefined || this.displacedStep !== undefined;
+  }
+
   /** Comes before each change of a register by the client. */
   noteEdit(): void {
     if (this.beforeEdits) return;
