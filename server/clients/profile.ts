@@ -33,6 +33,8 @@ export interface ClientProfile {
   readonly isBoundByTargetDescription: boolean;
   /** The output of a program that it launches is shown by the client, and so is forwarded. */
   readonly showsProgramOutput: boolean;
+  /** After its `attach`, the thread that `qC` names becomes thread 1, which users take for the main thread. */
+  readonly numbersCurrentThreadFirst: boolean;
   /** It waits for the exit's stop reply after `k`. */
   readonly awaitsExitAfterKill: boolean;
 
@@ -48,8 +50,8 @@ export interface ClientProfile {
   readonly assumesExecEvents: boolean;
   /** It sends one interrupt only, even if that crosses a stop from which it resumes unseen. */
   readonly interruptsOnce: boolean;
-  /** It would stop for the signals that glibc sends among threads, which no user can make sense of. */
-  readonly stopsForLibcSignals: boolean;
+  /** It is not told of the signals that glibc sends among threads: it would stop for them, to no user's gain. */
+  readonly hidesLibcSignals: boolean;
   /** It lists the threads before it tests a condition, so only its asking for more shows that the user sees a stop. */
   readonly listsThreadsAtUnseenStops: boolean;
   /** `c` resumes the selected process and `s` one thread, whatever `Hc` said. */
@@ -103,13 +105,14 @@ export const GDB: ClientProfile = Object.freeze({
   selectsThreadOfNoProcess: true,
   isBoundByTargetDescription: true,
   showsProgramOutput: false,
+  numbersCurrentThreadFirst: true,
   awaitsExitAfterKill: false,
   readsStopReasons: false,
   expectsSigstopForPauses: false,
   takesAllStops: false,
   assumesExecEvents: false,
   interruptsOnce: true,
-  stopsForLibcSignals: true,
+  hidesLibcSignals: true,
   listsThreadsAtUnseenStops: false,
   continuesWholeProcess: false,
   sendsSignalsByContinue: false,
@@ -141,13 +144,14 @@ export const LLDB: ClientProfile = Object.freeze({
   selectsThreadOfNoProcess: false,
   isBoundByTargetDescription: false,
   showsProgramOutput: true,
+  numbersCurrentThreadFirst: false,
   awaitsExitAfterKill: true,
   readsStopReasons: true,
   expectsSigstopForPauses: true,
   takesAllStops: true,
   assumesExecEvents: true,
   interruptsOnce: false,
-  stopsForLibcSignals: false,
+  hidesLibcSignals: false,
   listsThreadsAtUnseenStops: true,
   continuesWholeProcess: true,
   sendsSignalsByContinue: true,

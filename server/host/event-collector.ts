@@ -149,7 +149,7 @@ export class EventCollector {
       case 'paused':
         return this.recordPause(thread, status.signal);
       case 'signal':
-        if (thread.calls.hasOrphan && thread.calls.endsOrphan(status.signal)) return;
+        if (thread.calls.hasOrphan && thread.calls.takeOrphanSignal(status.signal)) return;
         return status.signal === SIGNAL.SIGTRAP ? this.recordTrap(thread) : this.recordSignal(thread, status.signal);
       case 'syscall':
         return this.recordSyscall(thread);
@@ -177,7 +177,7 @@ export class EventCollector {
     if (code === undefined) return;
     if (code === TRAP.breakpoint) {
       const address = thread.registers.pc - 1n;
-      if (!thread.memory.ownsTrapAt(address)) return this.recordOwnTrap(thread);
+      if (!thread.memory.claimTrapAt(address)) return this.recordOwnTrap(thread);
       thread.registers.set('rip', address);
       // For a thread that was run in place of being stepped, this is arriving, and not yet hitting.
       if (!thread.hasRunRange) thread.hit = address;
@@ -206,7 +206,7 @@ export class EventCollector {
     const { passedSignals, profile } = this.table.client.options;
     // A client that steps must see the signal, or it would find itself in the handler without knowing why.
     const isPassed = passedSignals.has(signal) && thread.action?.kind !== 'step';
-    if (isPassed || (profile.stopsForLibcSignals && LIBC_SIGNALS.includes(signal))) {
+    if (isPassed || (profile.hidesLibcSignals && LIBC_SIGNALS.includes(signal))) {
       if (STOP_SIGNALS.includes(signal)) thread.process.obeysJobControl = true;
       thread.signals.due = { number: signal };
     } else {

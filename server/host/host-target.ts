@@ -204,7 +204,12 @@ export function createHost(options: HostOptions): LinuxHost {
         if (process.attached) control.detach(process.pid, false);
         else control.kill(process.pid);
       }
-      control.awaitStragglers(({ tid }) => options.warn(`waiting for thread ${tid}, which cannot be let go yet`));
+      control.awaitStragglers(({ tid, calls }) => {
+        const why = calls.hasOrphan ? 'is in a function that the debugger has called' : 'cannot be let go yet';
+        options.warn(
+          `waiting for thread ${tid}, which ${why}; killing process ${process.pid} now may kill the program`,
+        );
+      });
     },
   };
 }

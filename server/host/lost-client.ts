@@ -5,7 +5,7 @@ import type { ProcessTable } from './process-table';
 import type { RunControl } from './run-control';
 
 /** The next client would act on these once more, as by detaching a child that has gone. */
-const ACTED_ON: readonly StopReason['kind'][] = ['fork', 'vfork', 'vfork-done', 'exec', 'created'];
+const ONE_TIME_EVENTS: readonly StopReason['kind'][] = ['fork', 'vfork', 'vfork-done', 'exec', 'created'];
 
 /** Every thread is stopped afterwards. */
 export function cleanUpAfterClient(table: ProcessTable, control: RunControl): void {
@@ -13,7 +13,7 @@ export function cleanUpAfterClient(table: ProcessTable, control: RunControl): vo
   for (const process of table.processes()) {
     for (const thread of process.threads) {
       unlessGone(() => thread.calls.abandon());
-      if (ACTED_ON.includes(thread.reason.kind)) thread.reason = { kind: 'interrupt' };
+      if (ONE_TIME_EVENTS.includes(thread.reason.kind)) thread.reason = { kind: 'interrupt' };
     }
     unlessGone(() => process.scratchCode.restore());
     for (const address of [...process.memory.sites.keys()]) process.memory.removeRule(address);

@@ -4,8 +4,18 @@ import { badAddress } from '../target/errors';
 import type { Hook } from '../target/host';
 import type { BreakpointRule } from '../target/target';
 import { Guardian } from './guardian';
+import { isExecutableAt, placesAfterRemap } from './live-mappings';
 import { holds, Patches } from './patches';
-import { EXCERPT_REACH, type Excerpt, isReplaced, isUnchanged, middleOf, readExcerpt, type Site } from './site';
+import {
+  EXCERPT_REACH,
+  type Excerpt,
+  isCopyOf,
+  isReplaced,
+  isUnchanged,
+  middleOf,
+  readExcerpt,
+  type Site,
+} from './site';
 import { BREAKPOINT_INSTRUCTION } from './x86-64/abi';
 
 const NO_FILE = -1;
@@ -27,6 +37,7 @@ export class ProcessMemory {
   private guardian?: Guardian;
 
   private constructor(
+    private readonly pid: number,
     private readonly fd: number,
     private readonly outlivesServer: boolean,
   ) {
@@ -35,7 +46,7 @@ export class ProcessMemory {
 
   /** `outlivesServer`: the program is not killed with us, so it needs a guardian. */
   static open(pid: number, outlivesServer: boolean): ProcessMemory {
-    return new ProcessMemory(openSync(`/proc/${pid}/mem`, 'r+'), outlivesServer);
+    return new ProcessMemory(pid, openSync(`/proc/${pid}/mem`, 'r+'), outlivesServer);
   }
 
   /** After a fork or exec, which cannot be refused. The program may forbid access, or have been killed since. */
@@ -43,13 +54,17 @@ export class ProcessMemory {
     try {
       return ProcessMemory.open(pid, outlivesServer);
     } catch {
-      return new ProcessMemory(NO_FILE, outlivesServer);
+      return new ProcessMemory(pid, NO_FILE, outlivesServer);
     }
   }
 
   /** If not, every read and write fails. */
   get isAccessible(): boolean {
     return this.fd !== NO_FILE;
+  }
+
+  get isDisarmed(): boolean {
+    return !this.isArmed;
   }
 
   /** For a vfork child. */
@@ -67,7 +82,8 @@ export class ProcessMemory {
     const inherited = new Map([...this.retired, ...this.sites]);
     for (const site of inherited.values()) {
       const now = copy.excerptAt(site.address, inherited);
-      if (!now || isReplaced(site.code, now)) continue;
+      if (!now && this.sites.get(site.address) === site) copy.cleanAfterRemap(site);
+      if (!now || copy.isReplacedBy(site, now)) continue;
       const original = middleOf(site.code);
       if (middleOf(now) === BREAKPOINT_INSTRUCTION) copy.writeByte(site.address, original);
       else if (middleOf(now) !== original) continue;
@@ -181,9 +197,13 @@ export class ProcessMemory {
     if (this.retired.size > 0) this.retired.clear();
   }
 
-  /** Whether a trap instruction that has just run at `address` was ours and not the program's own. */
-  ownsTrapAt(address: bigint): boolean {
-    return this.sites.has(address) || (this.retired.has(address) && !this.holdsTrap(address));
+  /**
+   * Whether a trap instruction that has just run at `address` was ours and not the program's own. One that the program
+   * has moved or copied there with its code is taken out.
+   */
+  claimTrapAt(address: bigint): boolean {
+    if (this.sites.has(address) || (this.retired.has(address) && !this.holdsTrap(address))) return true;
+    return this.cleanCopy(address, [...this.sites.values(), ...this.retired.values()]);
   }
 
   /** For a site whose trap has just been hit. */
@@ -224,7 +244,8 @@ export class ProcessMemory {
     const expected = this.isPlanted(site) ? BREAKPOINT_INSTRUCTION : original;
     if (isUnchanged(this.fd, site.code, expected)) return true;
     const now = this.excerptAt(site.address, this.sites);
-    if (!now || middleOf(now) !== expected || isReplaced(site.code, now)) {
+    if (!now || middleOf(now) !== expected || this.isReplacedBy(site, now)) {
+      if (this.isPlanted(site)) this.cleanAfterRemap(site);
       this.retire(site);
       return false;
     }
@@ -232,6 +253,21 @@ export class ProcessMemory {
     now.bytes[now.at] = original;
     site.code = now;
     return true;
+  }
+
+  private isReplacedBy({ address, code }: Site, now: Excerpt): boolean {
+    return !now.bytes.equals(code.bytes) && isReplaced(code, now, () => isExecutableAt(this.pid, address));
+  }
+
+  /** Returns whether the trap at `address` came from one of these, and has been taken out. */
+  private cleanCopy(address: bigint, sites: readonly Site[]): boolean {
+    const code = this.holdsTrap(address) && !this.sites.has(address) ? readExcerpt(this.fd, address) : undefined;
+    const source = code && sites.find((site) => isCopyOf(site.code, code));
+    return source !== undefined && this.writeByte(address, middleOf(source.code));
+  }
+
+  private cleanAfterRemap(site: Site): void {
+    for (const address of placesAfterRemap(this.pid, site.address)) this.cleanCopy(address, [site]);
   }
 
   private takeOut(site: Site): void {

@@ -21,7 +21,6 @@ import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, SIGNAL, signalCode, type WaitStatus } from './ptrace';
 import { Pump } from './pump';
 import { Shortcuts } from './shortcuts';
-import { LIBC_SIGNALS } from './signal-delivery';
 import { middleOf } from './site';
 import { holdOffSignalsIfLeaving, StepOver, siteToPass } from './step-over';
 import type { Tracee } from './tracee';
@@ -151,13 +150,13 @@ export class RunControl implements HostExecution, CollectorListener {
    * for those that would come to harm.
    */
   awaitStragglers(announce: (thread: Tracee) => void): void {
-    const needsServer = (thread: Tracee): boolean =>
-      thread.calls.hasOrphan ||
+    const wouldBeHarmed = (thread: Tracee): boolean =>
+      thread.calls.hasLiveOrphan() ||
       thread.isStepping ||
       thread.loadedWatches.length > 0 ||
       this.shortcuts.isDetoured(thread) ||
       !thread.process.attached;
-    const awaited = (): Tracee[] => this.departures.stragglers().filter(needsServer);
+    const awaited = (): Tracee[] => this.departures.stragglers().filter(wouldBeHarmed);
     for (const thread of awaited()) announce(thread);
     while (awaited().length > 0) {
       this.collector.collect(STRAGGLER_SLICE_MICROSECONDS);
@@ -238,7 +237,7 @@ export class RunControl implements HostExecution, CollectorListener {
     thread.leaving = isUnseen && action.kind === 'step' && action.signal === 0 ? thread.passing : undefined;
     const { calls, signals } = thread;
     if (calls.hasUncommitted) unlessGone(() => calls.commitEdits());
-    if (action.signal !== 0 || signals.reported || signals.due || thread.pending) {
+    if (action.signal !== 0 || signals.awaitsDecision || signals.due || thread.pending) {
       unlessGone(() => this.decideSignal(thread, action));
     }
     thread.wasGroupStopped = false;
@@ -254,7 +253,10 @@ export class RunControl implements HostExecution, CollectorListener {
       thread.hit = undefined;
     }
     // gdb hands back the signal of a group-stop too, which has been delivered already.
-    signals.decide(thread.wasGroupStopped ? 0 : signal);
+    signals.decide(
+      thread.wasGroupStopped ? 0 : signal,
+      kind === 'continue' && signal === 0 && !thread.calls.isInCall && !thread.passing,
+    );
     // A signal that was to pass unseen would take a step into its handler, with no word why.
     const { due } = signals;
     if (kind !== 'step' || !due || due.isOrdered || thread.leaving || thread.pending) return;
@@ -326,7 +328,7 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   private finishResume(stop: Stop | undefined): void {
-    this.handlerRuns.endAll();
+    this.handlerRuns.finishAll(this.collector, (thread) => this.filter.settle(thread));
     for (const thread of this.table.waiting) {
       // Otherwise it would arrive in some later resume, perhaps a plain step.
       if (thread.signals.hasOrdered && !thread.pending) finishSignals(thread, this.collector, true);
@@ -337,6 +339,8 @@ export class RunControl implements HostExecution, CollectorListener {
     for (const thread of this.table.byTid.values()) {
       isAllStopped &&= thread.state !== 'running';
       thread.action = undefined;
+      // A breakpoint that the client sets in the place of a hook that has gone is a new one, and must be hit.
+      if (thread.passing && !thread.process.memory.sites.has(thread.passing.address)) thread.passing = undefined;
       // Only a real event is worth a later report: the client will look at the thread and ask afresh.
       const kind = thread.pending?.kind;
       if (kind && FLEETING.includes(kind)) thread.pending = undefined;
@@ -390,15 +394,13 @@ export class RunControl implements HostExecution, CollectorListener {
   private requestFor(thread: Tracee): number {
     if (thread.state === 'group-stop') return PTRACE.listen;
     if (thread.action?.kind === 'step') return unlessGone(() => this.requestForStep(thread)) ?? PTRACE.singleStep;
+    if (thread.signals.due) unlessGone(() => this.handlerRuns.beginIfDue(thread));
     return thread.process.caughtSyscalls ? PTRACE.syscall : PTRACE.continue;
   }
 
   private requestForStep(thread: Tracee): number {
     holdOffSignalsIfLeaving(thread);
-    const { due } = thread.signals;
-    if (due && !due.isOrdered && !this.handlerRuns.has(thread) && LIBC_SIGNALS.includes(due.number)) {
-      this.handlerRuns.begin(thread);
-    }
+    this.handlerRuns.beginIfDue(thread);
     return this.handlerRuns.has(thread) || this.shortcuts.runRange(thread) ? PTRACE.continue : PTRACE.singleStep;
   }
 

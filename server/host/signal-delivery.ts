@@ -3,10 +3,11 @@
 // and gets its own information back when it arrives.
 import { wordBytes, wordValue } from '../target/registers';
 import { statusField } from './proc-fields';
-import { PTRACE, ptrace, SIGNAL, signalCode } from './ptrace';
+import { PTRACE, ptrace, SIGNAL } from './ptrace';
 import type { Tracee } from './tracee';
 
 const SI_TKILL = -6;
+const SIGINFO = { code: 8, sender: 16 };
 /** glibc cancels threads with the first, and has every thread change its user or group with the second. */
 export const LIBC_SIGNALS: readonly number[] = [32, 33];
 
@@ -74,11 +75,16 @@ export class SignalDelivery {
     } else if (thread.raise(signal.number)) this.raised.push(signal);
   }
 
-  /** The client resumes the thread with this signal, or with 0. */
-  decide(number: number): void {
+  get awaitsDecision(): boolean {
+    return this.reported !== undefined || this.withheld !== undefined;
+  }
+
+  /** The client resumes the thread with this signal, or with 0. `isFinal`: it is no step and no call of a function. */
+  decide(number: number, isFinal: boolean): void {
     const { reported, withheld } = this;
     this.reported = undefined;
     if (reported !== undefined && reported !== number) this.withheld = this.thread.signalInfo.read();
+    if (isFinal) this.withheld = undefined;
     if (number === 0) return;
     const isLate = reported !== number && withheld?.readInt32LE() === number;
     if (isLate && this.withheld === withheld) this.withheld = undefined;
@@ -89,7 +95,11 @@ export class SignalDelivery {
   recognize(number: number): boolean {
     if (this.raised.length === 0) return false;
     const index = this.raised.findIndex((signal) => signal.number === number);
-    if (index < 0 || signalCode(this.thread.tid) !== SI_TKILL) return false;
+    if (index < 0) return false;
+    const info = this.thread.signalInfo.read();
+    // Inside another pid namespace we have none.
+    const isFromUs = [process.pid, 0].includes(info.readInt32LE(SIGINFO.sender));
+    if (info.readInt32LE(SIGINFO.code) !== SI_TKILL || !isFromUs) return false;
     for (const signal of this.raised.splice(index, 1)) this.deliver(signal);
     return true;
   }

@@ -4,6 +4,7 @@ import { native } from '../../native/host-addon';
 import type { Hook } from '../target/host';
 import type { BreakpointRule } from '../target/target';
 import { BREAKPOINT_INSTRUCTION, PAGE_SIZE } from './x86-64/abi';
+import { decodeInstruction } from './x86-64/instruction';
 
 /** One patched instruction, shared by the client's breakpoint and any hooks. */
 export interface Site {
@@ -50,21 +51,54 @@ export function middleOf({ bytes, at }: Excerpt): number {
   return bytes[at] as number;
 }
 
+type Code = Pick<Excerpt, 'bytes' | 'at'>;
+
+function startsFiller({ bytes, at }: Code): boolean {
+  for (let i = 1; i <= FILLER_RUN; i++) if (bytes[at + i] !== BREAKPOINT_INSTRUCTION) return false;
+  return true;
+}
+
+/** Whether the instructions after the middle one still start with their old bytes. Undefined if none can be found. */
+function keepsOpcodes(old: Code, now: Code): boolean | undefined {
+  const starts: number[] = [];
+  for (let at = old.at; at < old.bytes.length; at += decodeInstruction(old.bytes.subarray(at))?.size ?? Infinity) {
+    // Zeros are in any data too.
+    if (at > old.at && old.bytes[at] !== 0) starts.push(at);
+  }
+  return starts.length === 0 ? undefined : starts.every((at) => old.bytes[at] === now.bytes[at]);
+}
+
 /**
  * Whether the program has put something else in the place of `old`. The middle byte alone cannot tell, since the new
- * contents may have a trap instruction's value there. A program that patches the operands nearby keeps our trap.
+ * contents may have a trap instruction's value there. A program that patches only operands keeps our trap, however many
+ * they are, and it may make its code writable in place of executable for that.
  */
-export function isReplaced(old: Pick<Excerpt, 'bytes'>, { bytes, at }: Pick<Excerpt, 'bytes' | 'at'>): boolean {
-  const mostlyDiffers = (start: number, end: number): boolean => {
-    let kept = 0;
-    for (let i = start; i < end; i++) if (bytes[i] === old.bytes[i]) kept++;
-    return 2 * kept < end - start;
-  };
-  const startsFiller = (code: Buffer): boolean => {
-    for (let i = 1; i <= FILLER_RUN; i++) if (code[at + i] !== BREAKPOINT_INSTRUCTION) return false;
-    return true;
-  };
+export function isReplaced(old: Code, now: Code, isExecutable: () => boolean): boolean {
+  if (startsFiller(now) && !startsFiller(old)) return true;
+  const sides = [
+    [0, now.at],
+    [now.at + 1, now.bytes.length],
+  ].filter(([start = 0, end = 0]) => start < end);
+  const differing = sides.filter(([start = 0, end = 0]) => {
+    const kept = now.bytes.subarray(start, end).filter((byte, i) => byte === old.bytes[start + i]);
+    return 2 * kept.length < end - start;
+  });
+  if (differing.length === 0) return false;
+  const hasOpcodes = keepsOpcodes(old, now);
+  if (hasOpcodes) return false;
+  return !isExecutable() || (hasOpcodes === false && differing.length === sides.length);
+}
+
+/** Whether `code` is that of a site with our trap in it, moved or copied to another address. */
+export function isCopyOf(original: Code, code: Code): boolean {
+  const before = Math.min(original.at, code.at);
+  const length = before + Math.min(original.bytes.length - original.at, code.bytes.length - code.at);
+  const ours = Buffer.from(original.bytes.subarray(original.at - before, original.at - before + length));
+  if (length <= EXCERPT_REACH || ours[before] === BREAKPOINT_INSTRUCTION) return false;
+  ours[before] = BREAKPOINT_INSTRUCTION;
+  // Other breakpoints nearby have come along.
   return (
-    (startsFiller(bytes) && !startsFiller(old.bytes)) || (mostlyDiffers(at + 1, bytes.length) && mostlyDiffers(0, at))
+    ours.every((byte, i) => [byte, BREAKPOINT_INSTRUCTION].includes(code.bytes[code.at - before + i] as number)) &&
+    !startsFiller(code)
   );
 }

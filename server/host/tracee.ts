@@ -1,4 +1,5 @@
 import { native } from '../../native/host-addon';
+import { unlessGone } from '../target/errors';
 import { NO_REASON, type ResumeAction, type StopReason } from '../target/stops';
 import type { Thread } from '../target/target';
 import { isRealFault } from './describe-fault';
@@ -122,7 +123,9 @@ export class Tracee implements Thread {
     if (this.state !== 'signal' || isRealFault(this.tid, signal)) return;
     const { passedSignals, programSignals } = this.process.owner.client.options;
     const isWanted = programSignals?.has(signal) ?? (untold || !WITHHELD_SIGNALS.includes(signal));
-    if (isWanted || (untold && passedSignals.has(signal))) signals.deliver({ number: signal });
+    // gdb leaves SIGINT out for servers that interrupt by it. This one does not, so one that nobody has seen is the program's.
+    if (isWanted || (untold && (passedSignals.has(signal) || signal === SIGNAL.SIGINT)))
+      signals.deliver({ number: signal });
   }
 
   raise(signal: number): boolean {
@@ -132,7 +135,7 @@ export class Tracee implements Thread {
   /** Lets the thread go by a ptrace request. */
   release(request: number): void {
     const { watches, memory } = this.process;
-    if (request !== PTRACE.detach) memory.arm();
+    if (request !== PTRACE.detach && memory.isDisarmed && this.mayMeetBreakpoint(request)) memory.arm();
     if (this.loadedWatches !== watches.slots) {
       watches.load(this.tid);
       this.loadedWatches = watches.slots;
@@ -143,5 +146,12 @@ export class Tracee implements Thread {
     this.state = 'running';
     this.registers.forget();
     this.process.forgetMappings();
+  }
+
+  /** One step can meet only the breakpoint that it starts on, so it need not pay for planting all the others. */
+  private mayMeetBreakpoint(request: number): boolean {
+    if (request !== PTRACE.singleStep) return true;
+    const pc = unlessGone(() => this.registers.pc);
+    return pc === undefined || this.process.memory.sites.get(pc)?.lifts === 0;
   }
 }

@@ -72,11 +72,12 @@ export function callUnseen(
   process.memory.write(stack, wordBytes(FAULTING_RETURN));
   const giveBack = borrowThread(thread, SIGNAL.SIGSEGV);
   let endedAt: bigint | undefined;
-  thread.calls.adopt(false, () => {
+  const rewind = (): void => {
     endedAt = registers.pc;
     giveBack();
     Object.assign(thread, { hit, passing });
-  });
+  };
+  thread.calls.adopt({ slot: stack, rewind });
   registers.set('rsp', stack);
   registers.set('rip', address);
   runUnseen(process, collector, () => endedAt !== undefined, milliseconds);

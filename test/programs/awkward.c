@@ -3,6 +3,7 @@
 #include <linux/userfaultfd.h>
 #include <pthread.h>
 #include <sched.h>
+#include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -34,6 +35,32 @@ int slow_call(void) {
   await_line();
   return pthread_mutex_unlock(&lock);
 }
+
+static char* guard;
+static jmp_buf way_out;
+
+static void lift_guard(int signal) {
+  if (mprotect(guard, 1, PROT_WRITE) || wrong++) _exit(9);
+}
+
+// Its fault is one that the program mends, or with `crashes` one that it would die of.
+int faulting_call(int crashes) {
+  guard = mmap(NULL, 1, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  signal(SIGSEGV, lift_guard);
+  slow_call();
+  if (crashes) *(volatile char*)8 = 1;
+  pthread_mutex_lock(&lock);
+  *guard = 1;
+  wrong--;
+  return pthread_mutex_unlock(&lock);
+}
+
+void leaving_call(void) {
+  slow_call();
+  longjmp(way_out, 1);
+}
+
+static void count(int signal) { handled++; }
 
 void handler(int signal, siginfo_t* info, void* context) {
   wrong += info->si_code != SI_QUEUE || info->si_value.sival_int != handled++;
@@ -71,6 +98,7 @@ int main(int argc, char** argv) {
   const char* scenario = argv[1];
   pthread_t thread;
   setlinebuf(stdout);
+  signal(SIGINT, count);
   sigaction(SIGRTMIN + 2, &(struct sigaction){.sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_RESTART}, NULL);
   pthread_create(&thread, NULL, is(scenario, "queue") || is(scenario, "libc") ? spin : healthy, NULL);
   if (is(scenario, "stuck")) {
@@ -79,8 +107,11 @@ int main(int argc, char** argv) {
       await_line();
       _exit(0);
     }
-  } else {
+  } else if (setjmp(way_out) == 0) {
     ready();
+  } else {
+    memset(__builtin_alloca(1 << 16), 1, 1 << 16);
+    await_line();
   }
 
   for (int value = 0; is(scenario, "queue") && value < 2000; value++) {

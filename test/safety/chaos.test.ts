@@ -38,11 +38,17 @@ const POINTS: Record<string, { gdb: string; lldb: string; unseen?: boolean; onDe
   'device watchpoint': { gdb: 'watch *(long *) DATA', lldb: 'watchpoint set expression -s 8 -- DATA', onDevice: true },
 };
 
+const ALL_POINTS = Object.keys(POINTS);
+const UNSEEN_POINTS = ALL_POINTS.filter((name) => POINTS[name].unseen);
+
 const oneOf = <T>(...choices: T[]) => fc.noBias(fc.constantFrom(...choices));
 const rounds = fc.sample(
   fc.record({
     client: oneOf('gdb', 'gdb', 'gdb in non-stop mode', 'lldb', 'lldb'),
-    points: fc.shuffledSubarray(Object.keys(POINTS), { minLength: 1, maxLength: 4 }),
+    // Only with no other points must the job run on by itself after a lost client.
+    points: oneOf(ALL_POINTS, ALL_POINTS, UNSEEN_POINTS).chain((names) =>
+      fc.shuffledSubarray(names, { minLength: 1, maxLength: 4 }),
+    ),
     motions: fc.array(oneOf('continue', 'continue', 'continue', 'next', 'stepi'), { minLength: 8, maxLength: 8 }),
     link: oneOf('fast', 'slow'),
     ending: oneOf('client killed', 'link cut', 'SIGTERM', 'SIGKILL', 'SIGKILL of the group'),

@@ -50,15 +50,44 @@ test('a breakpoint stays where the program changes only an operand', async () =>
   await expectIntact(job);
 });
 
-test('no change of one operand counts as a replacement', () => {
-  const code = fc.uint8Array({ minLength: 33, maxLength: 33 });
-  const operand = fc.uint8Array({ maxLength: 8, max: 0xcb });
+test.each([
+  ['data at the start of a page', 'data-like-a-trap', '10000000'],
+  ['data at the end of a page', 'data-like-a-trap', '10000fff'],
+  ['new operands all around', 'operands', '10000214'],
+  ['a move of the page', 'moved', CODE],
+])('the program and its child are intact after a breakpoint has met %s', async (_, scenario, address) => {
+  const { job, client } = await start(scenario, `${address},1`, `${addressOf(program(), 'changed')},1`);
+  job.type('');
+  expect(await client.ask('c')).toContain('swbreak');
+  expect([await client.ask(`z0,${address},1`), await client.ask('D')]).toEqual(['OK', 'OK']);
+  await expectIntact(job);
+});
+
+test('a breakpoint that the program has copied with its code is taken out of the copy', async () => {
+  const { job, client } = await start('copied', `${CODE},1`, `${addressOf(program(), 'changed')},1`);
+  job.type('');
+  expect(await client.ask('c')).toContain('swbreak');
+  await job.waitFor(/returns 0x1\n/);
+  await client.ask('D');
+  await expectIntact(job);
+});
+
+test('no change of operands counts as a replacement, in code that is executable or is being patched', () => {
+  // movabs, mov, cmp, jne and jmp, with the sizes of their operands.
+  const forms = { '48b8': 8, b8: 4, '483d': 4, '0f85': 4, e9: 4 };
+  const operand = fc.uint8Array({ minLength: 8, maxLength: 8, max: 0xcb });
+  const instruction = fc.tuple(fc.constantFrom(...Object.entries(forms)), operand, operand);
   fc.assert(
-    fc.property(code, operand, fc.nat(25), (old, bytes, at) => {
-      const now = Buffer.from(old.map((byte) => byte % 0xcc));
-      const before = { bytes: Buffer.from(now), at: 16 };
-      now.set(bytes, at);
-      return !isReplaced(before, { bytes: now, at: 16 });
+    fc.property(fc.array(instruction, { minLength: 9, maxLength: 9 }), fc.boolean(), (code, isExecutable) => {
+      const [old, now] = [0, 1].map((version) => {
+        const parts = code.map(([[opcode, size], ...operands]) =>
+          Buffer.concat([Buffer.from(opcode, 'hex'), operands[version].subarray(0, size)]),
+        );
+        const middle = Buffer.concat(parts.slice(0, 4)).length;
+        return { bytes: Buffer.concat(parts).subarray(middle - 16, middle + 17), at: 16 };
+      });
+      now.bytes[16] = 0xcc;
+      return !isReplaced(old, now, () => isExecutable);
     }),
   );
 });

@@ -63,7 +63,7 @@ test('a section that would unpack to more than 1 GiB costs only its debug inform
   const file = `${scratchDirectory()}/kernel.elf`;
   writeFileSync(file, image);
   const { gdb } = await gdbOn([host, file, ...rest]);
-  await gdb.transcript('(gdb) break fill\n(gdb) continue\n larger than 1 GiB\n in fill ()');
+  await gdb.transcript('(gdb) break fill\n(gdb) continue\n some debug information cannot be used\n in fill ()');
 });
 
 test("a dump's count of sections", async () => {

@@ -79,6 +79,22 @@ describe.each(['gdb', 'lldb'])("%s's function call is finished, and the thread p
   });
 });
 
+test.each([
+  ['goes on after a fault that the program mends', 'faulting_call(0)'],
+  ['is given up at a crash, which the program does not hear of', 'faulting_call(1)'],
+  ['is not waited for once a longjmp has left it', 'leaving_call()'],
+])("a lost client's call %s", async (_, call) => {
+  const { job, server } = await attachTo([awkward(), 'plain']);
+  const gdb = await connectGdb(server.port, awkward());
+  gdb.child.type(`print ${call}`);
+  await job.waitFor(/in the call/);
+  server.process.kill();
+  await server.waitFor(/is in a function that the debugger has called/);
+  job.type('');
+  await server.exited;
+  await expectUnharmed(job);
+});
+
 test('registers that the client had begun to change are put back', async () => {
   const { job, server, client } = await attachToAwkward('plain');
   expect([await client.ask(`P7=${wordHex(8n)}`), await client.ask(`P10=${wordHex(16n)}`)]).toEqual(['OK', 'OK']);

@@ -3,9 +3,9 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child, run, scratchDirectory } from '../support/child';
-import { connectGdb } from '../support/command-client';
+import { connectGdb, Gdb } from '../support/command-client';
 import { DIST, SERVER } from '../support/paths';
-import { hostProgram, kernel, placeOf, source } from '../support/programs';
+import { hostProgram, kernel, launchOf, placeOf, source } from '../support/programs';
 import { RawClient } from '../support/raw-client';
 import { asRoot } from '../support/requires';
 import { startServer } from '../support/server';
@@ -80,4 +80,14 @@ test("a crash's trace names source files", async () => {
   writeFileSync(plugin, `exports.plugin = { ...require('${source('../plugins/twin.cjs')}').plugin, start: ${start} };`);
   const { status, output } = await run([SERVER, '--plugin', plugin, ':0', '/bin/true']);
   expect([status, output]).toEqual([1, expect.stringMatching(/ at .*\(server\/host\/process-memory\.ts:\d+:\d+\)/)]);
+});
+
+test("after gdb's own attach to a running kernel, a lane is selected and thread 1 is the main thread", async () => {
+  const command = launchOf('spin', 1, 32);
+  const job = new Child(command);
+  const gdb = new Gdb(command[0]);
+  await gdb.command(`target extended-remote :${(await startServer(['--multi', ':0'])).port}`);
+  await job.waitFor(/spinning/);
+  await gdb.transcript(`(gdb) attach ${job.pid}\n(gdb) backtrace\n spin (`);
+  await gdb.transcript('(gdb) thread 1\n(gdb) backtrace\n in main (');
 });

@@ -1,7 +1,7 @@
 // Signals arrive as they were sent: once, in order, with their code and value, and when the client said.
 import { attachToAwkward, awkward, expectUnharmed } from '../host/support';
 import { connectGdb, connectLldb } from '../support/command-client';
-import { addressOf, attachTo, listThreads } from '../support/processes';
+import { addressOf, attachTo, listThreads, reachesState } from '../support/processes';
 import { placeOf } from '../support/programs';
 import { LLDB_FEATURES, littleEndian, stopFields } from '../support/raw-client';
 
@@ -48,11 +48,35 @@ describe('a signal that the client has been told of keeps its value', () => {
     await expectUnharmed(job, 1);
   });
 
+  test.each(['detach', 'continue'])("at gdb's %s after it has called a function", async (command) => {
+    const { job, server } = await attachTo([awkward(), 'one-signal']);
+    const gdb = await connectGdb(server.port, awkward());
+    job.type('');
+    await gdb.transcript(`(gdb) continue\n SIG36\n(gdb) call crossed()\n(gdb) ${command}`);
+    await expectUnharmed(job, 1);
+  });
+
   test('when the client is lost before its user has seen it', async () => {
     const { job, client } = await stopForSignal();
     await client.close();
     await expectUnharmed(job, 1);
   });
+});
+
+test("a SIGINT that nobody has seen arrives after a detach, though gdb's list of signals lacks it", async () => {
+  const { job, server, client } = await attachToAwkward('plain');
+  await client.ask('QProgramSignals:e');
+  client.send('c');
+  await reachesState(job.pid, /S/);
+  // The server then finds the detach and the signal at once, and looks at packets first.
+  process.kill(server.tracer, 'SIGSTOP');
+  await reachesState(server.tracer, /T/);
+  job.process.kill('SIGINT');
+  await reachesState(job.pid, /t/);
+  client.send('D');
+  process.kill(server.tracer, 'SIGCONT');
+  expect(await client.reply()).toBe('OK');
+  await expectUnharmed(job, 1);
 });
 
 test('a signal that comes with a resume is not left for a later step, though the resume ends at once', async () => {
@@ -79,12 +103,16 @@ describe("glibc's own signals do not stop gdb", () => {
     await expectUnharmed(job);
   });
 
-  test('while it steps the thread that gets them', async () => {
+  test.each([
+    ['', 'echo'],
+    [', and another thread keeps stopping', 'break setgid if $_streq("a", "b")'],
+  ])('while it steps the thread that gets them%s', async (_, breakpoint) => {
     const { job, server } = await attachTo([awkward(), 'libc']);
     const gdb = await connectGdb(server.port, awkward());
     await gdb.transcript(
       `(gdb) tbreak crossed\n(gdb) continue\n crossed\n(gdb) finish\n ${placeOf('awkward.c', 'spin')}`,
     );
+    await gdb.command(breakpoint);
     job.type('');
     expect(await gdb.command('next')).toMatch(/^\d+\s+return unused;/m);
     await gdb.command('detach');

@@ -4,7 +4,7 @@
 import { unlessGone } from '../../target/errors';
 import { wordBytes } from '../../target/registers';
 import { isRealFault } from '../describe-fault';
-import { SIGNAL } from '../ptrace';
+import { SIGNAL, signalCode } from '../ptrace';
 import { changeSignalMask, signalBit } from '../signal-delivery';
 import type { Tracee } from '../tracee';
 import { DisplacedStep } from './displaced-step';
@@ -28,6 +28,16 @@ interface Call {
   readonly returnAddress: bigint;
 }
 
+interface Orphan {
+  /** Where its return address lies. Without one it is a single instruction, and ends at a trap. */
+  readonly slot?: bigint;
+  /** Faults that the user has declared to be the program's own business. */
+  readonly passedSignals?: ReadonlySet<number>;
+  readonly rewind: () => void;
+}
+
+const SEGV_ACCERR = 2;
+
 export class InferiorCalls {
   /** The thread as it was before the client changed registers at this stop. */
   private beforeEdits?: Checkpoint;
@@ -35,12 +45,16 @@ export class InferiorCalls {
   private calls: Call[] = [];
   private displacedStep?: DisplacedStep;
   /** Each ends at a signal that its own code raises. Outermost first. */
-  private readonly orphans: { readonly endsAtTrap: boolean; readonly rewind: () => void }[] = [];
+  private readonly orphans: Orphan[] = [];
 
   constructor(private readonly thread: Tracee) {}
 
   get hasOrphan(): boolean {
     return this.orphans.length > 0;
+  }
+
+  get isInCall(): boolean {
+    return this.calls.length > 0;
   }
 
   get hasUncommitted(): boolean {
@@ -87,12 +101,13 @@ export class InferiorCalls {
     const returnAddress = entry !== before.pc && slot < origin.sp ? unlessGone(() => process.reader.word(slot)) : 0n;
     if (returnAddress && process.memory.sites.get(returnAddress)?.rule) {
       this.calls.push({ origin, entry, slot, returnAddress });
-    }
+    } else if (origin !== before && entry === origin.pc) this.restoreSignal(origin);
   }
 
   /** The client has gone. Changes that it had only begun are undone, and its calls become orphans. */
   abandon(): void {
     const { registers, process } = this.thread;
+    const { passedSignals } = process.owner.client.options;
     const calls = this.calls.splice(0);
     if (this.displacedStep) this.noteEdit();
     this.beforeEdits?.restore();
@@ -103,54 +118,92 @@ export class InferiorCalls {
       const isLeft =
         !hasReturned(top, now) && (now.sp > top.slot || process.reader.word(top.slot) !== top.returnAddress);
       const isRunning = !hasReturned(top, now) && !(now.pc === top.entry && now.sp === top.slot);
-      if (!isLeft && isRunning && !this.hasFaulted()) break;
+      if (!isLeft && isRunning && !this.hasCrashed(this.fault(), passedSignals)) break;
       if (!isLeft) this.rewindTo(top.origin);
       calls.pop();
     }
     for (const { slot, origin } of calls) {
       process.memory.write(slot, wordBytes(FAULTING_RETURN));
       const restoreMask = changeSignalMask(this.thread.tid, (mask) => mask & ~signalBit(SIGNAL.SIGSEGV));
-      this.adopt(false, () => {
+      const rewind = (): void => {
         restoreMask();
         this.rewindTo(origin);
-      });
+      };
+      this.adopt({ slot, passedSignals, rewind });
     }
   }
 
   /** For code of the server's own that has not come to its end in time. */
-  adopt(endsAtTrap: boolean, rewind: () => void): void {
-    this.orphans.push({ endsAtTrap, rewind });
+  adopt(orphan: Orphan): void {
+    this.orphans.push(orphan);
   }
 
-  /** For a signal-delivery stop. Returns whether an orphan has ended with it, by returning or by a crash. */
-  endsOrphan(signal: number): boolean {
-    const orphan = this.orphans.at(-1);
+  /** Forgets those that a `longjmp` or an exception has left: their return address has been written over since. */
+  hasLiveOrphan(): boolean {
+    const isLeft = ({ slot }: Orphan): boolean =>
+      slot !== undefined && unlessGone(() => this.thread.process.reader.word(slot)) !== FAULTING_RETURN;
+    for (let top = this.orphans.at(-1); top && isLeft(top); top = this.orphans.at(-1)) this.orphans.pop();
+    return this.hasOrphan;
+  }
+
+  /**
+   * For a signal-delivery stop. Returns whether the signal was an orphan's: it has returned or crashed, and the thread
+   * is put back, or it has a fault for the program's handler to mend.
+   */
+  takeOrphanSignal(signal: number): boolean {
+    const { registers, signals, tid } = this.thread;
+    const isFault = isRealFault(tid, signal);
+    const orphan = (isFault || signal === SIGNAL.SIGTRAP) && this.hasLiveOrphan() ? this.orphans.at(-1) : undefined;
     if (!orphan) return false;
-    if (!isRealFault(this.thread.tid, signal) && !(orphan.endsAtTrap && signal === SIGNAL.SIGTRAP)) return false;
+    if (orphan.slot !== undefined && registers.pc !== FAULTING_RETURN) {
+      // Above the call's frame the thread has left it, and the fault is the program's own.
+      if (!isFault || registers.get('rsp') > orphan.slot) return false;
+      if (!this.hasCrashed(signal, orphan.passedSignals)) {
+        signals.due = { number: signal };
+        return true;
+      }
+    }
     this.orphans.pop();
     orphan.rewind();
     return true;
   }
 
-  private hasFaulted(): boolean {
+  /** The signal of the fault that the thread is stopped for, if it is. */
+  private fault(): number | undefined {
     const { pending, signals, tid } = this.thread;
     const signal = pending?.kind === 'signal' ? pending.signal : (signals.reported ?? signals.due?.number);
-    return signal !== undefined && isRealFault(tid, signal);
+    return signal !== undefined && isRealFault(tid, signal) ? signal : undefined;
   }
 
-  private rewindTo({ restore, signalInfo }: Checkpoint): void {
+  /**
+   * Collectors and lazy mappings protect pages and mend the faults. A handler for any other fault most likely reports a
+   * crash and ends the program, which the debugger's call must not bring about.
+   */
+  private hasCrashed(fault: number | undefined, passedSignals?: ReadonlySet<number>): boolean {
+    if (fault === undefined) return false;
+    const { signals, tid } = this.thread;
+    const isExpected = passedSignals?.has(fault) || (fault === SIGNAL.SIGSEGV && signalCode(tid) === SEGV_ACCERR);
+    return !(isExpected && signals.hasHandlerFor(fault));
+  }
+
+  private rewindTo(origin: Checkpoint): void {
     const { thread } = this;
-    if (this.hasFaulted()) {
+    if (this.fault() !== undefined) {
       thread.signals.reported = thread.signals.due = thread.pending = undefined;
       thread.reason = { kind: 'none' };
     }
     thread.hit = thread.passing = undefined;
-    restore();
-    if (signalInfo && thread.state === 'signal' && !thread.pending && !thread.signals.due) {
-      thread.signalInfo.write(signalInfo);
-      thread.signals.reported = signalInfo.readInt32LE();
-      thread.passOnSignal();
-    }
+    origin.restore();
+    if (this.restoreSignal(origin)) thread.passOnSignal();
+  }
+
+  /** After a call, the thread is again stopped for the signal that it had before. Returns whether it had one. */
+  private restoreSignal({ signalInfo }: Checkpoint): boolean {
+    const { thread } = this;
+    if (!signalInfo || thread.state !== 'signal' || thread.pending || thread.signals.due) return false;
+    thread.signalInfo.write(signalInfo);
+    thread.signals.reported = signalInfo.readInt32LE();
+    return true;
   }
 }
 

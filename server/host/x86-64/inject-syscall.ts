@@ -64,7 +64,7 @@ function syscallAt(
   const hasEnded = collector.runToOwnStop(thread, PTRACE.singleStep, 'trap');
   thread.isStepping = true;
   if (thread.state === 'running') {
-    thread.calls.adopt(true, giveBack);
+    thread.calls.adopt({ rewind: giveBack });
     throw new TargetError('refused', "the program's call has not returned; the thread will go on when it does");
   }
   try {
