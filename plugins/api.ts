@@ -91,6 +91,8 @@ export interface HostProgram {
   readonly pid: number;
   /** Looks in the program and in loaded libraries, or in the program and `library` alone. */
   findSymbol(name: string, library?: string): bigint | undefined;
+  /** The program, whose path is empty, and then its libraries. */
+  files(): readonly ProgramFile[];
   /** These work while the host runs, too. */
   readMemory(address: bigint, length: number): Buffer;
   writeMemory(address: bigint, bytes: Buffer): void;
@@ -103,8 +105,8 @@ export interface HostProgram {
   runUntil(isDone: () => boolean, milliseconds: number): boolean;
   /** Likewise, until a thread comes to `address`. */
   runTo?(address: bigint, milliseconds: number): boolean;
-  /** Likewise, while one thread calls `void function(void)`. Throws unless it returns in time. */
-  callFunction(address: bigint, milliseconds: number): void;
+  /** Likewise, while one thread calls `void function(void)`. Throws unless it returns in time. `poll` is called meanwhile. */
+  callFunction(address: bigint, milliseconds: number, poll?: () => void): void;
   /** Returns the way to remove it. */
   addBreakpoint(breakpoint: RuntimeBreakpoint): () => void;
   /** The device must be suspended. */
@@ -114,6 +116,12 @@ export interface HostProgram {
   wake(): void;
   /** Tells the user of something that is lost while debugging goes on. */
   warn(message: string): void;
+}
+
+export interface ProgramFile {
+  readonly path: string;
+  /** Gives nothing for a file that cannot be read, and may give nothing for one without the text `name` in it. */
+  inspect<T>(name: string, look: (fd: number) => T): T | undefined;
 }
 
 /** A breakpoint in the vendor's runtime, which the user never sees. */
@@ -335,6 +343,11 @@ export interface DeviceWatch {
   /** For one of `watchableSpaces`: `address` is in the copy of that space which this lane sees. */
   readonly within?: { readonly space: string; readonly lane: LaneId };
 }
+
+/** Where a lane goes from an instruction. A 'branch' may go on to the next one instead, and a 'call' returns there. */
+export type Flow =
+  | { readonly kind: 'next' | 'return'; readonly size: number }
+  | { readonly kind: 'branch' | 'jump' | 'call'; readonly size: number; readonly target: bigint };
 
 /** How a device can run its waves. What is left out is as `DeviceExecution.resume` describes. */
 export interface RunAbilities {

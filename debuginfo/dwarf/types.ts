@@ -39,6 +39,8 @@ export interface Scalar {
   readonly offset: number;
   readonly size: number;
   readonly kind: 'integer' | 'float' | 'pointer';
+  /** Its offset and size are then only those of its type. */
+  readonly isBitField?: boolean;
 }
 
 /** Undefined for a static member. */
@@ -63,7 +65,8 @@ export function scalarsOf(type: Entry | undefined, offset = 0, depth = 0): Scala
   if (members.length > 0) {
     return members.flatMap((member) => {
       const at = memberOffset(member, type);
-      return at === undefined ? [] : scalarsOf(typeOf(member), offset + at, depth + 1);
+      const scalars = at === undefined ? [] : scalarsOf(typeOf(member), offset + at, depth + 1);
+      return member.attributes.has(AT.bitSize) ? scalars.map((each) => ({ ...each, isBitField: true })) : scalars;
     });
   }
   const encoding = Number(attribute(type, AT.encoding, 'constant'));

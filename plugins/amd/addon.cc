@@ -115,7 +115,6 @@ Value Load(const CallbackInfo& info) {
   BIND(set_watchpoint, 0.76);
   BIND(watchpoint_get_info, 0.62);
   BIND(wave_get_info, 0.64);
-  BIND(wave_get_info, 0.82);
   BIND(wave_register_exists, 0.54);
   BIND(wave_resume, 0.76);
   BIND(wave_stop, 0.76);

@@ -1,9 +1,8 @@
 // Failed calls of HIP's runtime. It tells a debugger of none, and its libraries are stripped to the API's own symbols,
 // so a call is caught at its entry and again where it returns. That costs two stops, which is why only the functions
 // are watched that the user's own code imports.
-import { closeSync, openSync, readFileSync, readlinkSync } from 'node:fs';
 import { ElfFile, fileSource } from '../../debuginfo/elf-file';
-import type { ApiFailure, HostProgram, HostThread, RuntimeBreakpoint } from '../api';
+import type { ApiFailure, HostProgram, HostThread, ProgramFile, RuntimeBreakpoint } from '../api';
 import { describeError } from './hip-errors';
 
 const NOT_READY = 600;
@@ -19,19 +18,12 @@ interface Call {
 }
 
 /** Of the executable, or of a library that has debug information. */
-function importsOf(path: string, isProgram: boolean): string[] {
-  let fd: number | undefined;
-  try {
-    fd = openSync(path, 'r');
+function importsOf({ path, inspect }: ProgramFile): string[] {
+  const symbols = inspect('hip', (fd) => {
     const elf = new ElfFile(fileSource(fd));
-    const symbols = isProgram || elf.section('.debug_info') ? elf.symbols() : [];
-    return symbols.filter(({ section }) => section === 0).map(({ name }) => name.replace(/@.*/, ''));
-  } catch {
-    // Code may be mapped from a file that is gone, or is no ELF file.
-    return [];
-  } finally {
-    if (fd !== undefined) closeSync(fd);
-  }
+    return path === '' || elf.section('.debug_info') ? elf.symbols() : [];
+  });
+  return (symbols ?? []).filter(({ section }) => section === 0).map(({ name }) => name.replace(/@.*/, ''));
 }
 
 export class ApiErrorWatch {
@@ -51,12 +43,10 @@ export class ApiErrorWatch {
 
   /** Covers the files that have been loaded since the last time. */
   extend(): void {
-    const root = `/proc/${this.host.pid}`;
-    const program = readlinkSync(`${root}/exe`);
-    for (const [, path = ''] of readFileSync(`${root}/maps`, 'utf8').matchAll(/^\S+ r-xp (?:\S+ +){3}(\/.*)/gm)) {
-      if (this.files.has(path) || path.startsWith('/dev/')) continue;
-      this.files.add(path);
-      for (const name of importsOf(path === program ? `${root}/exe` : `${root}/root${path}`, path === program)) {
+    for (const file of this.host.files()) {
+      if (this.files.has(file.path)) continue;
+      this.files.add(file.path);
+      for (const name of importsOf(file)) {
         if (!/^hip[A-Z]/.test(name) || UNWATCHED.test(name)) continue;
         this.breakAt(name, { function: name, library: this.library }, (thread) => this.entered(name, thread));
       }

@@ -92,14 +92,14 @@ export class Architecture {
 
   /** Undefined for bytes that are no instruction. */
   disassemble(address: bigint, code: Buffer): { size: number; text: string } | undefined {
-    return this.decode(address, code) ?? this.decode(address, this.legible(code));
+    return this.decode(address, code) ?? this.decode(address, this.withZeroedUnusedOperands(code));
   }
 
   /**
    * The start of `code`, in an encoding that the library can read. From gfx10 on, clang 24 fills the unused operands of
    * a long vector instruction with the constant 0, where older disassemblers want zero bits.
    */
-  legible(code: Buffer): Buffer {
+  withZeroedUnusedOperands(code: Buffer): Buffer {
     const copy = Buffer.from(code.subarray(0, this.largestInstruction));
     if (copy.length < VOP3.size || copy.readUInt32LE() >>> 26 !== VOP3.encoding) return copy;
     for (const shift of VOP3.lastOperandsAt) {

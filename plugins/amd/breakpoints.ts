@@ -16,12 +16,12 @@ export class Breakpoints {
     const { breakpoint: trap, largestInstruction } = architecture;
     // To step past it the library decodes the instruction, and reads what the trap does not cover from memory.
     const original = module.bytesOf({ address, size: largestInstruction });
-    const legible = architecture.legible(original);
-    const length = legible.equals(original)
+    const withZeroedUnusedOperands = architecture.withZeroedUnusedOperands(original);
+    const length = withZeroedUnusedOperands.equals(original)
       ? trap.length
-      : (architecture.disassemble(address, legible)?.size ?? trap.length);
+      : (architecture.disassemble(address, withZeroedUnusedOperands)?.size ?? trap.length);
     this.saved.set(address, process.read(address, length));
-    process.write(address, Buffer.concat([trap, legible.subarray(trap.length, length)]));
+    process.write(address, Buffer.concat([trap, withZeroedUnusedOperands.subarray(trap.length, length)]));
   }
 
   remove(address: bigint): void {

@@ -1,6 +1,6 @@
 // The numbers of amd-dbgapi that we use. They are the same in the known versions; another may give them other meanings.
 
-export const KNOWN_MINORS = { first: 77, last: 82 } as const;
+export const KNOWN_MINORS = { first: 77, last: 81 } as const;
 export const KNOWN_VERSIONS = `0.${KNOWN_MINORS.first} to 0.${KNOWN_MINORS.last}`;
 
 export const STATUS = {
@@ -47,6 +47,8 @@ export const WATCH_KIND = { read: 1, write: 2, any: 4 } as const;
 export const EVENT = { wave: 3, runtimeState: 6 } as const;
 export const EVENT_KIND = { none: 0, waveStopped: 1, commandEnded: 2, codeObjects: 3, runtime: 5 } as const;
 export const RUNTIME_STATE = { loaded: 1, restricted: 3 } as const;
+export const PROGRESS = { normal: 0, none: 1 } as const;
+export const WAVE_CREATION = { normal: 0, stop: 1 } as const;
 export const STOP = { breakpoint: 1, watchpoint: 2, step: 4 } as const;
 export const INSTRUCTION_BARRIER = 11;
 export const LOG_WARNINGS = 2;

@@ -105,7 +105,7 @@ export class Dbgapi {
     this.version = [major, minor, patch].join('.');
     if (major !== 0 || minor < KNOWN_MINORS.first || minor > KNOWN_MINORS.last) {
       throw new Error(
-        `amd-dbgapi has version ${this.version}, and only ${KNOWN_VERSIONS} (ROCm 6.3 to 10.2) are known`,
+        `amd-dbgapi has version ${this.version}, and only ${KNOWN_VERSIONS} (from ROCm 6.3 on) are known`,
       );
     }
     const client = (id: number): Client => this.clients.get(id) as Client;

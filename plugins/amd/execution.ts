@@ -1,7 +1,7 @@
 // The contract's run control, where the device stops as a whole, on the library's, where each wave goes by itself.
 import type { DeviceEvent, DeviceExecution, DeviceWatch, Wave } from '../api';
 import { Breakpoints } from './breakpoints';
-import { PROCESS, STATUS, STOP } from './constants';
+import { PROCESS, STATUS, STOP, WAVE_CREATION } from './constants';
 import { unless } from './dbgapi';
 import type { AmdDevice } from './device';
 import { explainFault, type Fault, FOREIGN_BREAKPOINT, faultOf } from './faults';
@@ -61,7 +61,7 @@ export class Execution implements DeviceExecution {
     const { api, handle } = process;
     this.isRunning = false;
     process.allowProgress(false);
-    api.call('process_set_wave_creation', handle, 1);
+    api.call('process_set_wave_creation', handle, WAVE_CREATION.stop);
     this.collect();
     const moving = (): number[] => this.device.stopped.ids().filter((wave) => !this.held.has(wave));
     for (const wave of moving()) unless(STATUS.invalidWave, () => api.call('wave_stop', wave));
@@ -86,7 +86,7 @@ export class Execution implements DeviceExecution {
     this.watches.remember();
     this.isRunning = true;
     this.startWaves();
-    if (run === 'all') api.call('process_set_wave_creation', handle, 0);
+    if (run === 'all') api.call('process_set_wave_creation', handle, WAVE_CREATION.normal);
     this.device.process.allowProgress(true);
     if (run === 'all') return;
     const look = (): void => {

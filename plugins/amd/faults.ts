@@ -10,7 +10,7 @@ import {
   laneWithNullPointer,
 } from './accesses';
 import type { AmdDevice } from './device';
-import { type Instruction, isBranch, isCall, isJump } from './instruction';
+import { type Instruction, isBranch, isCall, isJump, writesExec } from './instruction';
 
 const { SIGBUS, SIGSEGV, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGKILL } = constants.signals;
 const EXCEPTION = { none: 0, abort: 1, trap: 2, math: 4, illegal: 8, memory: 16, address: 32 };
@@ -73,16 +73,20 @@ function findCulprit(wave: Wave, device: AmdDevice): Culprit | undefined {
       return true;
     }
   };
-  const earlier = device.code.at(wave.pc)?.lookBack(wave.pc, device.isPrecise ? 2 : LONGEST_LAG) ?? [];
+  const module = device.code.at(wave.pc);
+  const earlier = module?.lookBack(wave.pc, device.isPrecise ? 2 : LONGEST_LAG) ?? [];
   const since: Instruction[] = [];
   for (const instruction of earlier.slice(1)) {
     const isLast = since.length === 0;
+    // The wave may have come by a branch, and then the code before has not run.
+    const after = since.at(-1)?.address ?? wave.pc;
+    if (!device.isPrecise && (module?.flowAt(after)?.isBranchTarget(after) ?? true)) break;
     const access = accessesOf(instruction, since, wave, device.stopped)?.find(isBad);
     if (access) return { instruction, ...access, canRepeat: isLast && !isAtomic(instruction) };
     if (device.isPrecise && accessesMemory(instruction)) {
       return { instruction, lane: laneWithNullPointer(instruction, wave, device.stopped) };
     }
-    if (isBranch(instruction) || isCall(instruction) || isJump(instruction)) break;
+    if (isBranch(instruction) || isCall(instruction) || isJump(instruction) || writesExec(instruction)) break;
     since.push(instruction);
   }
   return undefined;

@@ -59,6 +59,10 @@ export class FunctionFlow {
     return values;
   }
 
+  isBranchTarget(pc: bigint): boolean {
+    return this.atLabels.has(this.indexes.get(pc) ?? -1);
+  }
+
   instructionAt(pc: bigint): Instruction | undefined {
     return this.instructions[this.indexes.get(pc) ?? -1];
   }

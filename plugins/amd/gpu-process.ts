@@ -1,6 +1,6 @@
 // One process, live or dumped, as the library sees it.
 import { Architecture } from './architecture';
-import { AGENT, AGENT_SUPPORTED, EVENT, EVENT_KIND, GLOBAL_SPACE, NO_LANE, RUNTIME_STATE } from './constants';
+import { AGENT, AGENT_SUPPORTED, EVENT, EVENT_KIND, GLOBAL_SPACE, NO_LANE, PROGRESS, RUNTIME_STATE } from './constants';
 import { type Client, type Dbgapi, numberIn, wordBuffer } from './dbgapi';
 
 /** 'wave' tells that the wave has stopped or ended. */
@@ -39,7 +39,7 @@ export class GpuProcess {
 
   /** Without forward progress a queue stays suspended between calls, which saves the driver doing it for each. */
   allowProgress(isAllowed: boolean): void {
-    this.api.call('process_set_progress', this.handle, Number(!isAllowed));
+    this.api.call('process_set_progress', this.handle, isAllowed ? PROGRESS.normal : PROGRESS.none);
   }
 
   /** Acknowledges each at once: the program waits in the driver for some, and a wave cannot resume before. */

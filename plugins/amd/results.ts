@@ -1,4 +1,5 @@
 // Where a function leaves its result: in vector registers from v0 on, or else where its caller has told it in v0.
+import { Unavailable } from '../../debuginfo/dwarf/location';
 import type { Scalar } from '../../debuginfo/dwarf/types';
 import type { SpaceAddress } from '../api';
 import { FRAME_BASES, ZERO } from './entry-values';
@@ -10,10 +11,31 @@ const MOST_RESULT_REGISTERS = 16;
 /** This lane's part of a register. */
 export type ReadRegister = (name: string) => Buffer;
 
+const overlap = (scalars: readonly Scalar[]): boolean =>
+  scalars.some(
+    ({ offset }, i) => i > 0 && offset < (scalars[i - 1] as Scalar).offset + (scalars[i - 1] as Scalar).size,
+  );
+
+/** A union is laid out as its most aligned member, and the bytes after that each get a register. */
+function isFilledWithWords(size: number, scalars: readonly Scalar[]): boolean {
+  const widest = Math.max(...scalars.map((scalar) => scalar.size));
+  const offsets = new Set(scalars.flatMap((scalar) => (scalar.size === widest ? scalar.offset : [])));
+  return offsets.size * widest === size && scalars.every((scalar) => scalar.size >= PART_SIZE);
+}
+
+/** A small aggregate is packed, and in a larger one each member starts a register. Undefined if the type does not tell. */
+function membersOf(size: number, scalars: readonly Scalar[]): readonly Pick<Scalar, 'offset' | 'size'>[] | undefined {
+  const packed = [{ offset: 0, size }];
+  if (size <= 8) return packed;
+  if (scalars.some(({ isBitField }) => isBitField)) return undefined;
+  if (!overlap(scalars)) return scalars;
+  return isFilledWithWords(size, scalars) ? packed : undefined;
+}
+
 export function resultInRegisters(size: number, scalars: readonly Scalar[], read: ReadRegister): Buffer {
   const value = Buffer.alloc(size);
-  // A small aggregate is packed, and in a larger one each member starts a register.
-  const members = size <= 8 ? [{ offset: 0, size }] : scalars;
+  const members = membersOf(size, scalars);
+  if (!members) throw new Unavailable('the type does not tell which registers hold the result');
   let next = 0;
   for (const { offset, size: bytes } of members) {
     for (let at = 0; at < bytes; at += PART_SIZE) read(`v${next++}`).copy(value, offset + at, 0, bytes - at);
@@ -46,10 +68,7 @@ export function largeResult(
   if (scalars.length === 0 || words(size) > 2 * MOST_RESULT_REGISTERS)
     return resultInMemory(caller, returnAddress, read);
   // For a union or bit-fields, or many narrow members, the scalars do not tell what the compiler has done.
-  const overlaps = scalars.some(
-    ({ offset }, i) => i > 0 && offset < (scalars[i - 1] as Scalar).offset + (scalars[i - 1] as Scalar).size,
-  );
-  if (overlaps) return undefined;
+  if (overlap(scalars) || scalars.some(({ isBitField }) => isBitField)) return undefined;
   if (registers <= MOST_RESULT_REGISTERS) return resultInRegisters(size, scalars, read);
   return scalars.every((scalar) => scalar.size >= PART_SIZE) ? resultInMemory(caller, returnAddress, read) : undefined;
 }

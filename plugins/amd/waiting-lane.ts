@@ -1,9 +1,10 @@
 // Where a lane that is switched off goes on. The hardware keeps only the wave's pc, and no released compiler describes
 // the lanes'. But the code keeps the masks with which it will switch lanes on again. So this follows one lane's bit
 // through them, from the wave's pc to the first instruction that will run for that lane.
+import { Unavailable } from '../../debuginfo/dwarf/location';
 import type { Frame } from '../../debuginfo/dwarf/unwind';
 import type { LanePlace } from '../api';
-import { type Instruction, integerOf, isBranch, isCall, isJump, registersOf } from './instruction';
+import { type Instruction, integerOf, isBranch, isCall, isJump, registersOf, writesExec } from './instruction';
 import type { Module, StackModel } from './modules';
 import { PART_SIZE } from './registers';
 
@@ -24,6 +25,12 @@ const LOGIC: Readonly<Record<string, (a: number, b: number) => number>> = {
   xor: (a, b) => a ^ b,
   andn2: (a, b) => a & ~b,
   and_not1: (a, b) => a & ~b,
+  not: (a) => ~a,
+  nand: (a, b) => ~(a & b),
+  nor: (a, b) => ~(a | b),
+  xnor: (a, b) => ~(a ^ b),
+  andn1: (a, b) => ~a & b,
+  and_not0: (a, b) => ~a & b,
   orn2: (a, b) => a | ~b,
   or_not1: (a, b) => a | ~b,
 };
@@ -65,8 +72,17 @@ class Masks {
       const [vector, word] = [this.vector(to), this.word(from)];
       this.vectors.set(to, (lane) => (lane === integerOf(third) ? word() : vector(lane)));
     } else if (this.isSpilling) this.spill(instruction);
-    // A comparison gives 0 for a lane that is switched off, and other results are no masks.
-    else for (const name of to.startsWith('vcc') ? ['vcc'] : results) if (name !== 's32') this.words.set(name, () => 0);
+    else this.overwrite(instruction, to.startsWith('vcc') ? ['vcc'] : results.filter((name) => name !== 's32'));
+  }
+
+  /** A vector operation's mask is 0 for a lane that is switched off. What another scalar one gives is not known. */
+  private overwrite(instruction: Instruction, names: readonly string[]): void {
+    const isScalar = instruction.mnemonic.startsWith('s_');
+    const unknown: Word = () => {
+      throw new Unavailable(`a mask comes from ${instruction.mnemonic}`);
+    };
+    for (const name of names) this.words.set(name, isScalar ? unknown : () => 0);
+    if (isScalar && writesExec(instruction)) this.words.set('exec', unknown);
   }
 
   private combine(operation: string, [to = '', ...from]: readonly string[], isMask: boolean, saved?: string): void {

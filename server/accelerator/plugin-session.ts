@@ -6,6 +6,7 @@ import type {
   HostThread,
   Plugin,
   PluginInstance,
+  ProgramFile,
   RuntimeBreakpoint,
 } from '../../plugins/api';
 import type { RequestedBreakpoint } from '../target/accelerators';
@@ -112,6 +113,13 @@ export class PluginSession implements HostProgram {
     return this.host.objects(this.pid).findSymbol(name, library);
   }
 
+  files(): ProgramFile[] {
+    const objects = this.host.objects(this.pid);
+    return objects
+      .list()
+      .map((file) => ({ path: file.path, inspect: (name, look) => objects.inspect(file, name, look) }));
+  }
+
   readMemory(address: bigint, length: number): Buffer {
     return this.reader.bytes(address, length);
   }
@@ -132,8 +140,8 @@ export class PluginSession implements HostProgram {
     return this.host.runUntil(this.pid, () => false, milliseconds, address);
   }
 
-  callFunction(address: bigint, milliseconds: number): void {
-    this.host.callFunction(this.pid, address, milliseconds);
+  callFunction(address: bigint, milliseconds: number, poll?: () => void): void {
+    this.host.callFunction(this.pid, address, milliseconds, poll);
   }
 
   addBreakpoint(breakpoint: RuntimeBreakpoint): () => void {

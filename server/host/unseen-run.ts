@@ -62,6 +62,7 @@ export function callUnseen(
   collector: EventCollector,
   address: bigint,
   milliseconds: number,
+  poll?: () => void,
 ): void {
   const thread = [...process.threads].find(
     (each) => isFree(each) && each.state !== 'in-syscall' && !each.signals.due && !each.calls.hasOrphan,
@@ -80,7 +81,11 @@ export function callUnseen(
   thread.calls.adopt({ slot: stack, rewind });
   registers.set('rsp', stack);
   registers.set('rip', address);
-  runUnseen(process, collector, () => endedAt !== undefined, milliseconds);
+  const hasEnded = (): boolean => {
+    poll?.();
+    return endedAt !== undefined;
+  };
+  runUnseen(process, collector, hasEnded, milliseconds);
   if (endedAt !== FAULTING_RETURN) {
     throw new TargetError('refused', 'a function that was called in the program did not return');
   }

@@ -59,5 +59,5 @@ export interface Host extends Target {
   writeGuarded(pid: number, address: bigint, byte: number): () => void;
   /** These run a stopped process without its breakpoints, unknown to the client, and stop it again. */
   runUntil(pid: number, isDone: () => boolean, milliseconds: number, goal?: bigint): boolean;
-  callFunction(pid: number, address: bigint, milliseconds: number): void;
+  callFunction(pid: number, address: bigint, milliseconds: number, poll?: () => void): void;
 }

@@ -24,6 +24,37 @@ onEachGpu((gpu) => {
     await gdb.transcript('(gdb) continue\n exited with code 01');
   });
 
+  async function withoutPreciseMemory(name: string, ...flags: string[]) {
+    const command = launchOf(name).with(1, amdKernel(gpu, KERNELS, ...flags));
+    const { driver, serve } = await simulate(gpu);
+    driver.isPlain = true;
+    return connectGdb((await serve(':0', ...command)).port, command[0]);
+  }
+
+  test('an access that a branch has skipped is not blamed', async () => {
+    const gdb = await withoutPreciseMemory('skipping');
+    await gdb.transcript('(gdb) continue\n bad address (of any active lane of the wave) in kernel skipping');
+    await gdb.transcript('(gdb) monitor disassemble\n => ... s_waitcnt');
+  });
+
+  test('a variable whose register has been reused since the fault is not read from it', async () => {
+    const gdb = await withoutPreciseMemory('reusing', '-O2');
+    await gdb.transcript(`(gdb) continue\n in kernel reusing, ... at ${placeOf(KERNELS, 'reusing')}`);
+    await gdb.transcript('(gdb) print index\n Cannot access memory');
+  });
+
+  test('`finish` shows a union rightly, or not at all', async () => {
+    const { gdb } = await gdbOnAmd(gpu, launchOf('unions'));
+    await gdb.transcript(`
+      (gdb) tbreak filled
+      (gdb) tbreak padded
+      (gdb) continue
+      (gdb) finish
+      words = {1, 2, 3, 4}
+      (gdb) continue`);
+    expect(await gdb.command('finish')).toContain('Cannot determine contents');
+  });
+
   test('a load that has overwritten its null pointer still names its lane', async () => {
     const { gdb } = await gdbOnAmd(gpu, launchOf('peek'));
     await gdb.transcript(`

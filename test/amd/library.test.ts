@@ -83,7 +83,7 @@ withDbgapi('the program runs, and its host is debugged,', () => {
   test('with a library of an unknown version', () =>
     runWith(
       rocmWith('void amd_dbgapi_get_version(int* a, int* b, int* c) { *a = 0, *b = 83, *c = 1; }'),
-      /plugin amd .* has version 0\.83\.1, and only 0\.77 to 0\.82 .* are known/,
+      /plugin amd .* has version 0\.83\.1, and only 0\.77 to 0\.81 .* are known/,
     ));
 
   test('with a library that cannot be loaded', () =>

@@ -24,7 +24,6 @@ const CHANGES = {
   ],
   process_get_info: [80, PASS_ON],
   convert_address_space: [81, `${CHECK_PROCESS} return real(NAME)(b, c, d, e, f, g, h);`],
-  wave_get_info: [82, PASS_ON],
 };
 
 /** Returns the environment in which the server finds it. */

@@ -5,6 +5,7 @@ import { accessesOf } from '../../plugins/amd/accesses';
 import { fetchImage, parseUri } from '../../plugins/amd/code-object-uri';
 import { FunctionFlow } from '../../plugins/amd/function-flow';
 import { parseInstruction, registersOf } from '../../plugins/amd/instruction';
+import { waitingPc } from '../../plugins/amd/waiting-lane';
 import { scratchDirectory } from '../support/child';
 
 describe('the URI of a code object', () => {
@@ -137,4 +138,35 @@ test.each([
   expect(accessesOf(parseInstruction(0n, 8, text), [], { id: 1, active: 4n }, waves)).toEqual([
     { lane: { wave: 1, lane: 2 }, address: 0x1000n, size },
   ]);
+});
+
+test.each([
+  ['global_atomic_add v[0:1], v2, off', []],
+  ['global_atomic_add v3, v[0:1], v2, off glc', ['v3']],
+  ['flat_atomic_add v3, v[0:1], v2 sc0', ['v3']],
+  ['global_atomic_add_u32 v3, v[0:1], v2, off th:TH_ATOMIC_RETURN', ['v3']],
+  ['ds_add_u32 v0, v1', []],
+  ['ds_add_rtn_u32 v2, v0, v1', ['v2']],
+])('%s writes %j', (text, results) => expect(parseInstruction(0n, 8, text).results).toEqual(results));
+
+describe('a lane that is switched off', () => {
+  /** Its bit is clear in every register. */
+  function waitsAt(...lines: string[]) {
+    const code = [...lines, 'v_add_u32 v0, v0, v0', 's_endpgm'].map((text, i) =>
+      parseInstruction(BigInt(4 * i), 4, text),
+    );
+    const stackModel = { lanes: 64, isScaled: false };
+    const module = {
+      stackModel,
+      flowAt: () => new FunctionFlow(code, stackModel),
+      registerNumber: () => 0,
+      architecture: { space: () => ({}) },
+    };
+    return waitingPc(module, { pc: 0n, lane: () => 3, contents: () => Buffer.alloc(4) });
+  }
+
+  test('is switched on by a mask that has been inverted', () =>
+    expect(waitsAt('s_not_b64 s[0:1], s[2:3]', 's_or_b64 exec, exec, s[0:1]')).toBe(8n));
+  test('is given no place by a mask that depends on a scalar condition', () =>
+    expect(() => waitsAt('s_cselect_b64 s[0:1], -1, 0', 's_or_b64 exec, exec, s[0:1]')).toThrow('s_cselect_b64'));
 });

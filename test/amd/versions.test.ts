@@ -6,7 +6,7 @@ import { rocmWithVersion } from './newer-library';
 import { amdLaunch, LIBRARY_ENVIRONMENT, simulate, withDbgapi } from './support';
 
 withDbgapi('through a shim in front of 0.77', () => {
-  test.each([78, 79, 80, 81, 82])('amd-dbgapi 0.%d reads and writes memory, and converts pointers', async (minor) => {
+  test.each([78, 79, 80, 81])('amd-dbgapi 0.%d reads and writes memory, and converts pointers', async (minor) => {
     const command = amdLaunch('gfx942', 'exchange', 1, 8);
     const rocm = rocmWithVersion(minor);
     const doctor = await run([SERVER, 'doctor'], { env: { ...LIBRARY_ENVIRONMENT, ...rocm } });

@@ -1,8 +1,8 @@
 import fc from 'fast-check';
 import { Breakpoints } from '../../plugins/cuda/live/breakpoints';
 
-/** It moves a breakpoint to the next multiple of 32, declines those at 64, and has all code on two GPUs. */
-function fakeDriver() {
+/** It moves a breakpoint to the next multiple of 32, declines those at 64, and has all code on these GPUs. */
+function fakeDriver(gpus = [0, 1]) {
   const set = new Set<string>();
   const adjust = (address: bigint) => (address + 31n) & ~31n;
   const call = (name: string, gpu: number, address: bigint, answer?: Buffer) => {
@@ -14,7 +14,7 @@ function fakeDriver() {
   };
   const breakpoints = new Breakpoints(
     { refusalOf: call, attempt: call } as never,
-    { gpusWith: () => [0, 1] } as never,
+    { gpusWith: () => gpus } as never,
     () => {},
   );
   return { set, adjust, breakpoints };
@@ -34,4 +34,16 @@ test('after any changes the driver has each breakpoint once, and a hit leads bac
     }
   });
   fc.assert(property);
+});
+
+test('a GPU that loads the same code later gets its breakpoints too', () => {
+  const gpus = [0];
+  const { set, breakpoints } = fakeDriver(gpus);
+  const wanted = new Set([16n, 32n]);
+  breakpoints.plant(wanted);
+  gpus.push(1);
+  breakpoints.codeLoaded();
+  expect(breakpoints.arePlanted(wanted)).toBe(false);
+  breakpoints.plant(wanted);
+  expect([set, breakpoints.arePlanted(wanted)]).toEqual([new Set(['0 32', '1 32']), true]);
 });

@@ -20,6 +20,12 @@ export const OPCODES = {
   return: [0x950],
 };
 
+/** R_CUDA_ABS47_34 and R_CUDA_ABS55_16_34, which put a call's target, in words, into the instruction. */
+const CALL_RELOCATIONS: Record<number, (words: bigint) => bigint> = {
+  58: (words) => words << 34n,
+  75: (words) => ((words >> 8n) << 34n) | ((words & 255n) << 16n),
+};
+
 function present<T>(value: T | undefined): T {
   if (value === undefined) throw new Error('the cubin lacks something that the tests rely on');
   return value;
@@ -52,6 +58,28 @@ export class Cubin {
     this.image = image;
     this.sm = image.readUInt8(49);
     this.elf = new ElfFile(bufferSource(image));
+    this.relocateCalls();
+  }
+
+  private relocateCalls(): void {
+    const { elf } = this;
+    const [sections, symbols] = [elf.sections(), elf.symbols()];
+    for (const section of sections.filter(({ name }) => /^\.rela?\.text/.test(name))) {
+      const [entries, code] = [elf.data(section), elf.data(sections[section.info])];
+      for (let at = 0; at < entries.length; at += section.name.startsWith('.rela') ? 24 : 16) {
+        const encode = CALL_RELOCATIONS[entries.readUInt32LE(at + 8)];
+        if (!encode) continue;
+        const [offset, bits] = [
+          entries.readUInt32LE(at),
+          encode(present(symbols[entries.readUInt32LE(at + 12) - 1]).value / 4n),
+        ];
+        for (const half of [0, 8])
+          code.writeBigUInt64LE(
+            code.readBigUInt64LE(offset + half) | BigInt.asUintN(64, bits >> BigInt(8 * half)),
+            offset + half,
+          );
+      }
+    }
   }
 
   /** Where a kernel's parameters and its first shared variable start. */

@@ -4,7 +4,7 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { exceptionFault } from '../../plugins/cuda/machine';
 import { placeOf } from '../support/programs';
-import { KERNELS } from './cubin';
+import { Cubin, KERNELS } from './cubin';
 import { HEAP, STACK, WINDOWS } from './dump-writer';
 import { headerDirectory, type Scenario, standIn } from './stand-in';
 import { EXITED, launch } from './stories';
@@ -14,6 +14,9 @@ const HEADER = readFileSync(join(headerDirectory(), 'cudadebugger.h'), 'utf8');
 const FATAL = ['UNINITIALIZED', 'INTERNAL', 'INITIALIZATION_FAILURE', 'RECURSIVE_API_CALL'];
 /** More often than any command calls. */
 const ALWAYS = 1 << 20;
+
+/** CALL, BRA and RET. */
+const TRANSFERS = [0x943, 0x947, 0x950];
 
 const codeOf = (name: string) => Number(new RegExp(`CUDBG_ERROR_${name} +=\\s*(0x\\w+)`).exec(HEADER)[1]);
 
@@ -109,6 +112,22 @@ test('a step that is declined ends at the next instruction nonetheless', async (
       await failing(call, error, ALWAYS, () => raw.command('stepi'));
       expect([call, error, await pc()]).toEqual([call, error, before + 16n]);
     }
+  }
+  await finish();
+});
+
+test('and so it does at a branch, a call and a return', async () => {
+  const { raw, failing, finish } = await stoppedAt('call');
+  const path = new Cubin('sm90-debug').path();
+  const transfers = path.flatMap(({ opcode }, i) => (TRANSFERS.includes(opcode) ? i : []));
+  const start = BigInt(await raw.command('output/x $pc'));
+  const ahead = transfers.filter((i) => i > path.findIndex(({ pc }) => pc === start));
+  expect(new Set(ahead.map((i) => path[i].opcode)).size).toBe(TRANSFERS.length);
+  for (const i of ahead) {
+    if (BigInt(await raw.command('output/x $pc')) !== path[i].pc)
+      await raw.transcript(`(gdb) tbreak *${path[i].pc}\n(gdb) continue`);
+    await failing('singleStepWarp', 'WARP_RESUME_NOT_POSSIBLE', ALWAYS, () => raw.command('stepi'));
+    expect(BigInt(await raw.command('output/x $pc'))).toBe(path[i + 1].pc);
   }
   await finish();
 });
@@ -211,6 +230,16 @@ test('a detach after such a step has ended takes the breakpoints out', async () 
       .filter((call) => /Breakpoint|finalize/.test(call))
       .slice(-2),
   ).toEqual(['unsetBreakpoint 0', 'finalize']);
+});
+
+test('a detach during such a step waits for it, and then lets the GPU go', async () => {
+  const { raw, server, program } = await blockedInStep();
+  const detached = raw.transcript('(gdb) detach\ndetached');
+  await server.waitFor(/waiting for a step to end/);
+  program.unblock();
+  await detached;
+  await server.waitFor(/kernel status 0/);
+  expect(program.calls().join()).toMatch(/unsetBreakpoint 0,clearAttachState,.*resumeDevice 0,.*finalize$/);
 });
 
 test('a program is killed in the middle of such a step', async () => {

@@ -36,6 +36,11 @@ test('a damaged one is refused in words', () => {
   fc.assert(property);
 });
 
+test('a C function with the name of a C++ kernel is no launch stub', () => {
+  const functions = ['_Z5scalePf', '_Z24__device_stub__Z5scalePfPf', 'scale'].map((name) => ({ name }));
+  expect(launchStubs(functions)).toEqual([{ name: '_Z5scalePf' }]);
+});
+
 test('the launch stubs are the host functions of kernels of any linkage, and not an overload', () => {
   const stubs = launchStubs(host.symbols().filter(({ type }) => type === STT.function));
   expect(stubs.map(({ name }) => name).sort()).toEqual([

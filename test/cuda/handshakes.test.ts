@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { Child, scratchDirectory } from '../support/child';
 import { connectGdb } from '../support/command-client';
 import { gdbDriver } from '../support/drivers';
+import { SERVER } from '../support/paths';
 import { placeOf } from '../support/programs';
 import { asRoot } from '../support/requires';
 import { startServer } from '../support/server';
@@ -47,6 +48,35 @@ test.each([580, 590] as const)('driver %d: an attach that fails says why, and th
   await first.gdb.transcript('(gdb) print (int) cudbgDebuggerInitialized\n= 0\n(gdb) detach\ndetached');
   await first.server.exited;
   await (await attach()).gdb.transcript(HAS_WARPS);
+});
+
+test('a request to attach that the driver has not taken is withdrawn, and the next one works', async () => {
+  const { attach, unblock, calls } = await startJob({ effect: 'spin', ignoresAttach: true, driver: 590 });
+  const first = await attach();
+  expect(first.server.output.all).toContain('has not answered the request to attach');
+  await first.gdb.command('detach');
+  await first.server.exited;
+  unblock();
+  await (await attach()).gdb.transcript(HAS_WARPS);
+  expect(calls().filter((call) => call === 'attach descriptor')).toHaveLength(1);
+});
+
+test('one that the driver has begun on is waited for', async () => {
+  const { job, env, unblock } = await startJob({ effect: 'spin', attachesLate: true, driver: 590 });
+  const server = new Child(['sh', '-c', 'exec "$@" 2>&1', 'sh', SERVER, '--attach', ':0', String(job.pid)], { env });
+  await server.waitFor(/has begun to attach/);
+  unblock();
+  await server.waitFor(/Listening on port/);
+  expect(server.output.all).not.toContain('Debugging of the CPU goes on');
+});
+
+test('a module that is loaded during a detach does not hold up the job', async () => {
+  const { attach, calls } = await startJob({ effect: 'spin', extraModules: 1, loadsInDetach: true });
+  const { gdb, server } = await attach();
+  await gdb.command('detach');
+  await server.exited;
+  expect(server.output.all).not.toContain('could not release');
+  expect(calls().slice(calls().indexOf('cudbgApiDetach')).join()).toMatch(/event 1,acknowledgeSyncEvents,.*event 11,/);
 });
 
 test('a fault that waits for a debugger is reported at the attach', async () => {
@@ -105,6 +135,15 @@ asRoot("root does not load a libcuda that another user's job could have written"
   await job.waitFor(/launched/);
   const server = await startServer(['--attach', ':0', String(job.pid)], { env });
   expect(server.output.all).toContain('libcuda.so.1 can be changed by another user');
+});
+
+asRoot("nor one that only the job's container has", async () => {
+  const { command, env } = standIn({ effect: 'spin' });
+  const script = 'mount -t tmpfs none "$0" && cp "$2" "$0" && exec "$1" "$0/libcuda.so.1"';
+  const job = new Child(['unshare', '--mount', 'sh', '-c', script, scratchDirectory(), ...command], { env });
+  await job.waitFor(/launched/);
+  const server = await startServer(['--attach', ':0', String(job.pid)], { env });
+  expect(server.output.all).toContain("libcuda.so.1 belongs to the job's container");
 });
 
 test('device printf is flushed at a stop, by a driver that can', async () => {

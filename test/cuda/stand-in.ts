@@ -85,6 +85,11 @@ export interface Scenario {
   pauses?: boolean;
   /** Every other call of `cudbgApiAttach` finds a lock held. */
   holdsLock?: boolean;
+  /** Until `unblock` the driver leaves a request to attach in its pipe, or takes it and does not finish. */
+  ignoresAttach?: boolean;
+  attachesLate?: boolean;
+  /** `cudbgApiDetach` waits for a thread that is loading the first of `extraModules`. */
+  loadsInDetach?: boolean;
   /** The code with which the first attach fails. */
   attachError?: number;
   /** As with CUDA_DEVICE_WAITS_ON_EXCEPTION=1. */

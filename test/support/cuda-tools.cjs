@@ -11,6 +11,7 @@ const NEEDY = [
   'cuda-gdb',
   'driver-errors',
   'dumps',
+  'flow',
   'handshakes',
   'live',
   'real-driver',

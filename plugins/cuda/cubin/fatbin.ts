@@ -58,11 +58,13 @@ const comparable = (mangled: string): string => mangled.replace(/L(?=\d)/g, '');
 export function launchStubs(functions: readonly ElfSymbol[]): ElfSymbol[] {
   const kernels = new Set<string>();
   const plainNames = new Set<string>();
+  const defined = new Set(functions.map(({ name }) => comparable(name)));
   for (const { name } of functions) {
     const [prefix = '', length] = new RegExp(`^_ZL?(\\d+)${STUB}`).exec(name) ?? [];
     if (!length) continue;
     const kernel = name.slice(prefix.length, prefix.length - STUB.length + Number(length));
     kernels.add(comparable(kernel));
+    if (defined.has(comparable(kernel))) continue;
     // It is mangled there even if it is `extern "C"`.
     const [start = '', size] = /^_Z(\d+)/.exec(kernel) ?? [];
     if (size) plainNames.add(kernel.slice(start.length, start.length + Number(size)));

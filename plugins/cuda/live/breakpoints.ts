@@ -7,6 +7,8 @@ const ADJUST_CURRENT = 1;
 
 /** One breakpoint of the driver's. Several of ours share one if the driver moves them to the same address. */
 interface Site {
+  /** How many GPUs had its code. */
+  readonly offeredTo: number;
   /** Those that have taken it. */
   readonly gpus: readonly number[];
   readonly users: Set<bigint>;
@@ -17,6 +19,8 @@ export class Breakpoints {
   /** The address of each one's site. */
   private readonly planted = new Map<bigint, bigint>();
   private readonly sites = new Map<bigint, Site>();
+  /** Those whose code another GPU has loaded since. */
+  private readonly incomplete = new Set<bigint>();
 
   constructor(
     private readonly api: DebugApi,
@@ -25,7 +29,13 @@ export class Breakpoints {
   ) {}
 
   arePlanted(addresses: ReadonlySet<bigint>): boolean {
-    return addresses.size === this.planted.size && [...addresses].every((address) => this.planted.has(address));
+    const isComplete = (address: bigint): boolean => this.planted.has(address) && !this.incomplete.has(address);
+    return addresses.size === this.planted.size && [...addresses].every(isComplete);
+  }
+
+  codeLoaded(): void {
+    for (const [address, site] of this.planted)
+      if (this.images.gpusWith(address).length !== this.sites.get(site)?.offeredTo) this.incomplete.add(address);
   }
 
   /** The address that was asked for, of the breakpoint that a warp at `pc` has hit. */
@@ -36,7 +46,8 @@ export class Breakpoints {
 
   /** Leaves these and no others. The GPUs must be suspended. */
   plant(addresses: ReadonlySet<bigint>): void {
-    for (const address of this.planted.keys()) if (!addresses.has(address)) this.unset(address);
+    for (const address of this.planted.keys())
+      if (!addresses.has(address) || this.incomplete.has(address)) this.unset(address);
     for (const address of addresses) if (!this.planted.has(address)) this.set(address);
   }
 
@@ -67,7 +78,11 @@ export class Breakpoints {
       if (refusal) this.warn(`the breakpoint at 0x${address.toString(16)} will not be hit: ${refusal}`);
       return !refusal;
     };
-    const site = this.sites.get(adjusted) ?? { gpus: candidates.filter(accepts), users: new Set() };
+    const site = this.sites.get(adjusted) ?? {
+      offeredTo: candidates.length,
+      gpus: candidates.filter(accepts),
+      users: new Set(),
+    };
     site.users.add(address);
     this.sites.set(adjusted, site);
     this.planted.set(address, adjusted);
@@ -77,6 +92,7 @@ export class Breakpoints {
     const adjusted = this.planted.get(address) as bigint;
     const { gpus, users } = this.sites.get(adjusted) as Site;
     this.planted.delete(address);
+    this.incomplete.delete(address);
     users.delete(address);
     if (users.size > 0) return;
     this.sites.delete(adjusted);

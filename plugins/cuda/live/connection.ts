@@ -1,6 +1,6 @@
 // The handshakes with the driver in the program: launch, attach and detach. Whatever fails, the program is left as if
 // no debugger had come.
-import { closeSync, constants, openSync, writeSync } from 'node:fs';
+import { closeSync, constants, openSync, readSync, writeSync } from 'node:fs';
 import type { ApiFailure, HostProgram, PluginInstance } from '../../api';
 import { watchApiErrors } from './api-errors';
 import { DebugApi, joinNetworkOf, LIBRARY, RESULT } from './debug-api';
@@ -18,8 +18,8 @@ const ATTACH_DESCRIPTOR = 'InitiateDebuggerAttachProcedureFd';
 const ERROR_CODE = 'ReportedDriverInternalErrorCode';
 const PATIENCE_MS = 5000;
 const RETRY_MS = 100;
-/** The driver replays every module that the program has loaded. */
-const REPLAY_MS = 120_000;
+/** For an attach that the driver has begun. It replays every module that the program has loaded. */
+const ATTACH_MS = 120_000;
 
 /** The API serves one program at a time. */
 let connected: Connection | undefined;
@@ -64,7 +64,6 @@ class Connection implements PluginInstance {
       const hasDescriptor = this.attachDescriptor() >= 0;
       if (hasDescriptor) this.askForEngine();
       else this.callForEngine();
-      this.hasStartedEngine = true;
       const device = this.initialize(api, () => {
         this.checkAttachError();
         this.letRun();
@@ -72,8 +71,8 @@ class Connection implements PluginInstance {
       if (!hasDescriptor) api.call('initializeAttachStub');
       this.raiseIpcFlag();
       if (globals.read('ResumeForAttachDetach') !== 0)
-        this.runToMilestone(device, 'attached', REPLAY_MS, () => device.serveReplay());
-      device.execution.takeStock();
+        this.runToMilestone(device, 'attached', ATTACH_MS, () => device.serveReplay());
+      device.execution.suspendAndCollect();
       host.offerDevice(device);
       // A fault may have been waiting for a debugger.
       setImmediate(() => host.wake());
@@ -107,6 +106,8 @@ class Connection implements PluginInstance {
       () => program === 'can-run' && !device && this.hasStartedEngine && this.callDetach(),
       () => program !== 'gone' && device?.gpus.resume(),
       () => program !== 'gone' && this.hasWrittenGlobals && this.eraseGlobals(),
+      // A thread may have seen the flag just before it was cleared, and waits for an answer.
+      () => program === 'can-run' && device?.execution.drainEvents(),
       () => this.finalize(),
     ];
     return steps.flatMap((step) => {
@@ -148,16 +149,18 @@ class Connection implements PluginInstance {
   private askForEngine(): void {
     const { host, globals } = this;
     this.clearAttachError();
+    this.hasStartedEngine = true;
     if (globals.read('DebuggerInitialized') !== 0) return;
     const pipe = `/proc/${host.pid}/fd/${this.attachDescriptor()}`;
-    const fd = openSync(pipe, constants.O_WRONLY | constants.O_NONBLOCK);
-    try {
-      writeSync(fd, Buffer.alloc(1));
-    } finally {
-      closeSync(fd);
+    const answersIn = (limit: number): unknown => host.runTo?.(globals.address('ReportAttachProcedureFinished'), limit);
+    passByte(pipe, 'write');
+    if (!answersIn(PATIENCE_MS)) {
+      // Left in the pipe, the request would start the engine after we have gone.
+      this.hasStartedEngine = !passByte(pipe, 'read');
+      if (this.hasStartedEngine) host.warn(`waiting for ${LIBRARY} in the program, which has begun to attach`);
+      if (!this.hasStartedEngine || !answersIn(ATTACH_MS))
+        throw new Error(`${LIBRARY} in the program has not answered the request to attach`);
     }
-    if (!host.runTo?.(globals.address('ReportAttachProcedureFinished'), REPLAY_MS))
-      throw new Error(`${LIBRARY} in the program has not answered the request to attach`);
     this.checkAttachError();
   }
 
@@ -165,7 +168,9 @@ class Connection implements PluginInstance {
     const { host, globals } = this;
     const wasFree = (): boolean => {
       this.clearAttachError();
-      host.callFunction(globals.address('ApiAttach'), PATIENCE_MS);
+      this.hasStartedEngine = true;
+      // The call cannot be taken back, and an engine that starts after we have gone would wait for us for ever.
+      host.callFunction(globals.address('ApiAttach'), ATTACH_MS);
       // This code also means that a lock of the driver was held.
       return globals.read(ERROR_CODE) !== RESULT.attachNotPossible;
     };
@@ -180,6 +185,7 @@ class Connection implements PluginInstance {
 
   private checkAttachError(): void {
     const code = this.globals.readLong(ERROR_CODE);
+    if (code !== 0n) this.hasStartedEngine = false;
     if (this.globals.read(ERROR_CODE) === RESULT.attachNotPossible)
       throw new Error(`${LIBRARY} in the program does not let a debugger attach, as in a client of MPS`);
     if (code !== 0n)
@@ -208,10 +214,15 @@ class Connection implements PluginInstance {
     return device;
   }
 
-  /** The warps that it waits for may in turn wait for the program. */
+  /**
+   * Until a step has ended the driver takes no call, so leaving sooner would leave the GPUs suspended and the
+   * breakpoints in. The warps that it waits for may in turn wait for the program.
+   */
   private awaitStep({ execution }: CudaDevice): void {
-    if (!execution.abandonStep() && !this.host.runUntil(() => execution.abandonStep(), PATIENCE_MS))
-      throw new Error('a step has not ended, so breakpoints stay on the GPU');
+    const endsIn = (limit: number): boolean => this.host.runUntil(() => execution.abandonStep(), limit);
+    if (execution.abandonStep() || endsIn(RETRY_MS)) return;
+    this.host.warn('waiting for a step to end, since the GPU cannot be let go before. The program runs meanwhile');
+    endsIn(Number.POSITIVE_INFINITY);
   }
 
   private detach(api: DebugApi, device: CudaDevice): void {
@@ -229,12 +240,13 @@ class Connection implements PluginInstance {
     if (cleanUp === 0) return;
     this.runToMilestone(device, 'detached', PATIENCE_MS, () => {
       device.gpus.resume();
-      device.execution.serveAlone();
+      device.execution.drainEvents();
     });
   }
 
   private callDetach(): void {
-    this.host.callFunction(this.globals.address('ApiDetach'), PATIENCE_MS);
+    // Other threads go on loading modules, and may hold a lock that the call needs while they wait for us.
+    this.host.callFunction(this.globals.address('ApiDetach'), PATIENCE_MS, () => this.device?.execution.drainEvents());
   }
 
   private runToMilestone(device: CudaDevice, name: 'attached' | 'detached', limit: number, serve: () => void): void {
@@ -266,6 +278,19 @@ class Connection implements PluginInstance {
       'ReportDriverApiErrorFlags',
     ])
       this.globals.write(name, 0);
+  }
+}
+
+/** Returns whether the pipe had a byte, or room for one. */
+function passByte(pipe: string, way: 'read' | 'write'): boolean {
+  const fd = openSync(pipe, (way === 'read' ? constants.O_RDONLY : constants.O_WRONLY) | constants.O_NONBLOCK);
+  try {
+    return (way === 'read' ? readSync(fd, Buffer.alloc(1)) : writeSync(fd, Buffer.alloc(1))) === 1;
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === 'EAGAIN') return false;
+    throw error;
+  } finally {
+    closeSync(fd);
   }
 }
 

@@ -74,7 +74,7 @@ export class CudaDevice implements Device {
 
   /** Serves the driver's replay at an attach, before the server has the device. */
   serveReplay(): void {
-    for (const event of this.execution.serveAlone()) {
+    for (const event of this.execution.drainEvents()) {
       if (event.kind === 'module-loaded') this.earlyModules.set(event.module.id, event.module);
       if (event.kind === 'module-unloaded') this.earlyModules.delete(event.id);
     }
@@ -147,8 +147,8 @@ export class CudaDevice implements Device {
     if (inWindow || this.execution.isInStep) return inWindow ?? { space: 'global', address };
     const result = this.api.attempt('readGlobalMemory', address, Buffer.alloc(1), 1);
     if (result === RESULT.success || result === RESULT.notInDeviceMemory) return { space: 'global', address };
-    const witness = this.witness();
-    if (witness) this.windows.examine(address, witness.warp, witness.lane);
+    const anyLane = this.anyLane();
+    if (anyLane) this.windows.examine(address, anyLane.warp, anyLane.lane);
     return this.windows.resolve(address) ?? { space: 'generic', address };
   }
 
@@ -161,7 +161,7 @@ export class CudaDevice implements Device {
   }
 
   /** A lane to read as, for an address that comes without one. */
-  private witness(): { warp: WarpInfo; lane: number } | undefined {
+  private anyLane(): { warp: WarpInfo; lane: number } | undefined {
     if (!this.gpus.areSuspended) return undefined;
     const warp = this.warps.get(this.recentWave)?.info ?? this.warps.any();
     return warp && { warp, lane: lowestBit(warp.active || warp.live) };
@@ -198,10 +198,10 @@ export class CudaDevice implements Device {
   private transfer(way: 'read' | 'write', { space, address }: SpaceAddress, bytes: Buffer, lane?: LaneId): number {
     this.refuseInStep();
     // cuda-gdb follows pointers as a lane does, so that is the way which is known to work on hardware.
-    const witness = space === 'global' ? this.witness() : undefined;
-    if (witness) {
-      const { gpu, sm, slot } = witness.warp;
-      const result = this.api.attempt(`${way}GenericMemory`, gpu, sm, slot, witness.lane, address, bytes, bytes.length);
+    const anyLane = space === 'global' ? this.anyLane() : undefined;
+    if (anyLane) {
+      const { gpu, sm, slot } = anyLane.warp;
+      const result = this.api.attempt(`${way}GenericMemory`, gpu, sm, slot, anyLane.lane, address, bytes, bytes.length);
       if (result === RESULT.success) return result;
     }
     const [kind, coordinates] = MEMORY[space] ?? ['Global', 0];

@@ -1,13 +1,13 @@
 // The variables and functions that libcuda exports in the program for a debugger.
-import { readFileSync } from 'node:fs';
 import type { HostProgram } from '../../api';
 import { LIBRARY } from './debug-api';
+import { mappingsOf } from './host-mappings';
 
 export const RUNTIME = 'libcuda.so';
 
-/** As by an upgrade of the driver under a running job. Then not even its symbols can be found. */
+/** As by an upgrade of the driver under a running job. The library's back end, which it opens by name, is then another build. */
 export function refuseReplacedDriver({ pid }: HostProgram): void {
-  if (/\/libcuda\.so\S* \(deleted\)$/m.test(readFileSync(`/proc/${pid}/maps`, 'utf8')))
+  if (mappingsOf(pid).some(({ path }) => /\/libcuda\.so\S* \(deleted\)$/.test(path)))
     throw new Error("the program's libcuda has been removed or replaced since it was loaded");
 }
 

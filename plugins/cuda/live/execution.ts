@@ -3,9 +3,11 @@
 // To the server every event suspends the device. The GPUs themselves are held only once something needs that: a look at
 // the warps, a step or a change of breakpoints. Like cuda-gdb, we let them run through the loading of modules.
 import type { DeviceEvent, DeviceExecution, RunAbilities } from '../../api';
+import { flowAt, isTransfer } from '../cubin/flow';
 import { exceptionFault, INSTRUCTION_SIZE, isBarrier, lowestBit, trapFault } from '../machine';
 import { Breakpoints } from './breakpoints';
 import { type DebugApi, type PendingCall, RESULT } from './debug-api';
+import type { WarpInfo } from './device-info';
 import { readEvents } from './driver-events';
 import type { Gpus } from './gpus';
 import type { ImageTable } from './image-table';
@@ -31,7 +33,7 @@ export interface ExecutionParts {
 }
 
 /** What the server's last resume asks for. */
-interface Order {
+interface ResumeRequest {
   readonly runsAll: boolean;
   readonly step?: number;
   /** The warps that the driver has declined to step since. */
@@ -58,10 +60,10 @@ export class CudaExecution implements DeviceExecution {
   /** The ends of attaching and detaching, once the driver has reported them. */
   readonly milestones = new Set<'attached' | 'detached'>();
   /** Absent while the device counts as suspended. */
-  private order?: Order;
+  private request?: ResumeRequest;
   private step?: Step;
   /** A warp that cannot be stepped is run, with all others, to one of these breakpoints. */
-  private detour?: { readonly warp: Warp; readonly ends: readonly bigint[] };
+  private fallbackRun?: { readonly warp: Warp; readonly ends: readonly bigint[] };
   private readonly queue: DeviceEvent[] = [];
   private readonly breakpoints: Breakpoints;
   private readonly modules: ModuleEvents;
@@ -73,7 +75,7 @@ export class CudaExecution implements DeviceExecution {
   private isNotified = false;
   private holdsHost = false;
   /** We have found a stop before its event, which then does not mean that the GPUs are still suspended. */
-  private isStopEventDue = false;
+  private expectsLateStopEvent = false;
 
   constructor(private readonly parts: ExecutionParts) {
     this.breakpoints = new Breakpoints(parts.api, parts.images, parts.warn);
@@ -98,7 +100,7 @@ export class CudaExecution implements DeviceExecution {
         'a step waits for other warps. Until it ends the GPU cannot be read, and its warps are listed as before it',
       );
     }
-    this.order = undefined;
+    this.request = undefined;
     this.hold();
   }
 
@@ -110,7 +112,7 @@ export class CudaExecution implements DeviceExecution {
   }
 
   resume(run: 'all' | readonly number[], step?: number): void {
-    this.order = { runsAll: run === 'all', step, refused: new Set() };
+    this.request = { runsAll: run === 'all', step, refused: new Set() };
     this.proceed();
     this.releaseHost();
     if (this.queue.length > 0 || this.isNotified) setImmediate(this.parts.wake);
@@ -120,7 +122,7 @@ export class CudaExecution implements DeviceExecution {
     if (this.step) this.proceed();
     if (this.isNotified && !this.step) this.serveDriver();
     this.proceed();
-    if (this.queue.length > 0) this.order = undefined;
+    if (this.queue.length > 0) this.request = undefined;
     this.releaseHost();
     return this.queue.splice(0);
   }
@@ -146,7 +148,7 @@ export class CudaExecution implements DeviceExecution {
   /** The driver would leave breakpoints in after we have gone. */
   clear(): void {
     const { gpus } = this.parts;
-    this.order = this.detour = undefined;
+    this.request = this.fallbackRun = undefined;
     this.breakpoints.wanted.clear();
     this.modules.abandon();
     if (!this.breakpoints.arePlanted(new Set())) {
@@ -157,7 +159,7 @@ export class CudaExecution implements DeviceExecution {
   }
 
   /** Answers the driver at once, in an attach or a detach. Returns the events about modules, and drops the others. */
-  serveAlone(): DeviceEvent[] {
+  drainEvents(): DeviceEvent[] {
     this.serveDriver();
     this.modules.abandon();
     this.acknowledge();
@@ -165,9 +167,9 @@ export class CudaExecution implements DeviceExecution {
   }
 
   /** Suspends the GPUs and queues what has stopped them, however long ago. An attach ends with it. */
-  takeStock(): void {
+  suspendAndCollect(): void {
     this.parts.gpus.suspend();
-    if (this.survey()) this.isStopEventDue = true;
+    if (this.collectStops()) this.expectsLateStopEvent = true;
   }
 
   private serveDriver(): void {
@@ -182,13 +184,15 @@ export class CudaExecution implements DeviceExecution {
       if (event.kind === 'context-destroyed') this.parts.contextDestroyed();
       if (event.kind === 'context-created' || event.kind === 'context-destroyed') warps.forget();
     }
+    if (events.some(({ kind }) => kind === 'image-loaded' || kind === 'functions-loaded'))
+      this.breakpoints.codeLoaded();
     if (events.some(({ kind }) => kind === 'suspended')) {
       if (!gpus.areSuspended) {
-        if (this.isStopEventDue) gpus.suspend();
+        if (this.expectsLateStopEvent) gpus.suspend();
         gpus.areSuspended = true;
-        this.survey();
+        this.collectStops();
       }
-      this.isStopEventDue = false;
+      this.expectsLateStopEvent = false;
     }
     if (events.some(({ kind }) => kind === 'image-unloaded' || kind === 'context-destroyed')) {
       if (this.breakpoints.hasOrphans()) this.hold();
@@ -199,7 +203,7 @@ export class CudaExecution implements DeviceExecution {
   /** The thread may go on to launch a kernel, which must find its breakpoints in place, or the GPUs held. */
   private releaseHost(): void {
     if (!this.holdsHost || !this.modules.areAcknowledged || this.step) return;
-    if (!this.order) this.hold();
+    if (!this.request) this.hold();
     this.acknowledge();
   }
 
@@ -210,19 +214,19 @@ export class CudaExecution implements DeviceExecution {
   }
 
   private hold(): void {
-    if (!this.parts.gpus.areSuspended) this.takeStock();
+    if (!this.parts.gpus.areSuspended) this.suspendAndCollect();
   }
 
   /** After the GPUs have run. Returns whether a warp has given the driver a reason to stop them. */
-  private survey(): boolean {
+  private collectStops(): boolean {
     const { warps, moved } = this.parts;
-    const { detour } = this;
-    this.detour = undefined;
+    const { fallbackRun } = this;
+    this.fallbackRun = undefined;
     warps.forget();
     moved();
     const stopped = warps.all().filter(({ info, exception }) => info?.isBroken || exception);
     for (const warp of stopped) this.examine(warp, true);
-    if (detour && warps.get(detour.warp.id)?.pc !== detour.warp.pc) this.queue.push({ kind: 'stepped' });
+    if (fallbackRun && warps.get(fallbackRun.warp.id)?.pc !== fallbackRun.warp.pc) this.queue.push({ kind: 'stepped' });
     return stopped.length > 0;
   }
 
@@ -249,27 +253,27 @@ export class CudaExecution implements DeviceExecution {
     return warp !== undefined && code !== undefined && isBarrier(code.bytesFrom(warp.pc));
   }
 
-  /** Carries out the order, until there is an event or something to wait for. */
+  /** Carries out the request, until there is an event or something to wait for. */
   private proceed(): void {
     const deadline = performance.now() + BURST_MS;
-    for (let { order } = this; order && this.queue.length === 0; ) {
+    for (let { request } = this; request && this.queue.length === 0; ) {
       if (this.step) {
         if (this.endStep(this.step, 0)) continue;
         return;
       }
-      if (this.needsHeldGpus(order) && !this.parts.gpus.areSuspended) {
+      if (this.needsHeldGpus(request) && !this.parts.gpus.areSuspended) {
         this.hold();
         continue;
       }
-      const id = this.nextToStep(order);
+      const id = this.nextToStep(request);
       if (id === undefined)
-        return order.runsAll ? this.runAll(order) : void this.queue.push({ kind: 'stalled', needsAll: true });
+        return request.runsAll ? this.runAll(request) : void this.queue.push({ kind: 'stalled', needsAll: true });
       if (performance.now() > deadline) return void setImmediate(this.parts.wake);
-      this.beginStep(id, order);
+      this.beginStep(id, request);
     }
   }
 
-  private needsHeldGpus({ runsAll, step, refused }: Order): boolean {
+  private needsHeldGpus({ runsAll, step, refused }: ResumeRequest): boolean {
     return (
       !runsAll ||
       (step !== undefined && !refused.has(step)) ||
@@ -279,34 +283,44 @@ export class CudaExecution implements DeviceExecution {
 
   private breakpointsToRunWith(): ReadonlySet<bigint> {
     const { wanted } = this.breakpoints;
-    return this.detour ? new Set([...wanted, ...this.detour.ends]) : wanted;
+    return this.fallbackRun ? new Set([...wanted, ...this.fallbackRun.ends]) : wanted;
   }
 
-  private nextToStep({ runsAll, step, refused }: Order): number | undefined {
+  private nextToStep({ runsAll, step, refused }: ResumeRequest): number | undefined {
     if (step !== undefined) return refused.has(step) ? undefined : step;
     return runsAll ? [...this.stepped].find((id) => !refused.has(id) && this.isAtBreakpoint(id)) : undefined;
   }
 
-  private runAll({ step }: Order): void {
-    const { api, gpus, warps } = this.parts;
+  private runAll({ step }: ResumeRequest): void {
+    const { gpus, warps } = this.parts;
     if (!gpus.areSuspended) return;
     const warp = step === undefined ? undefined : warps.get(step);
     if (warp?.info) {
-      const { gpu, sm, slot, active, live } = warp.info;
-      const caller = Buffer.alloc(8);
-      const hasCaller = !api.refusalOf('readVirtualReturnAddress', gpu, sm, slot, lowestBit(active || live), 0, caller);
-      // The next instruction is not reached from a branch. Then the step ends in the caller, as cuda-gdb's does.
-      this.detour = {
-        warp,
-        ends: [warp.pc + BigInt(INSTRUCTION_SIZE), ...(hasCaller ? [caller.readBigUInt64LE()] : [])],
-      };
+      const ends = this.successorsOf(warp.pc, warp.info);
+      const lane = { wave: warp.id, lane: lowestBit(warp.info.active || warp.info.live) };
+      if (!ends) return void this.queue.push(trapFault(lane, 'indirect jump that the driver declines to step'));
+      this.fallbackRun = { warp, ends };
     }
     this.breakpoints.plant(this.breakpointsToRunWith());
     this.stepped.clear();
     gpus.resume();
   }
 
-  private beginStep(id: number, order: Order): void {
+  /** Every place that the warp may be at after one instruction. Undefined if the code does not tell. */
+  private successorsOf(pc: bigint, { gpu, sm, slot, active, live }: WarpInfo): bigint[] | undefined {
+    const code = this.parts.images.codeAt(pc);
+    const flow = code && flowAt(code, pc);
+    if (!code || (!flow && isTransfer(code, pc))) return undefined;
+    const next = pc + BigInt(INSTRUCTION_SIZE);
+    if (flow && 'target' in flow) return flow.kind === 'branch' ? [next, flow.target] : [flow.target];
+    const caller = Buffer.alloc(8);
+    const lane = lowestBit(active || live);
+    const returns =
+      flow?.kind !== 'next' && !this.parts.api.refusalOf('readVirtualReturnAddress', gpu, sm, slot, lane, 0, caller);
+    return returns ? [next, caller.readBigUInt64LE()] : [next];
+  }
+
+  private beginStep(id: number, request: ResumeRequest): void {
     const warp = this.parts.warps.get(id);
     // A fault cannot be stepped past. It is reported again, or the whole GPU runs into it.
     if (!warp?.info || warp.exception) {
@@ -314,7 +328,7 @@ export class CudaExecution implements DeviceExecution {
       return this.stepEnded(id);
     }
     // The step would be made with the breakpoint out, and the block's other warps would pass it unseen.
-    if (this.isAtBreakpoint(id) && this.isAtBarrier(id)) return void order.refused.add(id);
+    if (this.isAtBreakpoint(id) && this.isAtBarrier(id)) return void request.refused.add(id);
     const { gpu, sm, slot } = warp.info;
     const others = new Set(this.breakpoints.wanted);
     others.delete(warp.pc);
@@ -338,19 +352,19 @@ export class CudaExecution implements DeviceExecution {
     let hasMoved = true;
     if (!isRefused && (movedSlots.readBigUInt64LE() & ~(1n << BigInt(slot))) === 0n) warps.reread(warp);
     else {
-      this.surveyStepCompanions(warp.id);
+      this.collectBarrierStops(warp.id);
       hasMoved = !isRefused || warps.get(warp.id)?.pc !== warp.pc;
     }
     const now = warps.get(warp.id);
     if (now) this.examine(now, false);
     this.stepped.add(warp.id);
     if (hasMoved) this.stepEnded(warp.id);
-    else this.order?.refused.add(warp.id);
+    else this.request?.refused.add(warp.id);
     return true;
   }
 
   /** At a barrier the driver runs the block's other warps too. */
-  private surveyStepCompanions(stepping: number): void {
+  private collectBarrierStops(stepping: number): void {
     const { warps } = this.parts;
     const before = new Map(warps.all().map((each) => [each.id, each]));
     warps.forget();
@@ -365,7 +379,7 @@ export class CudaExecution implements DeviceExecution {
   }
 
   private stepEnded(id: number): void {
-    if (this.order?.step === id) {
+    if (this.request?.step === id) {
       this.queue.push({ kind: 'stepped', movedOthers: this.hasMovedOthers });
       this.hasMovedOthers = false;
     } else if (this.isAtBreakpoint(id)) this.queue.push({ kind: 'breakpoint', wave: id });

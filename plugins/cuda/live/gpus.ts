@@ -31,8 +31,8 @@ export class Gpus {
 
   resume(): void {
     if (!this.areSuspended) return;
-    this.areSuspended = false;
     this.callEach('resumeDevice', RESULT.runningDevice);
+    this.areSuspended = false;
   }
 
   private callEach(name: 'suspendDevice' | 'resumeDevice', harmless: number): void {

@@ -1,9 +1,30 @@
 // Tells the program's own memory from the GPUs'. Theirs is in the same address space, reserved but not accessible.
 import { readFileSync } from 'node:fs';
+import { decodeOsText } from '../../../bytes/os-text';
 import { contains, type Range } from '../../../debuginfo/dwarf/model';
 
 /** A stale answer could only be about a mapping that has just been replaced. */
 const MAX_AGE_MS = 100;
+
+export interface Mapping extends Range {
+  readonly isAccessible: boolean;
+  /** The file's device and inode. */
+  readonly identity: string;
+  readonly path: string;
+}
+
+export function mappingsOf(pid: number): Mapping[] {
+  const lines = decodeOsText(readFileSync(`/proc/${pid}/maps`)).matchAll(
+    /^(\w+)-(\w+) (...). \w+ (\S+ \d+) *([^\n]*)/gm,
+  );
+  return Array.from(lines, ([, start, end, permissions, identity = '', path = '']) => ({
+    start: BigInt(`0x${start}`),
+    end: BigInt(`0x${end}`),
+    isAccessible: permissions !== '---',
+    identity,
+    path,
+  }));
+}
 
 export class HostMappings {
   private ranges: Range[] = [];
@@ -21,16 +42,14 @@ export class HostMappings {
   }
 
   private read(): void {
-    let text = '';
     try {
-      text = readFileSync(`/proc/${this.pid}/maps`, 'latin1');
+      this.ranges = mappingsOf(this.pid).filter(
+        ({ isAccessible, path }) => isAccessible && !path.includes('/dev/nvidia-uvm'),
+      );
     } catch {
       // The program has just ended.
+      this.ranges = [];
     }
-    this.ranges = Array.from(text.matchAll(/^(\w+)-(\w+) (?!---|.*\/dev\/nvidia-uvm)/gm), ([, start, end]) => ({
-      start: BigInt(`0x${start}`),
-      end: BigInt(`0x${end}`),
-    }));
     this.readAt = performance.now();
     this.isFresh = true;
     setImmediate(() => {

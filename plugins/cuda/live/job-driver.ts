@@ -1,39 +1,60 @@
 // The server's half of the driver must be the job's own build, and must count the GPUs as the job does. The job may
 // have got its libcuda from a container or a compatibility package, and may have set its variables as it ran.
-import { closeSync, constants, existsSync, fstatSync, openSync, readFileSync } from 'node:fs';
-import { dirname, join } from 'node:path';
-import { decodeOsText, encodeOsText } from '../../../bytes/os-text';
+import {
+  type BigIntStats,
+  closeSync,
+  constants,
+  existsSync,
+  fstatSync,
+  openSync,
+  readFileSync,
+  statSync,
+} from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { encodeOsText } from '../../../bytes/os-text';
+import { contains } from '../../../debuginfo/dwarf/model';
 import type { HostProgram } from '../../api';
 import { readEnvironment } from '../../common/environment';
 import { BACK_END, type DriverFiles } from './debug-api';
+import { mappingsOf } from './host-mappings';
 
 const GPU_VARIABLES = ['CUDA_VISIBLE_DEVICES', 'CUDA_DEVICE_ORDER'];
+const LIBRARY_DIRECTORIES = ['/usr/lib/x86_64-linux-gnu', '/usr/lib64', '/usr/lib'];
 
 const seenFrom = (pid: number, path: string): Buffer => encodeOsText(`/proc/${pid}/root${path}`);
+
+/** NVIDIA's container toolkit mounts the machine's own driver, which may be under another directory there. */
+function isInOurRoot({ dev, ino }: BigIntStats, path: string): boolean {
+  return [path, ...LIBRARY_DIRECTORIES.map((directory) => join(directory, basename(path)))].some((candidate) => {
+    const ours = statSync(encodeOsText(candidate), { bigint: true, throwIfNoEntry: false });
+    return ours?.dev === dev && ours.ino === ino;
+  });
+}
+
+function objectionTo(fd: number, pid: number, path: string): string | undefined {
+  const own = process.geteuid?.();
+  // A container's root has our uid, but not our rights.
+  if (own === 0 && !isInOurRoot(fstatSync(fd, { bigint: true }), path))
+    return "belongs to the job's container, so root does not load it; start the server in the container";
+  const { uid, gid, mode } = fstatSync(fd);
+  const isShared = (mode & constants.S_IWOTH) !== 0 || ((mode & constants.S_IWGRP) !== 0 && gid !== 0);
+  const isOwnJob = Number(/^Uid:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, 'latin1'))?.[1]) === own;
+  if (isOwnJob || ((uid === 0 || uid === own) && !isShared)) return undefined;
+  return "can be changed by another user, so it is not loaded; start the server as the job's user";
+}
 
 /** Loading a library runs its code, with the server's rights. Returns a path that cannot be swapped any more. */
 function openTrusted(pid: number, path: string): string {
   const fd = openSync(seenFrom(pid, path), constants.O_RDONLY | constants.O_NONBLOCK);
-  const { uid, gid, mode } = fstatSync(fd);
-  const own = process.geteuid?.();
-  const isShared = (mode & constants.S_IWOTH) !== 0 || ((mode & constants.S_IWGRP) !== 0 && gid !== 0);
-  const isOwnJob = Number(/^Uid:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, 'latin1'))?.[1]) === own;
-  if (isOwnJob || ((uid === 0 || uid === own) && !isShared)) return `/proc/self/fd/${fd}`;
+  const objection = objectionTo(fd, pid, path);
+  if (!objection) return `/proc/self/fd/${fd}`;
   closeSync(fd);
-  throw new Error(`${path} can be changed by another user, so it is not loaded; start the server as the job's user`);
+  throw new Error(`${path} ${objection}`);
 }
 
 export function driverFilesOf({ pid }: HostProgram, addressInLibcuda: bigint): DriverFiles {
-  const maps = decodeOsText(readFileSync(`/proc/${pid}/maps`));
-  const files = Array.from(
-    maps.matchAll(/^(\w+)-(\w+) \S+ \S+ (\S+ \d+) +(\/.*)/gm),
-    ([, start, end, identity = '', path = '']) => ({
-      isLibcuda: addressInLibcuda >= BigInt(`0x${start}`) && addressInLibcuda < BigInt(`0x${end}`),
-      identity,
-      path,
-    }),
-  );
-  const libcuda = files.find(({ isLibcuda }) => isLibcuda);
+  const files = mappingsOf(pid).filter(({ path }) => path.startsWith('/'));
+  const libcuda = files.find((file) => contains(file, addressInLibcuda));
   if (!libcuda) throw new Error("the program's libcuda is no file");
   return {
     identity: libcuda.identity,

@@ -5,7 +5,7 @@ import type { Frame } from '../../../debuginfo/dwarf/unwind';
 import { TargetError } from '../../target/errors';
 import { wordBytes, wordValue } from '../../target/registers';
 import { type Lane, unlessMissing } from '../model/lane';
-import { locate } from '../model/variables';
+import { locate, staysPut } from '../model/variables';
 import type { LaneWindows } from './lane-windows';
 import { slotsAt } from './module-translation';
 import type { Slot, ValueSlot } from './variable-locations';
@@ -41,7 +41,9 @@ function findSlot(lane: Lane, offset: number): Located {
   const last = slot.expression.at(-1);
   const copiesNow = (): readonly Expression[] | undefined =>
     last && lane.model.device.conventions.copiesAt?.(last, (reachedPc ?? frame.lookupPc) - module.bias);
-  const [expression] = (reachedPc !== undefined && copiesNow()) || [slot.expression];
+  const isKept =
+    reachedPc === undefined || !slot.variable || staysPut(slot.variable, module, frame.lookupPc, reachedPc);
+  const [expression] = (reachedPc !== undefined && copiesNow()) || (isKept ? [slot.expression] : []);
   if (!expression) throw new Unavailable('the wave has run on since its fault, and no longer keeps this value');
   // A callee need not have saved every copy.
   const copies = (): Placed[] => (copiesNow() ?? []).flatMap((copy) => unlessMissing(() => placed(copy)) ?? []);

@@ -102,8 +102,8 @@ export class LaneThread extends FacadeThread {
         ? focusValue(lane, field)
         : lane.model.device.readRegister(this.id, key.slice(REGISTER_PREFIX.length));
     }
-    // An error in reply to `g` is more than gdb 13 can take.
-    return (RETURN_REGISTERS.includes(key) && this.result()?.get(key)) || unlessMissing(() => super.read(key));
+    // An error in reply to `g` is more than gdb 13 can take. A result that is lost must not read as zeros.
+    return unlessMissing(() => (RETURN_REGISTERS.includes(key) && this.result()?.get(key)) || super.read(key));
   }
 
   override write(key: string, bytes: Buffer): void {
@@ -132,8 +132,6 @@ export class LaneThread extends FacadeThread {
 
   private result(): Map<string, Buffer> | undefined {
     const { callee, pc } = this.returned ?? {};
-    return callee && pc === this.place
-      ? unlessMissing(() => returnRegisters(this.owner.windowsOf(this.lane), callee))
-      : undefined;
+    return callee && pc === this.place ? returnRegisters(this.owner.windowsOf(this.lane), callee) : undefined;
   }
 }

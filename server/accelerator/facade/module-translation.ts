@@ -3,6 +3,7 @@ import { OP } from '../../../debuginfo/dwarf/constants';
 import { type Entry, operation } from '../../../debuginfo/dwarf/model';
 import { unlessMissing } from '../model/lane';
 import type { LoadedModule } from '../model/loaded-module';
+import { losesResult } from './return-value';
 import type { SymbolFilePart } from './symbol-file';
 import { type ModuleContext, slotsOf, translateDwarf } from './translate-dwarf';
 import type { FunctionSlots } from './variable-locations';
@@ -21,6 +22,7 @@ function contextOf(module: LoadedModule): ModuleContext {
     bias,
     isCode: (address) => code.isCode(address),
     locationsOf: (variable) => module.locationsOf(variable),
+    losesResult: (subprogram) => losesResult(subprogram, spaces.device.conventions),
     staticAddress(address, dwarfSpace, hasFrame) {
       // The linker gives a variable that it has discarded the address 0.
       if (address === bias && dwarfSpace === undefined) return [];

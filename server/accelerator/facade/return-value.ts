@@ -1,12 +1,25 @@
 import { AT } from '../../../debuginfo/dwarf/constants';
 import { attribute, type Entry } from '../../../debuginfo/dwarf/model';
 import { type Scalar, scalarsOf, sizeOf, typeOf } from '../../../debuginfo/dwarf/types';
+import type { Conventions } from '../../../plugins/api';
 import { wordBytes } from '../../target/registers';
+import { unlessMissing } from '../model/lane';
 import type { LaneWindows } from './lane-windows';
 
 const MAX_IN_REGISTERS = 16;
 const PASS_BY_REFERENCE = 4n;
 export const RETURN_REGISTERS: readonly string[] = ['rax', 'rdx', 'xmm0', 'xmm1'];
+
+const isByReference = (type?: Entry): boolean =>
+  type !== undefined && attribute(type, AT.callingConvention, 'constant') === PASS_BY_REFERENCE;
+
+/** Whether the plugin refuses a small result by its type alone. */
+export function losesResult(callee: Entry, { returnValue }: Conventions): boolean {
+  const type = typeOf(callee);
+  const size = sizeOf(type);
+  if (!type?.children.length || size > MAX_IN_REGISTERS || isByReference(type)) return false;
+  return !unlessMissing(() => returnValue?.(size, scalarsOf(type), () => Buffer.alloc(8)));
+}
 
 /** 0 where the value is lost, and the client then says that it cannot read it. */
 function largeResultAddress(windows: LaneWindows, size: number, scalars: readonly Scalar[]): bigint {
@@ -32,9 +45,11 @@ export function returnRegisters(windows: LaneWindows, callee: Entry): Map<string
   const type = typeOf(callee);
   const size = sizeOf(type);
   const { returnValue } = lane.model.device.conventions;
-  const isByReference = type !== undefined && attribute(type, AT.callingConvention, 'constant') === PASS_BY_REFERENCE;
-  if (isByReference || size > MAX_IN_REGISTERS) {
-    return registers.set('rax', wordBytes(largeResultAddress(windows, size, isByReference ? [] : scalarsOf(type))));
+  if (isByReference(type) || size > MAX_IN_REGISTERS) {
+    return registers.set(
+      'rax',
+      wordBytes(largeResultAddress(windows, size, isByReference(type) ? [] : scalarsOf(type))),
+    );
   }
   if (!returnValue || size === 0) return registers;
   const scalars = scalarsOf(type);

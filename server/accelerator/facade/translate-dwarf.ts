@@ -20,12 +20,15 @@ import { FRAME_RECORD, needsFrame } from './windows';
 /** Call sites describe arguments by device registers, and only serve to recover entry values. */
 const DROPPED_TAGS: readonly number[] = [TAG.callSite, TAG.gnuCallSite];
 const NOWHERE: Value = { kind: 'expression', value: [] };
+/** gdb shows no result of such a function. It would take registers that cannot be read for zeros. */
+const NO_CALL: Value = { kind: 'constant', value: 3n, encoding: 1 };
 const ARTIFICIAL = 0x34;
 
 export interface ModuleContext extends Omit<Scope, 'slots'> {
   /** For an address of the file. Code that was discarded or not loaded is not. */
   isCode(address: bigint): boolean;
   locationsOf(variable: Entry): readonly LocationEntry[];
+  losesResult?(subprogram: Entry): boolean;
 }
 
 /** Such as a member's offset. One that names the device's registers or addresses would mislead the client. */
@@ -118,6 +121,8 @@ class Translator {
     }
     if (mustNameLocation(original) && !copy.attributes.has(AT.location)) copy.attributes.set(AT.location, NOWHERE);
     if (slots && slots !== outer) copy.attributes.set(AT.frameBase, { kind: 'expression', value: FRAME_RECORD });
+    if (slots && slots !== outer && this.module.losesResult?.(original))
+      copy.attributes.set(AT.callingConvention, NO_CALL);
     const mayOmit = original.tag === TAG.compileUnit || original.tag === TAG.namespace;
     copy.children = original.children
       .filter((child) => !DROPPED_TAGS.includes(child.tag) && !(mayOmit && this.omits(child, copy)))

@@ -10,6 +10,7 @@ import { withBias } from '../model/variables';
 import { RECORD_SIZE, SLOT_SIZE } from './windows';
 
 interface Shape {
+  readonly variable: Entry;
   readonly size: number;
   readonly isPointer: boolean;
   /** The address class of a pointer's type. */
@@ -24,7 +25,8 @@ export interface ValueSlot extends Shape {
 }
 
 /** The first holds the client's address for the memory that the expression gives. */
-export type Slot = { readonly holds: 'address'; readonly expression: Expression } | ValueSlot;
+export type Slot =
+  { readonly holds: 'address'; readonly expression: Expression; readonly variable?: Entry } | ValueSlot;
 
 /** What the server needs to fill in the records of one function. */
 export class FunctionSlots {
@@ -122,7 +124,7 @@ function translatePiece(piece: Expression, scope: Scope, value: Shape): Expressi
   if (!isInMemory(piece) || value.isPointer)
     return value.size > SLOT_SIZE ? [] : slots.add({ holds: 'value', expression: piece, ...value });
   if (piece.length === 1 && last.code === OP.fbreg) return slots.frameRelative(last.operands[0] ?? 0n);
-  const slot = slots.add({ holds: 'address', expression: piece });
+  const slot = slots.add({ holds: 'address', expression: piece, variable: value.variable });
   return slot.length > 0 ? [...slot, operation(OP.deref)] : [];
 }
 
@@ -132,6 +134,7 @@ export function translateLocation(expression: Expression, variable: Entry, scope
   const encoding = type && Number(attribute(type, AT.encoding, 'constant') ?? ENCODING.signed);
   const isSigned = encoding === ENCODING.signed || encoding === ENCODING.signedChar;
   const shapeAt = (offset: number, size: number): Shape => ({
+    variable,
     size,
     pointerSpace: type && isPointer(type) ? attribute(type, AT.addressClass, 'constant') : undefined,
     isSigned,

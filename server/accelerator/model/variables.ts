@@ -1,4 +1,5 @@
 // Where a frame's variables are, by the module's own debug information.
+import { isDeepStrictEqual } from 'node:util';
 import { AT, OP, TAG } from '../../../debuginfo/dwarf/constants';
 import { type EvaluationContext, evaluate } from '../../../debuginfo/dwarf/evaluate';
 import { type Location, Unavailable } from '../../../debuginfo/dwarf/location';
@@ -25,6 +26,13 @@ export function locationsOf(value: Value | undefined): readonly LocationEntry[] 
 
 export function withBias(expression: Expression, bias: bigint): Expression {
   return expression.map((each) => (each.code === OP.addr ? operation(OP.addr, (each.operands[0] ?? 0n) + bias) : each));
+}
+
+/** Whether a variable is in the same place at both. */
+export function staysPut(variable: Entry, module: LoadedModule, from: bigint, to: bigint): boolean {
+  const at = (pc: bigint): Expression | undefined =>
+    module.locationsOf(variable).find((each) => contains(each, pc - module.bias))?.expression;
+  return isDeepStrictEqual(at(from), at(to));
 }
 
 /** Evaluates a location expression of the frame's function. Registers in the result are still the frame's. */

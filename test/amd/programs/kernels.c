@@ -41,3 +41,36 @@ __kernel void late(int** data) {
   __asm__ volatile("s_nop 0\ns_nop 0");
   __asm__ volatile("s_waitcnt vmcnt(0)");
 }
+
+// The second store is skipped, though its pointer is the worse one.
+__kernel void skipping(int** data) {
+  int* place = threadIdx.x == 9 ? (int*)0x40 : *data;
+  __asm__ volatile("flat_store_dword %0, %2\n s_branch 1f\n flat_store_dword %1, %2\n1: s_waitcnt vmcnt(0)"
+                   :
+                   : "v"(place), "v"((int*)0x80), "v"(1));
+}
+
+// Optimized, `sum` takes the register of `index`.
+__kernel void reusing(int** data) {
+  int index;
+  __asm__ volatile("v_mov_b32 %0, 3" : "=v"(index));
+  int* place = (int*)0x40;
+  __asm__ volatile("flat_store_dword %0, %1" : : "v"(place), "v"(index));  // @reusing
+  int sum;
+  __asm__ volatile("v_mov_b32 %0, 777" : "=v"(sum) : "0"(index));
+  __asm__ volatile("s_waitcnt vmcnt(0)" : : "v"(sum), "v"(place));
+}
+
+union Filled {
+  double halves[2];
+  int words[4];
+};
+
+union Padded {
+  double first;
+  int words[3];
+};
+
+__attribute__((noinline)) union Filled filled(void) { return (union Filled){.words = {1, 2, 3, 4}}; }
+__attribute__((noinline)) union Padded padded(void) { return (union Padded){.words = {5, 6, 7}}; }
+__kernel void unions(int** data) { (*data)[1] = filled().words[3] + padded().words[2]; }

@@ -84,8 +84,10 @@ void OpenAttachDescriptor() {
   int ends[2];
   if (pipe2(ends, O_CLOEXEC)) abort();
   std::thread([from = ends[0]] {
+    if (TheScenario()["ignoresAttach"]) AwaitUnblock();
     for (char byte; TEMP_FAILURE_RETRY(read(from, &byte, 1)) == 1;) {
       Log("attach descriptor");
+      if (TheScenario()["attachesLate"]) AwaitUnblock();
       Attach(false);
       cudbgReportAttachProcedureFinished();
     }
@@ -160,6 +162,7 @@ void cudbgApiAttach() {
 
 void cudbgApiDetach() {
   Log("cudbgApiDetach");
+  if (TheScenario()["loadsInDetach"]) Announce(CUDBG_EVENT_ELF_IMAGE_LOADED, 0, 1);
   bool is_clear = TheShared().is_attach_state_clear.exchange(false);
   Require(is_clear || cudbgRpcEnabled, "a client without an agent calls clearAttachState before cudbgApiDetach");
   cudbgResumeForAttachDetach = kCleanupFlags;

@@ -22,7 +22,7 @@ void WaitAtBarrier(u32 dev, u32 sm, u32 slot) {
   }
   puts("a step is blocked");
   fflush(stdout);
-  while (access(PathOf("unblocked").c_str(), F_OK)) Nap();
+  AwaitUnblock();
 }
 
 CUDBGResult SingleStep(u32 dev, u32 sm, u32 slot, u32, u32 count, u32, u64* mask) {

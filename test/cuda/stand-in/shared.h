@@ -106,3 +106,8 @@ inline std::string Surroundings() {
 }
 
 inline void Nap() { usleep(200); }
+
+// The test makes the file.
+inline void AwaitUnblock() {
+  while (access(PathOf("unblocked").c_str(), F_OK)) usleep(5000);
+}
