@@ -6,6 +6,7 @@ import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { attachRestriction } from '../host/attach';
 import { messageOf } from '../target/errors';
+import { companionOf, findClient } from './clients';
 
 function diagnose(plugin: Plugin): Diagnosis {
   try {
@@ -15,11 +16,12 @@ function diagnose(plugin: Plugin): Diagnosis {
   }
 }
 
-function findClient(name: string): Diagnosis {
-  const { stdout, status } = spawnSync(name, ['--version'], { encoding: 'utf8' });
-  const detail =
-    status === 0 ? (stdout.split('\n')[0] ?? '') : 'not on PATH; only the machine that you debug from needs it';
-  return { works: status === 0, detail };
+function diagnoseClient(name: string): Diagnosis {
+  const path = findClient(name);
+  if (!path) return { works: false, detail: 'not on PATH; only the machine that you debug from needs it' };
+  const { stdout, status } = spawnSync(path, ['--version'], { encoding: 'utf8' });
+  if (status !== 0) return { works: false, detail: `${path} does not run` };
+  return { works: true, detail: `${/^.*\d.*/m.exec(stdout)?.[0].trim()} (${path})` };
 }
 
 export function doctor(args: string[]): string {
@@ -36,11 +38,19 @@ export function doctor(args: string[]): string {
     ],
     machine: [
       { name: 'attach', works: !restriction, detail: restriction ?? 'allowed' },
-      ...['gdb', 'lldb'].map((name) => ({ name, ...findClient(name) })),
+      ...['gdb', 'lldb', 'lldb-dap'].map((name) => ({ name, ...diagnoseClient(name) })),
     ],
+    companions: { gdb: companionOf('gdb'), lldb: companionOf('lldb') },
   };
   if (values.json) return JSON.stringify(report, undefined, 2);
   const lines = (entries: typeof report.plugins): string[] =>
     entries.map(({ name, works, detail }) => `  ${works ? 'ok' : 'no'}  ${name}: ${detail}`);
-  return ['Plugins', ...lines(report.plugins), 'This machine', ...lines(report.machine)].join('\n');
+  return [
+    'Plugins',
+    ...lines(report.plugins),
+    'This machine',
+    ...lines(report.machine),
+    'Companion scripts',
+    ...Object.entries(report.companions).map(([client, path]) => `  ${client}: ${path}`),
+  ].join('\n');
 }

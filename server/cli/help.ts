@@ -6,7 +6,8 @@ Usage:
   accel-server [OPTIONS] --multi ADDRESS
   accel-server gdbserver [OPTIONS] [ADDRESS] [-- PROGRAM [ARG...]]     as lldb-server
   accel-server core ADDRESS DUMP [--exe PROGRAM]                       serve a GPU core dump
-  accel-server debug [--with gdb|lldb] PROGRAM [ARG...]                start a client too; also --attach PID, --core DUMP
+  accel-server debug [--with gdb|lldb] PROGRAM [ARG...]                start a client too; also --attach PID..., --core DUMP,
+                                                                       --no-companion, and the client's -ex, -batch, -o
   accel-server where [--name NAME] [PID...]                            merged stacks of a job, host and device
   accel-server where --merge [FILE|DIR...]                             the same, from the --json of several nodes
   accel-server doctor [--json]                                         say what works on this machine

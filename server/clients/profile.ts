@@ -20,6 +20,8 @@ export interface ClientProfile {
   readonly probesBinaryReads: boolean;
   /** It accepts `E.text` for a launch or an attach without having asked, though gdb 13 does not show the text. */
   readonly takesErrorTextUnasked: boolean;
+  /** It prints a reply to `qRcmd` as it does `O` packets, and after a Ctrl-C reads only one more packet of the answer. */
+  readonly printsMonitorReply: boolean;
   /** It asks for far more of a file than it needs, which costs time on a narrow link. */
   readonly readsFilesAhead: boolean;
 
@@ -100,6 +102,7 @@ export const GDB: ClientProfile = Object.freeze({
   prefersShortenedRuns: true,
   probesBinaryReads: false,
   takesErrorTextUnasked: true,
+  printsMonitorReply: true,
   readsFilesAhead: true,
   assumesProcessExists: false,
   selectsThreadOfNoProcess: true,
@@ -139,6 +142,7 @@ export const LLDB: ClientProfile = Object.freeze({
   prefersShortenedRuns: false,
   probesBinaryReads: true,
   takesErrorTextUnasked: false,
+  printsMonitorReply: false,
   readsFilesAhead: false,
   assumesProcessExists: true,
   selectsThreadOfNoProcess: false,

@@ -114,6 +114,8 @@ export interface MonitorCommand {
   readonly name: string;
   readonly usage: string;
   readonly summary: string;
+  /** For a command that a script sends as a packet, or that takes long enough for the user to type Ctrl-C. */
+  readonly answersInOnePacket?: boolean;
   /** `print` is for progress: lldb gives up on a command that is silent for a few seconds. */
   run(words: readonly string[], from: Viewpoint, print: (text: string) => void): string;
 }

@@ -1,13 +1,15 @@
 // `monitor json`: what the other commands say, as data for the companions and the debug adapter.
 import type { Dim3 } from '../../../plugins/api';
+import type { LaneGroup } from '../../report/samples';
 import { hexAddress, TargetError } from '../../target/errors';
 import type { Viewpoint } from '../../target/target';
 import type { ShownDevice } from '../facade/shown-device';
 import { complaint, parseJson, parseNumber } from './arguments';
-import { Inquiry } from './inquiries';
+import { find, focus, Inquiry, print } from './inquiries';
 import { instructionsAround, modelWithCode } from './instructions';
 import { type Cell, cellsOf, type Finding, findingOf } from './lane-values';
 import type { Progress, Work } from './survey';
+import { laneGroupsWithFirst } from './where';
 
 export interface Request {
   readonly ask: keyof Answers;
@@ -19,11 +21,14 @@ export interface Request {
   readonly count?: number;
 }
 
-export interface LanePosition {
+export interface LaneName {
   readonly device: number;
-  readonly kernel: string;
   readonly block: Dim3;
   readonly thread: Dim3;
+}
+
+export interface LanePosition extends LaneName {
+  readonly kernel: string;
   readonly blockSize: Dim3;
   readonly grid: Dim3;
 }
@@ -39,6 +44,10 @@ export interface ShownInstruction {
 
 export interface Answers {
   lane: LanePosition;
+  /** The companions' commands, with `text` as their argument, and answered in words. */
+  lanes: string;
+  focus: string;
+  where: readonly (LaneGroup & { readonly first?: LaneName })[];
   /** `text` in each lane of the block. */
   block: LanePosition & { readonly cells: readonly Cell[] };
   /** The frame's variables in each lane of the wave. */
@@ -48,7 +57,7 @@ export interface Answers {
   instructions: readonly ShownInstruction[];
 }
 
-export type Reply<Answer> = { readonly answer: Answer } | { readonly progress: Progress };
+export type Reply<Answer> = { readonly answer: Answer } | { readonly progress: Progress } | { readonly error: string };
 
 function position({ devices, shown, lane }: Inquiry): LanePosition {
   const { launch, blockIndex: block, blockSize } = lane.wave;
@@ -82,7 +91,18 @@ function instructions(
 
 function* answer(inquiry: Inquiry, request: Request): Work<Answers[keyof Answers]> {
   const { ask, text = '' } = request;
+  const words = text.match(/\S+/g) ?? [];
   switch (ask) {
+    case 'lanes':
+      return yield* /^\s*if\b/.test(text)
+        ? find(inquiry, [text.replace('if', '').trim()].filter(Boolean))
+        : print(inquiry, words);
+    case 'focus':
+      return focus(inquiry.devices, words, inquiry.viewpoint);
+    case 'where':
+      return inquiry.devices.flatMap(({ model }, device) =>
+        laneGroupsWithFirst(model).map(({ group, first }) => ({ ...group, first: first && { device, ...first } })),
+      );
     case 'lane':
       return position(inquiry);
     case 'block':
@@ -115,6 +135,11 @@ export function* answerAsJson(
   words: readonly string[],
   from: Viewpoint,
 ): Work<string> {
-  const request = parseRequest(words);
-  return `${JSON.stringify({ answer: yield* answer(new Inquiry(devices, from, request), request) })}\n`;
+  try {
+    const request = parseRequest(words);
+    return `${JSON.stringify({ answer: yield* answer(new Inquiry(devices, from, request), request) })}\n`;
+  } catch (error) {
+    if (!(error instanceof TargetError)) throw error;
+    return `${JSON.stringify({ error: error.message })}\n`;
+  }
 }

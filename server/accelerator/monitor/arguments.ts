@@ -46,14 +46,6 @@ export interface Selection {
   readonly callers?: number;
 }
 
-/** Leading `--thread TID` and `--callers N`, and the words after them. */
-export function parseSelection(words: readonly string[]): [Selection, readonly string[]] {
-  const [option, value, ...rest] = words;
-  if (option !== '--thread' && option !== '--callers') return [{}, words];
-  const [selection, left] = parseSelection(rest);
-  return [{ ...selection, [option.slice(2)]: Number(parseNumber(value, option)) }, left];
-}
-
 export function viewpointOf(devices: readonly ShownDevice[], from: Viewpoint, { thread: tid }: Selection): Viewpoint {
   if (tid === undefined) return from;
   return { pid: from.pid, thread: devices.map(({ threads }) => threads.find(tid)).find(Boolean) };

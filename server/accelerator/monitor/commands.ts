@@ -9,9 +9,9 @@ import { describeFault } from '../model/describe-fault';
 import type { DeviceModel } from '../model/device-model';
 import type { PluginSet } from '../plugin-loader';
 import { answerAsJson, progressAsJson } from './answers';
-import { complaint, namedLane, needLane, parseNumber, parseSelection, parseSwitch, viewpointOf } from './arguments';
+import { complaint, namedLane, needLane, parseNumber, parseSwitch } from './arguments';
 import { breakpoints, condition, filter } from './filters';
-import { find, Inquiry, print, SlicedWork } from './inquiries';
+import { find, focus, Inquiry, print, SlicedWork } from './inquiries';
 import { disassemble } from './instructions';
 import { describeWhere, describeWhereAcross } from './where';
 
@@ -22,6 +22,7 @@ const MAX_PINS = 128;
 /** A whole grid may fault at once. */
 export const MAX_LISTED_FAULTS = 16;
 const NO_KERNEL = 'No kernel is running.\n';
+const IN_ONE_PACKET = ['print', 'find', 'more', 'json', 'breakpoints'];
 const LANE = '[device N] [block B thread T]';
 
 export interface CommandContext {
@@ -135,15 +136,6 @@ function unpin(devices: readonly ShownDevice[], words: readonly string[], from: 
   return thread ? `Unpinned ${thread.name()}.\n` : 'No lane is pinned now.\n';
 }
 
-function focus(devices: readonly ShownDevice[], given: readonly string[], from: Viewpoint): string {
-  const [selection, words] = parseSelection(given);
-  const chosen = namedLane(devices, viewpointOf(devices, from, selection), words);
-  const lane = needLane(chosen);
-  if (words.length === 0) return `${lane.name()}, lane ${lane.index} of its wave\n`;
-  for (const device of devices) device.nextFocus = device === chosen.shown ? lane.id : undefined;
-  return `The next continue or step moves nothing, and stops in ${lane.name()}.\n`;
-}
-
 function everyLane(settings: LaneSettings, words: readonly string[]): string {
   settings.reportsOneLane = !parseSwitch(words);
   return settings.reportsOneLane
@@ -163,10 +155,8 @@ export function deviceCommands(context: CommandContext): MonitorCommand[] {
   const { devices } = context;
   let sliced: SlicedWork | undefined;
   const slices = (): SlicedWork => (sliced ??= new SlicedWork());
-  const inquire = (ask: typeof find, given: readonly string[], from: Viewpoint): string => {
-    const [selection, words] = parseSelection(given);
-    return slices().start(ask(new Inquiry(devices(), from, selection), words));
-  };
+  const inquire = (ask: typeof find, words: readonly string[], from: Viewpoint): string =>
+    slices().start(ask(new Inquiry(devices(), from, {}), words));
   const table: [string, string, string, MonitorCommand['run']][] = [
     [
       'devices',
@@ -244,5 +234,11 @@ export function deviceCommands(context: CommandContext): MonitorCommand[] {
       (words, from) => slices().start(answerAsJson(devices(), words, from), progressAsJson),
     ],
   ];
-  return table.map(([name, usage, summary, run]) => ({ name, usage, summary, run }));
+  return table.map(([name, usage, summary, run]) => ({
+    name,
+    usage,
+    summary,
+    run,
+    answersInOnePacket: IN_ONE_PACKET.includes(name),
+  }));
 }

@@ -28,23 +28,42 @@ export function condition(settings: LaneSettings, words: readonly string[]): str
   return lines.join('') || 'No line has a condition.\n';
 }
 
-function parseTold(entry: unknown): Told {
-  const { conditions = [], decides, plain } = (entry ?? {}) as Record<string, unknown>;
-  if (!Array.isArray(conditions) || conditions.some((each) => typeof each !== 'string'))
-    throw complaint('"conditions" must be a list of expressions');
-  return { conditions, decides: decides === true, isPlain: plain === true && conditions.length === 0 };
+interface ToldBreakpoint {
+  readonly addresses: readonly string[];
+  readonly condition?: string | null;
+  readonly plain?: boolean;
+  readonly decides?: boolean;
 }
 
-/** Replaces all that was told before. The answer lists the addresses whose conditions the server will test. */
+function isBreakpoint(entry: Partial<ToldBreakpoint> | null): entry is ToldBreakpoint {
+  return Array.isArray(entry?.addresses) && typeof (entry.condition ?? '') === 'string';
+}
+
+/** The client sets one breakpoint at an address for all of its own, and wants a hit that any of them does. */
+function merged(here: readonly ToldBreakpoint[]): Told {
+  const conditions = here.flatMap(({ condition }) => condition || []);
+  if (conditions.length === here.length) return { conditions, decides: here.length === 1 && here[0]?.decides === true };
+  return { isPlain: conditions.length === 0 && here.every(({ plain }) => plain === true) };
+}
+
+/** Replaces all that was told before. The answer lists the addresses whose conditions the server will decide. */
 export function breakpoints(settings: LaneSettings, devices: readonly ShownDevice[], words: readonly string[]): string {
   const rules = LaneRules.of(settings);
   rules.forgetTold();
-  const entries = Object.entries(parseJson(words)).map(
-    ([address, entry]) => [parseNumber(address, 'an address'), parseTold(entry)] as const,
-  );
-  const taken = entries.filter(([address, told]) => {
-    const modules = devices.flatMap(({ model }) => model.modules.at(address) ?? []);
-    return modules.length > 0 && !modules.map((module) => rules.tell(module, address, told)).includes(false);
+  const { list } = parseJson(words);
+  if (!Array.isArray(list) || !list.every(isBreakpoint))
+    throw complaint('"list" must hold breakpoints with "addresses"');
+  const byAddress = new Map<bigint, ToldBreakpoint[]>();
+  for (const entry of list) {
+    for (const address of new Set(entry.addresses.map((word) => parseNumber(word, 'an address'))))
+      byAddress.set(address, [...(byAddress.get(address) ?? []), entry]);
+  }
+  const decided = [...byAddress].filter(([address, here]) => {
+    const told = merged(here);
+    const taken = devices
+      .flatMap(({ model }) => model.modules.at(address) ?? [])
+      .map((module) => rules.tell(module, address, told));
+    return told.decides && taken.length > 0 && !taken.includes(false);
   });
-  return `${JSON.stringify(taken.map(([address]) => hexAddress(address)))}\n`;
+  return `${JSON.stringify(decided.map(([address]) => hexAddress(address)))}\n`;
 }

@@ -8,7 +8,7 @@ import { type SourceFrame, sourceFrames } from '../model/expression/lane-express
 import type { Scope } from '../model/expression/scope';
 import { ExpressionError, parse } from '../model/expression/syntax';
 import type { Lane } from '../model/lane';
-import { complaint, currentLane, needLane, type Selection, viewpointOf } from './arguments';
+import { complaint, currentLane, namedLane, needLane, type Selection, viewpointOf } from './arguments';
 import { describeCells, describeFinding, describeSummary } from './describe-values';
 import { cellsOf, findingOf, type Question, summaryOf } from './lane-values';
 import { type Extent, type Progress, type Work, wavesIn } from './survey';
@@ -18,6 +18,7 @@ const SLICE_MS = 2000;
 
 export class Inquiry {
   readonly shown: ShownDevice;
+  readonly viewpoint: Viewpoint;
   private readonly own?: Lane;
   private readonly callers?: number;
 
@@ -27,6 +28,7 @@ export class Inquiry {
     selection: Selection,
   ) {
     const viewpoint = viewpointOf(devices, from, selection);
+    this.viewpoint = viewpoint;
     ({ shown: this.shown, lane: this.own } = currentLane(devices, viewpoint));
     // The frames of a host thread say nothing about a lane's.
     this.callers = viewpoint.thread instanceof LaneThread ? selection.callers : undefined;
@@ -111,7 +113,15 @@ export function find(inquiry: Inquiry, words: readonly string[]): Work<string> {
   return describeEach(inquiry, words.join(' '), findingOf, describeFinding);
 }
 
-export function describeProgress({ done, total }: Progress): string {
+export function focus(devices: readonly ShownDevice[], words: readonly string[], from: Viewpoint): string {
+  const chosen = namedLane(devices, from, words);
+  const lane = needLane(chosen);
+  if (words.length === 0) return `${lane.name()}, lane ${lane.index} of its wave\n`;
+  for (const device of devices) device.nextFocus = device === chosen.shown ? lane.id : undefined;
+  return `The next continue or step moves nothing, and stops in ${lane.name()}.\n`;
+}
+
+function describeProgress({ done, total }: Progress): string {
   return `Looked at ${done} of ${total} lanes so far. "monitor more" goes on.\n`;
 }
 

@@ -1,6 +1,7 @@
 // Any number of a device's lanes, which can be named in a few lines.
-import type { Wave } from '../../../plugins/api';
+import type { Dim3, Wave } from '../../../plugins/api';
 import { flatten } from '../../../plugins/common/flatten';
+import { unflatten } from '../model/coordinates';
 import { describeRuns, extend, MAX_RANGES_SHOWN, type Run } from './boxes';
 
 interface Block {
@@ -10,6 +11,8 @@ interface Block {
 
 export class LaneSet {
   count = 0;
+  /** The one that was added first. */
+  first?: { readonly block: Dim3; readonly thread: Dim3 };
   private readonly blocks = new Map<string, Block>();
   private recent?: { readonly wave: Wave; readonly block: Block };
 
@@ -21,6 +24,7 @@ export class LaneSet {
       this.blocks.set(key, this.recent.block);
     }
     extend(this.recent.block.threads, wave.firstThread + lane);
+    this.first ??= { block: wave.blockIndex, thread: unflatten(wave.firstThread + lane, wave.blockSize) };
     this.count++;
   }
 

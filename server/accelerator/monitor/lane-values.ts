@@ -153,22 +153,19 @@ export interface Finding {
   readonly tested: number;
   readonly count: number;
   readonly lanes: readonly string[];
-  readonly first?: { readonly block: Dim3; readonly thread: Dim3 };
+  readonly first?: LaneSet['first'];
   readonly missing: readonly Group[];
 }
 
 export function* findingOf({ text, model, waves, frame }: Question): Work<Finding> {
   const [found, missing] = [new LaneSet(), new Groups()];
-  let first: Finding['first'];
   let tested = 0;
   yield* survey(expressionOf(text, AS_CONDITION), model, waves, frame, {
     value(lane, holds) {
       tested++;
-      if (!holds) return;
-      first ??= { block: lane.wave.blockIndex, thread: lane.threadIndex };
-      found.add(lane.wave, lane.index);
+      if (holds) found.add(lane.wave, lane.index);
     },
     failure: (...failure) => missing.addFailure(...failure),
   });
-  return { tested, count: found.count, lanes: found.lines(), first, missing: missing.list() };
+  return { tested, count: found.count, lanes: found.lines(), first: found.first, missing: missing.list() };
 }

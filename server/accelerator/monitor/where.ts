@@ -23,6 +23,11 @@ interface Position {
 /** For each wave, the position of each of its live lanes. Equal positions are one object. */
 export type LanePositions = readonly { readonly wave: Wave; readonly positions: readonly Position[] }[];
 
+interface NamedGroup {
+  readonly group: LaneGroup;
+  readonly first: LaneSet['first'];
+}
+
 function stateOf({ active, atBarrier }: Wave, lane: number): LaneGroup['state'] {
   if (atBarrier && hasLane(atBarrier, lane)) return 'barrier';
   return hasLane(active, lane) ? 'running' : 'off';
@@ -66,8 +71,7 @@ export function collectLanes(model: DeviceModel, print?: Progress): LanePosition
   });
 }
 
-/** Needs only the modules, so the device may have been let go. */
-export function nameLanes({ device, modules }: DeviceModel, waves: LanePositions): LaneGroup[] {
+function groupLanes({ device, modules }: DeviceModel, waves: LanePositions): NamedGroup[] {
   const groups = new Map<string, Pick<LaneGroup, 'stack' | 'state'> & { readonly lanes: LaneSet }>();
   const sets = new Map<Position, LaneSet>();
   const setFor = (position: Position): LaneSet => {
@@ -85,13 +89,17 @@ export function nameLanes({ device, modules }: DeviceModel, waves: LanePositions
   }
   const listed = [...groups.values()].sort((a, b) => b.lanes.count - a.lanes.count);
   return listed.map(({ stack, state, lanes }) => ({
-    device: device.name,
-    count: lanes.count,
-    stack,
-    state,
-    coordinates: lanes.lines(),
+    group: { device: device.name, count: lanes.count, stack, state, coordinates: lanes.lines() },
+    first: lanes.first,
   }));
 }
+
+/** Needs only the modules, so the device may have been let go. */
+export function nameLanes(model: DeviceModel, waves: LanePositions): LaneGroup[] {
+  return groupLanes(model, waves).map(({ group }) => group);
+}
+
+export const laneGroupsWithFirst = (model: DeviceModel): NamedGroup[] => groupLanes(model, collectLanes(model));
 
 /** The largest first. */
 export function laneGroups(model: DeviceModel, print?: Progress): LaneGroup[] {

@@ -11,27 +11,32 @@ function help(commands: readonly MonitorCommand[]): string {
   return `The following monitor commands are supported:\n  help\n      List these commands\n${lines.join('')}`;
 }
 
+/** Returns the reply. */
 function runCommand(session: Session, line: string, print: (text: string) => void): string {
   const commands = [...session.target.commands, ...session.server.commands];
   const [name, ...words] = line.trim().split(/\s+/);
-  if (name === 'help') return help(commands);
-  const command = commands.find((candidate) => candidate.name === name);
+  const command: Pick<MonitorCommand, 'run' | 'answersInOnePacket'> | undefined =
+    name === 'help' ? { run: () => help(commands) } : commands.find((candidate) => candidate.name === name);
   if (!command) throw new TargetError('refused', 'Unknown monitor command. "monitor help" lists them.');
   const hasProcess = session.target.threads.processes().length > 0;
-  return command.run(words, hasProcess ? session.selection.viewpoint : { pid: 0 }, print);
+  const output = command.run(words, hasProcess ? session.selection.viewpoint : { pid: 0 }, print);
+  if (command.answersInOnePacket && session.options.profile.printsMonitorReply)
+    return Buffer.from(output).toString('hex');
+  print(output);
+  return OK;
 }
 
 export const monitorPackets: Packet[] = [
   packet({
     syntax: wire`qRcmd,${named('COMMAND', hexText)}`,
-    summary: 'Runs a monitor command. Its output, or its complaint, comes in `O` packets before the reply.',
+    summary:
+      'Runs a monitor command. Its output, or its complaint, comes in `O` packets before the reply. gdb gets that of `print`, `find` and the like as the reply.',
     run(session, [line]) {
       const print = (text: string): void => {
         for (const payload of outputPackets(Buffer.from(text))) session.connection.send(payload);
       };
       try {
-        print(runCommand(session, line, print));
-        return OK;
+        return runCommand(session, line, print);
       } catch (error) {
         if (!(error instanceof TargetError)) throw error;
         print(`${messageOf(error)}\n`);

@@ -1,0 +1,207 @@
+"""accel-server's companion for gdb 13 and later: `source accel_gdb.py`. See docs/companions.md.
+
+It only passes things on. Without it every result is the same, and some come later.
+"""
+
+import json
+import re
+
+import gdb
+import gdb.disassembler
+
+FILLER = b"\x06"
+INSTRUCTIONS_AT_ONCE = 64
+
+
+class Server:
+    """Packets are sent directly, since `gdb.execute` would also run the commands of a breakpoint that has been hit."""
+
+    known = {}
+
+    @classmethod
+    def current(cls):
+        connection = gdb.selected_inferior().connection
+        if not isinstance(connection, gdb.RemoteTargetConnection):
+            return None
+        if connection.num not in cls.known:
+            # Other servers, and this one without plugins, give the empty reply.
+            is_ours = (connection.send_packet("jAddressSpacesInfo") or b"").startswith(b"[")
+            cls.known[connection.num] = cls(connection) if is_ours else None
+        return cls.known[connection.num]
+
+    def __init__(self, connection):
+        self.connection = connection
+        self.told = []
+
+    def monitor(self, command):
+        reply = self.connection.send_packet("qRcmd," + command.encode().hex())
+        return json.loads(bytes.fromhex(reply.decode()))
+
+    def ask(self, **request):
+        reply = self.monitor("json " + json.dumps(request))
+        while "progress" in reply:
+            print("Looked at {done} of {total} lanes".format(**reply["progress"]), flush=True)
+            reply = self.monitor("more")
+        if "error" in reply:
+            raise gdb.GdbError(reply["error"])
+        return reply["answer"]
+
+
+def ask_about_selection(**request):
+    server, thread = Server.current(), gdb.selected_thread()
+    if not server or not thread:
+        raise gdb.GdbError("No program is running under accel-server.")
+    callers, frame = 0, gdb.selected_frame().older()
+    while frame:
+        callers, frame = callers + 1, frame.older()
+    return server.ask(thread=thread.ptid[1], callers=callers, **request)
+
+
+class Breakpoints:
+    """Keeps the server's table equal to gdb's. gdb still tests a condition in each lane that the server lets through."""
+
+    def __init__(self):
+        self.described = {}
+        # An ignore count that has run out must not make its breakpoint plain before that has stopped.
+        self.counting = set()
+        self.has_dprintf = False
+        self.is_stale = False
+        for breakpoint in gdb.breakpoints():
+            self.changed(breakpoint)
+        gdb.events.breakpoint_created.connect(self.changed)
+        gdb.events.breakpoint_modified.connect(self.changed)
+        gdb.events.breakpoint_deleted.connect(self.deleted)
+        gdb.events.stop.connect(self.stopped)
+        gdb.events.new_objfile.connect(self.loaded)
+        gdb.events.before_prompt.connect(lambda: self.has_dprintf and self.look_for_dprintf())
+
+    def describe(self, breakpoint):
+        if breakpoint.type not in (gdb.BP_BREAKPOINT, gdb.BP_HARDWARE_BREAKPOINT) or not breakpoint.enabled:
+            return None
+        if breakpoint.ignore_count:
+            self.counting.add(breakpoint.number)
+        # gdb calls a `stop` method before it looks at the condition.
+        is_scripted = hasattr(breakpoint, "stop")
+        is_special = is_scripted or breakpoint.commands or breakpoint.thread or breakpoint.number in self.counting
+        condition = breakpoint.condition if not is_scripted and gdb.parameter("input-radix") == 10 else None
+        addresses = [location.address for location in breakpoint.locations if location.enabled]
+        return addresses, condition, not is_special and not breakpoint.condition
+
+    def changed(self, breakpoint):
+        description = self.describe(breakpoint)
+        # Each hit counts as a change.
+        if self.described.get(breakpoint.number) != description:
+            self.described[breakpoint.number] = description
+            self.tell()
+        elif self.is_stale:
+            self.tell()
+
+    def deleted(self, breakpoint):
+        self.described.pop(breakpoint.number, None)
+        self.tell()
+
+    def stopped(self, _):
+        counted, self.counting = self.counting, set()
+        for breakpoint in gdb.breakpoints():
+            if breakpoint.number in counted:
+                self.changed(breakpoint)
+        if self.is_stale:
+            self.tell()
+
+    def loaded(self, _):
+        """The server forgets what it was told of a module, and the next one may have the same addresses."""
+        self.is_stale = True
+
+    def look_for_dprintf(self):
+        """Python does not see these, and one may share its address with a breakpoint that has a condition."""
+        self.has_dprintf = bool(re.search(r"^\d+\s+dprintf", gdb.execute("info breakpoints", to_string=True), re.M))
+        self.tell()
+
+    def tell(self):
+        table = [
+            {"addresses": [hex(address) for address in addresses], "condition": condition, "plain": is_plain}
+            for addresses, condition, is_plain in filter(None, self.described.values())
+            if not self.has_dprintf
+        ]
+        try:
+            server = Server.current()
+            if server and (self.is_stale or table != server.told):
+                server.monitor("breakpoints " + json.dumps({"list": table}))
+                server.told = table
+            self.is_stale = not server
+        except gdb.error:
+            # In all-stop mode no packet can be sent while the program runs. gdb's own conditions wait as well.
+            self.is_stale = True
+
+
+class NoteDprintf(gdb.Command):
+    """Tell accel-server's companion that a dprintf has been set."""
+
+    def invoke(self, *_):
+        breakpoints.look_for_dprintf()
+
+
+class Lane(gdb.Command):
+    """Show the current lane, or go to another.
+    Usage: lane [NUMBER | [device N] [block X[,Y[,Z]]] [thread X[,Y[,Z]]]]
+    A number alone is a lane of the current wave. Nothing in the program moves."""
+
+    def invoke(self, argument, _):
+        self.dont_repeat()
+        answer = ask_about_selection(ask="focus", text=argument)
+        if argument.strip():
+            gdb.execute("continue")
+        else:
+            print(answer, end="")
+
+
+class Lanes(gdb.Command):
+    """Show an expression in many lanes.
+    Usage: lanes EXPR [block | all]     in each lane of the wave, of its block, or of all blocks
+           lanes if EXPR                the resident lanes where it holds"""
+
+    def invoke(self, argument, _):
+        print(ask_about_selection(ask="lanes", text=argument), end="")
+
+
+class DeviceDisassembler(gdb.disassembler.Disassembler):
+    def __init__(self):
+        super().__init__("accel-server")
+        self.known = {}
+        gdb.events.new_objfile.connect(lambda _: self.known.clear())
+
+    def __call__(self, info):
+        if info.address not in self.known and bytes(info.read_memory(1)) == FILLER:
+            self.fetch(info.address)
+        end, text = self.known.get(info.address, (None, None))
+        return end and gdb.disassembler.DisassemblerResult(end - info.address, text)
+
+    def fetch(self, address):
+        try:
+            server = Server.current()
+            found = server.ask(ask="instructions", address=hex(address), count=INSTRUCTIONS_AT_ONCE) if server else []
+        except gdb.GdbError as error:
+            self.known[address] = (address + 1, f"<{error}>")
+            return
+        except gdb.error:
+            return
+        for instruction in found:
+            start = int(instruction["address"], 16)
+            # A thread may be shown one byte into its instruction.
+            for at in (start, start + 1):
+                self.known[at] = (start + len(instruction["bytes"]) // 2, instruction["text"])
+
+
+breakpoints = Breakpoints()
+breakpoints.look_for_dprintf()
+Lane("lane", gdb.COMMAND_RUNNING)
+Lanes("lanes", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
+NoteDprintf("accel-note-dprintf", gdb.COMMAND_OBSCURE)
+gdb.disassembler.register_disassembler(DeviceDisassembler(), "i386:x86-64")
+gdb.execute("define hookpost-dprintf\naccel-note-dprintf\nend")
+# A device thread cannot call a function, and gdb must be able to test what the server does.
+gdb.execute("macro define isnan(x) ((x) != (x))")
+gdb.execute("macro define isinf(x) ((x) == (x) && (x) - (x) != 0)")
+gdb.execute("macro define isfinite(x) ((x) - (x) == 0)")
+for name, type_name in (("fabs", "(double)"), ("fabsf", "(float)"), ("abs", "")):
+    gdb.execute(f"macro define {name}(x) ({type_name}((x) < 0 ? -(x) : (x)))")

@@ -1,0 +1,251 @@
+"""accel-server's companion for lldb 22 and later: `command script import accel_lldb.py`. See docs/companions.md.
+
+It only passes things on. Without it every result is the same, and some come later.
+"""
+
+import json
+import re
+
+import lldb
+
+FREE_RESUMES = ["process launch", "process continue"]
+STEPS = ["thread " + name for name in "step-in step-over step-out step-inst step-inst-over until continue".split()]
+EDITS = ["breakpoint " + name for name in ("set", "modify", "enable", "read", "command add", "name add", "name configure")]
+WATCHER = "accel_server_module_watcher"
+# lldb cannot convert a float or call a function on a device thread, so the server's word must do.
+LEFT_TO_SERVER = "1 /* tested by accel-server */"
+
+
+class Refusal(Exception):
+    pass
+
+
+def run(target, command):
+    result = lldb.SBCommandReturnObject()
+    context = lldb.SBExecutionContext(target.GetProcess() or target)
+    target.GetDebugger().GetCommandInterpreter().HandleCommand(command, context, result)
+    return result
+
+
+def monitor(target, command):
+    result = run(target, "process plugin packet monitor " + command)
+    output, _, response = re.sub(r"  packet: qRcmd,\w*\n", "", result.GetOutput() or "").rpartition("response: ")
+    if response.strip() != "OK":
+        raise Refusal(output.strip() or "No program is running under accel-server.")
+    return output
+
+
+def as_json(value):
+    # lldb would evaluate what stands between backticks.
+    return json.dumps(value).replace("`", "\\u0060")
+
+
+def ask(context, **request):
+    target, thread, frame = context.GetTarget(), context.GetThread(), context.GetFrame()
+    if frame.IsValid():
+        request.update(thread=thread.GetThreadID(), callers=thread.GetNumFrames() - frame.GetFrameID() - 1)
+    reply = json.loads(monitor(target, "json " + as_json(request)))
+    while "progress" in reply:
+        print("Looked at {done} of {total} lanes".format(**reply["progress"]), flush=True)
+        if target.GetDebugger().InterruptRequested():
+            raise Refusal("Interrupted.")
+        reply = json.loads(monitor(target, "more"))
+    if "error" in reply:
+        raise Refusal(reply["error"])
+    return reply["answer"]
+
+
+def is_special(point):
+    """For a breakpoint or one of its locations."""
+    text = lldb.SBStream()
+    if isinstance(point, lldb.SBBreakpoint):
+        point.GetDescription(text, False)
+    else:
+        point.GetDescription(text, lldb.eDescriptionLevelFull)
+    return point.GetIgnoreCount() or point.GetAutoContinue() or re.search("commands|tid: |index: |name: ", text.GetData())
+
+
+class Breakpoints:
+    """What the server is told holds from a resume to the next stop that the user sees, and so is never out of date."""
+
+    all = []
+
+    @classmethod
+    def of(cls, target):
+        known = next((each for each in cls.all if each.target == target), None)
+        return known or cls(target)
+
+    def __init__(self, target):
+        self.target = target
+        self.resume = None
+        self.has_told = False
+        self.overridden = []
+        # A debug adapter's have a callback that Python cannot see.
+        self.log_points = []
+        self.all.append(self)
+        run(target, f"target stop-hook add --at-initial-stop false -P {__name__}.StopHook")
+
+    def before_resume(self, is_free, has_plain=True):
+        self.resume = "free" if is_free else "step"
+        listed = list(self.target.breakpoint_iter())
+        if any(each.IsEnabled() and each.GetCondition() for each in listed) and not self.is_watching():
+            self.watch_modules()
+        self.tell(lambda breakpoint: has_plain and breakpoint.GetID() not in self.log_points)
+
+    def is_watching(self):
+        """Breakpoints are resolved in order, so only the last one finds all others resolved."""
+        return self.target.GetBreakpointAtIndex(self.target.GetNumBreakpoints() - 1).MatchesName(WATCHER)
+
+    def watch_modules(self):
+        resume, self.resume = self.resume, None
+        for old in [each for each in self.target.breakpoint_iter() if each.MatchesName(WATCHER)]:
+            self.target.BreakpointDelete(old.GetID())
+        name = lldb.SBBreakpointName(self.target, WATCHER)
+        name.SetAllowList(False)
+        name.SetAllowDelete(False)
+        files = lldb.SBFileSpecList()
+        watcher = self.target.BreakpointCreateFromScript(f"{__name__}.ModuleWatcher", lldb.SBStructuredData(), files, files)
+        watcher.AddName(WATCHER)
+        self.resume = resume
+
+    def module_loaded(self):
+        if self.resume and self.is_watching():
+            self.tell(lambda _: False)
+
+    def forget(self):
+        self.resume = None
+        self.restore()
+        self.send([])
+
+    def tell(self, may_be_plain):
+        self.restore()
+        locations = [
+            (breakpoint, location, hex(location.GetLoadAddress()))
+            for breakpoint in self.target.breakpoint_iter()
+            for location in breakpoint
+            if location.IsEnabled() and location.IsResolved()
+        ]
+        table = [
+            {
+                "addresses": [address],
+                "condition": location.GetCondition(),
+                "plain": may_be_plain(breakpoint) and not (location.GetCondition() or is_special(breakpoint) or is_special(location)),
+                # A step may end on a breakpoint in a lane that the server has not tested.
+                "decides": self.resume == "free",
+            }
+            for breakpoint, location, address in locations
+        ]
+        decided = self.send(table if any(each["condition"] or each["plain"] for each in table) else [])
+        for breakpoint, location, address in locations:
+            if address in decided:
+                own = location.GetCondition()
+                self.overridden.append((location, None if own == breakpoint.GetCondition() else own))
+                location.SetCondition(LEFT_TO_SERVER)
+
+    def restore(self):
+        for location, condition in self.overridden:
+            if location.GetCondition() == LEFT_TO_SERVER:
+                location.SetCondition(condition)
+        self.overridden = []
+
+    def send(self, table):
+        """Returns the addresses whose conditions the server decides."""
+        if not table and not self.has_told:
+            return []
+        try:
+            self.has_told = bool(table)
+            return json.loads(monitor(self.target, "breakpoints " + as_json({"list": table})))
+        except Refusal:
+            return []
+
+
+class ModuleWatcher:
+    """A breakpoint that never resolves. Nothing else is called for a new module before the program goes on."""
+
+    def __init__(self, breakpoint, *_):
+        self.target = breakpoint.GetTarget()
+
+    def __callback__(self, _):
+        Breakpoints.of(self.target).module_loaded()
+
+    def __get_depth__(self):
+        return lldb.eSearchDepthModule
+
+
+class StopHook:
+    def __init__(self, target, extra_args, internal_dict):
+        self.target = target
+
+    def handle_stop(self, context, stream):
+        Breakpoints.of(self.target).forget()
+        return True
+
+
+def command(body):
+    def invoke(debugger, argument, context, result, internal_dict):
+        try:
+            result.Print(body(context, argument) or "")
+        except Refusal as refusal:
+            result.SetError(str(refusal))
+
+    invoke.__doc__ = body.__doc__
+    return invoke
+
+
+@command
+def monitor_command(context, argument):
+    """Run one of accel-server's commands. `monitor help` lists them."""
+    return monitor(context.GetTarget(), argument or "help")
+
+
+@command
+def lane_command(context, argument):
+    """Show the current lane, or go to another. Nothing in the program moves.
+    Syntax: lane [NUMBER | [device N] [block X[,Y[,Z]]] [thread X[,Y[,Z]]]]"""
+    answer = ask(context, ask="focus", text=argument)
+    if not argument.strip():
+        return answer
+    # With a result of its own, since a script would take this stop for a crash.
+    resumed = run(context.GetTarget(), "process continue")
+    if not resumed.Succeeded():
+        raise Refusal(resumed.GetError())
+    return re.sub(r"Process \d+ resuming\n", "", resumed.GetOutput())
+
+
+@command
+def lanes_command(context, argument):
+    """Show an expression in each lane of the wave, of its block, or of all blocks; or the lanes where it holds.
+    Syntax: lanes EXPR [block | all], lanes if EXPR"""
+    return ask(context, ask="lanes", text=argument)
+
+
+@command
+def resuming_command(context, argument):
+    """For debug adapters, which resume without a command. Syntax: accel-resuming free|step|later [LOG-POINT-ID...]"""
+    kind, *log_points = argument.split()
+    breakpoints = Breakpoints.of(context.GetTarget())
+    breakpoints.log_points = list(map(int, log_points))
+    if kind != "later":
+        breakpoints.before_resume(kind == "free")
+
+
+def __lldb_init_module(debugger, _):
+    interpreter = debugger.GetCommandInterpreter()
+    for name, function in {"monitor": "monitor", "lane": "lane", "lanes": "lanes", "accel-resuming": "resuming"}.items():
+        debugger.HandleCommand(f"command script add --overwrite -s current -f {__name__}.{function}_command {name}")
+
+    def before(name, action):
+        def callback(*words):
+            if debugger.GetSelectedTarget().IsValid():
+                action(Breakpoints.of(debugger.GetSelectedTarget()), words)
+            return False
+
+        interpreter.SetCommandOverrideCallback(name, callback)
+
+    for name in FREE_RESUMES:
+        # `continue -i N` gives the breakpoint a count.
+        before(name, lambda breakpoints, words: breakpoints.before_resume(True, has_plain=len(words) == 2))
+    for name in STEPS:
+        before(name, lambda breakpoints, _: breakpoints.before_resume(False))
+    for name in EDITS:
+        before(name, lambda breakpoints, _: breakpoints.forget())

@@ -1,0 +1,55 @@
+// A server that `debug` or `dap` starts for its client, and the commands by which lldb reaches one.
+import type { ChildProcess, StdioOptions } from 'node:child_process';
+import { once } from 'node:events';
+import type { Readable } from 'node:stream';
+import { builtFile } from '../../native/load-addon';
+import { hasOwnRoot } from '../host/files';
+import { inheritedEnvironment } from '../host/inherited-state';
+import { isProgramElsewhere } from '../host/mapped-files';
+import { spawnWithBytes } from '../host/spawn-bytes';
+
+const PORT_PIPE = 3;
+
+export const clientEnvironment = (): Map<string, string | undefined> =>
+  inheritedEnvironment().set('LLDB_DEBUGSERVER_PATH', builtFile('accel-server'));
+
+export type Service = { readonly core: string; readonly exe?: string } | { readonly pid: number } | 'any program';
+
+export interface OwnServer {
+  readonly server: ChildProcess;
+  /** Absent if it has failed, and said why. */
+  readonly port?: string;
+}
+
+/** In a session of its own, so that the terminal and its Ctrl-C stay the client's. It ends when this process does. */
+export async function startOwnServer(
+  service: Service,
+  streams: readonly ('inherit' | 'ignore' | 'pipe')[],
+): Promise<OwnServer> {
+  const options = ['--once', '--setsid', '--pipe', String(PORT_PIPE), ':0'];
+  const args =
+    service === 'any program'
+      ? ['--multi', ...options]
+      : 'pid' in service
+        ? ['--attach', ...options, String(service.pid)]
+        : ['core', ...options, service.core, ...(service.exe ? ['--exe', service.exe] : [])];
+  const stdio: StdioOptions = [...streams, 'pipe'];
+  const server = spawnWithBytes([builtFile('accel-server'), ...args], clientEnvironment(), { stdio });
+  const end = (): void => void server.kill();
+  process.on('exit', end);
+  server.on('exit', () => process.off('exit', end));
+  const pipe = server.stdio[PORT_PIPE] as Readable;
+  const [written] = await Promise.race([once(pipe, 'data'), once(pipe, 'end')]);
+  return { server, port: /\d+/.exec(String(written))?.[0] };
+}
+
+/** Left to itself, lldb would open the job's files by their paths here. */
+export const hasFilesElsewhere = (pid: number): boolean => hasOwnRoot(pid) || isProgramElsewhere(pid);
+
+export function lldbTargetCommands(pid: number): string[] {
+  const root = hasOwnRoot(pid) ? ` --sysroot /proc/${pid}/root` : '';
+  return [`platform select remote-linux${root}`, `target create /proc/${pid}/exe`];
+}
+
+/** Without an executable lldb loads no vDSO, and so no device module. */
+export const executableOfDump = (exe: string | undefined): string => exe ?? builtFile('core-dump');
