@@ -10,6 +10,7 @@ Usage:
                                                                        --no-companion, and the client's -ex, -batch, -o
   accel-server where [--name NAME] [PID...]                            merged stacks of a job, host and device
   accel-server where --merge [FILE|DIR...]                             the same, from the --json of several nodes
+  accel-server dap [--with LLDB-DAP]                                   a debug adapter on stdio, for any editor
   accel-server doctor [--json]                                         say what works on this machine
 
 ADDRESS is :PORT (loopback; 0 picks one), HOST:PORT, a Unix socket, a serial line, or - for stdio.

@@ -8,6 +8,7 @@ import { say } from '../target/console';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import { parseCommandLine, UsageError } from './command-line';
 import { tuneCompiler } from './compiler-flags';
+import { dap } from './dap';
 import { debug } from './debug';
 import { doctor } from './doctor';
 import { HELP } from './help';
@@ -49,6 +50,7 @@ async function main(): Promise<void> {
   const [command, ...rest] = commandLine;
   if (command === 'doctor') return say(doctor(rest), STDOUT);
   if (command === 'where') process.exit(await where(rest));
+  if (command === 'dap') return dap(rest).then(() => process.exit(0));
   if (command === 'debug') process.exit(await debug(rest));
   const config = parseCommandLine(commandLine);
   if (config === 'help') return say(HELP.trimEnd(), STDOUT);

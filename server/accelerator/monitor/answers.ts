@@ -31,6 +31,8 @@ export interface LanePosition extends LaneName {
   readonly kernel: string;
   readonly blockSize: Dim3;
   readonly grid: Dim3;
+  /** The resident waves that have no thread in the client's list. */
+  readonly unlistedWaves: number;
 }
 
 export interface ShownInstruction {
@@ -62,7 +64,16 @@ export type Reply<Answer> = { readonly answer: Answer } | { readonly progress: P
 function position({ devices, shown, lane }: Inquiry): LanePosition {
   const { launch, blockIndex: block, blockSize } = lane.wave;
   const kernel = lane.model.modules.functionName(launch.entry);
-  return { device: devices.indexOf(shown), kernel, block, thread: lane.threadIndex, blockSize, grid: launch.grid };
+  const unlistedWaves = shown.model.waves().filter(({ id }) => shown.threads.ofWave(id).length === 0).length;
+  return {
+    unlistedWaves,
+    device: devices.indexOf(shown),
+    kernel,
+    block,
+    thread: lane.threadIndex,
+    blockSize,
+    grid: launch.grid,
+  };
 }
 
 function* locals(inquiry: Inquiry): Work<Answers['locals']> {

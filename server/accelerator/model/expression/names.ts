@@ -7,7 +7,7 @@ import type { Dim3 } from '../../../../plugins/api';
 import { clusterOf } from '../coordinates';
 import type { Lane } from '../lane';
 import type { LoadedModule } from '../loaded-module';
-import { locate, withBias } from '../variables';
+import { locate, staysPut, withBias } from '../variables';
 import {
   BOOL,
   type CType,
@@ -75,10 +75,18 @@ function constantPlace(entry: Entry): Location | undefined {
 }
 
 /** After a fault that was noticed late, the registers are those of where the wave has run on to. */
-function afterRunningOn(expression: Expression, pc: bigint, module: LoadedModule): Expression {
+function afterRunningOn(
+  entry: Entry,
+  expression: Expression,
+  from: bigint,
+  to: bigint,
+  module: LoadedModule,
+): Expression {
+  const isKept = staysPut(entry, module, from, to);
   return mapPieces(expression, (piece) => {
     const last = piece.at(-1);
-    const [now] = (last && module.spaces.device.conventions.copiesAt?.(last, pc - module.bias)) ?? [piece];
+    const [now] =
+      (last && module.spaces.device.conventions.copiesAt?.(last, to - module.bias)) ?? (isKept ? [piece] : []);
     if (!now) throw new Unavailable('the wave has run on since its fault, and no longer keeps this value');
     return now;
   });
@@ -95,7 +103,13 @@ function variable(entry: Entry, name: string, { module, pc }: Scope, at: number)
     if (!module || stated.length === 0 || isDiscarded) throw new Unavailable(`${name} is optimized out`);
     const { reachedPc } = lane.wave;
     const hasRunOn = reachedPc !== undefined && lane.isActive && frame === lane.frames()[0];
-    return frame.resolve(locate(hasRunOn ? afterRunningOn(expression, reachedPc, module) : expression, frame, module));
+    return frame.resolve(
+      locate(
+        hasRunOn ? afterRunningOn(entry, expression, frame.lookupPc, reachedPc, module) : expression,
+        frame,
+        module,
+      ),
+    );
   });
 }
 
