@@ -127,7 +127,7 @@ test('a dump shows its fault, and its other lanes', async () => {
   const editor = await new Editor().start('launch', { dump });
   const stop = await editor.stop();
   expect(stop).toMatchObject({ reason: 'exception', description: expect.stringContaining('Device fault') });
-  expect(stop.frames[0].name).toMatch(/^leaf/);
+  expect(stop.frames.map(({ name }) => name).join()).toMatch(/^inlined.*,leaf.*,nested/);
   await editor.request('accel/focus', { lane: 'thread 5' });
   expect((await editor.stop()).name).toContain('thread(5,0,0)');
 });
