@@ -47,6 +47,8 @@ export interface HostAddon {
   openTerminal(): { fd: number; path: string };
   /** Makes group `to` the foreground of our terminal if `from` is now. 0 is the group that we started in. */
   passTerminal(from: number, to: number): boolean;
+  /** Binds or dials a name that starts with a NUL. Node 20 would pad it with more, which makes it another name. */
+  openAbstractSocket(name: string, dials: boolean): number;
   peerUser(unixSocketFd: number): number;
   /** The owner of the other end of a TCP connection within this machine. Undefined if the kernel does not say. */
   tcpPeerUser(socketFd: number): number | undefined;

@@ -1,10 +1,11 @@
-// Which user is at the other end of a socket.
+// Sockets: which user is at the other end, and abstract names.
 #include <linux/inet_diag.h>
 #include <linux/netlink.h>
 #include <linux/sock_diag.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "host_addon.h"
@@ -71,9 +72,26 @@ Value TcpPeerUser(const CallbackInfo& info) {
   return is_peer ? Napi::Number::New(info.Env(), reply.body.idiag_uid) : info.Env().Undefined();
 }
 
+Value OpenAbstractSocket(const CallbackInfo& info) {
+  std::string name = Text(info[0]);
+  bool dials = info[1].ToBoolean();
+  std::string action = (dials ? "cannot connect to @" : "cannot bind @") + name.substr(1);
+  sockaddr_un address{AF_UNIX, {}};
+  if (name.size() > sizeof address.sun_path) throw SystemError(info.Env(), action, ENAMETOOLONG);
+  socklen_t size = offsetof(sockaddr_un, sun_path) + name.copy(address.sun_path, name.size());
+  int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  if (fd < 0 || (dials ? connect : bind)(fd, reinterpret_cast<sockaddr*>(&address), size) < 0) {
+    auto error = SystemError(info.Env(), action, errno);
+    close(fd);
+    throw error;
+  }
+  return Napi::Number::New(info.Env(), fd);
+}
+
 }  // namespace
 
 void ExportPeers(Napi::Object exports) {
+  Export<OpenAbstractSocket>(exports, "openAbstractSocket");
   Export<PeerUser>(exports, "peerUser");
   Export<TcpPeerUser>(exports, "tcpPeerUser");
 }

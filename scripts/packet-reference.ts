@@ -23,6 +23,8 @@ function row(packet: Packet): string {
     vforkEvents: true,
     execEvents: true,
     nothingResumedEvents: true,
+    knowsThreadOptions: true,
+    sendsArgumentString: true,
   };
   const clients = [GDB, LLDB].map((profile) => ({
     ...initialFeatures(profile),

@@ -6,6 +6,7 @@ import type { DeviceViewName } from '../accelerator/accelerators';
 import { type ClientProfile, GDB, LLDB } from '../clients/profile';
 import { messageOf } from '../target/errors';
 import { type Address, parseAddress } from '../transport/address';
+import type { LogSettings } from './logs';
 
 export class UsageError extends Error {}
 
@@ -25,11 +26,12 @@ export interface ServerConfig {
   readonly environment: readonly string[];
   readonly disableAslr: boolean;
   readonly throughShell: boolean;
+  /** The shell expands the arguments of `program`. */
+  readonly expandsArguments: boolean;
   readonly newSession: boolean;
   /** Where to write the port: a FIFO's path, or a descriptor. */
   readonly portPipe?: string | number;
-  /** A file; '' for stderr. */
-  readonly packetLog?: string;
+  readonly logs: LogSettings;
   readonly disabledPackets: readonly string[];
   readonly view: DeviceViewName;
   readonly deviceUrl?: string;
@@ -51,6 +53,10 @@ const OPTIONS = {
   'startup-with-shell': flag,
   'no-startup-with-shell': flag,
   'disable-packet': values,
+  'no-escape-args': flag,
+  debug: values,
+  'debug-file': value,
+  'debug-format': value,
   'remote-debug': flag,
   'packet-log': value,
   fd: value,
@@ -69,8 +75,24 @@ const OPTIONS = {
   'log-file': { ...value, short: 'l' },
   'log-channels': { ...value, short: 'c' },
   'log-flags': value,
-  debug: flag,
+  'event-loop-debug': flag,
 } as const satisfies ParseArgsConfig['options'];
+
+const DISABLEABLE = ['vCont', 'vConts', 'T', 'Tthread', 'qC', 'qfThreadInfo', 'threads'];
+
+function disabledPackets(lists: readonly string[] = []): string[] {
+  const names = lists.flatMap((list) => list.split(','));
+  const unknown = names.find((name) => !DISABLEABLE.includes(name));
+  if (unknown !== undefined) throw new UsageError(`--disable-packet takes ${DISABLEABLE.join(', ')}, not "${unknown}"`);
+  return names;
+}
+
+/** The value of `--debug` is optional, and the next word is one only if it names components. */
+function withDebugValue(args: readonly string[], at: number): string[] {
+  const next = args[at + 1] ?? '';
+  const isValue = /^([-+]?(all|threads|remote|event-loop)(,|$))+$/.test(next);
+  return args.toSpliced(at, isValue ? 2 : 1, `--debug=${isValue ? next : 'threads'}`);
+}
 
 function userId(user: string): number {
   const row = readFileSync('/etc/passwd', 'utf8')
@@ -98,6 +120,9 @@ function split(
   let wantsAddress = true;
   for (const token of tokens) {
     const [before, after] = [args.slice(0, token.index), args.slice(token.index + 1)];
+    if (token.kind === 'option' && token.name === 'debug' && !token.inlineValue) {
+      return split(withDebugValue(args, token.index), isLldbServerLine);
+    }
     if (token.kind === 'option' && token.name === 'wrapper') {
       const end = after.indexOf('--');
       if (end < 1) throw new UsageError('--wrapper takes a command, and "--" after it');
@@ -165,8 +190,16 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
     throughShell: given['startup-with-shell'] ?? (!isLldbServerLine && !given['no-startup-with-shell']),
     newSession: given.setsid ?? false,
     portPipe: given.pipe === undefined ? given['named-pipe'] : descriptor(given.pipe, 'pipe'),
-    packetLog: given['packet-log'] ?? (given['remote-debug'] ? '' : undefined),
-    disabledPackets: given['disable-packet']?.flatMap((list) => list.split(',')) ?? [],
+    expandsArguments: given['no-escape-args'] ?? false,
+    logs: {
+      file: given['packet-log'] ?? given['debug-file'],
+      format: given['debug-format'],
+      components: [
+        ...(given['packet-log'] !== undefined || given['remote-debug'] ? ['remote'] : []),
+        ...(given.debug?.flatMap((list) => (list || 'threads').split(',')) ?? []),
+      ],
+    },
+    disabledPackets: disabledPackets(given['disable-packet']),
     deviceUrl: deviceUrl === undefined || deviceUrl.includes('://') ? deviceUrl : `connect://${deviceUrl}`,
     plugins: given['no-plugins'] ? [] : given.plugin,
     allowedUsers: given['allow-user']?.map(userId) ?? [],

@@ -4,6 +4,7 @@ import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
 import { encodeOsText } from '../../bytes/os-text';
 import { absolutePath } from '../../bytes/paths';
+import { joinForExpansion } from '../../bytes/shell-words';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { type Targets, withAccelerators } from '../accelerator/accelerators';
 import { createDumpTarget } from '../accelerator/dump/dump-target';
@@ -43,12 +44,11 @@ export class Server {
   private reachedAt = LOOPBACK;
   /** No other host client will come. */
   private isFinished = false;
-  private outlivesPrograms: boolean;
+  private outlivesPrograms = false;
 
   constructor(private readonly config: ServerConfig) {
     const { address, profile, disabledPackets } = config;
     const warn = (message: string): void => this.warn(message);
-    this.outlivesPrograms = config.multi;
     this.host = createHost({
       warn,
       wrapper: config.wrapper,
@@ -63,13 +63,14 @@ export class Server {
     this.targets = dump
       ? { target: dump, claimDevice: () => undefined }
       : withAccelerators(this.host, { plugins, warn, view: config.view, deviceUrl: () => this.deviceUrl() });
-    const logs = new Logs(config.packetLog);
+    const logs = new Logs(config.logs);
     const disablesAll = disabledPackets.includes('threads');
     const disabled = disablesAll ? ['vCont', 'Tthread', 'qC', 'qfThreadInfo'] : disabledPackets;
     this.sessionOptions = {
       profile,
       table: new PacketTable(disabled.filter((name) => !name.startsWith('T'))),
       stopReplies: disabled.includes('T') ? 'signal-only' : disabled.includes('Tthread') ? 'without-thread' : 'full',
+      offersSteps: !disabled.includes('vConts'),
       launchDefaults: this.launchSettings(),
       commands: [logs.command, EXIT_COMMAND],
       log: logs.packets,
@@ -149,7 +150,12 @@ export class Server {
     if (program.length > 0) {
       if (this.config.address.kind === 'stdio')
         say('stdin/stdout redirected: the program reads /dev/null and writes to stderr');
-      say(`Process ${program[0]} created; pid = ${launcher.launch(program, this.launchSettings()).pid}`);
+      const settings = this.launchSettings();
+      const isExpanded = this.config.expandsArguments && settings.throughShell;
+      const { pid } = isExpanded
+        ? launcher.launch(program.slice(0, 1), { ...settings, argumentString: joinForExpansion(program.slice(1)) })
+        : launcher.launch(program, settings);
+      say(`Process ${program[0]} created; pid = ${pid}`);
     } else if (attach !== undefined) {
       const pids = /^\d+$/.test(attach) ? [Number(attach)] : launcher.processesNamed(attach);
       if (pids.length !== 1)
@@ -192,7 +198,8 @@ export class Server {
   private sessionClosed(session: Session): void {
     if (session === this.hostSession) {
       this.hostSession = undefined;
-      this.outlivesPrograms ||= session.options.extended;
+      const { extended, profile } = session.options;
+      this.outlivesPrograms ||= extended || (this.config.multi && !profile.asksForExtendedMode);
     }
     const wasHost = !this.deviceSessions.delete(session);
     this.exitIfDone();

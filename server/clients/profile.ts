@@ -37,6 +37,8 @@ export interface ClientProfile {
   readonly showsProgramOutput: boolean;
   /** After its `attach`, the thread that `qC` names becomes thread 1, which users take for the main thread. */
   readonly numbersCurrentThreadFirst: boolean;
+  /** It sends `!` if it wants the server to outlive its programs. For others, `--multi` says so. */
+  readonly asksForExtendedMode: boolean;
   /** It waits for the exit's stop reply after `k`. */
   readonly awaitsExitAfterKill: boolean;
 
@@ -109,6 +111,7 @@ export const GDB: ClientProfile = Object.freeze({
   isBoundByTargetDescription: true,
   showsProgramOutput: false,
   numbersCurrentThreadFirst: true,
+  asksForExtendedMode: true,
   awaitsExitAfterKill: false,
   readsStopReasons: false,
   expectsSigstopForPauses: false,
@@ -149,6 +152,7 @@ export const LLDB: ClientProfile = Object.freeze({
   isBoundByTargetDescription: false,
   showsProgramOutput: true,
   numbersCurrentThreadFirst: false,
+  asksForExtendedMode: false,
   awaitsExitAfterKill: true,
   readsStopReasons: true,
   expectsSigstopForPauses: true,

@@ -141,7 +141,7 @@ export class EventCollector {
     if (thread.needsOptions) setOptions(thread);
     if (thread.action) this.table.waiting.add(thread);
     if (!this.listener.threadChanged(thread, status)) this.recordStop(thread, status);
-    thread.signals.resumePostponed();
+    if (thread.signals.hasPostponed) thread.signals.resumePostponed();
   }
 
   private recordStop(thread: Tracee, status: WaitStatus): void {
@@ -317,7 +317,7 @@ export class EventCollector {
   }
 
   private noteThreadExit(thread: Tracee, code: number): void {
-    if (this.table.client.options.threadEvents) this.table.departures.push({ kind: 'thread-exited', thread, code });
+    if (this.table.wantsExitOf(thread.tid)) this.table.departures.push({ kind: 'thread-exited', thread, code });
   }
 
   /** The program has gone. Outsiders live on, and are let go. */

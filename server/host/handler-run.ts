@@ -19,7 +19,11 @@ export class HandlerRuns {
   /** If such a signal is due, the thread is to be continued, until it is back where it is now. */
   beginIfDue(thread: Tracee): void {
     const { due } = thread.signals;
-    if (!due || due.isOrdered || !LIBC_SIGNALS.includes(due.number) || this.has(thread)) return;
+    if (due && LIBC_SIGNALS.includes(due.number) && !due.isOrdered && !this.has(thread))
+      unlessGone(() => this.begin(thread));
+  }
+
+  private begin(thread: Tracee): void {
     // After another thread's stop, gdb takes up a step again by continuing into a breakpoint at the pc.
     if (thread.action?.kind !== 'step' && !thread.process.memory.sites.get(thread.registers.pc)?.rule) return;
     const stack = thread.registers.get('rsp');

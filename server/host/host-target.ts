@@ -154,6 +154,8 @@ export function createHost(options: HostOptions): LinuxHost {
     files: hostFiles,
     commands: [],
     osTables: OS_TABLES,
+    threadDetails: (tid) => table.find(tid)?.details(),
+    lastCommand: () => launcher.lastCommand,
     allocator: createAllocator(table, control),
     memory: {
       read: (from, address, length) => memoryOf(from).read(address, length),

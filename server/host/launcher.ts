@@ -3,10 +3,11 @@ import { homedir } from 'node:os';
 import { isatty } from 'node:tty';
 import { encodeOsText } from '../../bytes/os-text';
 import { absolutePath } from '../../bytes/paths';
+import { joinWords, splitWords } from '../../bytes/shell-words';
 import { AT, auxvEntry } from '../../debuginfo/auxv';
 import { native } from '../../native/host-addon';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
-import type { Launcher, LaunchSettings, Thread } from '../target/target';
+import type { Command, Launcher, LaunchSettings, Thread } from '../target/target';
 import { attachTo, processesNamed } from './attach';
 import { readAuxv } from './auxv';
 import { finishSyscall } from './event-collector';
@@ -35,7 +36,7 @@ const START_TIMEOUT_MICROSECONDS = 60_000_000;
 const POSIX_SHELL = /\/(a|ba|da|k|mk|z)?sh$/;
 
 export class HostLauncher implements Launcher {
-  private lastCommand: readonly string[] = [];
+  lastCommand?: Command;
   private terminal?: ForwardedTerminal;
   /** The process group that has our terminal, so that a program can read from it. */
   private foreground = 0;
@@ -52,15 +53,20 @@ export class HostLauncher implements Launcher {
   }
 
   launch(argv: readonly string[], settings: LaunchSettings): Thread {
-    const named = argv[0] || this.lastCommand[0];
-    const args = (argv.length > 0 ? argv : this.lastCommand).slice(1);
+    const named = argv[0] || this.lastCommand?.program;
+    const given = [joinWords(argv.slice(1)), settings.argumentString].filter(Boolean).join(' ');
+    const argumentString = argv.length > 0 ? given : (this.lastCommand?.argumentString ?? '');
     if (!named) throw new TargetError('refused', 'no program to run; name one, in gdb by "set remote exec-file"');
     // A file in our directory is meant before one on PATH, wherever the program is to start.
     const program =
       existsSync(encodeOsText(named)) && (settings.directory || !named.includes('/')) ? absolutePath(named) : named;
-    const pid = this.spawn([program, ...args], settings);
+    const pid = this.spawn(
+      { program, argumentString },
+      argv.length > 0 && !settings.argumentString ? argv.slice(1) : undefined,
+      settings,
+    );
     this.session.noteLaunch(pid);
-    this.lastCommand = [named, ...args];
+    this.lastCommand = { program: named, argumentString };
     if (native.passTerminal(this.foreground, pid) || native.passTerminal(0, pid)) this.foreground = pid;
 
     const process = new HostProcess(this.table, pid, false, pid);
@@ -107,16 +113,23 @@ export class HostLauncher implements Launcher {
     return thread;
   }
 
-  /** Returns with the program at its exec stop. */
-  private spawn(argv: readonly string[], settings: LaunchSettings): number {
+  /** Returns with the program at its exec stop. `words` are its arguments, where no shell has to expand them. */
+  private spawn(
+    { program, argumentString }: Command,
+    words: readonly string[] | undefined,
+    settings: LaunchSettings,
+  ): number {
     const { wrapper, reservedDescriptors, warn } = this.options;
     const own = inheritedEnvironment();
     const environment = new Map([...own, ...settings.environment]);
-    const wrapped = [...wrapper, ...argv];
     const shell = own.get('SHELL') ?? '';
+    // Words are not put into the script, which as one argument has a far lower limit on its length.
+    const script = words
+      ? ['exec "$0" "$@"', ...wrapper, program, ...words]
+      : [`exec ${joinWords([...wrapper, program])} ${argumentString}`];
     const command = settings.throughShell
-      ? [POSIX_SHELL.test(shell) ? shell : '/bin/sh', '-c', 'exec "$0" "$@"', ...wrapped]
-      : wrapped;
+      ? [POSIX_SHELL.test(shell) ? shell : '/bin/sh', '-c', ...script]
+      : [...wrapper, program, ...(words ?? splitWords(argumentString))];
     const inherited = inheritedState();
     const opened: number[] = [];
     try {
@@ -135,7 +148,7 @@ export class HostLauncher implements Launcher {
         STARTING_OPTIONS,
       );
       if (aslrError) warn(`addresses will differ from run to run: cannot turn off randomization (${aslrError})`);
-      awaitExecs(pid, 1 + Number(settings.throughShell) + Number(wrapper.length > 0), argv[0] as string);
+      awaitExecs(pid, 1 + Number(settings.throughShell) + Number(wrapper.length > 0), program);
       return pid;
     } catch (error) {
       throw errnoOf(error) ? new TargetError('refused', messageOf(error)) : error;

@@ -5,14 +5,16 @@ import type { ProcessTable } from './process-table';
 import type { RunControl } from './run-control';
 
 /** The next client would act on these once more, as by detaching a child that has gone. */
-const ONE_TIME_EVENTS: readonly StopReason['kind'][] = ['fork', 'vfork', 'vfork-done', 'exec', 'created'];
+const ONE_TIME_EVENTS: readonly StopReason['kind'][] = ['fork', 'vfork', 'vfork-done', 'exec', 'created', 'clone'];
 
 /** Every thread is stopped afterwards. */
 export function cleanUpAfterClient(table: ProcessTable, control: RunControl): void {
   control.freeze();
+  table.untoldClones.clear();
   for (const process of table.processes()) {
     for (const thread of process.threads) {
       unlessGone(() => thread.calls.abandon());
+      if (thread.pending?.kind === 'clone') thread.pending = undefined;
       if (ONE_TIME_EVENTS.includes(thread.reason.kind)) thread.reason = { kind: 'interrupt' };
     }
     unlessGone(() => process.scratchCode.restore());

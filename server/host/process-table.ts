@@ -17,6 +17,8 @@ export class ProcessTable implements ThreadTable {
   readonly byTid = new Map<number, Tracee>();
   /** Stopped threads that the client believes to be running, oldest first, so that none starves. */
   readonly waiting = new Set<Tracee>();
+  /** New threads that the client must neither see nor resume before it has heard of their creation. */
+  readonly untoldClones = new Set<Tracee>();
   /** Counts the stops that the user has seen. */
   listings = 0;
   /** Events that belong to no living thread. */
@@ -28,7 +30,8 @@ export class ProcessTable implements ThreadTable {
 
   list(): Tracee[] {
     // flatMap takes ten times as long.
-    return ([] as Tracee[]).concat(...this.processes().map((process) => [...process.threads]));
+    const all = ([] as Tracee[]).concat(...this.processes().map((process) => [...process.threads]));
+    return this.untoldClones.size === 0 ? all : all.filter((thread) => !this.untoldClones.has(thread));
   }
 
   find(tid: number): Tracee | undefined {
@@ -38,6 +41,10 @@ export class ProcessTable implements ThreadTable {
 
   hasUntoldExit(pid?: number): boolean {
     return this.departures.some((stop) => stop.kind === 'exited' && (pid === undefined || stop.pid === pid));
+  }
+
+  wantsExitOf(tid: number): boolean {
+    return this.client.options.threadEvents || this.client.options.reportsExitOf.has(tid);
   }
 
   listedForUser(): void {
@@ -62,8 +69,8 @@ export class ProcessTable implements ThreadTable {
     if (!this.byTid.delete(thread.tid)) return;
     this.waiting.delete(thread);
     thread.process.threads.delete(thread);
-    thread.nameFile.close();
-    thread.ownMemory?.close();
+    this.untoldClones.delete(thread);
+    thread.closeFiles();
   }
 
   removeProcess(process: HostProcess, cause: ProgramEnd): void {

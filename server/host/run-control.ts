@@ -70,7 +70,7 @@ export class RunControl implements HostExecution, CollectorListener {
         if (!nonStop) thread.reason = NO_REASON;
         if (action?.kind === 'stop') {
           if (thread.action) halting.push(thread);
-        } else if (action && !thread.action) {
+        } else if (action && !thread.action && !this.table.untoldClones.has(thread)) {
           process.isUnclaimedChild = false;
           this.table.announce(process);
           this.start(thread, action);
@@ -188,6 +188,11 @@ export class RunControl implements HostExecution, CollectorListener {
   }
 
   threadCreated(thread: Tracee, parent: Tracee): void {
+    if (this.table.client.options.reportsClonesOf.has(parent.tid)) {
+      parent.pending = { kind: 'clone', tid: thread.tid };
+      this.table.untoldClones.add(thread);
+      return;
+    }
     // While one thread steps alone, the client may have a breakpoint out that a new thread would run through.
     const stepsAlone = parent.action?.kind === 'step' && this.plan?.freesProcess(parent.pid) === false;
     if (this.table.client.options.threadEvents) thread.pending = { kind: 'created' };
@@ -275,6 +280,7 @@ export class RunControl implements HostExecution, CollectorListener {
         this.collector.stop(this.table.byTid.values());
         // Its thread may have been killed meanwhile, by the exit or exec of another.
         if (stop.kind === 'thread' && this.table.byTid.get(stop.thread.tid) !== stop.thread) continue;
+        if (stop.kind === 'thread-exited' && this.isEnding(stop.thread.pid)) continue;
         this.finishResume(stop);
       } else this.disarm();
       this.beforeStop();
@@ -282,6 +288,11 @@ export class RunControl implements HostExecution, CollectorListener {
       if (!nonStop) return false;
     }
     return this.runWaiting();
+  }
+
+  /** The end of the process is then the event, and gdb would stop short of it for that of the thread that it steps. */
+  private isEnding(pid: number): boolean {
+    return this.table.byPid.get(pid)?.isDying ?? true;
   }
 
   private hasInterrupt(): boolean {
@@ -309,7 +320,9 @@ export class RunControl implements HostExecution, CollectorListener {
     const index = table.departures.findIndex(
       (stop) => stop.kind !== 'exited' || !runsAlone || plan.freesProcess(stop.pid),
     );
-    return index < 0 ? undefined : table.departures.splice(index, 1)[0];
+    const [stop] = index < 0 ? [] : table.departures.splice(index, 1);
+    // A client that has stopped asking for a thread's exit may have forgotten the thread.
+    return stop?.kind === 'thread-exited' && !table.wantsExitOf(stop.thread.tid) ? this.takeDeparture() : stop;
   }
 
   private takeEvent(thread: Tracee): void {
@@ -318,6 +331,8 @@ export class RunControl implements HostExecution, CollectorListener {
       const child = this.table.byPid.get(reason.child);
       if (child) child.isHidden = false;
     }
+    const clone = reason.kind === 'clone' && this.table.byTid.get(reason.tid);
+    if (clone) this.table.untoldClones.delete(clone);
     if (reason.kind === 'interrupt') this.interruptOwedAt = undefined;
     thread.wasGroupStopped = reason.kind === 'signal' && thread.state === 'paused';
     if (reason.kind === 'signal' && thread.state === 'signal') thread.signals.reported = reason.signal;
@@ -394,7 +409,7 @@ export class RunControl implements HostExecution, CollectorListener {
   private requestFor(thread: Tracee): number {
     if (thread.state === 'group-stop') return PTRACE.listen;
     if (thread.action?.kind === 'step') return unlessGone(() => this.requestForStep(thread)) ?? PTRACE.singleStep;
-    if (thread.signals.due) unlessGone(() => this.handlerRuns.beginIfDue(thread));
+    if (thread.signals.due) this.handlerRuns.beginIfDue(thread);
     return thread.process.caughtSyscalls ? PTRACE.syscall : PTRACE.continue;
   }
 

@@ -1,16 +1,17 @@
 import { native } from '../../native/host-addon';
 import { unlessGone } from '../target/errors';
 import { NO_REASON, type ResumeAction, type StopReason } from '../target/stops';
-import type { Thread } from '../target/target';
+import type { Thread, ThreadDetails } from '../target/target';
 import { isRealFault } from './describe-fault';
 import type { HostProcess } from './host-process';
-import { NameFile } from './name-file';
 import type { ProcessMemory } from './process-memory';
 import { check, PTRACE, ptrace, SIGINFO_SIZE, SIGNAL } from './ptrace';
 import { SignalDelivery } from './signal-delivery';
 import { describeWait } from './stuck-thread';
+import { ThreadFile } from './thread-file';
 import { NO_SLOTS } from './x86-64/debug-registers';
 import { InferiorCalls } from './x86-64/inferior-calls';
+import { threadHandle } from './x86-64/thread-handle';
 import { ThreadRegisters } from './x86-64/thread-registers';
 
 /** Where the kernel holds a thread. A signal can be handed over only at a 'signal' stop. */
@@ -18,6 +19,9 @@ export type KernelState = 'running' | 'signal' | 'paused' | 'in-syscall' | 'grou
 
 /** Unless the client has said otherwise, a detach takes these for the debugger's own once it has heard of them. */
 const WITHHELD_SIGNALS = [SIGNAL.SIGTRAP, SIGNAL.SIGINT, SIGNAL.SIGSTOP];
+
+/** The second and the 39th field of a `stat` file. */
+const NAME_AND_CORE = /\((.*)\)(?: \S+){36} (\d+)/s;
 
 interface Hit {
   readonly address: bigint;
@@ -63,14 +67,16 @@ export class Tracee implements Thread {
   /** The last report was of such a stop. */
   wasGroupStopped = false;
   loadedWatches = NO_SLOTS;
-  readonly nameFile: NameFile;
+  readonly nameFile: ThreadFile;
+  private statFile?: ThreadFile;
+  private handle?: string;
 
   constructor(
     readonly process: HostProcess,
     readonly tid: number,
   ) {
     this.pid = process.pid;
-    this.nameFile = new NameFile(process.pid, tid);
+    this.nameFile = new ThreadFile(process.pid, tid, 'comm');
     this.registers = new ThreadRegisters(this);
   }
 
@@ -102,9 +108,21 @@ export class Tracee implements Thread {
     };
   }
 
-  name(): string {
-    const name = this.nameFile.read();
-    return this.isStuck && !this.action ? `${name} (cannot stop: ${describeWait(this.tid)})` : name;
+  name(bare: string = this.nameFile.read()): string {
+    return this.isStuck && !this.action ? `${bare} (cannot stop: ${describeWait(this.tid)})` : bare;
+  }
+
+  details(): ThreadDetails {
+    this.statFile ??= new ThreadFile(this.pid, this.tid, 'stat');
+    const [, name = '', core] = NAME_AND_CORE.exec(this.statFile.read()) ?? [];
+    if (this.state !== 'running') this.handle ??= threadHandle(this);
+    return { name: this.name(name), core, handle: this.handle };
+  }
+
+  closeFiles(): void {
+    this.nameFile.close();
+    this.statFile?.close();
+    this.ownMemory?.close();
   }
 
   noteEdit(): void {

@@ -8,6 +8,9 @@ export interface Features extends ClientOptions {
   multiprocess: boolean;
   /** Stop replies may say `swbreak` and `hwbreak`. */
   namesBreakpointStops: boolean;
+  knowsThreadOptions: boolean;
+  /** `vRun` has all the arguments in one string, as the user typed them. */
+  sendsArgumentString: boolean;
   errorText: 'none' | 'lldb' | 'gdb';
   /** Replies to `x` start with `b`. */
   marksBinaryReplies: boolean;
@@ -24,6 +27,8 @@ export function initialFeatures(profile: ClientProfile): Features {
     ...defaultClientOptions(profile),
     multiprocess: false,
     namesBreakpointStops: false,
+    knowsThreadOptions: false,
+    sendsArgumentString: false,
     errorText: 'none',
     marksBinaryReplies: !profile.probesBinaryReads,
     listsThreadsInStops: false,
@@ -43,6 +48,8 @@ export function negotiate(features: Features, offers: readonly string[]): void {
   features.execEvents ||= has('exec-events');
   features.nothingResumedEvents = has('no-resumed');
   features.namesBreakpointStops = has('swbreak');
+  features.knowsThreadOptions = has('QThreadOptions');
+  features.sendsArgumentString = has('single-inf-arg');
   features.xml = !recognized || offers.some((offer) => offer.startsWith('xmlRegisters='));
   if (has('error-message')) features.errorText = 'gdb';
   // lldb asks twice, and may have probed for the older form of `x` in between.

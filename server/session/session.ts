@@ -34,6 +34,8 @@ export interface SessionOptions {
   readonly isNarrowLink: boolean;
   /** The shorter forms are those of the oldest stubs, for testing clients. */
   readonly stopReplies: 'full' | 'without-thread' | 'signal-only';
+  /** Without, `vCont?` leaves the steps out, for testing clients. */
+  readonly offersSteps: boolean;
   /** To the server's own console. */
   say(line: string): void;
   /** A request failed in a way that nobody foresaw. */

@@ -32,7 +32,7 @@ function signalOf(reason: StopReason, features: Features): number {
   }
 }
 
-function gdbReason(reason: StopReason, features: Features): Record<string, string> {
+function gdbReason({ reason, pid }: Thread, features: Features): Record<string, string> {
   switch (reason.kind) {
     case 'breakpoint':
     case 'hardware-breakpoint':
@@ -44,6 +44,8 @@ function gdbReason(reason: StopReason, features: Features): Record<string, strin
       return { [reason.kind]: formatThreadId({ pid: reason.child, tid: reason.child }, true) };
     case 'vfork-done':
       return { vforkdone: '' };
+    case 'clone':
+      return { clone: formatThreadId({ pid, tid: reason.tid }, features.multiprocess) };
     case 'exec':
       return { exec: textToHex(reason.path) };
     case 'syscall':
@@ -126,7 +128,7 @@ export function threadStopReply(session: Session, thread: Thread, listsThreads: 
   let registers = '';
   for (const { label, value } of expeditedRegisters(session.registerLayout, thread, readsStopReasons))
     registers += `${label}:${value};`;
-  if (!readsStopReasons) return `T${signal}${keyValues(gdbReason(reason, features))}${registers}${id}`;
+  if (!readsStopReasons) return `T${signal}${keyValues(gdbReason(thread, features))}${registers}${id}`;
 
   const name = thread.name();
   const words = lldbReason(reason);
@@ -143,7 +145,7 @@ export function threadStopReply(session: Session, thread: Thread, listsThreads: 
       description: words.description && textToHex(words.description),
       'sync-plugin': words['sync-plugin'] && textToHex(words['sync-plugin']),
     }),
-    isFork ? keyValues(gdbReason(reason, features)) : '',
+    isFork ? keyValues(gdbReason(thread, features)) : '',
   ].join('');
 }
 

@@ -36,6 +36,10 @@ const GDB_TYPES: Readonly<Record<string, () => string>> = {
   i386_mxcsr: () => flagsType('i386_mxcsr', 'IE DE ZE OE UE PE DAZ IM DM ZM OM UM PM - - FZ'),
   vec128: vectorUnion,
   v2ui128: () => element('vector', { id: 'v2ui128', type: 'uint128', count: 2 }),
+  tile_config: () => element('vector', { id: 'tile_config', type: 'uint8', count: 64 }),
+  tile: () =>
+    element('vector', { id: 'tile_row', type: 'uint8', count: 64 }) +
+    element('vector', { id: 'tile', type: 'tile_row', count: 16 }),
 };
 
 function gdbFeatures(layout: readonly RegisterInfo[]): string {
@@ -45,7 +49,8 @@ function gdbFeatures(layout: readonly RegisterInfo[]): string {
       const types = [...new Set(members.map(({ type }) => type))].map((type) => GDB_TYPES[type]?.() ?? '');
       const registers = members.map(({ name, size, type, regnum, group }) => {
         const follows = layout[regnum - 1]?.set === layout[regnum]?.set;
-        return element('reg', { name, bitsize: 8 * size, type, regnum: follows ? undefined : regnum, group });
+        // radare2 skips the character after each.
+        return `${element('reg', { name, bitsize: 8 * size, type, regnum: follows ? undefined : regnum, group })}\n`;
       });
       return element('feature', { name }, [...types, ...registers].join(''));
     })

@@ -10,6 +10,9 @@ export interface ClientOptions {
   vforkEvents: boolean;
   execEvents: boolean;
   threadEvents: boolean;
+  /** The threads whose creation of another, and those whose exit, the client wants to hear of. */
+  readonly reportsClonesOf: Set<number>;
+  readonly reportsExitOf: Set<number>;
   nothingResumedEvents: boolean;
   /** Each thread stops and resumes by itself. */
   nonStop: boolean;
@@ -35,6 +38,8 @@ export function defaultClientOptions(profile: ClientProfile): ClientOptions {
     forkEvents: false,
     vforkEvents: false,
     threadEvents: false,
+    reportsClonesOf: new Set(),
+    reportsExitOf: new Set(),
     nothingResumedEvents: false,
     nonStop: false,
     passedSignals: new Set(),

@@ -22,6 +22,8 @@ export type StopReason =
     }
   | { readonly kind: 'fork' | 'vfork'; readonly child: number }
   | { readonly kind: 'vfork-done' }
+  /** It has created a thread, which stays stopped. */
+  | { readonly kind: 'clone'; readonly tid: number }
   | { readonly kind: 'exec'; readonly path: string }
   | { readonly kind: 'syscall'; readonly phase: 'entry' | 'return'; readonly number: number }
   | { readonly kind: 'created' }

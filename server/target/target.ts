@@ -22,6 +22,10 @@ export interface Target {
   readonly addressSpaces?: AddressSpaces;
   readonly plugins?: AcceleratorPlugins;
   readonly acceleratorLoader?: AcceleratorLoader;
+  /** Undefined for a thread that is not the kernel's. */
+  readonly threadDetails?: (tid: number) => ThreadDetails | undefined;
+  /** What was launched last, if anything was. */
+  readonly lastCommand?: () => Command | undefined;
   registerLayout(dialect: Dialect): readonly RegisterInfo[];
   connect(client: Client): void;
   /** Takes out all that the client put in. What was running runs on. */
@@ -37,6 +41,14 @@ export interface Thread {
   readonly registers: Registers;
   readonly signalInfo?: { read(): Buffer; write(bytes: Buffer): void };
   name(): string;
+}
+
+export interface ThreadDetails {
+  readonly name: string;
+  /** The processor that it ran on last. */
+  readonly core?: string;
+  /** The bytes of its `pthread_t`, in hex. */
+  readonly handle?: string;
 }
 
 export interface ProcessInfo {
@@ -164,6 +176,14 @@ export interface LaunchSettings {
   forwardOutput: boolean;
   disableAslr: boolean;
   throughShell: boolean;
+  /** Further arguments as a user typed them. A shell expands them, and without one they are only split into words. */
+  argumentString?: string;
+}
+
+export interface Command {
+  readonly program: string;
+  /** As a shell reads them. */
+  readonly argumentString: string;
 }
 
 export interface Launcher {

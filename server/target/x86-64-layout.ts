@@ -6,6 +6,9 @@ export interface CpuFeatures {
   readonly avx: boolean;
   readonly avx512: boolean;
   readonly protectionKeys: boolean;
+  readonly shadowStack?: boolean;
+  /** AMX. */
+  readonly tiles?: boolean;
 }
 
 type Details = Partial<RegisterInfo>;
@@ -16,6 +19,14 @@ function register(set: string, name: string, size: number, type: string, details
 
 function series(first: number, end: number, make: (index: number) => RegisterInfo): RegisterInfo[] {
   return Array.from({ length: end - first }, (_, i) => make(first + i));
+}
+
+/** They are large, and few programs have any. */
+function tileRegisters(set: string, configType: string, tileType: string): RegisterInfo[] {
+  return [
+    register(set, 'tilecfg', 64, configType, { onDemand: true, group: 'vector' }),
+    ...series(0, 8, (i) => register(set, `tmm${i}`, 1024, tileType, { onDemand: true, group: 'vector' })),
+  ];
 }
 
 /** In gdb's order: name, DWARF number, lldb's role. */
@@ -64,6 +75,8 @@ function gdbLayout(cpu: CpuFeatures): RegisterInfo[] {
     );
   }
   if (cpu.protectionKeys) layout.push(register(feature('pkeys'), 'pkru', 4, 'uint32'));
+  if (cpu.shadowStack) layout.push(register(feature('pl3_ssp'), 'pl3_ssp', 8, 'data_ptr', { onDemand: true }));
+  if (cpu.tiles) layout.push(...tileRegisters('org.accel-server.amx', 'tile_config', 'tile'));
   return layout;
 }
 
@@ -121,6 +134,8 @@ function lldbLayout(cpu: CpuFeatures): RegisterInfo[] {
       ...series(0, 8, (i) => register(set, `k${i}`, 8, 'uint', { dwarf: 118 + i })),
     );
   }
+  if (cpu.shadowStack) layout.push(register('Shadow Stack Registers', 'pl3_ssp', 8, 'uint', { onDemand: true }));
+  if (cpu.tiles) layout.push(...tileRegisters('Advanced Matrix Extensions', 'vector', 'vector'));
   return layout;
 }
 

@@ -34,6 +34,10 @@ export function parseAddress(text: string): Address | undefined {
   return isDevice ? { kind: 'serial', path: text, baudRate: DEFAULT_BAUD_RATE } : { kind: 'unix', path: text };
 }
 
+export function isAbstract(address: Address): address is { kind: 'unix'; path: `\0${string}` } {
+  return address.kind === 'unix' && address.path.startsWith('\0');
+}
+
 export function isLoopback(host: string): boolean {
   return host === '::1' || /^(::ffff:)?127\./.test(host);
 }

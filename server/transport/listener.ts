@@ -2,7 +2,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { descriptorOf } from '../../native/descriptor';
 import { native } from '../../native/host-addon';
-import type { Address } from './address';
+import { type Address, isAbstract } from './address';
 import { checkPeer, opensLikeProtocol } from './admission';
 
 const KEEPALIVE_MS = 30_000;
@@ -42,8 +42,9 @@ export class Listener {
   async open(): Promise<void> {
     const { address } = this;
     // Who may connect is decided by the peer's user, not by the socket's mode.
-    const isFile = address.kind === 'unix' && !address.path.startsWith('\0');
-    this.server.listen({ ...address, writableAll: isFile && this.options.allowedUsers.length > 0 });
+    const writableAll = address.kind === 'unix' && this.options.allowedUsers.length > 0;
+    if (isAbstract(address)) this.server.listen({ fd: native.openAbstractSocket(address.path, false) });
+    else this.server.listen({ ...address, writableAll });
     await once(this.server, 'listening');
   }
 

@@ -5,8 +5,9 @@ import { closeSync, constants, fstatSync, openSync, readSync } from 'node:fs';
 import { connect, Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import { ReadStream } from 'node:tty';
+import { native } from '../../native/host-addon';
 import { errnoOf } from '../target/errors';
-import type { Address } from './address';
+import { type Address, isAbstract } from './address';
 import { tune } from './listener';
 
 /** Opening a port discards its input, where a client that started first has left its first packet. */
@@ -59,6 +60,7 @@ export async function openStream(address: Address): Promise<Duplex> {
     case 'serial':
       return openSerial(address.path, address.baudRate);
     default: {
+      if (isAbstract(address)) return new Socket({ fd: native.openAbstractSocket(address.path, true) });
       const socket = connect(address);
       await once(socket, 'connect');
       return tune(socket);

@@ -4,9 +4,11 @@ import { TargetError } from '../../target/errors';
 import { type Registers, wordBytes } from '../../target/registers';
 import { check, PTRACE, ptrace } from '../ptrace';
 import { sleepingRegisters } from '../stuck-thread';
-import { FLOAT_REGISTER_SET, floatRegister, MAX_AREA_SIZE } from './xsave';
+import { CPU, FLOAT_REGISTER_SET, floatRegister, MAX_AREA_SIZE } from './xsave';
 
 const CODE_SEGMENT_64 = 0x33n;
+const SHADOW_STACK_POINTER = 'pl3_ssp';
+const NT_X86_SHSTK = 0x204;
 const floatScratch = Buffer.alloc(MAX_AREA_SIZE);
 
 interface RegisterOwner {
@@ -57,6 +59,7 @@ export class ThreadRegisters implements Registers {
     if (this.owner.isStuck) return this.readAsleep(key);
     const place = GENERAL.get(key);
     if (place) return this.general().subarray(place.offset, place.offset + place.size);
+    if (key === SHADOW_STACK_POINTER) return this.readShadowStackPointer();
     return floatRegister(key)?.read(this.floats().bytes);
   }
 
@@ -84,7 +87,8 @@ export class ThreadRegisters implements Registers {
       if (key === 'rip' && !this.owner.clientManagesRestart) this.set('orig_rax', -1n);
       // It may also have dropped some bits.
       this.wordsAreCurrent = false;
-    } else {
+    } else if (key === SHADOW_STACK_POINTER) this.storeSet(NT_X86_SHSTK, bytes);
+    else {
       const area = this.floats().bytes;
       floatRegister(key)?.write(area, bytes);
       this.storeFloats(area);
@@ -103,11 +107,20 @@ export class ThreadRegisters implements Registers {
   snapshot(): () => void {
     const words = Buffer.from(this.general());
     const floats = Buffer.from(this.floats().bytes);
+    const shadowStackPointer = this.readShadowStackPointer();
     return () => {
       this.forget();
       check(ptrace(PTRACE.setRegisters, this.tid, 0, words), this.tid);
       this.storeFloats(floats);
+      if (shadowStackPointer) this.storeSet(NT_X86_SHSTK, shadowStackPointer);
     };
+  }
+
+  /** Undefined unless the thread has switched its shadow stack on. */
+  private readShadowStackPointer(): Buffer | undefined {
+    if (!CPU.shadowStack) return undefined;
+    const bytes = wordBytes(0n);
+    return native.transferRegisterSet(PTRACE.getRegisterSet, this.tid, NT_X86_SHSTK, bytes) < 0 ? undefined : bytes;
   }
 
   private readAsleep(key: string): Buffer | undefined {
@@ -147,6 +160,10 @@ export class ThreadRegisters implements Registers {
 
   private storeFloats(area: Buffer): void {
     this.floatArea = undefined;
-    check(native.transferRegisterSet(PTRACE.setRegisterSet, this.tid, FLOAT_REGISTER_SET, area), this.tid);
+    this.storeSet(FLOAT_REGISTER_SET, area);
+  }
+
+  private storeSet(set: number, bytes: Buffer): void {
+    check(native.transferRegisterSet(PTRACE.setRegisterSet, this.tid, set, bytes), this.tid);
   }
 }

@@ -1,7 +1,17 @@
 // Where each floating-point and vector register lies in an XSAVE area.
 import type { CpuFeatures } from '../../target/x86-64-layout';
 
-export const COMPONENT = { x87: 0, sse: 1, avx: 2, opmask: 5, zmmHigh: 6, highZmm: 7, protectionKeys: 9 } as const;
+export const COMPONENT = {
+  x87: 0,
+  sse: 1,
+  avx: 2,
+  opmask: 5,
+  zmmHigh: 6,
+  highZmm: 7,
+  protectionKeys: 9,
+  tileConfig: 17,
+  tileData: 18,
+} as const;
 const STATE_BITS = 512;
 export const NT_PRFPREG = 2;
 export const NT_X86_XSTATE = 0x202;
@@ -20,6 +30,7 @@ export function featuresOf(enabled: number): CpuFeatures {
     avx: has(COMPONENT.avx),
     avx512: has(COMPONENT.opmask) && has(COMPONENT.zmmHigh) && has(COMPONENT.highZmm),
     protectionKeys: has(COMPONENT.protectionKeys),
+    tiles: has(COMPONENT.tileConfig) && has(COMPONENT.tileData),
   };
 }
 
@@ -128,5 +139,10 @@ export function floatRegisters({ enabled, offsetOf }: XsaveLayout): Map<string, 
     if (cpu.avx512) registers.set(`k${i}`, sliced([opmask(8 * i, 8)]));
   }
   if (cpu.protectionKeys) registers.set('pkru', sliced([extended(COMPONENT.protectionKeys)(0, 4)]));
+  if (cpu.tiles) {
+    registers.set('tilecfg', sliced([extended(COMPONENT.tileConfig)(0, 64)]));
+    const tiles = extended(COMPONENT.tileData);
+    for (let i = 0; i < 8; i++) registers.set(`tmm${i}`, sliced([tiles(1024 * i, 1024)]));
+  }
   return registers;
 }

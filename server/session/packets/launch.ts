@@ -57,9 +57,9 @@ function start(session: Session, thread: Thread): string {
   return session.adoptStop({ kind: 'thread', thread });
 }
 
-function launch(session: Session, launcher: Launcher, argv: readonly string[]): string {
+function launch(session: Session, launcher: Launcher, argv: readonly string[], argumentString?: string): string {
   const forwardOutput = session.options.profile.showsProgramOutput;
-  return start(session, launcher.launch(argv, { ...session.launch, forwardOutput }));
+  return start(session, launcher.launch(argv, { ...session.launch, forwardOutput, argumentString }));
 }
 
 function attach(session: Session, launcher: Launcher, id: number): string {
@@ -119,10 +119,25 @@ const keepStopped: Field<boolean> = field('[1]', '1?', Boolean);
 export const launchPackets: Packet[] = [
   packet({
     syntax: wire`vRun;${runArguments}`,
-    summary: 'Launches a program, stopped at its first instruction.',
+    summary:
+      'Launches a program, stopped at its first instruction. With `single-inf-arg` its arguments are one string, for the shell.',
     needs: 'launcher',
     errorsInWords: true,
-    run: (session, [argv], launcher) => launch(session, launcher, argv),
+    advertises: ({ sendsArgumentString }) => [sendsArgumentString && 'single-inf-arg+'],
+    run(session, [argv], launcher) {
+      if (!session.options.sendsArgumentString) return launch(session, launcher, argv);
+      if (argv.length > 2) throw new MalformedPacket('malformed packet: the arguments must be one string');
+      return launch(session, launcher, argv.slice(0, 1), argv[1]);
+    },
+  }),
+  packet({
+    syntax: wire`qExecAndArgs`,
+    summary: 'Gives the program and the arguments of the last launch, which gdb then uses for `run`.',
+    needs: 'lastCommand',
+    run(_, __, lastCommand) {
+      const command = lastCommand();
+      return command ? `S;${textToHex(command.program)};${textToHex(command.argumentString)};` : 'U';
+    },
   }),
   packet({
     syntax: wire`A${countedArguments}`,
@@ -294,7 +309,7 @@ export const launchPackets: Packet[] = [
   ),
   setting(
     wire`QStartupWithShell:${flag}`,
-    'Launches through `$SHELL`, which reads its start-up files but expands no argument.',
+    'Launches through `$SHELL`, which reads its start-up files. It expands only an argument string.',
     (settings, [throughShell]) => Object.assign(settings, { throughShell }),
     'QStartupWithShell+',
   ),

@@ -2,6 +2,7 @@ import { MalformedPacket } from '../../../protocol/encoding';
 import { resumeActions, type WireAction } from '../../../protocol/resume-actions';
 import { flag, hexNumber, list, named, optional, wire } from '../../../protocol/syntax';
 import { ALL, ANY, matchesThread } from '../../../protocol/thread-id';
+import { THREAD_OPTION, threadOptions, type WireThreadOptions } from '../../../protocol/thread-options';
 import { TargetError } from '../../target/errors';
 import { CONTINUE, type ResumeAction, type ResumePlan, RUN_ALL, type Stop } from '../../target/stops';
 import type { Execution, Thread } from '../../target/target';
@@ -31,6 +32,7 @@ function planFor(session: Session, wireActions: readonly WireAction[]): ResumePl
       )
     : [];
   const queuedChildren = queued.flatMap(({ reason }) => ('child' in reason ? reason.child : []));
+  const queuedClones = queued.flatMap(({ reason }) => (reason.kind === 'clone' ? reason.tid : []));
   // lldb has no wildcard: to run everything beside a stepping thread, it names each thread that it knows.
   const namesAll =
     options.profile.takesAllStops &&
@@ -40,7 +42,8 @@ function planFor(session: Session, wireActions: readonly WireAction[]): ResumePl
     target.threads.hasUntoldExit?.(pid) === true && wireActions.some(({ thread }) => (thread?.pid ?? pid) === pid);
   return {
     actionFor(thread) {
-      if (queued.includes(thread) || queuedChildren.includes(thread.pid)) return undefined;
+      if (queued.includes(thread) || queuedChildren.includes(thread.pid) || queuedClones.includes(thread.tid))
+        return undefined;
       return byTid.get(thread.tid) ?? wildcardFor(thread);
     },
     freesProcess: (pid) =>
@@ -157,6 +160,26 @@ function signalSet(features: Features, signals: readonly number[]): Set<number> 
   return set;
 }
 
+const ALL_THREAD_OPTIONS = THREAD_OPTION.clone | THREAD_OPTION.exit;
+
+/** A thread that is named may have gone already, with its exit still to be reported. */
+function setThreadOptions({ options, target }: Session, { bits, thread: id = { tid: ALL } }: WireThreadOptions): void {
+  const sets = [
+    [options.reportsClonesOf, THREAD_OPTION.clone],
+    [options.reportsExitOf, THREAD_OPTION.exit],
+  ] as const;
+  const clearsAll = bits === 0 && id.tid <= ANY && (id.pid ?? ALL) <= ANY;
+  const matching = (): Thread[] => target.threads.list().filter((thread) => matchesThread(id, thread));
+  const named = clearsAll ? [] : id.tid > ANY ? [id] : matching();
+  for (const [tids, bit] of sets) {
+    if (clearsAll) tids.clear();
+    for (const { tid } of named) {
+      if (bits & bit) tids.add(tid);
+      else tids.delete(tid);
+    }
+  }
+}
+
 const signal = { ...named('SIGNAL', hexNumber), pattern: `${hexNumber.pattern} *` };
 
 export const runControlPackets: Packet[] = [
@@ -176,7 +199,7 @@ export const runControlPackets: Packet[] = [
       !features.profile.assumesExecEvents && features.execEvents && 'exec-events+',
       features.nothingResumedEvents && 'no-resumed+',
     ],
-    run: () => 'vCont;c;C;s;S;t;r',
+    run: ({ server }) => (server.offersSteps ? 'vCont;c;C;s;S;t;r' : 'vCont;c;C;t'),
   }),
   packet({
     syntax: wire`vCont;${resumeActions}`,
@@ -276,6 +299,19 @@ export const runControlPackets: Packet[] = [
     advertises: 'QThreadEvents+',
     run({ options }, [on]) {
       options.threadEvents = on;
+      return OK;
+    },
+  }),
+  packet({
+    syntax: wire`QThreadOptions;${threadOptions}`,
+    summary:
+      'Reports when these threads create another (1), which then stays stopped, or exit (2). The last entry wins.',
+    needs: 'execution',
+    advertises: ({ knowsThreadOptions }) => [knowsThreadOptions && `QThreadOptions=${ALL_THREAD_OPTIONS}`],
+    run(session, [entries]) {
+      if (entries.some(({ bits }) => bits > ALL_THREAD_OPTIONS))
+        throw new TargetError('refused', 'unknown thread options');
+      for (const entry of entries) setThreadOptions(session, entry);
       return OK;
     },
   }),

@@ -117,14 +117,17 @@ export const threadPackets: Packet[] = [
   packet({ syntax: wire`qsThreadInfo`, summary: 'Ends that list.', run: () => 'l' }),
   packet({
     syntax: wire`qXfer:threads:read::${offset},${partLength}`,
-    summary: 'Lists all threads with their names.',
+    summary: 'Lists all threads with their names, and those of the host with their cores and `pthread_t`.',
     // A gdb without XML that is offered this never asks for names in the way that it can read.
     advertises: ({ xml, profile }) => [xml && profile.knowsGdbExtensions && 'qXfer:threads:read+'],
     run: (session, range) =>
       documentChunk(session, 'threads', range, () => {
         const { multiprocess } = session.options;
         const describe = (thread: Thread): string =>
-          element('thread', { id: formatThreadId(thread, multiprocess), name: thread.name() });
+          element('thread', {
+            id: formatThreadId(thread, multiprocess),
+            ...(session.target.threadDetails?.(thread.tid) ?? { name: thread.name() }),
+          });
         return element('threads', {}, listForUser(session).map(describe).join(''));
       }),
   }),

@@ -1,10 +1,10 @@
-// A thread's name. Clients ask for every name at every stop, so the files stay open while descriptors are plentiful.
+// A thread's file under /proc. Clients ask about every thread at every stop, so the files stay open while descriptors are plentiful.
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import { decodeOsText } from '../../bytes/os-text';
 import { native } from '../../native/host-addon';
 
 const [ALWAYS_KEPT, MOST_KEPT] = [16, 2048];
-const buffer = Buffer.alloc(64);
+const buffer = Buffer.alloc(1024);
 let openFiles = 0;
 let allowance: number | undefined;
 
@@ -18,18 +18,20 @@ function areTooManyOpen(): boolean {
   return openFiles > allowance;
 }
 
-export class NameFile {
+export class ThreadFile {
   private fd?: number;
 
   constructor(
     private readonly pid: number,
     private readonly tid: number,
+    private readonly name: 'comm' | 'stat',
   ) {}
 
+  /** Without its last newline. */
   read(): string {
     try {
       if (this.fd === undefined) {
-        this.fd = openSync(`/proc/${this.pid}/task/${this.tid}/comm`, 'r');
+        this.fd = openSync(`/proc/${this.pid}/task/${this.tid}/${this.name}`, 'r');
         openFiles++;
       }
       const size = native.readAt(this.fd, buffer, 0n);
