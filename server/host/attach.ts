@@ -9,6 +9,7 @@ import { statusField } from './proc-fields';
 import type { ProcessTable } from './process-table';
 import { ERRNO, PTRACE, ptrace, traceOptions } from './ptrace';
 import type { RunControl } from './run-control';
+import { vforkChildOf } from './stuck-thread';
 import { resumeInterruptedWaits } from './x86-64/interrupted-wait';
 
 const CAP_SYS_PTRACE = 1n << 19n;
@@ -51,6 +52,21 @@ function threadIds(pid: number): number[] {
   }
 }
 
+/** They would die of the breakpoints in the memory that they share. Until it execs or exits, each is shown as a thread. */
+function seizeVforkChildren(process: HostProcess, table: ProcessTable, control: RunControl): void {
+  for (const { tid } of [...process.threads].filter(({ isStuck }) => isStuck)) {
+    const pid = vforkChildOf(tid);
+    if (!pid || table.byTid.has(pid) || ptrace(PTRACE.seize, pid, 0, traceOptions(false, false)) < 0) continue;
+    const child = table.addThread(process, pid);
+    child.isOutsider = true;
+    control.collector.stop([child]);
+    // It may have executed another program just before it was seized.
+    if (child.state === 'running' || vforkChildOf(tid) === pid) continue;
+    ptrace(PTRACE.detach, pid);
+    table.removeThread(child);
+  }
+}
+
 /** Seizes and stops every thread. */
 export function attachTo(pid: number, table: ProcessTable, control: RunControl): HostProcess {
   const refuse = (cause: string): TargetError =>
@@ -87,6 +103,7 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
     }
     if (process) control.collector.stop(process.threads);
   }
+  if (process) seizeVforkChildren(process, table, control);
   control.disarm();
   resumeInterruptedWaits(process?.threads ?? []);
   if (process?.threads.size) return process;

@@ -80,7 +80,9 @@ export class HostLauncher implements Launcher {
     leaveLauncherGroup(this.options.reservedDescriptors.includes(0) && isatty(0));
     const thread = this.adopt(attachTo(pid, this.table, this.control));
     if (isProgramElsewhere(pid))
-      this.options.warn(`the program of process ${pid} is /proc/${pid}/exe, and not the file at its path here`);
+      this.options.warn(
+        `process ${pid} is in a container, or its program has been replaced or deleted; its own file is /proc/${pid}/exe`,
+      );
     return thread;
   }
 

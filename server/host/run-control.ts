@@ -66,7 +66,9 @@ export class RunControl implements HostExecution, CollectorListener {
     const halting: Tracee[] = [];
     for (const process of this.table.processes()) {
       for (const thread of process.threads) {
-        const action = plan.actionFor(thread);
+        let action = plan.actionFor(thread);
+        // The SIGTRAP of a launch or an attach stands for no signal, but gdb may be set to pass it on.
+        if (action?.signal === SIGNAL.SIGTRAP && thread.reason.kind === 'start') action = { ...action, signal: 0 };
         if (!nonStop) thread.reason = NO_REASON;
         if (action?.kind === 'stop') {
           if (thread.action) halting.push(thread);

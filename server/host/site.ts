@@ -58,14 +58,25 @@ function startsFiller({ bytes, at }: Code): boolean {
   return true;
 }
 
-/** Whether the instructions after the middle one still start with their old bytes. Undefined if none can be found. */
-function keepsOpcodes(old: Code, now: Code): boolean | undefined {
+/** Whether the instructions after the middle one still start with their old bytes. */
+function keepsOpcodes(old: Code, now: Code): boolean {
   const starts: number[] = [];
   for (let at = old.at; at < old.bytes.length; at += decodeInstruction(old.bytes.subarray(at))?.size ?? Infinity) {
     // Zeros are in any data too.
     if (at > old.at && old.bytes[at] !== 0) starts.push(at);
   }
-  return starts.length === 0 ? undefined : starts.every((at) => old.bytes[at] === now.bytes[at]);
+  return starts.length > 0 && starts.every((at) => old.bytes[at] === now.bytes[at]);
+}
+
+/** Whether the middle byte lies inside an instruction. From any start, decoding soon falls into step with the code. */
+function isOperand({ bytes, at }: Code): boolean {
+  let votes = 0;
+  for (let start = 0; start < at - EXCERPT_REACH / 2; start++) {
+    let end = start;
+    while (end < at) end += decodeInstruction(bytes.subarray(end))?.size ?? Infinity;
+    if (end !== Infinity) votes += end > at ? 1 : -1;
+  }
+  return votes > 0;
 }
 
 /**
@@ -84,9 +95,9 @@ export function isReplaced(old: Code, now: Code, isExecutable: () => boolean): b
     return 2 * kept.length < end - start;
   });
   if (differing.length === 0) return false;
-  const hasOpcodes = keepsOpcodes(old, now);
-  if (hasOpcodes) return false;
-  return !isExecutable() || (hasOpcodes === false && differing.length === sides.length);
+  if (keepsOpcodes(old, now)) return false;
+  // New code has no trap of its own where an instruction starts, unless as filler that never runs.
+  return !isExecutable() || (differing.length === sides.length && isOperand(now));
 }
 
 /** Whether `code` is that of a site with our trap in it, moved or copied to another address. */

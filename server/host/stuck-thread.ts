@@ -1,6 +1,9 @@
 // What the kernel tells of a thread that sleeps too deeply to be stopped, as in a hung driver or a vfork.
 import { readFileSync } from 'node:fs';
 import { statusField } from './proc-fields';
+import { SYSCALL } from './x86-64/abi';
+
+const CLONING_CALLS: readonly number[] = [SYSCALL.vfork, SYSCALL.clone, SYSCALL.clone3];
 
 function procText(tid: number, name: string): string {
   try {
@@ -24,4 +27,11 @@ export function describeWait(tid: number): string {
 export function sleepingRegisters(tid: number): { sp: bigint; pc: bigint } | undefined {
   const [, sp, pc] = / (0x\w+) (0x\w+)$/.exec(procText(tid, 'syscall')) ?? [];
   return sp && pc ? { sp: BigInt(sp), pc: BigInt(pc) } : undefined;
+}
+
+/** The child that a thread in a vfork waits for. It is the newest, and runs in the thread's memory. */
+export function vforkChildOf(tid: number): number | undefined {
+  const child = Number(procText(tid, `task/${tid}/children`).split(' ').at(-1));
+  const isCloning = CLONING_CALLS.includes(Number.parseInt(procText(tid, 'syscall'), 10));
+  return child && isCloning && procText(child, 'maps') === procText(tid, 'maps') ? child : undefined;
 }

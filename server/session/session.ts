@@ -4,6 +4,7 @@ import { closeSync } from 'node:fs';
 import type { Duplex } from 'node:stream';
 import { MalformedPacket } from '../../protocol/encoding';
 import { MAX_PAYLOAD } from '../../protocol/framing';
+import { formatThreadId } from '../../protocol/thread-id';
 import type { ClientProfile } from '../clients/profile';
 import type { Client } from '../target/client';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
@@ -20,6 +21,7 @@ import type { PacketTable } from './packet-table';
 import { ReadAhead } from './read-ahead';
 import { Selection } from './selection';
 import { stopReply } from './stop-reply';
+import { takeVanished } from './vanished-threads';
 
 export interface SessionOptions {
   readonly table: PacketTable;
@@ -56,6 +58,8 @@ export class Session implements Client {
   readonly documents = new Map<string, Buffer>();
   packetCount = 0;
   lastStop?: Stop;
+  /** It answers the next resume, which gdb sends by itself. */
+  heldStop?: Stop;
   /** Set while the client waits for a stop; says what an interrupt does. */
   awaited?: { interrupt(): void };
   /** The user has let the program run and has seen no stop since, though the client may be dealing with one. */
@@ -129,6 +133,7 @@ export class Session implements Client {
     const { options } = this;
     if (stop.kind === 'thread' && !options.profile.readsStopReasons) this.explain(stop);
     if (!options.nonStop) this.awaited = undefined;
+    if (options.reportsExitOf.size > 0 && this.tellOfVanished(stop)) return;
     const reply = this.adoptStop(stop);
     if (!options.notifiesStops) this.connection.send(reply);
     else for (const each of options.nonStop ? [stop] : this.withOtherThreads(stop)) this.stops.push(each);
@@ -166,6 +171,22 @@ export class Session implements Client {
         else this.connection.send(payload);
       }
     }
+  }
+
+  /** Returns whether that has taken the place of the stop. */
+  private tellOfVanished(stop: Stop): boolean {
+    const exits = takeVanished(this, stop);
+    const [first] = exits;
+    if (this.options.nonStop) for (const exit of exits) this.stops.push(exit);
+    if (!first || this.options.nonStop) return false;
+    if (stop.kind !== 'thread') this.connection.send(this.adoptStop(first));
+    else {
+      // The exit itself would end gdb's command ahead of the stop. From this event it resumes, and drops such threads.
+      this.heldStop = stop;
+      this.selection.select(stop.thread);
+      this.connection.send(`T05create:;thread:${formatThreadId(stop.thread, this.options.multiprocess)};`);
+    }
+    return true;
   }
 
   /** gdb's stop reply has no room for words, so those of the server go to its console first. */

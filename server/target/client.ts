@@ -10,9 +10,9 @@ export interface ClientOptions {
   vforkEvents: boolean;
   execEvents: boolean;
   threadEvents: boolean;
-  /** The threads whose creation of another, and those whose exit, the client wants to hear of. */
-  readonly reportsClonesOf: Set<number>;
-  readonly reportsExitOf: Set<number>;
+  /** The threads whose creation of another, and those whose exit, the client wants to hear of. Each tid has its pid. */
+  readonly reportsClonesOf: Map<number, number>;
+  readonly reportsExitOf: Map<number, number>;
   nothingResumedEvents: boolean;
   /** Each thread stops and resumes by itself. */
   nonStop: boolean;
@@ -38,8 +38,8 @@ export function defaultClientOptions(profile: ClientProfile): ClientOptions {
     forkEvents: false,
     vforkEvents: false,
     threadEvents: false,
-    reportsClonesOf: new Set(),
-    reportsExitOf: new Set(),
+    reportsClonesOf: new Map(),
+    reportsExitOf: new Map(),
     nothingResumedEvents: false,
     nonStop: false,
     passedSignals: new Set(),

@@ -40,7 +40,7 @@ export type ExitStatus = { readonly code: number } | { readonly signal: number }
 export type Stop =
   /** The reason is the thread's `reason`. */
   | { readonly kind: 'thread'; readonly thread: Thread; readonly actions?: readonly Actions[] }
-  | { readonly kind: 'thread-exited'; readonly thread: Thread; readonly code: number }
+  | { readonly kind: 'thread-exited'; readonly thread: Pick<Thread, 'pid' | 'tid'>; readonly code: number }
   | { readonly kind: 'exited'; readonly pid: number; readonly status: ExitStatus }
   /** Every resumed thread is gone, and the others are held. */
   | { readonly kind: 'nothing-resumed' };

@@ -105,8 +105,12 @@ int main(int argc, char** argv) {
     if (vfork() == 0) {
       dprintf(1, "ready\n");
       await_line();
+      crossed();
       _exit(0);
     }
+    int status;
+    wait(&status);
+    wrong += status;
   } else if (setjmp(way_out) == 0) {
     ready();
   } else {

@@ -50,6 +50,14 @@ int main(int argc, char** argv) {
   if (strcmp(scenario, "filler") == 0) put(0, "\xcc\xcc\xcc\xcc\xcc\xcc", 6);
   if (strcmp(scenario, "operand") == 0) put(1, "\xcc\x07", 2);
   for (int i = 0; i < 5 && strcmp(scenario, "operands") == 0; i++) put(LOADS + 10 * i + 2, "12345678", 8);
+  if (strcmp(scenario, "neighbours") == 0) put(-16, "PQRSTUVWPQRSTUVW", 16), put(1, "XYZ[PQRSTUVWPQRS", 16);
+  // Loads again, but four bytes sooner, and with a trap's value in an operand.
+  for (int i = 0; i < 5 && strcmp(scenario, "shifted") == 0; i++)
+    put(LOADS + 10 * i - 4,
+        "\x49\xb9"
+        "12\xcc"
+        "45678",
+        10);
   if (strcmp(scenario, "moved") == 0) page = mremap(page, PAGE, PAGE, MREMAP_MAYMOVE | MREMAP_FIXED, page + 2 * PAGE);
   if (strcmp(scenario, "copied") == 0) {
     char* copy = mmap(NULL, PAGE, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

@@ -95,3 +95,8 @@ test('but the path of a socket is refused', async () => {
   const { status, output } = await run(['bash', '-c', `"$0" --multi $'/caf\\xe9'`, SERVER]);
   expect([status, output]).toEqual([1, expect.stringContaining('must be UTF-8')]);
 });
+
+test('and so is a newline in an argument for lldb, which would run the rest as a command', async () => {
+  const refusal = await run([SERVER, 'debug', '--with', 'lldb-22', '/bin/true', 'x\ny']);
+  expect(refusal).toEqual({ status: 1, output: expect.stringContaining('newline in an argument') });
+});

@@ -30,10 +30,18 @@ describe('a main thread that cannot stop', () => {
     expect(await (await connectLldb(server.port, awkward())).command('thread list')).toMatch(STUCK);
   });
 
+  test('has a child in its memory, which lives through a breakpoint', async () => {
+    const { job, server } = await attachTo([awkward(), 'stuck']);
+    const gdb = await connectGdb(server.port, awkward());
+    job.type('');
+    await gdb.transcript('(gdb) break crossed if is_done == 7\n(gdb) continue\n exited normally');
+    await expectUnharmed(job);
+  });
+
   test('takes breakpoints once it has woken', async () => {
     const { job, client } = await attachToAwkward('stuck');
     await client.ask('QPassSignals:14');
-    await client.ask(`Z0,${addressOf(awkward(), 'crossed')},1`);
+    await client.ask(`Z0,${addressOf(awkward(), 'is')},1`);
     job.type('');
     expect(await client.ask('vCont;c')).toContain('swbreak');
   });
@@ -42,7 +50,7 @@ describe('a main thread that cannot stop', () => {
     const { job, client } = await attachToAwkward('stuck', GDB_FEATURES, '--multi');
     expect(await client.ask('D')).toBe('OK');
     expect(await client.ask(`vAttach;${job.pid.toString(16)}`)).toMatch(/^T/);
-    expect(await listThreads(client)).toHaveLength(2);
+    expect(await listThreads(client)).toHaveLength(3);
     expect([await client.ask('D'), await client.ask('qfThreadInfo')]).toEqual(['OK', 'l']);
     await expectUnharmed(job);
   });

@@ -54,6 +54,8 @@ test.each([
   ['data at the start of a page', 'data-like-a-trap', '10000000'],
   ['data at the end of a page', 'data-like-a-trap', '10000fff'],
   ['new operands all around', 'operands', '10000214'],
+  ['new code all around', 'neighbours', CODE],
+  ["new code with a trap's value in its place", 'shifted', '10000214'],
   ['a move of the page', 'moved', CODE],
 ])('the program and its child are intact after a breakpoint has met %s', async (_, scenario, address) => {
   const { job, client } = await start(scenario, `${address},1`, `${addressOf(program(), 'changed')},1`);

@@ -67,6 +67,18 @@ test('the next client hears of no stop before it asks, and in non-stop mode find
   await next.input.waitFor(/%Stop:T30/);
 });
 
+test('in non-stop mode the job runs on, though every thread is at a stop and the client has listed them', async () => {
+  const { job, server, client } = await attachToAwkward('queue');
+  const [, spinner] = await listThreads(client);
+  for (const packet of ['QNonStop:1', `Z0,${addressOf(awkward(), 'crossed')},1`, `vCont;c:${spinner}`])
+    await client.ask(packet);
+  await client.input.waitFor(/%Stop:T05/);
+  await listThreads(client);
+  await client.close();
+  await server.waitFor(/runs on/);
+  await expectUnharmed(job, 2000);
+});
+
 describe.each(['gdb', 'lldb'])("%s's function call is finished, and the thread put back", (name) => {
   test.each(['client', 'server'])('when the %s is killed', async (victim) => {
     const { job, server } = await attachTo([awkward(), 'plain']);
@@ -120,6 +132,8 @@ describe("gdb's displaced step, in non-stop mode", () => {
       await client.ask(`P10=${wordHex(BigInt(`0x${from}`) + 1n)}`);
       await client.ask(`P10=${wordHex(BigInt(`0x${scratch}`))}`);
     }
+    // So that the job waits, and can be looked at.
+    await client.ask('QNonStop:0');
     await listThreads(client);
     await client.close();
     await server.waitFor(/waits for another/);

@@ -79,6 +79,14 @@ test("a SIGINT that nobody has seen arrives after a detach, though gdb's list of
   await expectUnharmed(job, 1);
 });
 
+test('the stop of an attach is no SIGTRAP that gdb could pass on', async () => {
+  const { job, server } = await attachTo([awkward(), 'plain']);
+  job.type('');
+  const gdb = await connectGdb(server.port, awkward(), { first: ['set sysroot /', 'handle SIGTRAP pass'] });
+  await gdb.transcript('(gdb) continue\n exited normally');
+  await expectUnharmed(job);
+});
+
 test('a signal that comes with a resume is not left for a later step, though the resume ends at once', async () => {
   const { job, client } = await attachToAwkward('plain', LLDB_FEATURES);
   const [main, other] = await listThreads(client);

@@ -14,6 +14,7 @@ export const SYSCALL = {
   munmap: 11,
   dup2: 33,
   clone: 56,
+  vfork: 58,
   exit: 60,
   prctl: 157,
   clone3: 435,

@@ -61,7 +61,9 @@ function stopAll(session: Session, execution: Execution, plan: ResumePlan): Repl
 }
 
 function resume(session: Session, execution: Execution, actions: readonly WireAction[]): Reply | undefined {
-  const { options, target } = session;
+  const { options, target, heldStop } = session;
+  session.heldStop = undefined;
+  if (heldStop) return session.adoptStop(heldStop);
   const plan = planFor(session, actions);
   if (!options.nonStop) {
     const processes = target.threads.processes();
@@ -163,7 +165,10 @@ function signalSet(features: Features, signals: readonly number[]): Set<number> 
 const ALL_THREAD_OPTIONS = THREAD_OPTION.clone | THREAD_OPTION.exit;
 
 /** A thread that is named may have gone already, with its exit still to be reported. */
-function setThreadOptions({ options, target }: Session, { bits, thread: id = { tid: ALL } }: WireThreadOptions): void {
+function setThreadOptions(
+  { options, target, selection }: Session,
+  { bits, thread: id = { tid: ALL } }: WireThreadOptions,
+): void {
   const sets = [
     [options.reportsClonesOf, THREAD_OPTION.clone],
     [options.reportsExitOf, THREAD_OPTION.exit],
@@ -173,8 +178,8 @@ function setThreadOptions({ options, target }: Session, { bits, thread: id = { t
   const named = clearsAll ? [] : id.tid > ANY ? [id] : matching();
   for (const [tids, bit] of sets) {
     if (clearsAll) tids.clear();
-    for (const { tid } of named) {
-      if (bits & bit) tids.add(tid);
+    for (const { tid, pid } of named) {
+      if (bits & bit) tids.set(tid, pid ?? selection.pid);
       else tids.delete(tid);
     }
   }

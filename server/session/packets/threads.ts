@@ -18,7 +18,8 @@ function isUnspecified({ options }: Session, id: ThreadId): boolean {
 
 function listForUser(session: Session): readonly Thread[] {
   const { target, options } = session;
-  if (!options.profile.listsThreadsAtUnseenStops) session.isLetRun = false;
+  // In non-stop mode a listing says nothing of which stops the user has seen.
+  if (!options.profile.listsThreadsAtUnseenStops && !options.nonStop) session.isLetRun = false;
   target.threads.listedForUser?.();
   return target.threads.list();
 }
@@ -61,8 +62,10 @@ export const threadPackets: Packet[] = [
       const { selection, target } = session;
       if (isUnspecified(session, id)) return OK;
       // A process whose last thread is exiting can still be chosen.
+      const isDying = (): boolean =>
+        id.tid === id.pid && !target.threads.find(id.tid) && !target.threads.list().some(({ pid }) => pid === id.pid);
       const isProcess =
-        (id.tid <= ANY && target.threads.processes().some(({ pid }) => pid === id.pid)) ||
+        ((id.tid <= ANY || isDying()) && target.threads.processes().some(({ pid }) => pid === id.pid)) ||
         (id.pid !== undefined && target.threads.hasUntoldExit?.(id.pid));
       selection.select(isProcess ? { pid: id.pid ?? ANY, tid: ANY } : selection.resolve(id));
       return OK;
