@@ -100,7 +100,11 @@ export async function debug(args: string[]): Promise<number> {
   const notInstalled = new UsageError(`${request.client} is not installed; name another client with --with`);
   const client = findClient(request.client);
   if (!client) throw notInstalled;
-  const clientArguments = await (basename(client).includes('lldb') ? lldbArguments : gdbArguments)(request);
+  const isLldb = basename(client).includes('lldb');
+  if (isLldb && request.program.some((argument) => argument.includes('\n'))) {
+    throw new UsageError('lldb would take what follows a newline in an argument for a command; use gdb');
+  }
+  const clientArguments = await (isLldb ? lldbArguments : gdbArguments)(request);
   // Ctrl-C is for the client.
   process.removeAllListeners('SIGINT').on('SIGINT', () => {});
   try {

@@ -31,13 +31,15 @@ Where:
 
 Connections:
   --once                          exit when the first client has gone
-  --multi                         start without a program, and outlive programs
+  --multi                         start without a program; outlive programs for lldb, and for gdb's extended-remote
   --allow-user USER               admit another user of this machine; repeatable
   --fd N                          serve a socket that is already open
   --reverse-connect               dial ADDRESS instead of listening on it
   --named-pipe PATH, --pipe N     write the port there
   --packet-log FILE               log every packet; --remote-debug logs to stderr
-  --disable-packet A,B            act as if vCont, Tthread, qC, qfThreadInfo or T were unknown
+  --debug[=remote,threads,all]    log packets, the kernel's events (default), or both
+  --debug-file FILE               log there, not to stderr; --debug-format none leaves the times out
+  --disable-packet A,B            act as if vCont, vConts, Tthread, qC, qfThreadInfo or T were unknown
 
 Programs:
   --attach PID|NAME               in the gdbserver form, the process to attach to
@@ -45,6 +47,7 @@ Programs:
   --env NAME=VALUE                set a variable for programs; repeatable
   --no-disable-randomization      leave address randomization on
   --no-startup-with-shell         start the first program directly, not through $SHELL
+  --no-escape-args                let that shell expand the first program's arguments
   --setsid                        run the server in a session of its own
 
   --help, --version

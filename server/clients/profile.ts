@@ -35,8 +35,6 @@ export interface ClientProfile {
   readonly isBoundByTargetDescription: boolean;
   /** The output of a program that it launches is shown by the client, and so is forwarded. */
   readonly showsProgramOutput: boolean;
-  /** After its `attach`, the thread that `qC` names becomes thread 1, which users take for the main thread. */
-  readonly numbersCurrentThreadFirst: boolean;
   /** It sends `!` if it wants the server to outlive its programs. For others, `--multi` says so. */
   readonly asksForExtendedMode: boolean;
   /** It waits for the exit's stop reply after `k`. */
@@ -110,7 +108,6 @@ export const GDB: ClientProfile = Object.freeze({
   selectsThreadOfNoProcess: true,
   isBoundByTargetDescription: true,
   showsProgramOutput: false,
-  numbersCurrentThreadFirst: true,
   asksForExtendedMode: true,
   awaitsExitAfterKill: false,
   readsStopReasons: false,
@@ -151,7 +148,6 @@ export const LLDB: ClientProfile = Object.freeze({
   selectsThreadOfNoProcess: false,
   isBoundByTargetDescription: false,
   showsProgramOutput: true,
-  numbersCurrentThreadFirst: false,
   asksForExtendedMode: false,
   awaitsExitAfterKill: true,
   readsStopReasons: true,

@@ -82,12 +82,12 @@ test("a crash's trace names source files", async () => {
   expect([status, output]).toEqual([1, expect.stringMatching(/ at .*\(server\/host\/process-memory\.ts:\d+:\d+\)/)]);
 });
 
-test("after gdb's own attach to a running kernel, a lane is selected and thread 1 is the main thread", async () => {
+test("after gdb's own attach to a running kernel, the lane and the main thread each have their own frames", async () => {
   const command = launchOf('spin', 1, 32);
   const job = new Child(command);
   const gdb = new Gdb(command[0]);
   await gdb.command(`target extended-remote :${(await startServer(['--multi', ':0'])).port}`);
   await job.waitFor(/spinning/);
   await gdb.transcript(`(gdb) attach ${job.pid}\n(gdb) backtrace\n spin (`);
-  await gdb.transcript('(gdb) thread 1\n(gdb) backtrace\n in main (');
+  await gdb.transcript('(gdb) thread 2\n(gdb) backtrace\n in main (');
 });

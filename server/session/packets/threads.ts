@@ -83,13 +83,7 @@ export const threadPackets: Packet[] = [
   packet({
     syntax: wire`qC`,
     summary: 'Gives the selected thread.',
-    run({ selection, options }) {
-      const thread = selection.thread();
-      // Only host threads have signal information. The stop reply still takes the client to the lane.
-      const isLaneAtAttach = thread.reason.kind === 'start' && !thread.signalInfo;
-      const isSpared = isLaneAtAttach && options.profile.numbersCurrentThreadFirst;
-      return `QC${formatThreadId(isSpared ? selection.resolve({ pid: thread.pid, tid: ANY }) : thread, options.multiprocess)}`;
-    },
+    run: ({ selection, options }) => `QC${formatThreadId(selection.thread(), options.multiprocess)}`,
   }),
   packet({
     syntax: wire`T${threadId}`,
