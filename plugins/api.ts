@@ -330,8 +330,14 @@ export type DeviceEvent =
       readonly description: string;
       readonly faultPc?: bigint;
     }
-  /** `space` is given unless the memory is global. */
-  | { readonly kind: 'watch'; readonly lane: LaneId; readonly address: bigint; readonly space?: string }
+  /** One for each watch that an instruction has met. `space` is given unless the memory is global. `lanes` has a bit for each lane that has, where the device can tell. */
+  | {
+      readonly kind: 'watch';
+      readonly lane: LaneId;
+      readonly lanes?: bigint;
+      readonly address: bigint;
+      readonly space?: string;
+    }
   /** The server acknowledges once the client has had its chance to set breakpoints, before any new code can run. */
   | { readonly kind: 'module-loaded'; readonly module: DeviceModule; acknowledge(): void }
   | { readonly kind: 'module-unloaded'; readonly id: number; acknowledge(): void };

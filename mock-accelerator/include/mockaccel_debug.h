@@ -77,7 +77,8 @@ enum madbg_event_kind {
   MADBG_STEPPED,
   /* The pc is the faulting instruction's, which has had no effect. `address` is the bad one, or an assertion's text. */
   MADBG_FAULT,
-  /* The instruction has completed. `fault` is the space of `address`. */
+  /* The instruction has completed. `fault` is the space of `address`, `lanes` has a bit for each
+   * lane that has met the watch, and `lane` is the last. */
   MADBG_WATCH,
   /* Only some waves were resumed, and all of those have ended or wait at a barrier. */
   MADBG_STALLED,
@@ -87,7 +88,7 @@ enum madbg_event_kind {
 };
 
 typedef struct {
-  uint32_t kind, lane, fault, is_write;
+  uint32_t kind, lane, fault, lanes;
   uint64_t wave, address;
 } madbg_event;
 

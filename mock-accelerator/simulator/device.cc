@@ -107,11 +107,12 @@ void Device::RunWave(Wave& wave) {
         wave.passes_breakpoint = true;
         return Report(wave, {MADBG_BREAKPOINT, 0, 0, 0, wave.id, wave.pc});
       }
-      auto hit = executor.Step();
+      auto& hits = executor.Step();
       wave.passes_breakpoint = false;
       wave.fault.reset();
       if (is_stepping) debug->step_has_begun = true;
-      if (hit) Report(wave, {MADBG_WATCH, uint32_t(hit->lane), hit->space, hit->is_write, wave.id, hit->address});
+      for (auto [watch, address, lanes] : hits)
+        Report(wave, {MADBG_WATCH, uint32_t(std::bit_width(lanes) - 1), watch->space, lanes, wave.id, address});
     }
   } catch (const Fault& fault) {
     wave.fault = fault;

@@ -1,5 +1,6 @@
 #include "executor.h"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -120,9 +121,10 @@ void Executor::CheckWatches(int lane, uint32_t space, uint64_t address, uint64_t
     if (watch.space != space || (space == MADBG_SHARED && watch.wave != wave_.FirstOfBlock())) continue;
     if (space == MADBG_LOCAL && (watch.wave != wave_.id || watch.lane != uint32_t(lane))) continue;
     bool overlaps = address < watch.address + watch.size && watch.address < address + size;
-    if (overlaps && (is_write ? watch.on_write : watch.on_read) && !watch_hit_) {
-      watch_hit_ = {lane, space, std::max(address, watch.address), is_write};
-    }
+    if (!overlaps || !(is_write ? watch.on_write : watch.on_read)) continue;
+    auto hit = std::ranges::find(watch_hits_, &watch, &WatchHit::watch);
+    if (hit == watch_hits_.end()) hit = watch_hits_.insert(hit, {&watch, std::max(address, watch.address), 0});
+    hit->lanes |= 1u << lane;
   }
 }
 
@@ -130,13 +132,13 @@ void Executor::Locate(int64_t offset, uint64_t size, bool is_write) {
   ForLanes(wave_.active, [&](int lane) { places_[lane] = Translate(lane, X1(lane) + offset, size, is_write); });
 }
 
-std::optional<WatchHit> Executor::Step() {
+const std::vector<WatchHit>& Executor::Step() {
   if (!module_.code.Has(wave_.pc)) Raise(MA_BAD_ADDRESS, std::countr_zero(wave_.active), wave_.pc);
   memcpy(&instruction_, arena_.Bytes(wave_.pc), sizeof instruction_);
-  watch_hit_.reset();
+  watch_hits_.clear();
   if (!Execute()) {
     wave_.pc += 4;
-    if (wave_.active == (wave_.live & ~wave_.at_barrier)) return watch_hit_;
+    if (wave_.active == (wave_.live & ~wave_.at_barrier)) return watch_hits_;
     ForLanes(wave_.active, [&](int lane) { wave_.registers.pc[lane] = wave_.pc; });
   }
   ForLanes(wave_.active, [&](int lane) {
@@ -144,7 +146,7 @@ std::optional<WatchHit> Executor::Step() {
   });
   wave_.Reconverge();
   if (!wave_.active) wave_.CheckBarrier();
-  return watch_hit_;
+  return watch_hits_;
 }
 
 bool Executor::Execute() {

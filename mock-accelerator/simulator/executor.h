@@ -7,10 +7,9 @@
 #include "wave.h"
 
 struct WatchHit {
-  int lane;
-  uint32_t space;
+  const madbg_watch* watch;
   uint64_t address;
-  bool is_write;
+  uint32_t lanes;
 };
 
 class Executor {
@@ -18,7 +17,7 @@ class Executor {
   Executor(const Arena& arena, const std::vector<madbg_watch>& watches, Wave& wave);
 
   // One instruction. Throws Fault, before it has had any effect.
-  std::optional<WatchHit> Step();
+  const std::vector<WatchHit>& Step();
 
  private:
   uint32_t Field(int low, int width) const { return instruction_ >> low & ((1u << width) - 1); }
@@ -73,5 +72,5 @@ class Executor {
   uint32_t instruction_ = 0;
   const Allocation* recent_ = nullptr;
   std::array<uint8_t*, kLanes> places_;
-  std::optional<WatchHit> watch_hit_;
+  std::vector<WatchHit> watch_hits_;
 };

@@ -217,8 +217,8 @@ export class Execution implements DeviceExecution {
     const fault = faultOf(reason) ?? (reason & STOP.breakpoint && !isOurs ? FOREIGN_BREAKPOINT : undefined);
     this.held.set(id, { exception: fault?.exception });
     const wave = fault || reason & STOP.watchpoint ? stopped.get(id) : undefined;
-    const finding = wave && (fault ? this.faulted(wave, fault) : this.watches.hitBy(wave));
-    if (finding) this.events.push(finding);
+    const findings = !wave ? [] : fault ? [this.faulted(wave, fault)] : this.watches.hitsBy(wave);
+    this.events.push(...findings);
     if (isOurs) this.events.push({ kind: 'breakpoint', wave: id });
     else if (!fault && reason & STOP.step && this.goals.get(id) === 'step') {
       this.reported.set(id, stopped.pc(id));

@@ -53,31 +53,31 @@ export class Watches {
     for (const watch of this.armed) watch.before = this.contents(watch);
   }
 
-  /** Undefined if the wave has only touched memory near what is watched. */
-  hitBy(wave: Wave): DeviceEvent | undefined {
+  /** None if the wave has only touched memory near what is watched. */
+  hitsBy(wave: Wave): DeviceEvent[] {
     const { process, code, stopped } = this.device;
     const list = process.api.info('wave', wave.id, WAVE.watchpoints, 16);
     const triggered = process.api.takeHandles(list.readBigUInt64LE(8), numberIn(list));
     // Without precise memory the wave has gone on, and the instruction before its pc tells nothing.
     const instruction = this.device.isPrecise ? code.at(wave.pc)?.lookBack(wave.pc, 2)[1] : undefined;
     const accesses = accessesOf(instruction, [], wave, stopped);
-    for (const watch of this.armed.filter(({ handles }) => handles.some((handle) => triggered.includes(handle)))) {
+    const met = this.armed.filter(({ handles }) => handles.some((handle) => triggered.includes(handle)));
+    return met.flatMap((watch): DeviceEvent[] => {
       const mayBeHit = (): boolean => watch.on !== 'write' || !watch.before?.equals(this.contents(watch));
+      const event = { kind: 'watch', address: watch.address } as const;
       if (watch.within) {
         // Its neighbours in memory are the same variable in the wave's other lanes.
         const { space, lane } = watch.within;
         const isOwn = lane.wave === wave.id && activeLanes(wave).some((each) => each.lane === lane.lane);
-        if (isOwn && mayBeHit()) return { kind: 'watch', lane, address: watch.address, space };
-        continue;
+        return isOwn && mayBeHit() ? [{ ...event, lane, space }] : [];
       }
-      const access = accesses?.find(
+      if (!accesses) return mayBeHit() ? [{ ...event, lane: firstLane(wave) }] : [];
+      const inside = accesses.filter(
         ({ address, size }) => address < watch.address + BigInt(watch.length) && watch.address < address + BigInt(size),
       );
-      if (accesses ? access : mayBeHit()) {
-        return { kind: 'watch', lane: access?.lane ?? firstLane(wave), address: watch.address };
-      }
-    }
-    return undefined;
+      const lanes = inside.reduce((mask, { lane }) => mask | (1n << BigInt(lane.lane)), 0n);
+      return inside.slice(-1).map(({ lane }) => ({ ...event, lane, lanes }));
+    });
   }
 
   /** A lane's stack lies in global memory, word by word between those of the other lanes. */

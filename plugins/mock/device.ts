@@ -276,7 +276,8 @@ export class MockDevice implements Device, DeviceExecution {
         return [{ kind: 'stalled' }];
       case EVENT.watch: {
         const space = SPACES[reply.readUInt32LE(at + 8) - 1]?.name;
-        return [{ kind: 'watch', lane, address, space: space === 'global' ? undefined : space }];
+        const lanes = BigInt(reply.readUInt32LE(at + 12));
+        return [{ kind: 'watch', lane, lanes, address, space: space === 'global' ? undefined : space }];
       }
       case EVENT.fault:
         return [{ kind: 'fault', lane, ...this.describeFault(reply.readUInt32LE(at + 8), address) }];

@@ -69,6 +69,8 @@ export interface ClientProfile {
   readonly knowsUnavailableRegisters: boolean;
   /** It selects a thread before it reads memory, and keeps no bytes across a switch. */
   readonly memoryFollowsThread: boolean;
+  /** It reads memory by aligned lines of 512 bytes, and cannot read one that starts with a gap. */
+  readonly readsLines: boolean;
   /** Told that there are no read watchpoints, it watches all accesses and picks out the reads by itself. */
   readonly emulatesReadWatchpoints: boolean;
   /** It understands `main-lm` and `lmid` in a library list. lldb takes `main-lm` for the address of `r_debug`. */
@@ -122,6 +124,7 @@ export const GDB: ClientProfile = Object.freeze({
   managesSyscallRestart: true,
   knowsUnavailableRegisters: true,
   memoryFollowsThread: true,
+  readsLines: false,
   emulatesReadWatchpoints: true,
   knowsLinkerNamespaces: true,
   findsProgramInLinkMap: false,
@@ -162,6 +165,7 @@ export const LLDB: ClientProfile = Object.freeze({
   managesSyscallRestart: false,
   knowsUnavailableRegisters: false,
   memoryFollowsThread: false,
+  readsLines: true,
   emulatesReadWatchpoints: false,
   knowsLinkerNamespaces: false,
   findsProgramInLinkMap: true,

@@ -57,6 +57,8 @@ function play({ program, blocks, breakpoints, abilities: wanted, commands, hiccu
   const steps: { lane; stop; needsOthers: boolean }[] = [];
   const timeOf = (wave: number) => `${wave} ${device.waves[wave - 1].time}`;
   let turn = 0;
+  /** The wave that is being stepped, and how often it had waited when that began. */
+  let [leader, waitsBefore] = [undefined, 0];
 
   function resume(intent) {
     scheduler.intend(intent);
@@ -91,8 +93,10 @@ function play({ program, blocks, breakpoints, abilities: wanted, commands, hiccu
       expect(stop.lane).toEqual(lane);
       if (stop.kind === 'hit' || stop.kind === 'ended' || command === 'stepi') return stop;
     }
+    if (command === 'continue') leader = undefined;
     if (command === 'continue') return resume(RUN);
     stepped.add(timeOf(lane.wave));
+    if (wave !== leader) [leader, waitsBefore] = [wave, wave.waits - Number(wave.waiting !== 0)];
     const hasGoal = command === 'until' && !planted.has(place);
     if (hasGoal) planted.add(place);
     const range = command === 'next' ? { start: BigInt(pc), end: BigInt(pc + 3) } : undefined;
@@ -102,7 +106,7 @@ function play({ program, blocks, breakpoints, abilities: wanted, commands, hiccu
         : { kind: 'step', lane, range, leavesHits: true },
     );
     if (hasGoal) planted.delete(place);
-    steps.push({ lane, stop, needsOthers: program.some(({ kind }) => kind === 'barrier') });
+    steps.push({ lane, stop, needsOthers: wave.waits > waitsBefore || (wave.live && device.wouldWait(lane.wave)) });
     return stop;
   }
 
@@ -170,6 +174,13 @@ describe('a lane that goes round a loop', () => {
   }
 
   test('needs the other waves if nothing changes', () => expect(loop(20, () => 0)).toEqual(['device', false]));
+  test('and no longer once it has left the loop, also for code that it has been in', () => {
+    const step = new UserStep({ wave: 1, lane: 0 });
+    for (const pc of [9, ...Array(40).fill([1, 2, 3]).flat()]) step.moved({ pc: BigInt(pc) }, () => `${pc}`);
+    expect(step.needs).toBe('device');
+    step.moved({ pc: 9n }, () => '9');
+    expect(step.needs).toBe('wave');
+  });
   test('is left alone while it counts', () => expect(loop(500, (round) => round)).toEqual(['wave', false]));
   test('and has them run unseen in the end', () => expect(loop(700, (round) => round)).toEqual(['wave', true]));
 });

@@ -21,6 +21,8 @@ class ScriptedWave {
   /** Counts its instructions, and so names each place that it has been at. */
   time = 0;
   passesBreakpoint = false;
+  /** Counts the barriers at which it has had to wait. */
+  waits = 0;
 
   constructor(
     readonly id: number,
@@ -101,6 +103,8 @@ export class ScriptedDevice {
   }
 
   private run(waves: readonly ScriptedWave[], patience: number, goal?: number): WaveEvent[] {
+    // The device may be suspended again before each wave has had a turn.
+    if (patience === 1 && waves.length > 1 && waves[0].active) return this.round(waves.slice(0, 1));
     for (let left = patience; left > 0; left--) {
       if (waves.every(({ active }) => !active)) return [{ kind: 'stalled' }];
       const events = this.round(waves);
@@ -137,6 +141,7 @@ export class ScriptedDevice {
     wave.time++;
     wave.passesBreakpoint = false;
     const block = this.waves.filter((other) => other.block === wave.block);
+    if (wave.live && !wave.active) wave.waits++;
     if (block.some((other) => other.active)) return;
     for (const other of block) {
       other.pcs = other.pcs.map((at, lane) => at + ((other.waiting >> lane) & 1));

@@ -90,7 +90,7 @@ test('in gdb a watchpoint on a shared variable by its name fires for another lan
     (gdb) continue
     (gdb) watch tile[5]
     (gdb) continue
-    written by views block(0,0,0) thread(40,0,0)
+    accessed by block (0,0,0) thread (40,0,0)
     New value = -1`);
 });
 

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { describeRuns, extend } from '../../server/accelerator/monitor/boxes';
+import { describeRuns, extend } from '../../server/accelerator/model/boxes';
 import { gdbOn } from '../support/command-client';
 import { launchOf, placeOf } from '../support/programs';
 

@@ -16,6 +16,8 @@ const OVERDUE_MS = 1000;
 const OVERDUE_BEFORE_HINT = 5;
 const HINT =
   'accel-server: this step may be waiting for a wave that has stopped at a breakpoint. Interrupt it and continue to see.';
+const LONG_STEP_HINT =
+  'accel-server: this step is taking long. Interrupt it, and "monitor where" shows what the lanes are waiting for.';
 
 export interface DriverContext {
   readonly settings: LaneSettings;
@@ -65,7 +67,7 @@ export class Driver {
   }
 
   intend(intent: Intent): void {
-    if (intent === this.scheduler.intent) return;
+    if (intent === this.scheduler.intent) return this.scheduler.retry();
     this.suspend();
     this.scheduler.intend(intent);
     this.search.startOver();
@@ -75,7 +77,8 @@ export class Driver {
     this.overdue = setInterval(() => {
       this.suspend();
       this.scheduler.note({ kind: 'overdue' });
-      if (this.hasEventsBesides(intent.lane.wave) && ++count === OVERDUE_BEFORE_HINT) this.context.tell(HINT);
+      if (++count === OVERDUE_BEFORE_HINT)
+        this.context.tell(this.hasEventsBesides(intent.lane.wave) ? HINT : LONG_STEP_HINT);
       this.context.wake();
     }, OVERDUE_MS);
   }
@@ -158,7 +161,7 @@ export class Driver {
       this.execution?.resume(waves, step);
     }
     if (decision.kind === 'run-to' || decision.step !== undefined) this.collect();
-    // One that has gone takes no command, and the scheduler would give it again and again.
+    // A device that has gone ignores the command, and the scheduler would give it again and again.
     if (this.model.device.isGone && this.scheduler.intent.kind === 'run') this.intend(HOLD);
   }
 

@@ -61,7 +61,17 @@ export class Scheduler {
     if (intent.kind !== 'step' && intent.kind !== 'run-lane') return;
     const { wave, lane } = intent.lane;
     if (this.step?.lane.wave !== wave || this.step.lane.lane !== lane) this.step = new UserStep(intent.lane);
-    if (this.step.needs === 'held') this.step.needs = 'device';
+    this.retry();
+  }
+
+  /** The user may have let go of a wave that the step was waiting for. */
+  retry(): void {
+    if (this.step?.needs === 'held') this.step.needs = 'device';
+  }
+
+  /** For a new client. */
+  forgetStep(): void {
+    this.step = this.current = undefined;
   }
 
   /** 'overdue' says that a step is taking long. That may let more waves run, and changes nothing else. */
@@ -173,22 +183,22 @@ export class Scheduler {
     const blocks = steps && situation.abilities.stepRunsBlock?.(wave.id) === true;
     if (step.needs === 'wave' && (wave.active === 0n || blocks)) step.needs = 'block';
     if (step.needs === 'held') return WAIT;
-    const isOpen = step.needs === 'device' || (step.letsOthersRun && !step.isProbing);
-    const others = step.needs === 'wave' && !isOpen ? [] : situation.waves().filter(({ id }) => id !== wave.id);
-    const company: Wave[] = [];
+    const mayAllRun = step.needs === 'device' || (step.letsOthersRun && !step.isProbing);
+    const others = step.needs === 'wave' && !mayAllRun ? [] : situation.waves().filter(({ id }) => id !== wave.id);
+    const companions: Wave[] = [];
     for (const other of others) {
       const isNeeded = step.needs === 'device' || (step.needs === 'block' && sameBlock(other, wave));
-      if (situation.isHeld(other.id) || !(isNeeded || isOpen)) continue;
+      if (situation.isHeld(other.id) || !(isNeeded || mayAllRun)) continue;
       if (situation.abilities.runsSubsets === false) events.presumeArrival(other);
       const stop = isNeeded ? events.take(other.id) : undefined;
       if (stop) return this.stop(stop);
-      if (isNeeded || !events.holds(other)) company.push(other);
+      if (isNeeded || !events.holds(other)) companions.push(other);
     }
-    const isEveryone = isOpen && company.length === others.length && situation.mayStartWaves();
+    const isEveryone = mayAllRun && companions.length === others.length && situation.mayStartWaves();
     if (isEveryone && intent.kind === 'run-lane' && !step.isProbing) return this.resume('all');
     if (isEveryone && progress.isDeclined) return this.resume('all', wave);
-    if (situation.abilities.runsSubsets === false) return this.takeTurn(wave, blocks ? [] : company);
-    const ids = company.map(({ id }) => id);
+    if (situation.abilities.runsSubsets === false) return this.takeTurn(wave, blocks ? [] : companions);
+    const ids = companions.map(({ id }) => id);
     if (steps) return this.resume(isEveryone ? 'all' : ids, wave);
     const [address] = goals;
     if (ids.length > 0 || address === undefined || !situation.abilities.runTo) return this.resume([wave.id, ...ids]);
@@ -207,8 +217,8 @@ export class Scheduler {
     return false;
   }
 
-  private takeTurn(leader: Wave, company: readonly Wave[]): Decision {
-    const waves = [leader, ...company.filter(({ id }) => !this.situation.abilities.stepRunsBlock?.(id))];
+  private takeTurn(leader: Wave, companions: readonly Wave[]): Decision {
+    const waves = [leader, ...companions.filter(({ id }) => !this.situation.abilities.stepRunsBlock?.(id))];
     const decision = this.resume([], waves[this.turn++ % waves.length]);
     this.command.turns = waves.length;
     return decision;

@@ -7,6 +7,7 @@ export type HitRole = 'other' | 'stepping' | 'at-goal';
 export interface HitRules {
   /** For an active lane at a breakpoint. `say` is for a lane that passes because it cannot be tested. */
   accepts(lane: Lane, role: HitRole, say: (line: string) => void): boolean;
+  passesFilter(lane: Lane): boolean;
   /** Whether the client has said that its breakpoints there have no condition, count or commands. */
   isPlain(module: LoadedModule, pc: bigint): boolean;
 }

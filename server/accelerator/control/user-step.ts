@@ -10,15 +10,21 @@ const PROBE_LENGTH = 256;
 const MOVES_ALONE = 4096;
 const WIDER = { wave: 'block', block: 'device', device: 'held', held: 'held' } as const;
 
-/** Whether the list ends with one sequence twice. */
-function repeats(states: readonly string[]): boolean {
+interface Probe {
+  readonly states: string[];
+  readonly pcs: bigint[];
+  readonly isOverdue: boolean;
+}
+
+/** The length of a sequence that the list ends with twice, or else 0. */
+function periodOf(states: readonly string[]): number {
   const last = states.length - 1;
   for (let period = 1; 2 * period <= states.length; period++) {
     let same = 0;
     while (same < period && states[last - same] === states[last - same - period]) same++;
-    if (same === period) return true;
+    if (same === period) return period;
   }
-  return false;
+  return 0;
 }
 
 export class UserStep {
@@ -34,8 +40,10 @@ export class UserStep {
   private readonly visited = new Set<bigint>();
   private revisits = 0;
   private nextProbe = FIRST_PROBE;
+  /** The instructions of the loop that the lane has been found to spin in. */
+  private spin?: ReadonlySet<bigint>;
   /** While there is one, the wave is stepped, and its state noted after each instruction. */
-  private probe?: { readonly states: string[]; readonly pcs: Set<bigint>; readonly isOverdue: boolean };
+  private probe?: Probe;
 
   constructor(readonly lane: LaneId) {}
 
@@ -55,32 +63,31 @@ export class UserStep {
   /** The step is taking long. */
   overdue(): void {
     if (this.needs === 'block') this.letsOthersRun = true;
-    else if (this.needs === 'wave') this.probe = { states: [], pcs: new Set(), ...this.probe, isOverdue: true };
+    else if (this.needs === 'wave') this.probe = { states: [], pcs: [], ...this.probe, isOverdue: true };
   }
 
   /** The lane's wave has been stepped, or has hit a breakpoint. */
   moved(wave: Wave, fingerprint: () => string): void {
     const isNew = !this.visited.has(wave.pc);
     this.visited.add(wave.pc);
-    if (this.probe) return this.examine(wave, fingerprint());
-    if (isNew) {
-      [this.needs, this.letsOthersRun] = ['wave', false];
+    if (this.probe) return this.examine(this.probe, wave, fingerprint());
+    if (isNew || this.spin?.has(wave.pc) === false) {
+      [this.needs, this.letsOthersRun, this.spin] = ['wave', false, undefined];
       [this.revisits, this.nextProbe] = [0, FIRST_PROBE];
     } else if (++this.revisits === this.nextProbe && this.needs !== 'device') {
-      this.probe = { states: [], pcs: new Set(), isOverdue: this.revisits >= MOVES_ALONE };
+      this.probe = { states: [], pcs: [], isOverdue: this.revisits >= MOVES_ALONE };
       this.nextProbe *= 8;
     }
   }
 
   /** A wave that goes twice through the very same states will go on so until another wave changes memory. */
-  private examine({ pc }: Wave, state: string): void {
-    if (!this.probe) return;
-    const { states, pcs, isOverdue } = this.probe;
+  private examine({ states, pcs, isOverdue }: Probe, { pc }: Wave, state: string): void {
     states.push(state);
-    pcs.add(pc);
-    if (repeats(states)) this.needs = 'device';
+    pcs.push(pc);
+    const period = periodOf(states);
+    if (period) [this.needs, this.spin] = ['device', new Set(pcs.slice(-period))];
     else if (states.length < PROBE_LENGTH) return;
-    else this.letsOthersRun ||= isOverdue && pcs.size < states.length;
+    else this.letsOthersRun ||= isOverdue && new Set(pcs).size < pcs.length;
     this.probe = undefined;
   }
 }

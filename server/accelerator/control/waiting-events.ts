@@ -3,6 +3,9 @@ import type { DeviceFault, LaneId, Wave } from '../../../plugins/api';
 import { lanesOf } from '../model/coordinates';
 import type { Accident, LaneStop, Situation } from './terms';
 
+/** Far more waves than a device holds at once. Those that have ended are then forgotten. */
+const MAX_REMEMBERED = 1 << 16;
+
 /** Where a wave has come to, and the lanes that have yet to hit a breakpoint there, if there is one. */
 interface Arrival {
   /** These two are filled in at the first look, since thousands of waves may arrive at once. */
@@ -15,7 +18,7 @@ interface Arrival {
 }
 
 /** A lane that is tested before the others of its wave, and that the filter does not keep from `goals`. */
-export interface Favourite {
+export interface PreferredLane {
   readonly lane: LaneId;
   readonly goals: readonly bigint[];
 }
@@ -29,6 +32,8 @@ export class WaitingEvents {
   private readonly settled = new Map<number, Arrival>();
   /** The pcs of waves on a breakpoint that the device has not told of, and will when they run. */
   private readonly presumed = new Map<number, bigint>();
+  /** Where waves had arrived when they were last resumed. */
+  private readonly left = new Map<number, bigint | undefined>();
 
   constructor(private readonly situation: Situation) {}
 
@@ -50,6 +55,13 @@ export class WaitingEvents {
   addAccident(accident: Accident): void {
     const { wave } = accident.lane;
     const others = this.accidents.get(wave) ?? [];
+    // Clients test every watchpoint that covers the address.
+    const isSame = (other: Accident): boolean =>
+      other.kind === 'watch' &&
+      accident.kind === 'watch' &&
+      other.address === accident.address &&
+      other.lane.lane === accident.lane.lane;
+    if (others.some(isSame)) return;
     // A fault comes first, and once, however often the device tells of it.
     const watches = others.filter(({ kind }) => kind !== 'fault');
     this.accidents.set(wave, accident.kind === 'fault' ? [accident, ...watches] : [...others, accident]);
@@ -58,7 +70,8 @@ export class WaitingEvents {
   arrive(wave: number): void {
     const pc = this.presumed.get(wave);
     // Its lanes have had their hits there.
-    if (this.presumed.delete(wave)) return void this.settled.set(wave, { pc, lanes: [] });
+    if (this.presumed.delete(wave) && pc === this.situation.wave(wave)?.pc)
+      return void this.settled.set(wave, { pc, lanes: [] });
     this.arrivals.delete(wave);
     this.arrivals.set(wave, {});
   }
@@ -68,7 +81,8 @@ export class WaitingEvents {
     if (this.arrivalOf(wave)) return;
     if (this.presumed.get(wave.id) !== wave.pc) this.presumed.delete(wave.id);
     this.arrive(wave.id);
-    if (wave.active) this.presumed.set(wave.id, wave.pc);
+    // One that is still where it last arrived may not have moved, and would then pass the breakpoint without an event.
+    if (wave.active && this.left.get(wave.id) !== wave.pc) this.presumed.set(wave.id, wave.pc);
   }
 
   /** Whether the wave can move on without a lane's hit or any other event being lost. */
@@ -93,7 +107,11 @@ export class WaitingEvents {
     for (const [wave, pc] of this.presumed) {
       if (wave === stepped || !this.situation.hasBreakpoint(pc)) this.presumed.delete(wave);
     }
+    if (this.left.size > MAX_REMEMBERED)
+      for (const wave of this.left.keys()) if (!this.situation.wave(wave)) this.left.delete(wave);
     for (const table of [this.arrivals, this.settled]) {
+      for (const wave of waves === 'all' ? table.keys() : waves)
+        if (table.has(wave)) this.left.set(wave, table.get(wave)?.pc);
       if (waves === 'all') table.clear();
       else for (const wave of waves) table.delete(wave);
     }
@@ -115,11 +133,11 @@ export class WaitingEvents {
   }
 
   /** Takes the wave's next event. Lanes whose condition is false are dropped on the way. */
-  take(id: number, favourite?: Favourite): LaneStop | undefined {
+  take(id: number, preferred?: PreferredLane): LaneStop | undefined {
     const accident = this.takeAccident(id);
     const wave = accident || !this.arrivals.has(id) ? undefined : this.situation.wave(id);
     if (!wave) return accident;
-    const lane = this.firstHit(wave, favourite);
+    const lane = this.firstHit(wave, preferred);
     if (lane === undefined && !this.isLaunching(wave)) return undefined;
     this.seenLaunches?.add(wave.launch.id);
     const first = lane ?? lanesOf(wave.active)[0] ?? 0;
@@ -148,15 +166,15 @@ export class WaitingEvents {
     return this.seenLaunches?.has(id) === false && wave.pc === entry && this.arrivalOf(wave) !== undefined;
   }
 
-  private firstHit(wave: Wave, favourite?: Favourite): number | undefined {
+  private firstHit(wave: Wave, preferred?: PreferredLane): number | undefined {
     const arrival = this.arrivalOf(wave);
     if (!arrival?.lanes || !this.situation.hasBreakpoint(wave.pc) || this.hasHadItsHit(wave, arrival)) return undefined;
-    const first = favourite?.lane.wave === wave.id ? favourite.lane.lane : -1;
+    const first = preferred?.lane.wave === wave.id ? preferred.lane.lane : -1;
     const lanes = arrival.lanes.includes(first)
       ? [first, ...arrival.lanes.filter((lane) => lane !== first)]
       : arrival.lanes;
     const at = lanes.findIndex((lane) =>
-      this.situation.accepts({ wave: wave.id, lane }, wave.pc, lane === first && !!favourite?.goals.includes(wave.pc)),
+      this.situation.accepts({ wave: wave.id, lane }, wave.pc, lane === first && !!preferred?.goals.includes(wave.pc)),
     );
     arrival.isAccepted = at >= 0;
     arrival.lanes = at < 0 ? [] : lanes.slice(at);

@@ -3,7 +3,7 @@ import type { BreakpointRule, Watch } from '../../target/target';
 
 /**
  * What the client has set in device code. Devices get it only when they are about to run, since gdb takes everything
- * out at each stop. It outlives modules: a client does not set a breakpoint again when a JIT object returns.
+ * out at each stop. A breakpoint outlives a module that was shown as a JIT object, since clients do not set it again.
  */
 export class ClientBreakpoints {
   readonly rules = new Map<bigint, BreakpointRule>();

@@ -146,7 +146,7 @@ export class DeviceThreads implements LaneThreadOwner {
   }
 
   windowsOf(lane: Lane): LaneWindows {
-    return new LaneWindows(lane, this.handles.of(lane), !this.context.client.options.profile.memoryFollowsThread);
+    return new LaneWindows(lane, this.handles.of(lane), this.context.client.options.profile.readsLines);
   }
 
   allowsDisplacement(to: bigint): boolean {

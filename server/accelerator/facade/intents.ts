@@ -20,7 +20,7 @@ export interface Reading {
   /** The thread of the intent's lane. */
   readonly thread?: LaneThread;
   /** gdb finds its way back to a stepping thread by a breakpoint at that thread's own pc, which it hits at once. */
-  readonly isThere?: boolean;
+  readonly hitsOwnPc?: boolean;
 }
 
 /** The thread that a stepping command is about. */
@@ -28,8 +28,8 @@ interface Leader {
   readonly thread: LaneThread;
   /** The breakpoints that the client has set for the command. */
   readonly goals: ReadonlySet<bigint>;
-  /** 'named' by a resume, or found by its 'stack'; 'next' if another with that stack was tried first. */
-  readonly knownBy: 'named' | 'stack' | 'next';
+  /** 'named' by a resume, or found by its 'stack'; a 'second-guess' if another with that stack was tried first. */
+  readonly knownBy: 'named' | 'stack' | 'second-guess';
 }
 
 type Addresses = { has(address: bigint): boolean };
@@ -47,6 +47,8 @@ export class IntentReader {
   /** The breakpoints that were new at the first of those steps. One that comes after it is not of the user's typing. */
   private beforeStepOver?: ReadonlySet<bigint>;
   private hasPassedSignals = false;
+  /** The thread that the last resume named, and where that was. */
+  private lastStep?: { readonly thread: LaneThread; readonly line?: string };
   private last?: Reading & { readonly action?: ResumeAction };
 
   constructor(
@@ -97,7 +99,15 @@ export class IntentReader {
     const leader: Leader | undefined = thread
       ? { thread, goals: steps ? new Set() : goals, knownBy: named ? 'named' : 'stack' }
       : earlier && this.carryOn({ ...earlier, goals }, running);
-    const isFinish = finishing !== undefined && returnsTo(finishing, this.beforeStepOver ?? fresh);
+    const typed = [...(this.beforeStepOver ?? fresh)];
+    // In lldb a new breakpoint at the start of a line may as well be the user's, followed by `continue`.
+    const isFinish =
+      finishing !== undefined &&
+      returnsTo(finishing, new Set(typed.filter((each) => marks || !finishing.startsLine(each))));
+    const isMidway = marks ? earlier !== undefined && rules.has(STEPPING_HOOK) : this.mayBeMidway(named);
+    this.lastStep = named && { thread: named, line: named.outermostLine() };
+    // A breakpoint that is for one thread looks like any other.
+    if (fresh.size > 0) for (const each of running) each.standsForOthers = false;
     this.leader = leader;
     this.beforeStepOver = undefined;
     for (const set of [inserted, removed, this.steppedOver]) set.clear();
@@ -105,7 +115,6 @@ export class IntentReader {
 
     if (!leader) return { intent: RUN };
     const lane = leader.thread.id;
-    const isMidway = marks && earlier !== undefined && rules.has(STEPPING_HOOK);
     if (steps) return { thread, intent: { kind: 'step', lane, range, leavesHits: !isMidway } };
     // A thread that is continued alone cannot get on until its wave does. lldb does that in the middle of a `next`, too.
     const goesOn = fresh.size === 0 && goals.size > 0;
@@ -113,8 +122,14 @@ export class IntentReader {
     return {
       thread: leader.thread,
       intent: { kind: 'run-lane', lane, goals: this.goalsOf(leader), leavesHits },
-      isThere: marks && leader.thread === earlier?.thread && fresh.has(leader.thread.pcIfKnown),
+      hitsOwnPc: marks && leader.thread === earlier?.thread && fresh.has(leader.thread.pcIfKnown),
     };
+  }
+
+  /** A step has come to a breakpoint without leaving its line, as in an inlined call. lldb may be passing over that hit. */
+  private mayBeMidway(thread: LaneThread | undefined): boolean {
+    const { lastStep } = this;
+    return !!thread && thread === lastStep?.thread && thread.outermostLine() === lastStep.line;
   }
 
   /** Who leads when all threads continue in the middle of a command. */
@@ -125,12 +140,12 @@ export class IntentReader {
     if (running.includes(thread) && (isCertain || returnsTo(thread, awaited))) return earlier;
     // No packet says which thread a `finish` is for. The client has passed over this one, so it was another.
     const next = goals.size > 0 ? running.find((other) => returnsTo(other, goals)) : undefined;
-    return next && { thread: next, goals, knownBy: 'next' };
+    return next && { thread: next, goals, knownBy: 'second-guess' };
   }
 
   private goalsOf({ thread, goals, knownBy }: Leader): bigint[] {
     // One that lldb has passed over may be the user's own breakpoint after all, and is then under the filter.
-    if (knownBy === 'next' && !this.options.profile.marksSteppingCommands) return [];
+    if (knownBy === 'second-guess' && !this.options.profile.marksSteppingCommands) return [];
     return [...thread.returnAddresses().filter((address) => this.breakpoints.rules.has(address)), ...goals];
   }
 

@@ -6,8 +6,12 @@ import type { DeviceModel } from '../model/device-model';
 import type { Lane } from '../model/lane';
 import { GENERATION_SLOTS, WAVE_SLOTS } from './windows';
 
-interface Slot extends Pick<Wave, 'id' | 'launch' | 'blockIndex'> {
-  readonly owner: LaneHandles;
+/** A lane's wave. It may have ended. */
+export type Origin = Pick<Wave, 'id' | 'launch' | 'blockIndex'>;
+
+interface Slot extends Origin {
+  /** Absent once the device has gone. */
+  owner?: LaneHandles;
   /** The client has read one of the wave's variables, so the user may have kept an address. */
   isKept: boolean;
 }
@@ -19,10 +23,19 @@ let [last, inUse] = [0, GENERATION_SLOTS];
 function freeSlot(): number {
   for (let tried = 0; ; tried++) {
     if (tried === inUse && inUse < WAVE_SLOTS) inUse += GENERATION_SLOTS;
+    // Many at once, so that the next search is short.
+    if (tried === WAVE_SLOTS)
+      for (const slot of slots.slice(last + 1, last + GENERATION_SLOTS)) if (slot) slot.isKept = false;
     last = (last % (inUse - 1)) + 1;
     const slot = slots[last];
-    if (!slot || (!slot.owner.isListed(slot.id) && (!slot.isKept || tried > WAVE_SLOTS))) return last;
+    if (!slot || (!slot.owner?.isListed(slot.id) && (!slot.isKept || tried > WAVE_SLOTS))) return last;
   }
+}
+
+/** Whether the wave's lanes see the same copy of a space as those of `origin`. A lane's own spaces are not shared. */
+export function sharesSpace(wave: Wave, origin: Origin, scope: AddressSpace['scope']): boolean {
+  if (scope === 'lane' || scope === 'wave') return wave.id === origin.id;
+  return scope === 'block' ? sameBlock(wave, origin) : wave.launch.id === origin.launch.id;
 }
 
 export class LaneHandles {
@@ -38,7 +51,7 @@ export class LaneHandles {
     let slot = this.byWave.get(id);
     if (slot === undefined) {
       slot = freeSlot();
-      slots[slot]?.owner.byWave.delete(slots[slot]?.id ?? 0);
+      slots[slot]?.owner?.byWave.delete(slots[slot]?.id ?? 0);
       slots[slot] = { owner: this, id, launch, blockIndex, isKept: false };
       this.byWave.set(id, slot);
     }
@@ -49,6 +62,12 @@ export class LaneHandles {
     return slots[Math.floor(handle / MAX_LANES)]?.owner === this;
   }
 
+  /** For a device that has gone. Its kept addresses go on naming nothing. */
+  release(): void {
+    for (const slot of this.byWave.values()) (slots[slot] as Slot).owner = undefined;
+    this.byWave.clear();
+  }
+
   keep(handle: number): void {
     (slots[Math.floor(handle / MAX_LANES)] as Slot).isKept = true;
   }
@@ -56,15 +75,10 @@ export class LaneHandles {
   /** A lane that sees the same copy of a space as the handle's did, which may have ended. */
   lane(handle: number, scope: AddressSpace['scope'] = 'lane'): Lane {
     const slot = slots[Math.floor(handle / MAX_LANES)] as Slot;
-    const shares = (wave: Wave): boolean =>
-      scope === 'wave'
-        ? wave.id === slot.id
-        : scope === 'block'
-          ? sameBlock(wave, slot)
-          : wave.launch.id === slot.launch.id;
     let lane = this.model.lane({ wave: slot.id, lane: handle % MAX_LANES });
-    const heir = lane || scope === 'lane' ? undefined : this.model.waves().find(shares);
-    lane ??= heir && this.model.lane({ wave: heir.id, lane: lanesOf(heir.live)[0] ?? 0 });
+    const peer =
+      lane || scope === 'lane' ? undefined : this.model.waves().find((wave) => sharesSpace(wave, slot, scope));
+    lane ??= peer && this.model.lane({ wave: peer.id, lane: lanesOf(peer.live)[0] ?? 0 });
     if (!lane) throw new TargetError('bad-address', `that address belongs to a ${scope} that has ended`);
     return lane;
   }

@@ -33,9 +33,12 @@ export class LaneThread extends FacadeThread {
   reportedAt?: bigint;
   /** The lane has ended in a step, and is shown in the kernel's made-up caller until it is resumed. */
   hasEnded = false;
+  /** It was made for one of a wave's later hits, and may be moved on to the next. */
+  standsForOthers = false;
   /** The lane's frames, outermost first, when it last started or stopped. */
   private history: readonly bigint[] = [];
-  private returned?: { readonly pc: bigint; readonly callee: Entry | undefined };
+  /** The latest function to have returned. lldb may step on before it reads the result, so that is kept. */
+  private returned?: { readonly pc: bigint; readonly callee?: Entry; kept?: Map<string, Buffer> };
   private shownStack?: { readonly of: Lane; readonly pointer: bigint };
   private handle = 0;
   private label = '';
@@ -67,6 +70,19 @@ export class LaneThread extends FacadeThread {
     return unlessMissing(() => returnAddresses(this.lane)) ?? [];
   }
 
+  /** The line of the frame's own function, outside any inlined call, with the depth of the stack. */
+  outermostLine(): string | undefined {
+    return unlessMissing(() => {
+      const { lane } = this;
+      return `${lane.frames().length} ${lane.model.modules.at(lane.pc)?.describe(lane.pc).at(-1)?.place}`;
+    });
+  }
+
+  startsLine(address: bigint): boolean {
+    const lineAt = (pc: bigint): string | undefined => this.owner.model.modules.at(pc)?.describe(pc)[0]?.place;
+    return lineAt(address) !== lineAt(address - 1n);
+  }
+
   moveTo(id: LaneId): void {
     this.id = id;
     this.passedAt = this.reportedAt = this.returned = this.shownStack = undefined;
@@ -87,8 +103,10 @@ export class LaneThread extends FacadeThread {
       this.handle = this.owner.handles.of(lane);
       const frames = lane.frames();
       const calleePc = this.history[frames.length];
-      if (calleePc !== undefined)
+      if (calleePc !== undefined) {
         this.returned = { pc: lane.pc, callee: lane.model.modules.at(calleePc)?.functionAt(calleePc) };
+        this.returned.kept = unlessMissing(() => this.result());
+      }
       this.history = frames.map(({ lookupPc }) => lookupPc).reverse();
     });
   }
@@ -131,7 +149,7 @@ export class LaneThread extends FacadeThread {
   }
 
   private result(): Map<string, Buffer> | undefined {
-    const { callee, pc } = this.returned ?? {};
-    return callee && pc === this.place ? returnRegisters(this.owner.windowsOf(this.lane), callee) : undefined;
+    const { callee, pc, kept } = this.returned ?? {};
+    return callee && pc === this.place ? returnRegisters(this.owner.windowsOf(this.lane), callee) : kept;
   }
 }

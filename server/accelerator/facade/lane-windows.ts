@@ -13,6 +13,7 @@ import {
   END_OF_KERNEL,
   padded,
   parseWindow,
+  refuseWindows,
   STACK_TOP,
   spaceOfWindow,
   spaceWindow,
@@ -106,16 +107,14 @@ export class LaneWindows {
     return this.withPointers(at, bytes, isPrivate, (word) => this.clientAddress(word));
   }
 
-  write(window: WindowAddress, bytes: Buffer): void {
+  write(window: WindowAddress, bytes: Buffer, isLaneAddress: (word: bigint) => boolean): void {
     const { model, id } = this.lane;
     if (window.tag === WINDOW.record) asRefusal(() => writeSlot(this, window.offset, bytes));
     else {
       const at = this.spaceAddress(window);
-      model.device.writeMemory(
-        at,
-        this.withPointers(at, bytes, parseWindow, (word) => this.devicePointer(word)),
-        id,
-      );
+      const converted = this.withPointers(at, bytes, parseWindow, (word) => this.devicePointer(word));
+      refuseWindows(converted, isLaneAddress);
+      model.device.writeMemory(at, converted, id);
     }
     model.forgetFrames();
   }

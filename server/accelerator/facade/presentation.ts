@@ -70,10 +70,10 @@ export class Presentation implements DeviceContext {
     this.wake();
   }
 
-  /** From now on it seems empty. One that the client is stepping stays to tell it that the lane has ended. */
+  /** The device now seems empty. If the client is stepping one of its lanes, it stays to report that lane's end. */
   removeDevice(model: DeviceModel): void {
     const { leader } = this;
-    for (const device of this.devices) if (device.model === model && device !== leader) device.halt();
+    for (const device of this.devices) if (device.model === model && device !== leader) device.end();
     this.devices = this.devices.filter((device) => device.model !== model || device === leader);
     model.forget('all');
     for (const module of model.modules.all()) this.herald.moduleChanged(module, false);
@@ -114,13 +114,18 @@ export class Presentation implements DeviceContext {
     this.breakpoints.clear();
     this.intents = new IntentReader(this.breakpoints, client.options);
     this.herald.startOver();
-    for (const device of this.devices) this.applySettings(device);
+    for (const device of this.devices) {
+      device.startOver();
+      this.applySettings(device);
+    }
   }
 
   /** The program has gone, or is being left. */
   end(): void {
     this.plan = undefined;
     this.herald.end();
+    this.breakpoints.clear();
+    for (const device of this.devices) device.end();
   }
 
   insertBreakpoint(address: bigint, rule: BreakpointRule): void {
@@ -154,7 +159,7 @@ export class Presentation implements DeviceContext {
     return own ?? this.devices.map(({ threads }) => threads.find(tid)).find(Boolean);
   }
 
-  /** Gives a stop that no thread has caused to a lane, if there is one: that of the user, or else the first. */
+  /** Gives a stop that no thread has caused to a lane, if there is one: that of the user, or else the first that runs. */
   blame(reason: StopReason): Thread | undefined {
     for (const device of reason.kind === 'start' ? this.devices : []) {
       const faulted = device.stopAtWaitingFault();
@@ -162,7 +167,10 @@ export class Presentation implements DeviceContext {
     }
     for (const device of this.byFocus()) {
       const threads = device.threads.list().filter(({ hasEnded }) => !hasEnded);
-      const thread = threads.find((each) => each === device.threads.focus) ?? threads[0];
+      const thread =
+        threads.find((each) => each === device.threads.focus) ??
+        threads.find(({ lane }) => lane.isActive) ??
+        threads[0];
       if (!thread) continue;
       device.threads.touch(thread);
       device.stop(thread, reason);
@@ -177,6 +185,7 @@ export class Presentation implements DeviceContext {
     this.plan = plan;
     if (this.devices.length === 0) return stepsHerald;
     const resumed = this.devices.filter((device) => device.apply(plan));
+    for (const device of this.devices) if (device.model.device.isGone) device.end();
     this.devices = this.devices.filter(({ model }) => !model.device.isGone);
     this.owesStop = resumed.length > 0 && !this.client.options.nonStop && !plan.freesProcess(this.pid);
     this.readIntents();
@@ -226,7 +235,7 @@ export class Presentation implements DeviceContext {
       const focused = mayAnswer ? device.takeFocus(device === leader ? reading.thread : undefined) : undefined;
       if (focused) return focused;
     }
-    if (reading.isThere && reading.thread) return leader?.stop(reading.thread, { kind: 'breakpoint' });
+    if (reading.hitsOwnPc && reading.thread) return leader?.stop(reading.thread, { kind: 'breakpoint' });
     const led = leader?.advance('full', reading.thread);
     if (led === 'lane-ended') {
       this.readIntents();

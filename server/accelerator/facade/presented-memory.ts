@@ -1,5 +1,6 @@
 // The memory that a client sees: the host's, with the windows and the devices' own memory laid over it.
 import { contains, type Range } from '../../../debuginfo/dwarf/model';
+import { RangeTable } from '../../../debuginfo/range-table';
 import type { SpaceAddress } from '../../../plugins/api';
 import type { ClientProfile } from '../../clients/profile';
 import { badAddress, hexAddress, messageOf, TargetError, unlessGone } from '../../target/errors';
@@ -12,11 +13,13 @@ import type { DeviceThreads } from './device-threads';
 import { LaneThread } from './lane-thread';
 import type { Presentation } from './presentation';
 import { CODE_FILLER } from './symbol-file';
-import { CACHE_LINE, hookPage, parseWindow, spaceOfWindow, WINDOW, type WindowAddress } from './windows';
+import { CACHE_LINE, hookPage, parseWindow, refuseWindows, spaceOfWindow, WINDOW, type WindowAddress } from './windows';
 
 const HOOK_CODE: Range = { start: hookPage(0), end: hookPage(16) };
 
 export class PresentedMemory {
+  /** What the client has allocated for its expressions, where it keeps the addresses of variables. */
+  readonly scratch = new RangeTable<Range>();
   private readonly vdso = new Map<ClientProfile, Patch[]>();
 
   constructor(
@@ -46,6 +49,8 @@ export class PresentedMemory {
     try {
       if (window) return this.writeWindow(window, bytes);
       if (this.codeAt(address)) throw new TargetError('refused', 'device code cannot be changed');
+      if (this.presentation.devices.length > 0 && !this.scratch.at(address))
+        refuseWindows(bytes, (word) => this.isLaneAddress(word));
       const place = this.deviceMemoryAt(from, address);
       if (place) return place.model.device.writeMemory(place.at, bytes, place.lane?.id);
     } catch (error) {
@@ -105,13 +110,22 @@ export class PresentedMemory {
     return applyPatches(this.host.memory.read(from, address, length), address, patches);
   }
 
+  private isLaneAddress(word: bigint): boolean {
+    const window = parseWindow(word);
+    if (!window || window.tag >= WINDOW.hooks) return false;
+    return !!unlessGone(() => {
+      const { threads, lane } = this.laneOf(window);
+      return threads.windowsOf(lane).read(window, 1).length;
+    });
+  }
+
   private isOnDevice(address: bigint): boolean {
     return this.presentation.devices.some(({ model }) => model.device.resolvePointer(address));
   }
 
   /** lldb asks again for what a line of its cache came short by. An error then would fail the bytes that it has got. */
   private isRestOfLine(from: Viewpoint, address: bigint, length: number): boolean {
-    const readsLines = !this.presentation.client.options.profile.memoryFollowsThread;
+    const { readsLines } = this.presentation.client.options.profile;
     const endsLine = length < CACHE_LINE && (address + BigInt(length)) % BigInt(CACHE_LINE) === 0n;
     return readsLines && endsLine && unlessGone(() => this.readDevice(from, address - 1n, 1))?.length === 1;
   }
@@ -182,7 +196,7 @@ export class PresentedMemory {
   private writeWindow(window: WindowAddress, bytes: Buffer): void {
     const { threads, lane } = this.laneOf(window);
     const windows = threads.windowsOf(lane);
-    if (window.tag !== WINDOW.builtins) return windows.write(window, bytes);
+    if (window.tag !== WINDOW.builtins) return windows.write(window, bytes, (word) => this.isLaneAddress(word));
     const thread = threads.ofLane(lane.id);
     if (!thread) throw new TargetError('refused', 'only a thread can be moved to another lane');
     threads.switchLane(thread, windows.laneAfterAssignment(window.offset, bytes));

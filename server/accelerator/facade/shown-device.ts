@@ -78,20 +78,18 @@ export class ShownDevice {
     const { nonStop } = context.client.options;
     const stopsAll = plan.actionFor(threads.probe)?.kind === 'stop';
     const resumed: LaneThread[] = [];
-    // Clients pass a fault's signal on with any resume, but this one is to move nothing.
-    const isLaneSwitch = context.devices.some(({ nextFocus }) => nextFocus);
     for (const thread of stopsAll ? threads.list() : threads.known()) {
       const action = plan.actionFor(thread);
       if (!nonStop) thread.reason = NO_REASON;
       if (action?.kind === 'stop') {
         if (thread.isRunning && threads.find(thread.tid)) this.halted.push(this.release(thread, NO_REASON));
       } else if (action && !thread.isRunning) {
-        if (!isLaneSwitch && this.faulted.delete(thread.id.wave) && action.signal !== 0)
-          this.driver.deliverFault(thread.id.wave);
         resumed.push(Object.assign(thread, { action, isRunning: true, reason: NO_REASON }));
         if (thread.hasEnded && action.kind !== 'step') threads.drop(thread);
       }
     }
+    // Clients pass a fault's signal on with any resume, but a lane switch is to move nothing.
+    if (!context.devices.some(({ nextFocus }) => nextFocus)) this.resolveFaults(resumed);
     threads.newThreadsRun = !stopsAll;
     this.isFree = nonStop
       ? !stopsAll && threads.known().every(({ isRunning }) => isRunning)
@@ -107,6 +105,20 @@ export class ShownDevice {
     for (const thread of this.threads.known()) this.release(thread, thread.reason);
   }
 
+  /** For a new client. */
+  startOver(): void {
+    this.nextFocus = undefined;
+    this.halted.length = this.repeatedHits = 0;
+    for (const thread of [...this.threads.pinned]) this.threads.unpin(thread);
+    this.driver.scheduler.forgetStep();
+  }
+
+  /** The device has gone, or is being left. */
+  end(): void {
+    this.halt();
+    this.threads.handles.release();
+  }
+
   /** Returns a stop, or else keeps the device going. `led` is the thread of the scheduler's intent. */
   advance(freedom: Freedom, led: LaneThread | undefined): Stop | 'lane-ended' | undefined {
     const halted = this.halted.shift();
@@ -115,6 +127,11 @@ export class ShownDevice {
     if (led && this.threads.ofWave(led.id.wave).some(({ reason }) => reason.kind !== 'none')) return undefined;
     for (let stop = this.driver.advance(freedom); stop; stop = this.driver.advance(freedom)) {
       if (stop.kind === 'ended' && led) return this.endOf(led);
+      if (stop.kind === 'watch') {
+        const found = this.watches.stopFor(stop, this.context, this.driver.scheduler);
+        if (found) return this.report(found.lane, found.reason, led);
+        continue;
+      }
       const reason = this.reasonFor(stop);
       if (reason && stop.kind === 'fault') this.faulted.set(stop.lane.wave, stop);
       if (reason) return this.report(stop.lane, reason, led, stop.kind === 'passed');
@@ -170,10 +187,16 @@ export class ShownDevice {
     return { kind: 'thread', thread };
   }
 
+  /** A wave's fault goes to the program if any of its threads is resumed with the signal. Otherwise the wave tries again. */
+  private resolveFaults(resumed: readonly LaneThread[]): void {
+    for (const { id, action } of resumed)
+      if (action?.signal && this.faulted.delete(id.wave)) this.driver.deliverFault(id.wave);
+    for (const { id } of resumed) this.faulted.delete(id.wave);
+  }
+
   /** Undefined for what the client is not to hear of. */
   private reasonFor(stop: LaneStop): StopReason | undefined {
     const { context, model } = this;
-    if (stop.kind === 'watch') return this.watches.reasonFor(stop, context, this.driver.scheduler);
     if (stop.kind === 'refused') return { kind: 'notice', description: `The step has been given up: ${stop.cause}` };
     if (stop.kind === 'fault') {
       if (!context.client.options.passedSignals.has(stop.signal)) return this.faultReason(stop);
@@ -196,28 +219,36 @@ export class ShownDevice {
   private report(lane: LaneId, reason: StopReason, led?: LaneThread, isPassed = false): Stop {
     const { threads } = this;
     const isStepOver = this.driver.scheduler.intent.kind === 'step-over';
-    const speaker = isStepOver ? led : reason.kind === 'breakpoint' ? this.spentThread(lane) : undefined;
-    const target = speaker && this.model.lane(lane);
-    if (speaker && target) threads.moveTo(speaker, target);
+    const isNextHit = !isStepOver && reason.kind === 'breakpoint' && this.isNextHit(lane);
+    const moved = isStepOver ? led : isNextHit ? this.reusableThread(lane) : undefined;
+    const target = moved && this.model.lane(lane);
+    if (moved && target) threads.moveTo(moved, target);
     // Clients ignore the stop of a thread that they did not resume, but not of one that they have never seen.
     const known = threads.ofLane(lane);
     if (known && !known.isRunning) threads.drop(known);
     const thread = isStepOver && led ? led : threads.threadFor(lane);
+    thread.standsForOthers ||= isNextHit && !known;
     thread.passedAt = isPassed ? thread.place : undefined;
     if (!isStepOver || reason.kind !== 'step') threads.touch(thread);
     // gdb finds the breakpoint by itself, once it has put a displaced pc back.
     return this.stop(thread, thread.isDisplaced && reason.kind === 'breakpoint' ? { kind: 'step' } : reason);
   }
 
-  /** One thread stands for a wave's lanes in turn, unless the client may have something bound to it. */
-  private spentThread(lane: LaneId): LaneThread | undefined {
+  /** Whether another lane of the wave has just had its hit here. */
+  private isNextHit(lane: LaneId): boolean {
+    const { focus } = this.threads;
+    return focus?.id.wave === lane.wave && focus.passedAt === this.model.wave(lane.wave)?.pc;
+  }
+
+  /** After a wave's first hit, one thread stands for its lanes in turn, unless the client may have something bound to it. */
+  private reusableThread(lane: LaneId): LaneThread | undefined {
     const { threads, context } = this;
     const { focus } = threads;
-    if (focus?.id.wave !== lane.wave || focus.passedAt !== this.model.wave(lane.wave)?.pc) return undefined;
     if (++this.repeatedHits === MANY_HITS) context.tell(MANY_HITS_HINT);
+    if (!focus?.standsForOthers || !focus.isRunning || focus.hasEnded || threads.ofLane(lane)) return undefined;
     const isBound =
       focus === context.leadingThread || threads.pinned.has(focus) || context.breakpoints.watches.length > 0;
-    return focus.isRunning && !focus.hasEnded && !isBound && !threads.ofLane(lane) ? focus : undefined;
+    return isBound ? undefined : focus;
   }
 
   /** A step that takes its lane out of the kernel ends in the kernel's made-up caller. */

@@ -138,7 +138,7 @@ export function translateLocation(expression: Expression, variable: Entry, scope
     size,
     pointerSpace: type && isPointer(type) ? attribute(type, AT.addressClass, 'constant') : undefined,
     isSigned,
-    isPointer: size === 8 && scalarsOf(type).some((scalar) => scalar.kind === 'pointer' && scalar.offset === offset),
+    isPointer: size === 8 && holdsOnlyPointer(type, offset),
   });
 
   let bits = 0;
@@ -150,4 +150,10 @@ export function translateLocation(expression: Expression, variable: Entry, scope
     bits += width;
     return translatePiece(location, scope, shape);
   });
+}
+
+/** A union's word may be holding a number. */
+function holdsOnlyPointer(type: Entry | undefined, offset: number): boolean {
+  const here = scalarsOf(type).filter((scalar) => scalar.offset === offset);
+  return here.length > 0 && here.every(({ kind }) => kind === 'pointer');
 }

@@ -4,6 +4,7 @@
 import { OP } from '../../../debuginfo/dwarf/constants';
 import { contains, type Expression, operation, type Range } from '../../../debuginfo/dwarf/model';
 import type { AddressSpace, SpaceAddress } from '../../../plugins/api';
+import { TargetError } from '../../target/errors';
 
 export const WINDOW = {
   /** One return address for each frame, growing down from STACK_TOP. */
@@ -71,6 +72,17 @@ export function parseWindow(address: bigint): WindowAddress | undefined {
   const generation = (high >>> 29) - 2;
   const handle = (generation << 20) | ((high >>> 4) & 0xfffff);
   return { tag: (high >>> 24) - 32 * generation, handle, offset: (high & 0xf) * 2 ** 32 + low };
+}
+
+/** A window means nothing to the program. Where no type says that a word is a pointer, it cannot be turned into one. */
+export function refuseWindows(bytes: Buffer, isLaneAddress: (word: bigint) => boolean): void {
+  for (let at = 0; at + 8 <= bytes.length; at++) {
+    if ((bytes[at + 7] as number) < WINDOW.stack || !isLaneAddress(bytes.readBigUInt64LE(at))) continue;
+    throw new TargetError(
+      'refused',
+      "the address of a lane's or a block's variable can be stored only in a pointer of that lane",
+    );
+  }
 }
 
 export function spaceWindow(spaces: readonly AddressSpace[], at: SpaceAddress, handle: number, skew: number): bigint {

@@ -100,6 +100,10 @@ export class LaneRules implements HitRules {
     return !isFiltered && this.told.get(module)?.get(pc)?.isPlain === true;
   }
 
+  passesFilter(lane: Lane): boolean {
+    return this.passes(this.filter, lane);
+  }
+
   accepts(lane: Lane, role: HitRole, say: (line: string) => void): boolean {
     const { pc } = lane.wave;
     const module = lane.model.modules.at(pc);

@@ -7,7 +7,7 @@ import { AS_CONDITION, type Reading, type SourceFrame } from '../model/expressio
 import { formatScalar, type Scalar } from '../model/expression/numbers';
 import { formatter, scalar } from '../model/expression/terms';
 import type { Lane } from '../model/lane';
-import { LaneSet } from './lane-set';
+import { LaneSet } from '../model/lane-set';
 import { expressionOf, survey, type Work } from './survey';
 
 /** Beyond this many, values are summed up and not listed. */

@@ -8,7 +8,7 @@ import { LANE_WORDS } from '../../report/wording';
 import { hasLane, lanesOf } from '../model/coordinates';
 import type { DeviceModel } from '../model/device-model';
 import { MAX_FRAMES } from '../model/lane';
-import { LaneSet } from './lane-set';
+import { LaneSet } from '../model/lane-set';
 
 const PROGRESS_MS = 1000;
 const NO_CALLS: readonly Call[] = [];

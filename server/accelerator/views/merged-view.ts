@@ -5,7 +5,16 @@ import type { AcceleratorPlugins } from '../../target/accelerators';
 import { TargetError } from '../../target/errors';
 import type { Host } from '../../target/host';
 import type { RegisterInfo } from '../../target/registers';
-import type { Breakpoints, Launcher, Memory, Target, Thread, ThreadTable, Watchpoints } from '../../target/target';
+import type {
+  Allocator,
+  Breakpoints,
+  Launcher,
+  Memory,
+  Target,
+  Thread,
+  ThreadTable,
+  Watchpoints,
+} from '../../target/target';
 import { type LaneSettings, resetSettings } from '../control/settings';
 import { withSymbolFiles } from '../facade/announce/libraries';
 import { deviceRegisterLayout } from '../facade/facade-thread';
@@ -48,6 +57,7 @@ export class MergedView implements View {
       memory: this.memory(),
       breakpoints: this.breakpoints(),
       watchpoints: this.watchpoints(),
+      allocator: host.allocator && this.allocator(host.allocator),
       loader: { ...host.loader, libraries: (pid) => this.engage(pid)?.libraries() ?? host.loader.libraries(pid) },
       commands: deviceCommands({ plugins, devices, settings: this.settings }),
       addressSpaces: namedSpaces(plugins.loaded, devices),
@@ -128,6 +138,20 @@ export class MergedView implements View {
       processesNamed: (name) => launcher.processesNamed(name),
       writeInput: (bytes) => launcher.writeInput(bytes),
       sendSignal: (pid, signal) => launcher.sendSignal(pid, signal),
+    };
+  }
+
+  private allocator(allocator: Allocator): Allocator {
+    return {
+      allocate: (pid, size, permissions) => {
+        const start = allocator.allocate(pid, size, permissions);
+        this.processes.get(pid)?.memory.scratch.add({ start, end: start + BigInt(size) });
+        return start;
+      },
+      free: (pid, address) => {
+        allocator.free(pid, address);
+        this.processes.get(pid)?.memory.scratch.remove(address, () => true);
+      },
     };
   }
 
