@@ -262,7 +262,7 @@ export class ProcessMemory {
   /** Returns whether the trap at `address` came from one of these, and has been taken out. */
   private cleanCopy(address: bigint, sites: readonly Site[]): boolean {
     const code = this.holdsTrap(address) && !this.sites.has(address) ? readExcerpt(this.fd, address) : undefined;
-    const source = code && sites.find((site) => isCopyOf(site.code, code));
+    const source = code && sites.find((site) => site.address !== address && isCopyOf(site.code, code));
     return source !== undefined && this.writeByte(address, middleOf(source.code));
   }
 

@@ -3,7 +3,8 @@ import { attachToAwkward, awkward, expectUnharmed } from '../host/support';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { addressOf, attachTo, listThreads, reachesState } from '../support/processes';
 import { placeOf } from '../support/programs';
-import { LLDB_FEATURES, littleEndian, stopFields } from '../support/raw-client';
+import { LLDB_FEATURES, littleEndian, RawClient, stopFields } from '../support/raw-client';
+import { serve } from '../support/server';
 
 /** SIGRTMIN + 2, in lldb's dialect. */
 const QUEUED = '24';
@@ -134,6 +135,14 @@ describe("the program's own trap instruction", () => {
     job.type('');
     expect(stopFields(await client.ask('c')).reason).toBe('breakpoint');
     expect(await client.ask('c')).toMatch(/^W00/);
+  });
+
+  test('may be one that the client has written where its breakpoint was', async () => {
+    const client = await RawClient.connect((await serve([awkward(), 'plain'])).port);
+    const main = addressOf(awkward(), 'main');
+    for (const packet of [`Z0,${main},1`, `z0,${main},1`, `M${main},1:cc`]) await client.ask(packet);
+    expect(await client.ask('c')).toMatch(/^T05/);
+    expect(littleEndian(await client.ask('p10'))).toBe(BigInt(`0x${main}`) + 1n);
   });
 
   test('stops lldb, which goes on from it', async () => {
