@@ -1,17 +1,14 @@
 // Device work, on the mock accelerator, which no peer can debug.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { lineOf } from '../test/support/programs';
 import { type ClientName, type Script, timeScript } from './clients';
 import { DUMP_ROWS } from './cuda-dump';
 import { rowsOfFigures } from './figures';
-import { KERNELS, LAUNCH, MODULES, OTHER_KERNELS } from './programs';
+import { BLOCK, count, FILL_LINE, FOUND, GRID_LANES, LAST_HALF, launchOf, ONE_RESIDENT, RESIDENT_LANES } from './lanes';
+import { KERNELS, MODULES, OTHER_KERNELS } from './programs';
 import { expecting, type Row } from './row';
 
-const BLOCK = 1024;
-const GRID_LANES = 1_048_576;
-const RESIDENT_LANES = 270_336;
-const FILL = `kernels.c:${lineOf('kernels.c', 'fill')}`;
+const FILL = `kernels.c:${FILL_LINE}`;
 
 /** `cpu` is that of all the server's threads, in ms, and includes its spinning for the client's next packet. */
 type Figures = Record<'wall' | 'cpu' | 'megabytes', number>;
@@ -19,8 +16,6 @@ const WALL = { wall: '' };
 const CPU = { cpu: ", the server's CPU time" };
 const MEMORY = { megabytes: ", the server's peak memory in MB" };
 
-const count = (n: number): string => n.toLocaleString('en');
-const launchOf = (kernel: string, lanes: number): string[] => [LAUNCH, KERNELS, kernel, `${lanes / BLOCK}`, `${BLOCK}`];
 const monitor = (client: ClientName, command: string): string =>
   `${client === 'gdb' ? '' : 'process plugin packet '}monitor ${command}`;
 const breakAt = (client: ClientName, place: string): string[] => [
@@ -146,6 +141,25 @@ export const DEVICE_ROWS: readonly Row[] = [
       check: expecting('block(1023,0,0) thread(1023,0,0)', ` ${GRID_LANES}\n`),
     }),
   ),
+  ...scripted(
+    `a float condition for the last of ${count(GRID_LANES)} lanes, with the companion`,
+    { ...WALL, ...CPU },
+    (client) => ({
+      command: launchOf('fill', GRID_LANES),
+      before:
+        client === 'gdb'
+          ? ['source companions/accel_gdb.py', ...breakAt(client, `${FILL} if ${LAST_HALF}`)]
+          : ['command script import companions/accel_lldb.py', `breakpoint set -y ${FILL} -c '${LAST_HALF}'`],
+      timed: ['continue'],
+      check: expecting('block(1023,0,0) thread(1023,0,0)'),
+    }),
+  ),
+  ...scripted(`\`find\` among ${count(RESIDENT_LANES)} lanes`, { ...WALL, ...CPU }, (client) => ({
+    command: launchOf('fill', RESIDENT_LANES),
+    before: [...breakAt(client, FILL), 'continue'],
+    timed: [monitor(client, `find ${ONE_RESIDENT}`)],
+    check: expecting(...FOUND),
+  })),
   ...rows(`attach, \`where\` and detach among ${count(RESIDENT_LANES)} lanes`, { ...WALL, ...MEMORY }, attachAndLeave),
   ...scripted(`\`next\` among ${count(RESIDENT_LANES)} lanes`, { ...WALL, ...CPU }, (client) =>
     amongHits(client, 'next', /^(-> )?\d+\s+float half/m),

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a job lacks on Debian, saying what first, and builds. Usage: setup.sh demo|demo-lldb|test|conformance|bench
+# Installs what a job lacks on Debian, saying what first, and builds. Usage: setup.sh demo|demo-lldb|test|conformance|bench|editor
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -15,8 +15,9 @@ case "${1:-}" in
     newer_clients=(gdb-18 lldb-23 lldb-24)
     newer_nodes=(24 26)
     ;;
+  editor) packages+=(lldb-22 python3-lldb-22 chromium fonts-dejavu-core) ;;
   bench) packages+=(gdbserver lldb-22 python3-lldb-22) ;;
-  *) echo "usage: $0 demo|demo-lldb|test|conformance|bench" >&2; exit 2 ;;
+  *) echo "usage: $0 demo|demo-lldb|test|conformance|bench|editor" >&2; exit 2 ;;
 esac
 
 if command -v dpkg-query >/dev/null; then

@@ -8,7 +8,7 @@ import type { Backend } from './backend';
 const FIRST_REFERENCE = 2 ** 30;
 const VALUES_IN_SUMMARY = 8;
 const LANE_NAME = /^(.*) (block\(\d+,\d+,\d+\) thread\(\d+,\d+,\d+\))$/;
-const READ_ONLY: Dap.VariablePresentationHint = { kind: 'virtual', attributes: ['readOnly'] };
+const READ_ONLY: Dap.VariablePresentationHint = { attributes: ['readOnly'] };
 
 type Frames = Dap.StackTraceResponse['body'];
 

@@ -15,5 +15,6 @@ export function shownStop(stop: Stop, isPausing: boolean): Stop {
   if (isPausing && /SIGSTOP/.test(description))
     return { ...stop, reason: 'pause', description: undefined, text: undefined };
   const [, reason] = REASONS.find(([pattern]) => pattern.test(description)) ?? [];
-  return reason ? { ...stop, reason } : stop;
+  // An editor shows a description in place of the thread's name, which says the same after a switch.
+  return reason ? { ...stop, reason, description: reason === 'lane switch' ? undefined : description } : stop;
 }

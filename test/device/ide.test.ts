@@ -1,15 +1,16 @@
-// What an IDE does, with the settings of examples/ide.
-import { readFileSync } from 'node:fs';
+// What an IDE does without the adapter, and the settings of examples/ide.
+import { copyFileSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { Child } from '../support/child';
+import { Child, scratchDirectory } from '../support/child';
 import { DapClient } from '../support/dap-client';
-import { ROOT } from '../support/paths';
-import { launchOf, lineOf, placeOf, source } from '../support/programs';
+import { Editor } from '../support/editor-client';
+import { DIST, ROOT } from '../support/paths';
+import { hostProgram, kernel, launchOf, lineOf, placeOf, source } from '../support/programs';
 import { serve } from '../support/server';
 
-function configuration(name: string, program: string, port: number) {
+function configuration(name: string, folder = '') {
   const text = readFileSync(join(ROOT, `examples/ide/${name}.launch.json`), 'utf8');
-  return { ...JSON.parse(text.replace('2345', String(port))).configurations[0], program };
+  return JSON.parse(text.replace(/\$\{workspaceFolder\}/g, folder)).configurations[0];
 }
 
 interface Ide {
@@ -25,7 +26,7 @@ interface Ide {
 async function lldbDap(program: string, port: number): Promise<Ide> {
   const dap = new DapClient();
   await dap.request('initialize', { adapterID: 'lldb-dap', linesStartAt1: true, pathFormat: 'path' });
-  const attach = dap.send('attach', { ...configuration('lldb-dap', program, port), stopOnEntry: true });
+  const attach = dap.send('attach', { program, attachCommands: [`gdb-remote ${port}`], stopOnEntry: true });
   await dap.event('initialized');
   await dap.request('configurationDone');
   await dap.response(attach);
@@ -58,9 +59,9 @@ async function lldbDap(program: string, port: number): Promise<Ide> {
   return ide;
 }
 
-async function gdbMi(program: string, port: number): Promise<Ide> {
-  const { setupCommands, miDebuggerServerAddress } = configuration('cppdbg', program, port);
-  const gdb = new Child(['gdb', '-q', '-nx', '--interpreter=mi', '-ex', 'set mi-async on', program]);
+async function gdbMi(program: string, port?: number, options = {}) {
+  const { setupCommands, miDebuggerServerAddress } = configuration('cppdbg');
+  const gdb = new Child(['gdb', '-q', '-nx', '--interpreter=mi', '-ex', 'set mi-async on', program], options);
   const ask = async (command: string) => {
     gdb.type(command);
     const [line, outcome] = await gdb.waitFor(/^\^(\w+).*\n/m);
@@ -68,7 +69,7 @@ async function gdbMi(program: string, port: number): Promise<Ide> {
     return line;
   };
   for (const { text } of setupCommands) await ask(text);
-  await ask(`-target-select remote ${miDebuggerServerAddress}`);
+  await ask(`-target-select remote ${port ? `:${port}` : miDebuggerServerAddress}`);
   const ide = {
     resume: async () => void (await ask('-exec-continue')),
     pause: async () => void (await ask('-exec-interrupt').then(() => ide.stop())),
@@ -76,8 +77,9 @@ async function gdbMi(program: string, port: number): Promise<Ide> {
       const [, name, id] = await gdb.waitFor(/\*stopped.*func="(.*?)".*thread-id="(\d+)"/);
       return `${/name="(.*?)"/.exec(await ask(`-thread-info ${id}`))[1]} in ${name}`;
     },
-    async runTo(file, mark) {
-      await ask(`-break-insert -f -t ${placeOf(file, mark)}`);
+    runTo: (file, mark) => ide.runToPlace(placeOf(file, mark)),
+    async runToPlace(place) {
+      await ask(`-break-insert -f -t ${place}`);
       await ide.resume();
       return ide.stop();
     },
@@ -127,4 +129,19 @@ test("lldb-dap tests a breakpoint's condition for every lane", async () => {
   expect(await ide.stop()).toContain('block(0,0,0) thread(29,0,0)');
   await ide.resume();
   expect(await ide.stop()).toContain('block(1,0,0) thread(13,0,0)');
+});
+
+test('each example needs F5 alone', async () => {
+  const [cwd, file] = [scratchDirectory(), '../../examples/dot-product/kernel.c'];
+  copyFileSync(hostProgram('../../examples/dot-product/host.c'), join(cwd, 'host'));
+  copyFileSync(kernel(file), join(cwd, 'kernel.elf'));
+  const editor = new Editor();
+  const breakpoints = [{ name: 'product' }];
+  await editor.start('launch', configuration('accel-server', cwd), () =>
+    editor.request('setFunctionBreakpoints', { breakpoints }),
+  );
+  expect((await editor.stop()).frames[0].name).toBe('product');
+  const { program } = configuration('cppdbg', cwd);
+  const ide = await gdbMi(program, undefined, { cwd, env: { PATH: `${DIST}:${process.env.PATH}` } });
+  expect(await ide.runToPlace('product')).toBe('dot block(0,0,0) thread(0,0,0) in product');
 });
