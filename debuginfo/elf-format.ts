@@ -21,15 +21,17 @@ export const HEADER = {
 /** Offsets in a section header. */
 export const SECTION_FIELD = { type: 4, address: 16, offset: 24, size: 32, link: 40, info: 44, rowSize: 56 } as const;
 
-export const PT = { load: 1, dynamic: 2, note: 4, programHeaders: 6, frameIndex: 0x6474e550 } as const;
+export const PT = { load: 1, dynamic: 2, note: 4, programHeaders: 6, threadLocal: 7, frameIndex: 0x6474e550 } as const;
 export const DT = { needed: 1n, strings: 5n, symbols: 6n, stringsSize: 10n, debug: 21n } as const;
 export const SHT = { progbits: 1, symtab: 2, strtab: 3, dynamic: 6, note: 7, nobits: 8, dynsym: 11 } as const;
+export const PF = { execute: 1, write: 2, read: 4 } as const;
 export const SHF = { write: 1, alloc: 2, execute: 4, compressed: 0x800 } as const;
 export const STT = { object: 1, function: 2, indirectFunction: 10 } as const;
 export const STB = { local: 0, global: 1 } as const;
 
 export interface Segment {
   readonly type: number;
+  readonly flags: number;
   readonly offset: number;
   readonly address: bigint;
   readonly fileSize: number;
@@ -64,9 +66,9 @@ export function records<T>(table: Buffer, size: number, parse: (reader: ByteRead
 
 export function parseSegments(table: Buffer): Segment[] {
   return records(table, PROGRAM_HEADER_SIZE, (reader) => {
-    const type = reader.take(8).number(4);
+    const [type, flags] = [reader.number(4), reader.number(4)];
     const [offset, address] = [reader.number(8), reader.take(16).unsigned(8)];
-    return { type, offset, address, fileSize: reader.number(8), memorySize: reader.number(8) };
+    return { type, flags, offset, address, fileSize: reader.number(8), memorySize: reader.number(8) };
   });
 }
 

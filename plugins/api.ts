@@ -2,11 +2,12 @@
 // Every call comes on the thread that traces the host, and is synchronous.
 import type { CodeObject } from '../debuginfo/code-object';
 import type { FrameRules } from '../debuginfo/dwarf/frame-table';
-import type { Entry, Expression, LocationEntry, Operation } from '../debuginfo/dwarf/model';
+import type { Entry, Expression, LocationEntry, Operation, Range } from '../debuginfo/dwarf/model';
 import type { Scalar } from '../debuginfo/dwarf/types';
 import type { Frame } from '../debuginfo/dwarf/unwind';
 import type { ElfSymbol, Section } from '../debuginfo/elf-format';
 import type { DumpFile } from './common/dump-file';
+import type { DumpedMemory } from './common/dumped-memory';
 
 export const API_VERSION = 1;
 
@@ -29,9 +30,19 @@ export interface Plugin {
   diagnose?(): Diagnosis;
   /**
    * For `accel-server core`. Undefined for another vendor's file; a FormatError says what is wrong with its own.
-   * `program` is the path of `--exe`.
+   * `program` is the path of `--exe`, and `host` the memory of a host's core that was given beside the file.
    */
-  openDump?(file: DumpFile, program?: string): Dump | undefined;
+  openDump?(file: DumpFile, program?: string, host?: DumpedMemory): Dump | undefined;
+  /**
+   * For a device in one of the server's own core files, which have its state and modules. There is no device to ask.
+   * Without this such a core shows only its host.
+   */
+  restore?(modules: readonly DeviceModule[]): RestoredCode;
+}
+
+export interface RestoredCode extends Pick<Device, 'conventions' | 'disassemble'> {
+  /** Those that were given, as `conventions` wants to be handed them. */
+  readonly modules: readonly DeviceModule[];
 }
 
 /**
@@ -240,6 +251,13 @@ export interface Device {
   callStack?(lane: LaneId): readonly Call[];
   /** Undefined for a register that this wave does not have. */
   readRegister(lane: LaneId, name: string): Buffer | undefined;
+  /**
+   * Makes dumps quicker: every lane's part side by side from lane 0 on, or one part that all share. The part of a lane
+   * that has none may hold anything. The buffer must not be reused.
+   */
+  readAllLanes?(wave: number, name: string): Buffer | undefined;
+  /** For dumps: where the memory of the first space of 'device' scope is. A range may have gaps of whole 2 MiB. */
+  globalMemory?(): readonly Range[];
   writeRegister(lane: LaneId, name: string, bytes: Buffer): void;
   /** May be short where the memory ends. `lane` is given unless the space's scope is 'device'. */
   readMemory(at: SpaceAddress, length: number, lane?: LaneId): Buffer;

@@ -9,15 +9,15 @@ import { build } from 'esbuild';
 const LATE = [
   /^debuginfo\/zstd\//,
   /^debuginfo\/(code-object|host-image|dwarf\/(?!model|constants))/,
-  /^plugins\/(common\/|mock\/device|amd\/(?!plugin|registers|core-file|device))/,
+  /^plugins\/(common\/|mock\/device|cuda\/saved|amd\/(?!plugin|registers|core-file|device))/,
   /^plugins\/cuda\/(cubin\/|dump\/(?!dumped-gpu|section-tree|rows)|live\/(?!connection|debug-api|driver-globals|api-errors))/,
-  /^server\/accelerator\/(model\/|control\/(?!settings|terms)|dump\/|monitor\/(?!commands)|views\/separate-view)/,
+  /^server\/accelerator\/(model\/|control\/(?!settings|terms)|dump\/(?!dump-command)|monitor\/(?!commands)|views\/separate-view)/,
   /^server\/accelerator\/facade\/(?!presentation|presented-memory|client-breakpoints|intents|facade-thread|symbol-file|windows|announce\/(?!runtime-file))/,
-  /^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|help|where)$/,
+  /^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|run|where)$/,
 ];
 
 const idOf = (path) => path.replace(/\.ts$/, '');
-const specifier = (id) => JSON.stringify(id.includes('/') ? `./${id}` : id);
+const specifier = (id) => JSON.stringify(/\/|\.json$/.test(id) ? `./${id}` : id);
 
 /** Returns the modules that the script holds, and those that it takes from the other. */
 async function bundle(options, name, lines, other, isInOther) {

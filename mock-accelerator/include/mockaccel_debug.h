@@ -65,6 +65,8 @@ enum madbg_operation {
   /* Output: for `wave` and those with the next ids, as many as fit: each lane's `count` bytes of local memory at
    * `address`, or without a `space` its register `address`. */
   MADBG_READ_COLUMN,
+  /* Output: madbg_allocation[], from index `address` on. Those that hold modules are left out. */
+  MADBG_ALLOCATIONS,
 };
 
 typedef struct {
@@ -122,6 +124,10 @@ typedef struct {
   uint32_t size, on_read : 1, on_write : 1, space, lane;
   uint64_t wave;
 } madbg_watch;
+
+typedef struct {
+  uint64_t start, size;
+} madbg_allocation;
 
 typedef struct madbg_session madbg_session;
 

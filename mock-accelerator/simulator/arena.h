@@ -30,6 +30,7 @@ class Arena {
   Allocation& Allocate(uint64_t size);
   void Free(uint64_t start);
   const Allocation* Find(uint64_t address) const;
+  const std::map<uint64_t, Allocation>& Allocations() const { return allocations_; }
   uint8_t* Bytes(uint64_t address) const;
 
  private:

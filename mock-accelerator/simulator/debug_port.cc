@@ -108,6 +108,12 @@ class Operation {
         if (!TheWave().fault) throw Error{EINVAL};
         device_.DeliverFault(TheWave());
         return {};
+      case MADBG_ALLOCATIONS:
+        return Page(device_.arena.Allocations() | std::views::values |
+                        std::views::filter([](const Allocation& each) { return !each.module; }),
+                    request_.address, [](const Allocation& each) {
+                      return madbg_allocation{each.start, each.size};
+                    });
       default:
         throw Error{EINVAL};
     }

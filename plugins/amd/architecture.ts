@@ -119,6 +119,11 @@ export class Architecture {
     });
   }
 
+  /** As `Device.disassemble`. */
+  instructionAt(address: bigint, code: Buffer): { size: number; text: string } {
+    return this.disassemble(address, code) ?? { size: this.instructionAlignment, text: '(illegal)' };
+  }
+
   isBarrier(address: bigint, code: Buffer): boolean {
     const kind = wordBuffer();
     unless(STATUS.illegalInstruction, () =>

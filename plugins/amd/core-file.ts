@@ -2,12 +2,10 @@
 // waves. The runtime writes one by itself, and ROCm's tools merge it into the host's. The library reads both alike.
 import { basename } from 'node:path';
 import { ByteReader } from '../../debuginfo/byte-reader';
-import { ElfFile } from '../../debuginfo/elf-file';
-import { PT, type Segment } from '../../debuginfo/elf-format';
 import { FormatError } from '../../debuginfo/errors';
 import type { DeviceFault, Dump } from '../api';
 import type { DumpFile } from '../common/dump-file';
-import { DumpedMemory, refuseWrite } from '../common/dumped-memory';
+import { type DumpedMemory, loadedMemory, refuseWrite } from '../common/dumped-memory';
 import { openDbgapi } from './dbgapi';
 import { AmdDevice } from './device';
 import { explainFault, faultOf } from './faults';
@@ -15,26 +13,13 @@ import { GpuProcess } from './gpu-process';
 import { codeObjectsOf, isLoadedAt, loadAddressOf } from './unlisted-code';
 
 const EM_AMDGPU = 224;
-const NOTE = { owner: 'AMDGPU\0', type: 33 };
+const NOTE = { owner: 'AMDGPU', type: 33 };
 /** The note has its address. Version 10 is the first whose runtime writes core files that can be trusted. */
 const R_DEBUG = { addressAt: 40, size: 40n, version: 10 };
 
 class DumpedDevice extends AmdDevice {
   override writeRegister = refuseWrite;
   override writeMemory = refuseWrite;
-}
-
-function findNote(file: DumpFile, segments: readonly Segment[]): Buffer | undefined {
-  for (const { offset, fileSize } of segments.filter(({ type }) => type === PT.note)) {
-    for (const reader = new ByteReader(file.read(offset, fileSize)); !reader.atEnd; ) {
-      const [nameSize, size, type] = [reader.number(4), reader.number(4), reader.number(4)];
-      const name = reader.bytes(nameSize + (-nameSize & 3)).toString('latin1', 0, nameSize);
-      const content = reader.bytes(size);
-      if (name === NOTE.owner && type === NOTE.type) return content;
-      if (!reader.atEnd) reader.skip(-size & 3);
-    }
-  }
-  return undefined;
 }
 
 /** The library would take a damaged note for a process without a GPU. */
@@ -93,18 +78,13 @@ function readDump(file: DumpFile, note: Buffer, memory: DumpedMemory, program: s
   return { devices: [{ device, faults }], readHostMemory: (address, length) => memory.readAvailable(address, length) };
 }
 
-export function openCore(file: DumpFile, program?: string): Dump | undefined {
-  const segments = new ElfFile(file).segments();
-  const note = findNote(file, segments);
+export function openCore(file: DumpFile, program?: string, host?: DumpedMemory): Dump | undefined {
+  const note = file.notes().find(({ owner, type }) => owner === NOTE.owner && type === NOTE.type)?.content;
   if (!note && file.machine === EM_AMDGPU) throw new FormatError('it has no AMDGPU note');
   if (!note) return undefined;
   checkNote(note);
-  const extents = segments
-    .filter(({ type }) => type === PT.load)
-    .map(({ address, offset, fileSize }) => ({ address, offset, size: fileSize }));
-  for (const { offset, size } of extents) file.expectUpTo(offset + size);
   try {
-    return readDump(file, note, new DumpedMemory(file, extents), program);
+    return readDump(file, note, loadedMemory(file, host), program);
   } catch (error) {
     throw new FormatError((error as Error).message);
   }

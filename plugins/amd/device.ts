@@ -17,6 +17,7 @@ export class AmdDevice implements Device {
   readonly code: Modules;
   readonly stopped: Waves;
   execution?: DeviceExecution;
+  globalMemory?: Device['globalMemory'];
   /** Whether a wave stops right after a memory access that faults or is watched. */
   isPrecise = false;
   private readonly architecture: Architecture;
@@ -60,6 +61,10 @@ export class AmdDevice implements Device {
     return this.stopped.readRegister(lane, name);
   }
 
+  readAllLanes(wave: number, name: string): Buffer | undefined {
+    return this.stopped.readWhole(wave, name);
+  }
+
   writeRegister(lane: LaneId, name: string, bytes: Buffer): void {
     this.stopped.writeRegister(lane, name, bytes);
   }
@@ -93,8 +98,7 @@ export class AmdDevice implements Device {
   }
 
   disassemble(address: bigint, code: Buffer): { size: number; text: string } {
-    const architecture = this.code.at(address)?.architecture ?? this.architecture;
-    return architecture.disassemble(address, code) ?? { size: architecture.instructionAlignment, text: '(illegal)' };
+    return (this.code.at(address)?.architecture ?? this.architecture).instructionAt(address, code);
   }
 
   /** Apertures are aligned to 4 GiB, and stay where they are. Without a wave no memory is behind them. */

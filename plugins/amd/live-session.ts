@@ -1,6 +1,7 @@
 // The library attached to a running program, from the first sign of its runtime to the detach.
 import { Socket } from 'node:net';
 import type { HostProgram, PluginInstance } from '../api';
+import { mappedRanges } from '../common/mapped-ranges';
 import { STATUS } from './constants';
 import { openDbgapi, unless } from './dbgapi';
 import { AmdDevice } from './device';
@@ -40,6 +41,8 @@ export class LiveSession implements PluginInstance {
     const device = new AmdDevice(process, (message) => host.warn(message));
     const execution = new Execution(device, () => host.wake());
     this.execution = device.execution = execution;
+    // The runtime maps it for the host through the GPU's render node. What it maps of /dev/kfd is registers.
+    device.globalMemory = () => mappedRanges(host.pid, /.* \/dev\/dri\/renderD\d+$/);
     const askForPrecision = (): boolean => {
       process.api.call('set_memory_precision', process.handle, 1);
       return true;

@@ -46,7 +46,7 @@ export class Module implements DeviceModule {
   private cachedModel?: StackModel;
 
   constructor(
-    process: GpuProcess,
+    process: Pick<GpuProcess, 'api'>,
     readonly id: number,
     readonly name: string,
     readonly image: Buffer,
@@ -150,7 +150,7 @@ export class Modules {
   private readonly places = new RangeTable<Range & { readonly module: Module }>();
 
   constructor(
-    private readonly process: GpuProcess,
+    private readonly process: Pick<GpuProcess, 'api' | 'handle' | 'read'>,
     private readonly warn: (message: string) => void,
   ) {}
 

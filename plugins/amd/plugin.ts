@@ -15,6 +15,7 @@ import { openDbgapi } from './dbgapi';
 import { LiveSession } from './live-session';
 import { readBundles } from './offload-bundle';
 import { listRegisters, SPACES } from './registers';
+import { restore } from './saved';
 
 const RUNTIME = 'libhsa-runtime64.so';
 /** Every use of a GPU starts with it, so the library need not be loaded before. */
@@ -104,5 +105,6 @@ export const plugin: Plugin = {
   spaces: SPACES,
   start,
   diagnose,
-  openDump: openCore,
+  openDump: (...files) => openCore(...files),
+  restore: (modules) => restore(modules),
 };

@@ -78,14 +78,18 @@ export class Waves {
   }
 
   readRegister({ wave, lane }: LaneId, name: string): Buffer | undefined {
+    const bytes = this.readWhole(wave, name);
+    return isVector(name) ? bytes?.subarray(lane * PART_SIZE, (lane + 1) * PART_SIZE) : bytes;
+  }
+
+  readWhole(wave: number, name: string): Buffer | undefined {
     if (this.recent?.wave !== wave || this.recent.name !== name) {
       const register = this.find(wave, name);
       const bytes = register && Buffer.alloc(MASKS.includes(name) ? 8 : register.size);
       if (register && bytes) this.process.api.call('read_register', wave, register.handle, 0, register.size, bytes);
       this.recent = { wave, name, bytes };
     }
-    const { bytes } = this.recent;
-    return isVector(name) ? bytes?.subarray(lane * PART_SIZE, (lane + 1) * PART_SIZE) : bytes;
+    return this.recent.bytes;
   }
 
   writeRegister({ wave, lane }: LaneId, name: string, bytes: Buffer): void {

@@ -1,12 +1,22 @@
 // A dump on disk. Dumps are ELF files that may be larger than memory, or cut short, so only what is asked for is read.
-import { constants, fstatSync, openSync, readSync } from 'node:fs';
-import { encodeOsText } from '../../bytes/os-text';
+import { fstatSync, readSync } from 'node:fs';
 import { type ByteSource, MAX_SECTION_SIZE } from '../../debuginfo/elf-file';
-import { HEADER, HEADER_SIZE, MAGIC } from '../../debuginfo/elf-format';
+import {
+  HEADER,
+  HEADER_SIZE,
+  MAGIC,
+  PROGRAM_HEADER_SIZE,
+  PT,
+  parseSegments,
+  SECTION_FIELD,
+  type Segment,
+} from '../../debuginfo/elf-format';
+import { type Note, parseNotes } from '../../debuginfo/elf-notes';
 import { FormatError } from '../../debuginfo/errors';
 
-const ET_CORE = 4;
-const COMPRESSORS: Readonly<Record<string, string>> = { '1f8b': 'gzip', '28b52ffd': 'zstd', fd377a58: 'xz' };
+export const ET_CORE = 4;
+/** In the file header, for a count that is in the first section header. */
+export const MANY_SEGMENTS = 0xffff;
 
 export class DumpFile implements ByteSource {
   readonly size: number;
@@ -14,19 +24,16 @@ export class DumpFile implements ByteSource {
   readonly header: Buffer;
   /** What the user should know about a dump that can be used nonetheless. The server prints them when it opens it. */
   readonly warnings = new Set<string>();
-  private readonly fd: number;
+  private knownNotes?: Note[];
 
   /** Throws FormatError unless the file is an ELF core file. */
-  constructor(readonly path: string) {
-    // Opening a FIFO must not wait for a writer.
-    this.fd = openSync(encodeOsText(path), constants.O_NONBLOCK | constants.O_NOCTTY);
-    const status = fstatSync(this.fd);
-    if (!status.isFile()) throw new FormatError('it is not a regular file');
-    this.size = status.size;
+  constructor(
+    readonly path: string,
+    private readonly fd: number,
+  ) {
+    this.size = fstatSync(fd).size;
     this.header = this.readAvailable(0, HEADER_SIZE);
     const start = this.header.toString('hex', 0, MAGIC.length);
-    const compressor = Object.entries(COMPRESSORS).find(([magic]) => start.startsWith(magic))?.[1];
-    if (compressor) throw new FormatError(`it is compressed with ${compressor}; unpack it first`);
     if (this.size === 0) throw new FormatError('it is empty');
     if (!MAGIC.toString('hex').startsWith(start)) throw new FormatError('it is not a 64-bit little-endian ELF file');
     if (this.size < HEADER_SIZE) throw new FormatError('it is cut short inside its ELF header');
@@ -36,6 +43,24 @@ export class DumpFile implements ByteSource {
 
   get machine(): number {
     return this.header.readUInt16LE(HEADER.machine);
+  }
+
+  segmentTable(): Buffer {
+    const offsetOf = (field: number): number => Number(this.header.readBigUInt64LE(field));
+    let count = this.header.readUInt16LE(HEADER.segmentCount);
+    if (count === MANY_SEGMENTS) count = this.read(offsetOf(HEADER.sections) + SECTION_FIELD.info, 4).readUInt32LE();
+    return this.read(offsetOf(HEADER.segments), count * PROGRAM_HEADER_SIZE);
+  }
+
+  segments(): Segment[] {
+    return parseSegments(this.segmentTable());
+  }
+
+  notes(): readonly Note[] {
+    this.knownNotes ??= this.segments().flatMap(({ type, offset, fileSize }) =>
+      type === PT.note ? [...parseNotes(this.read(offset, fileSize))] : [],
+    );
+    return this.knownNotes;
   }
 
   read(offset: number, length: number): Buffer {

@@ -1,4 +1,5 @@
 import type { Range } from '../../debuginfo/dwarf/model';
+import { PT } from '../../debuginfo/elf-format';
 import { RangeTable } from '../../debuginfo/range-table';
 import type { DumpFile } from './dump-file';
 
@@ -13,9 +14,11 @@ export interface Extent {
 export class DumpedMemory {
   private readonly extents: RangeTable<Extent & Range>;
 
+  /** `beneath` has what this file lacks. */
   constructor(
     private readonly file: DumpFile,
     extents: readonly Extent[],
+    private readonly beneath?: DumpedMemory,
   ) {
     this.extents = new RangeTable(
       extents.flatMap((each) =>
@@ -26,7 +29,13 @@ export class DumpedMemory {
 
   /** True also for bytes that were lost with the end of the file. */
   has(address: bigint): boolean {
-    return this.extents.at(address) !== undefined;
+    return this.extents.at(address) !== undefined || this.beneath?.has(address) === true;
+  }
+
+  /** How much of the range, which starts where this file has nothing, comes before its next memory. */
+  gapAt(address: bigint, length: number): number {
+    const next = this.extents.after(address);
+    return next ? Math.min(length, Number(next.start - address)) : length;
   }
 
   /** Short, or empty, where the dump holds no more. */
@@ -35,10 +44,11 @@ export class DumpedMemory {
     for (let done = 0; done < length; ) {
       const at = address + BigInt(done);
       const extent = this.extents.at(at);
-      if (!extent) break;
-      const skipped = Number(at - extent.address);
-      const part = this.file.readAvailable(extent.offset + skipped, Math.min(length - done, extent.size - skipped));
-      if (part.length === 0) break;
+      const skipped = Number(at - (extent?.address ?? at));
+      const part = extent
+        ? this.file.readAvailable(extent.offset + skipped, Math.min(length - done, extent.size - skipped))
+        : this.beneath?.readAvailable(at, this.gapAt(at, length - done));
+      if (!part?.length) break;
       parts.push(part);
       done += part.length;
     }
@@ -49,9 +59,23 @@ export class DumpedMemory {
   read(space: string, address: bigint, length: number): Buffer {
     const bytes = this.readAvailable(address, length);
     if (bytes.length > 0 || length === 0) return bytes;
-    const what = `${space} memory at 0x${address.toString(16)}`;
-    throw new Error(this.has(address) ? `the dump is cut short before ${what}` : `the dump holds no ${what}`);
+    if (!this.has(address)) throw notInDump(space, address);
+    throw new Error(`the dump is cut short before ${space} memory at 0x${address.toString(16)}`);
   }
+}
+
+export function notInDump(space: string, address: bigint): Error {
+  return new Error(`${space} memory at 0x${address.toString(16)} is not in this dump`);
+}
+
+/** That of a core's loadable segments. */
+export function loadedMemory(file: DumpFile, beneath?: DumpedMemory): DumpedMemory {
+  const extents = file
+    .segments()
+    .filter(({ type }) => type === PT.load)
+    .map(({ address, offset, fileSize }) => ({ address, offset, size: fileSize }));
+  for (const { offset, size } of extents) if (size > 0) file.expectUpTo(offset + size);
+  return new DumpedMemory(file, extents, beneath);
 }
 
 export const READ_ONLY = 'a core dump cannot be changed';

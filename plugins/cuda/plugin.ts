@@ -6,6 +6,7 @@ import { start } from './live/connection';
 import { DebugApi, LIBRARY } from './live/debug-api';
 import { RUNTIME } from './live/driver-globals';
 import { REGISTERS, SPACES } from './machine';
+import { restore } from './saved';
 
 function diagnose(): Diagnosis {
   try {
@@ -33,4 +34,5 @@ export const plugin: Plugin = {
   start,
   diagnose,
   openDump,
+  restore: (modules) => restore(modules),
 };

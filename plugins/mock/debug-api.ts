@@ -14,7 +14,7 @@ export const APERTURES = {
 const OPERATIONS = [
   'suspend', 'resume', 'takeEvents', 'acknowledgeModules', 'modules', 'moduleImage', 'launches', 'waves',
   'readWave', 'writeRegister', 'callStacks', 'readMemory', 'readAllLocals', 'writeMemory', 'insertBreakpoint',
-  'removeBreakpoint', 'setWatches', 'deliverFault', 'readColumn',
+  'removeBreakpoint', 'setWatches', 'deliverFault', 'readColumn', 'allocations',
 ] as const;
 const FIRST_OPERATION = 0x100;
 export const EVENT = {
@@ -26,7 +26,15 @@ export const EVENT = {
   moduleLoaded: 6,
   moduleUnloaded: 7,
 } as const;
-export const RECORD_SIZE = { event: 32, module: 320, launch: 56, wave: 56, call: 16, watch: 32 } as const;
+export const RECORD_SIZE = {
+  event: 32,
+  module: 320,
+  launch: 56,
+  wave: 56,
+  call: 16,
+  watch: 32,
+  allocation: 16,
+} as const;
 /** Offsets in `madbg_registers`. */
 export const REGISTER_FILE = { pc: 0, x: 8 * LANES, f: 8 * LANES * 33, size: LANES * (8 * 33 + 4 * 32) } as const;
 

@@ -140,6 +140,19 @@ export class MockDevice implements Device, DeviceExecution {
     return this.fromColumn(wave, lane, 0, number, size) ?? this.stateOf(wave).register(lane, number);
   }
 
+  readAllLanes(wave: number, name: string): Buffer | undefined {
+    const number = REGISTER_NAMES.indexOf(name);
+    return number < 0 ? undefined : this.stateOf(wave).wholeRegister(number);
+  }
+
+  globalMemory(): Range[] {
+    const page = (before: readonly Range[]): Buffer => this.session.perform('allocations', { address: before.length });
+    return this.allPages(RECORD_SIZE.allocation, page, (reply, at) => {
+      const start = reply.readBigUInt64LE(at);
+      return { start, end: start + reply.readBigUInt64LE(at + 8) };
+    });
+  }
+
   writeRegister(lane: LaneId, name: string, bytes: Buffer): void {
     this.forgetLanes();
     this.session.perform('writeRegister', { ...lane, address: REGISTER_NAMES.indexOf(name) }, bytes);

@@ -1,6 +1,7 @@
 import { API_VERSION, type ApiFailure, type HostProgram, type Plugin, type PluginInstance } from '../api';
 import { MockDevice } from './device';
-import { REGISTERS, SPACES } from './riscv';
+import { disassemble } from './disassembler';
+import { CONVENTIONS, REGISTERS, SPACES } from './riscv';
 
 const RUNTIME = 'libmockaccel.so';
 const ENDPOINTS = 'ma_debug_endpoints';
@@ -63,4 +64,5 @@ export const plugin: Plugin = {
   registers: REGISTERS,
   spaces: SPACES,
   start,
+  restore: (modules) => ({ modules, conventions: CONVENTIONS, disassemble }),
 };

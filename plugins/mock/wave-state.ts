@@ -4,6 +4,8 @@ import { FIRST_FLOAT } from './riscv';
 
 export const LOCAL_SPACE = 5;
 const LOCAL_CHUNK = 256;
+/** Up to here, fetching every lane's part of a range is quicker than a request for each lane. */
+const MAX_SHARED_READ = 16 * LOCAL_CHUNK;
 
 /** One wave's lanes, fetched together: a condition or a backtrace soon asks for all of them. */
 export class WaveState {
@@ -36,16 +38,30 @@ export class WaveState {
     return this.registers.subarray(at, at + size);
   }
 
+  wholeRegister(number: number): Buffer {
+    const size = LANES * (number < FIRST_FLOAT ? 8 : 4);
+    const at = (number < FIRST_FLOAT ? REGISTER_FILE.x : REGISTER_FILE.f) + size * (number % FIRST_FLOAT);
+    return this.registers.subarray(at, at + size);
+  }
+
   callStack(lane: number): readonly Call[] {
     while (this.stacks.length <= lane)
       this.addStacks(this.session.perform('callStacks', { wave: this.wave, lane: this.stacks.length }));
     return this.stacks[lane] as Call[];
   }
 
-  /** Undefined for a range that does not lie within one chunk. */
+  /** Undefined for a range that is long, or goes past the end. */
   readLocal(lane: number, address: number, length: number): Buffer | undefined {
+    if (length > MAX_SHARED_READ || address + length > APERTURES.local.size) return undefined;
+    const first = Math.min(length, LOCAL_CHUNK - (address % LOCAL_CHUNK));
+    const bytes = this.readInChunk(lane, address, first);
+    return first === length
+      ? bytes
+      : Buffer.concat([bytes, this.readLocal(lane, address + first, length - first) as Buffer]);
+  }
+
+  private readInChunk(lane: number, address: number, length: number): Buffer {
     const offset = address % LOCAL_CHUNK;
-    if (offset + length > LOCAL_CHUNK) return undefined;
     const start = address - offset;
     const chunk =
       this.localChunks.get(start) ?? Buffer.from(this.session.perform('readAllLocals', this.localRequest(start)));

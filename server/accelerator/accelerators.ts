@@ -2,6 +2,7 @@ import { NO_CLIENT } from '../target/client';
 import type { Host } from '../target/host';
 import type { Target } from '../target/target';
 import { ApiErrors } from './api-errors';
+import type { StoppedDevice } from './dump/write/device-writer';
 import type { PluginSet } from './plugin-loader';
 import { AcceleratedProgram } from './program';
 import { MergedView } from './views/merged-view';
@@ -22,11 +23,14 @@ export interface Targets {
   readonly target: Target;
   /** What a further connection serves, if a device is on offer. */
   claimDevice(): Target | undefined;
+  /** Those that were running go on by themselves, at the event loop's next turn. */
+  suspendDevices(pid: number): StoppedDevice[];
 }
 
 /** Runs the plugins in every program of the host. */
 export function withAccelerators(host: Host, { plugins, view: name, deviceUrl, warn }: AcceleratorOptions): Targets {
-  if (plugins.loaded.length + plugins.problems.size === 0) return { target: host, claimDevice: () => undefined };
+  if (plugins.loaded.length + plugins.problems.size === 0)
+    return { target: host, claimDevice: () => undefined, suspendDevices: () => [] };
   const view = name === 'merged' ? new MergedView(host, plugins) : new SeparateView(host, plugins, deviceUrl);
   const programs = new Map<number, AcceleratedProgram>();
   const apiErrors = new ApiErrors(() => [...programs.values()].flatMap(({ sessions }) => sessions));
@@ -55,5 +59,9 @@ export function withAccelerators(host: Host, { plugins, view: name, deviceUrl, w
       view.target.disconnect();
     },
   };
-  return { target, claimDevice: () => view.claimDevice() };
+  return {
+    target,
+    claimDevice: () => view.claimDevice(),
+    suspendDevices: (pid) => view.devicesOf(pid).map((device) => ({ model: device.model, faults: device.faults() })),
+  };
 }

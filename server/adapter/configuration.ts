@@ -6,13 +6,7 @@ import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { loadLldbCompanion, quotedForLldb } from '../cli/clients';
-import {
-  executableOfDump,
-  hasFilesElsewhere,
-  lldbTargetCommands,
-  type Service,
-  startOwnServer,
-} from '../cli/own-server';
+import { hasFilesElsewhere, lldbTargetCommands, type Service, startOwnServer } from '../cli/own-server';
 import { RequestFailure } from './peer';
 
 /** All other fields are lldb-dap's, and are passed on. */
@@ -120,8 +114,8 @@ export async function prepareStart(
   });
   if (dump !== undefined) {
     const exe = program && resolve(cwd ?? '', program);
-    const connect = await ownServer({ core: resolve(cwd ?? '', dump), exe }, helpers);
-    return attachBy([connect], { program: executableOfDump(exe), stopOnEntry: true });
+    const connect = await ownServer({ core: [resolve(cwd ?? '', dump), ...(exe ? ['--exe', exe] : [])] }, helpers);
+    return attachBy([connect], { program: exe, stopOnEntry: true });
   }
   if (serverCommand) return attachBy([await pipedServer(serverCommand, cwd, helpers)]);
   if (remote !== undefined) return attachBy([`gdb-remote ${remoteAddress(remote)}`]);

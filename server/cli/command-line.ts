@@ -3,6 +3,7 @@ import { readFileSync } from 'node:fs';
 import { type ParseArgsConfig, parseArgs } from 'node:util';
 import { isUtf8Text } from '../../bytes/os-text';
 import type { DeviceViewName } from '../accelerator/accelerators';
+import type { DumpFiles } from '../accelerator/dump/read/open-dumps';
 import { type ClientProfile, GDB, LLDB } from '../clients/profile';
 import { messageOf } from '../target/errors';
 import { type Address, parseAddress } from '../transport/address';
@@ -19,7 +20,7 @@ export interface ServerConfig {
   /** A pid or a program's name. */
   readonly attach?: string;
   /** Served in place of a program. */
-  readonly dump?: { readonly path: string; readonly program?: string };
+  readonly dump?: DumpFiles;
   readonly once: boolean;
   readonly multi: boolean;
   readonly wrapper: readonly string[];
@@ -41,11 +42,14 @@ export interface ServerConfig {
 
 const [flag, value, values] = [{ type: 'boolean' }, { type: 'string' }, { type: 'string', multiple: true }] as const;
 
+export const PLUGIN_OPTIONS = { plugin: values, 'no-plugins': flag } as const;
+
 const OPTIONS = {
   help: { ...flag, short: 'h' },
   version: flag,
   attach: { ...value, short: 'a' },
   exe: value,
+  sysroot: value,
   once: flag,
   multi: flag,
   'disable-randomization': flag,
@@ -67,8 +71,7 @@ const OPTIONS = {
   env: { ...values, short: 'e' },
   'device-view': value,
   'device-url': value,
-  plugin: values,
-  'no-plugins': flag,
+  ...PLUGIN_OPTIONS,
   'allow-user': values,
   // lldb and scripts written for the other servers pass these, which change nothing here.
   'native-regs': flag,
@@ -162,10 +165,10 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
     );
   if ('path' in address && !isUtf8Text(address.path)) throw new UsageError('the path of an address must be UTF-8');
   if (given.attach !== undefined && program.length > 0) throw new UsageError('give a program or --attach, not both');
-  const [dumpPath, ...extra] = positionals.slice(given.fd === undefined ? 1 : 0);
-  if (isCore && (dumpPath === undefined || extra.length > 0 || given.multi))
-    throw new UsageError('core takes an address and one dump');
-  if (!isCore && given.exe !== undefined) throw new UsageError('--exe belongs to "accel-server core"');
+  const paths = positionals.slice(given.fd === undefined ? 1 : 0);
+  if (isCore && (paths.length === 0 || given.multi)) throw new UsageError('core takes an address and a dump');
+  if (!isCore && (given.exe ?? given.sysroot) !== undefined)
+    throw new UsageError('--exe and --sysroot belong to "accel-server core"');
   if (!isCore && !isLldbServerLine && program.length === 0 && given.attach === undefined && !given.multi) {
     throw new UsageError('give a program to run, --attach and a process id, or --multi');
   }
@@ -180,7 +183,7 @@ export function parseCommandLine(commandLine: readonly string[]): ServerConfig |
     program,
     wrapper,
     view: isCore ? 'merged' : view,
-    dump: isCore && dumpPath !== undefined ? { path: dumpPath, program: given.exe } : undefined,
+    dump: isCore ? { paths, program: given.exe, sysroot: given.sysroot } : undefined,
     dialsClient: given['reverse-connect'] ?? false,
     attach: given.attach,
     once: given.once ?? false,

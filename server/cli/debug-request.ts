@@ -6,8 +6,9 @@ const text = { type: 'string' } as const;
 const OPTIONS = {
   with: { ...text, default: 'gdb' },
   attach: { ...text, multiple: true },
-  core: text,
+  core: { ...text, multiple: true },
   exe: text,
+  sysroot: text,
   'no-companion': { type: 'boolean' },
 } as const;
 
@@ -20,8 +21,8 @@ const CLIENT_OPTIONS =
 export interface DebugRequest {
   readonly client: string;
   readonly pids: readonly number[];
-  readonly core?: string;
-  readonly exe?: string;
+  /** The files and options for `accel-server core`. */
+  readonly core?: readonly string[];
   readonly program: readonly string[];
   readonly clientArguments: readonly string[];
   readonly loadsCompanion: boolean;
@@ -32,12 +33,13 @@ function split(args: readonly string[]): Record<'own' | 'clientArguments' | 'pro
   for (let word = rest[0]; word !== undefined && word !== '--'; word = rest[0]) {
     const [name = '', value] = word.split('=');
     const length =
-      value === undefined && (CLIENT_OPTIONS.test(name) || /^--(with|attach|core|exe)$/.test(name)) ? 2 : 1;
+      value === undefined && (CLIENT_OPTIONS.test(name) || /^--(with|attach|core|exe|sysroot)$/.test(name)) ? 2 : 1;
     if (CLIENT_OPTIONS.test(name) || CLIENT_FLAGS.test(name)) clientArguments.push(...rest.splice(0, length));
     else if (word.startsWith('-')) own.push(...rest.splice(0, length));
     // As from `--attach $(pgrep job)`.
     else if (/^\d+$/.test(word) && own.some((each) => each.startsWith('--attach')))
       own.push('--attach', ...rest.splice(0, 1));
+    else if (own.some((each) => each.startsWith('--core'))) own.push('--core', ...rest.splice(0, 1));
     else break;
   }
   return { own, clientArguments, program: rest.slice(rest[0] === '--' ? 1 : 0) };
@@ -46,7 +48,8 @@ function split(args: readonly string[]): Record<'own' | 'clientArguments' | 'pro
 export function parseDebugRequest(args: readonly string[]): DebugRequest {
   const { own, clientArguments, program } = split(args);
   const { values } = parseArgs({ args: own, options: OPTIONS });
-  const { attach, core, exe } = values;
+  const { attach, core, exe, sysroot } = values;
+  const coreOptions = Object.entries({ exe, sysroot }).flatMap(([name, path]) => (path ? `--${name}=${path}` : []));
   if ([program[0], attach, core].filter((each) => each !== undefined).length !== 1)
     throw new UsageError('debug takes one of a program, --attach PID and --core DUMP');
   const pids = attach?.flatMap((list) => list.trim().split(/[\s,]+/)) ?? [];
@@ -55,8 +58,7 @@ export function parseDebugRequest(args: readonly string[]): DebugRequest {
   return {
     client: values.with,
     pids: [...new Set(pids.map(Number))],
-    core,
-    exe,
+    core: core && [...coreOptions, '--', ...core],
     program,
     clientArguments,
     loadsCompanion,

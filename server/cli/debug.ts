@@ -12,14 +12,7 @@ import { errnoOf } from '../target/errors';
 import { companionOf, findClient, loadLldbCompanion } from './clients';
 import { UsageError } from './command-line';
 import { type DebugRequest, parseDebugRequest } from './debug-request';
-import {
-  clientEnvironment,
-  executableOfDump,
-  hasFilesElsewhere,
-  lldbTargetCommands,
-  type Service,
-  startOwnServer,
-} from './own-server';
+import { clientEnvironment, hasFilesElsewhere, lldbTargetCommands, type Service, startOwnServer } from './own-server';
 
 async function portFor(service: Service): Promise<string> {
   const { port } = await startOwnServer(service, ['inherit', 'inherit', 'inherit']);
@@ -43,21 +36,14 @@ function attachCommands(pids: readonly number[]): string[] {
   return pids.length > 1 ? [...commands, 'set schedule-multiple on', 'inferior 1'] : commands;
 }
 
-async function gdbArguments({
-  program,
-  pids,
-  core,
-  exe,
-  clientArguments,
-  loadsCompanion,
-}: DebugRequest): Promise<string[]> {
+async function gdbArguments({ program, pids, core, clientArguments, loadsCompanion }: DebugRequest): Promise<string[]> {
   const [file] = program;
   const commands = [
     // Otherwise gdb gets its files through the server, as the job sees them.
     ...(pids.some(hasOwnRoot) ? [] : ['set sysroot /']),
     'set breakpoint pending on',
     ...(loadsCompanion ? [`source ${companionOf('gdb')}`] : []),
-    `target ${core ? 'remote' : 'extended-remote'} :${await portFor(core ? { core, exe } : 'any program')}`,
+    `target ${core ? 'remote' : 'extended-remote'} :${await portFor(core ? { core } : 'any program')}`,
     ...(file
       ? [...previewCommands(file), `set remote exec-file ${file.includes('/') ? absolutePath(file) : file}`]
       : []),
@@ -75,12 +61,11 @@ async function lldbArguments({
   program,
   pids,
   core,
-  exe,
   clientArguments,
   loadsCompanion,
 }: DebugRequest): Promise<string[]> {
   const commands = loadsCompanion ? [loadLldbCompanion()] : [];
-  if (core) commands.push(`gdb-remote 127.0.0.1:${await portFor({ core, exe })}`);
+  if (core) commands.push(`gdb-remote 127.0.0.1:${await portFor({ core })}`);
   for (const pid of pids) {
     if (hasFilesElsewhere(pid))
       commands.push(...lldbTargetCommands(pid), `gdb-remote 127.0.0.1:${await portFor({ pid })}`);
@@ -90,8 +75,7 @@ async function lldbArguments({
         `process attach --pid ${pid}`,
       );
   }
-  const files = core ? [executableOfDump(exe)] : program;
-  return [...commands.flatMap((command) => ['-o', command]), ...clientArguments, '--', ...files];
+  return [...commands.flatMap((command) => ['-o', command]), ...clientArguments, '--', ...program];
 }
 
 /** Returns the client's exit status. */

@@ -5,7 +5,8 @@ Usage:
   accel-server [OPTIONS] --attach ADDRESS PID
   accel-server [OPTIONS] --multi ADDRESS
   accel-server gdbserver [OPTIONS] [ADDRESS] [-- PROGRAM [ARG...]]     as lldb-server
-  accel-server core ADDRESS DUMP [--exe PROGRAM]                       serve a GPU core dump
+  accel-server dump [--full] PID FILE                                  write a core of host and devices
+  accel-server core ADDRESS FILE... [--exe PROGRAM] [--sysroot DIR]    serve it, or a vendor's dump with the host's core
   accel-server debug [--with gdb|lldb] PROGRAM [ARG...]                start a client too; also --attach PID..., --core DUMP,
                                                                        --no-companion, and the client's -ex, -batch, -o
   accel-server where [--name NAME] [PID...]                            merged stacks of a job, host and device

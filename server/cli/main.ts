@@ -11,6 +11,7 @@ import { tuneCompiler } from './compiler-flags';
 import { dap } from './dap';
 import { debug } from './debug';
 import { doctor } from './doctor';
+import { dump } from './dump';
 import { HELP } from './help';
 import { Server } from './server';
 import { sourceTrace } from './stack-trace';
@@ -52,6 +53,7 @@ async function main(): Promise<void> {
   if (command === 'where') process.exit(await where(rest));
   if (command === 'dap') return dap(rest).then(() => process.exit(0));
   if (command === 'debug') process.exit(await debug(rest));
+  if (command === 'dump') return dump(rest).then(() => process.exit(0));
   const config = parseCommandLine(commandLine);
   if (config === 'help') return say(HELP.trimEnd(), STDOUT);
   if (config === 'version') return say(`accel-server ${version}`, STDOUT);

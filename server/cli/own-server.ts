@@ -13,7 +13,8 @@ const PORT_PIPE = 3;
 export const clientEnvironment = (): Map<string, string | undefined> =>
   inheritedEnvironment().set('LLDB_DEBUGSERVER_PATH', builtFile('accel-server'));
 
-export type Service = { readonly core: string; readonly exe?: string } | { readonly pid: number } | 'any program';
+/** `core` has the files and options of `accel-server core`. */
+export type Service = { readonly core: readonly string[] } | { readonly pid: number } | 'any program';
 
 export interface OwnServer {
   readonly server: ChildProcess;
@@ -32,7 +33,7 @@ export async function startOwnServer(
       ? ['--multi', ...options]
       : 'pid' in service
         ? ['--attach', ...options, String(service.pid)]
-        : ['core', ...options, service.core, ...(service.exe ? ['--exe', service.exe] : [])];
+        : ['core', ...options, ...service.core];
   const stdio: StdioOptions = [...streams, 'pipe'];
   const server = spawnWithBytes([builtFile('accel-server'), ...args], clientEnvironment(), { stdio });
   const end = (): void => void server.kill();
@@ -50,6 +51,3 @@ export function lldbTargetCommands(pid: number): string[] {
   const root = hasOwnRoot(pid) ? ` --sysroot /proc/${pid}/root` : '';
   return [`platform select remote-linux${root}`, `target create /proc/${pid}/exe`];
 }
-
-/** Without an executable lldb loads no vDSO, and so no device module. */
-export const executableOfDump = (exe: string | undefined): string => exe ?? builtFile('core-dump');

@@ -7,7 +7,8 @@ import { absolutePath } from '../../bytes/paths';
 import { joinForExpansion } from '../../bytes/shell-words';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { type Targets, withAccelerators } from '../accelerator/accelerators';
-import { createDumpTarget } from '../accelerator/dump/dump-target';
+import { dumpCommand } from '../accelerator/dump/dump-command';
+import { createDumpTarget } from '../accelerator/dump/read/dump-target';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { createHost, type LinuxHost } from '../host/host-target';
 import { PacketTable } from '../session/packet-table';
@@ -61,7 +62,7 @@ export class Server {
     const plugins = loadPlugins(config.plugins, BUILT_IN_PLUGINS, warn);
     const dump = config.dump && createDumpTarget({ ...config.dump, plugins, files: this.host.files, say, warn });
     this.targets = dump
-      ? { target: dump, claimDevice: () => undefined }
+      ? { target: dump, claimDevice: () => undefined, suspendDevices: () => [] }
       : withAccelerators(this.host, { plugins, warn, view: config.view, deviceUrl: () => this.deviceUrl() });
     const logs = new Logs(config.logs);
     const disablesAll = disabledPackets.includes('threads');
@@ -72,7 +73,7 @@ export class Server {
       stopReplies: disabled.includes('T') ? 'signal-only' : disabled.includes('Tthread') ? 'without-thread' : 'full',
       offersSteps: !disabled.includes('vConts'),
       launchDefaults: this.launchSettings(),
-      commands: [logs.command, EXIT_COMMAND],
+      commands: [...(dump ? [] : [dumpCommand(this.host, this.targets)]), logs.command, EXIT_COMMAND],
       log: logs.packets,
       say,
       outputDescriptor: address.kind === 'stdio' ? 2 : 1,

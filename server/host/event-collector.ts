@@ -1,9 +1,9 @@
 // Turns wait statuses into thread state and pending events. It never decides who runs next.
 import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
+import { describeFault, isFaultSignal } from '../linux/describe-fault';
 import { TargetError, unlessGone } from '../target/errors';
 import type { ExitStatus, StopReason } from '../target/stops';
-import { describeFault, isFaultSignal } from './describe-fault';
 import { HostProcess } from './host-process';
 import { statusField } from './proc-fields';
 import type { ProcessTable } from './process-table';

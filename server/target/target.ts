@@ -102,6 +102,8 @@ export interface Loader {
   auxv(pid: number): Buffer;
   /** The program itself comes first. Empty until the dynamic loader has started. */
   libraries(pid: number): readonly Library[];
+  /** The process is not one of this machine, where lldb would look for its program. */
+  readonly namesProgram?: boolean;
   /** The address of the program's pointer to `r_debug`. */
   rendezvousPointer(pid: number): bigint | undefined;
   threadLocalAddress(thread: Thread, linkMap: bigint, offset: bigint): bigint;

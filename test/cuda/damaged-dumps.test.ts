@@ -2,7 +2,7 @@ import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { plugin } from '../../plugins/cuda/plugin';
-import { createDumpTarget } from '../../server/accelerator/dump/dump-target';
+import { createDumpTarget } from '../../server/accelerator/dump/read/dump-target';
 import { NO_CLIENT } from '../../server/target/client';
 import { TargetError } from '../../server/target/errors';
 import { scratchDirectory } from '../support/child';
@@ -23,7 +23,14 @@ function examine(path: string): string {
   };
   attempt(() => {
     const plugins = { loaded: [plugin], problems: new Map() };
-    const target = createDumpTarget({ path, program: process.execPath, plugins, files: undefined, say, warn: say });
+    const target = createDumpTarget({
+      paths: [path],
+      program: process.execPath,
+      plugins,
+      files: undefined,
+      say,
+      warn: say,
+    });
     target.connect(NO_CLIENT);
     const [thread] = target.threads.list();
     const from = { pid: thread.pid, thread };

@@ -7,7 +7,7 @@ import { ROWS } from '../../plugins/cuda/dump/rows';
 import { run, scratchDirectory } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { gdbDriver, lldbDriver } from '../support/drivers';
-import { DIST, SERVER } from '../support/paths';
+import { SERVER } from '../support/paths';
 import { cpuProgram, lineOf, placeOf } from '../support/programs';
 import { startServer } from '../support/server';
 import { canonical, type Frame, gdbBacktraces } from './backtraces';
@@ -25,7 +25,7 @@ const faultInLeaf = (cubin: Cubin): WarpState => ({
 const env = { PATH: `${process.env.PATH}:${CUDA_TOOLS}` };
 const serveDump = (...args: string[]) => startServer(['core', ':0', ...args], { env });
 const gdbOnDump = async (path: string) => connectGdb((await serveDump(path)).port);
-const lldbOnDump = async (path: string) => connectLldb((await serveDump(path)).port, join(DIST, 'core-dump'));
+const lldbOnDump = async (path: string) => connectLldb((await serveDump(path)).port);
 
 /** Leaves out the two things that cuda-gdb 13.2 gets wrong. */
 function comparable(frames: Frame[]): Frame[] {
@@ -320,10 +320,10 @@ test('a file that is no usable dump is refused with the cause', async () => {
   const cases: [Buffer, RegExp][] = [
     [Buffer.alloc(0), /it is empty/],
     [Buffer.from('some text'), /not a 64-bit little-endian ELF file/],
-    [gzipSync(whole), /compressed with gzip/],
+    [gzipSync(whole).fill(0xff, 10, 50), /cannot be unpacked: gzip/],
     [cubin.image, /not a core dump/],
     [whole.subarray(0, 2000), /cut short at 2000 bytes, before the section table/],
-    [Buffer.from(whole).fill(21, 18, 19), /ELF machine 21, with no GPU state/],
+    [Buffer.from(whole).fill(21, 18, 19), /ELF machine 21, with no x86-64 thread and no GPU state/],
   ];
   for (const [bytes, message] of cases) {
     writeFileSync(path, bytes);

@@ -1,5 +1,8 @@
 // All GPUs of a program as one Device: the driver stops them together, and has one queue of events for them.
+
+import type { Range } from '../../../debuginfo/dwarf/model';
 import type { Call, Device, DeviceModule, HostProgram, LaneId, Launch, SpaceAddress, Wave } from '../../api';
+import { mappedRanges } from '../../common/mapped-ranges';
 import { CONVENTIONS } from '../cubin/conventions';
 import { disassembler } from '../cubin/disassembler';
 import { lowestBit, parseRegister } from '../machine';
@@ -112,6 +115,17 @@ export class CudaDevice implements Device {
     const register = parseRegister(name);
     const warp = this.readableWarp(lane);
     return register && warp && this.registers.read(warp, lane.lane, register);
+  }
+
+  readAllLanes(wave: number, name: string): Buffer | undefined {
+    const register = parseRegister(name);
+    const warp = this.readableWarp({ wave, lane: 0 });
+    return register && warp && this.registers.readAll(warp, register);
+  }
+
+  /** The driver lists no allocations. They lie in ranges that it has reserved in the program, and in managed memory. */
+  globalMemory(): Range[] {
+    return mappedRanges(this.host.pid, /---p \S+ \S+ 0 |.*\/dev\/nvidia-uvm/);
   }
 
   writeRegister(lane: LaneId, name: string, bytes: Buffer): void {

@@ -1,5 +1,5 @@
 // A lane's registers. Each file is read whole, and only those of the warp last asked for are kept.
-import { REGISTER_FILES, type Register, type RegisterFile } from '../machine';
+import { LANES, lowestBit, REGISTER_FILES, type Register, type RegisterFile } from '../machine';
 import type { DebugApi } from './debug-api';
 import type { WarpInfo } from './device-info';
 
@@ -17,6 +17,16 @@ export class RegisterFiles {
   read(warp: WarpInfo, lane: number, { file, index }: Register): Buffer | undefined {
     const bytes = this.file(warp, lane, file).subarray(4 * index, 4 * index + 4);
     return bytes.length === 4 ? bytes : undefined;
+  }
+
+  /** As `Device.readAllLanes`. */
+  readAll(warp: WarpInfo, { file, index }: Register): Buffer | undefined {
+    const first = this.read(warp, lowestBit(warp.live), { file, index });
+    if (!first || file.startsWith('U')) return first;
+    const parts = Buffer.alloc(4 * LANES, first);
+    for (let lane = 0; lane < LANES; lane++)
+      if ((warp.live >>> lane) & 1) parts.writeUInt32LE(this.file(warp, lane, file).readUInt32LE(4 * index), 4 * lane);
+    return parts;
   }
 
   write(warp: WarpInfo, lane: number, { file, index }: Register, value: number): void {

@@ -131,6 +131,8 @@ export function guardDevice(device: Device, owner: DeviceOwner): GuardedDevice {
     lanePc: pausing(refusable(device.lanePc.bind(device))),
     callStack: device.callStack && pausing(refusable(device.callStack.bind(device))),
     readRegister: pausing(refusable(device.readRegister.bind(device))),
+    readAllLanes: device.readAllLanes && pausing(refusable(device.readAllLanes.bind(device))),
+    globalMemory: device.globalMemory && pausing(vital(device.globalMemory.bind(device), [])),
     writeRegister: pausing(refusable(device.writeRegister.bind(device))),
     readMemory(at, length, lane) {
       if (lane) pause();

@@ -78,6 +78,14 @@ export class MergedView implements View {
     return undefined;
   }
 
+  presentationOf(pid: number): Presentation | undefined {
+    return this.processes.get(pid)?.presentation;
+  }
+
+  devicesOf(pid: number): readonly ShownDevice[] {
+    return this.presentationOf(pid)?.devices ?? [];
+  }
+
   programStarted(program: AcceleratedProgram): void {
     const process = new MergedProcess(this.host, program, this.settings, () => this.wake());
     this.processes.set(program.pid, process);

@@ -6,6 +6,7 @@ import type { Host, ProgramEnd } from '../../target/host';
 import type { Stop, StopReason } from '../../target/stops';
 import type { Execution, Memory, MonitorCommand, Target } from '../../target/target';
 import type { LaneSettings } from '../control/settings';
+import type { ShownDevice } from '../facade/shown-device';
 import { parseWindow, WINDOW } from '../facade/windows';
 import type { DeviceModel } from '../model/device-model';
 import { deviceCommands } from '../monitor/commands';
@@ -58,6 +59,10 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
 
   devices(): readonly DeviceTarget[] {
     return this.deviceTargets;
+  }
+
+  devicesOf(pid: number): readonly ShownDevice[] {
+    return this.deviceTargets.flatMap((each) => (each.pid === pid ? each.presentation.devices : []));
   }
 
   claimDevice(): Target | undefined {

@@ -2,6 +2,7 @@ import type { Client } from '../../target/client';
 import type { ProgramEnd } from '../../target/host';
 import type { StopReason } from '../../target/stops';
 import type { Target } from '../../target/target';
+import type { ShownDevice } from '../facade/shown-device';
 import type { DeviceModel } from '../model/device-model';
 import type { AcceleratedProgram } from '../program';
 
@@ -23,6 +24,7 @@ export interface View {
   readonly target: Target;
   /** What a further connection serves, if a device is on offer. */
   claimDevice(): Target | undefined;
+  devicesOf(pid: number): readonly ShownDevice[];
   /** Before the plugins start. */
   programStarted(program: AcceleratedProgram): void;
   programEnded(program: AcceleratedProgram, cause: ProgramEnd): void;

@@ -24,8 +24,26 @@ function libraryElement(library: Library, { dialect, knowsLinkerNamespaces }: Cl
   return text;
 }
 
-function libraryList({ target, selection, options: { profile } }: Session): string {
-  if (profile.findsProgramInLinkMap && target.loader.rendezvousPointer(selection.pid) === undefined) {
+const NOWHERE = { linkMap: 0n, bias: 0n, dynamic: 0n, namespace: 0n };
+const listsSent = new WeakMap<Session, number>();
+
+/**
+ * lldb asks at the `library` key of its first stop, then for its dynamic loader, and then at that key again. An answer
+ * to the last would make it drop all that it has from memory: the vDSO, and the devices' modules.
+ */
+function programEntry(session: Session, linked: Library | undefined, isDynamic: boolean): Library {
+  const count = (listsSent.get(session) ?? 0) + 1;
+  listsSent.set(session, count);
+  if (count > (isDynamic ? 2 : 1)) throw new TargetError('refused', 'the libraries of a dump do not change');
+  return { ...(linked ?? NOWHERE), path: session.target.loader.executable(session.selection.pid) };
+}
+
+function libraryList(session: Session): string {
+  const { target, selection } = session;
+  const { profile } = session.options;
+  const isDynamic = (): boolean => target.loader.rendezvousPointer(selection.pid) !== undefined;
+  const listsProgram = profile.findsProgramInLinkMap && target.loader.namesProgram;
+  if (profile.findsProgramInLinkMap && !listsProgram && !isDynamic()) {
     throw new TargetError('refused', 'the program is not dynamically linked');
   }
   const [program, ...libraries] = target.loader.libraries(selection.pid);
@@ -34,6 +52,7 @@ function libraryList({ target, selection, options: { profile } }: Session): stri
   if (!libraries.every(({ path }) => isUtf8Text(path)))
     throw new TargetError('refused', "a library's path is not UTF-8");
   const named = libraries.filter(({ path }) => path !== '');
+  if (listsProgram) named.unshift(programEntry(session, program, isDynamic()));
   return element(
     'library-list-svr4',
     { version: '1.0', 'main-lm': main },

@@ -150,7 +150,9 @@ function haltReason(session: Session): Reply {
   if (!stop && options.profile.assumesProcessExists)
     throw new TargetError('no-current-process', 'no program is being debugged');
   if (stop && options.notifiesStops) stops.events = session.withOtherThreads(stop);
-  return stop ? session.adoptStop(stop) : 'W00';
+  // lldb then reads the list of libraries, and takes the first for its program if it has none.
+  const isNews = target.loader.namesProgram && options.profile.readsStopReasons && !session.lastStop;
+  return stop ? session.adoptStop(stop) + (isNews ? 'library:;' : '') : 'W00';
 }
 
 function signalSet(features: Features, signals: readonly number[]): Set<number> {

@@ -1,4 +1,4 @@
-import { DumpFile } from '../../../plugins/common/dump-file';
+import { DumpFile } from '../../../../plugins/common/dump-file';
 
 const MIB = 1 << 20;
 const LARGE = 256 * MIB;
@@ -8,8 +8,8 @@ const LINE_MS = 1000;
 export class WatchedFile extends DumpFile {
   private progress?: { readonly say: (line: string) => void; bytes: number; dueAt: number };
 
-  constructor(path: string, say: (line: string) => void) {
-    super(path);
+  constructor(path: string, fd: number, say: (line: string) => void) {
+    super(path, fd);
     if (this.size >= LARGE) say(`Reading ${path} (${Math.round(this.size / MIB)} MiB)...`);
     this.progress = { say, bytes: 0, dueAt: performance.now() + LINE_MS };
   }

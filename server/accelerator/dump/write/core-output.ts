@@ -1,0 +1,82 @@
+// The file that a core is written into. It has another name until it is whole.
+import { closeSync, ftruncateSync, lstatSync, openSync, renameSync, rmSync, writeSync } from 'node:fs';
+import { basename, dirname, join } from 'node:path';
+import { encodeOsText } from '../../../../bytes/os-text';
+import { TargetError } from '../../../target/errors';
+import { PAGE } from '../format/linux-notes';
+import { type Blob, checksum } from '../format/manifest';
+
+const OWNER_ONLY = 0o600;
+const MAX_NAME = 40;
+const ZERO_PAGE = Buffer.alloc(PAGE);
+
+function isZeroPage(bytes: Buffer, at: number): boolean {
+  const end = Math.min(at + PAGE, bytes.length);
+  return bytes[at] === 0 && bytes[end - 1] === 0 && ZERO_PAGE.compare(bytes, at, end, 0, end - at) === 0;
+}
+
+export class CoreOutput {
+  /** Where the next part goes. */
+  size = 0;
+  /** Without holes. */
+  written = 0;
+  private readonly partial: Buffer;
+  private fd?: number;
+
+  constructor(private readonly path: string) {
+    // A rename would replace /dev/null, and not write to it.
+    if (path.endsWith('/') || lstatSync(encodeOsText(path), { throwIfNoEntry: false })?.isFile() === false)
+      throw new TargetError('refused', 'it is not a regular file');
+    const name = `.${basename(path).slice(0, MAX_NAME)}.${process.pid}.partial`;
+    this.partial = encodeOsText(join(dirname(path), name));
+    this.fd = openSync(this.partial, 'wx', OWNER_ONLY);
+    process.on('exit', this.discard);
+  }
+
+  /** Returns the offset of that much room, which is a hole until it is written. */
+  reserve(size: number, alignment = 1): number {
+    const offset = Math.ceil(this.size / alignment) * alignment;
+    this.size = offset + size;
+    return offset;
+  }
+
+  write(offset: number, bytes: Buffer): void {
+    this.written += bytes.length;
+    for (let done = 0; done < bytes.length; )
+      done += writeSync(this.fd as number, bytes, done, bytes.length - done, offset + done);
+  }
+
+  /** Pages of zeros stay holes. */
+  writeSparsely(offset: number, bytes: Buffer): void {
+    for (let start = 0, end = 0; start < bytes.length; start = end + PAGE) {
+      for (end = start; end < bytes.length && !isZeroPage(bytes, end); ) end += PAGE;
+      this.write(offset + start, bytes.subarray(start, end));
+    }
+  }
+
+  addBlob(bytes: Buffer): Blob {
+    const offset = this.reserve(bytes.length);
+    this.write(offset, bytes);
+    return [offset, bytes.length, checksum(bytes).toString('hex')];
+  }
+
+  finish(): void {
+    ftruncateSync(this.fd as number, this.size);
+    // A network file system may tell only now that it is full.
+    this.close();
+    renameSync(this.partial, encodeOsText(this.path));
+  }
+
+  /** Does nothing after `finish`. */
+  readonly discard = (): void => {
+    process.off('exit', this.discard);
+    rmSync(this.partial, { force: true });
+    this.close();
+  };
+
+  private close(): void {
+    const { fd } = this;
+    this.fd = undefined;
+    if (fd !== undefined) closeSync(fd);
+  }
+}
