@@ -86,6 +86,7 @@ class Breakpoints:
         run(target, f"target stop-hook add --at-initial-stop false -P {__name__}.StopHook")
 
     def before_resume(self, is_free, has_plain=True):
+        MemoryCache.restore(self.target)
         self.resume = "free" if is_free else "step"
         listed = list(self.target.breakpoint_iter())
         if any(each.IsEnabled() and each.GetCondition() for each in listed) and not self.is_watching():
@@ -172,6 +173,25 @@ class ModuleWatcher:
         return lldb.eSearchDepthModule
 
 
+class MemoryCache:
+    """An expression takes the bytes that a line of lldb's cache lacks, past the end of a space, for zeros."""
+
+    SETTING = "target.process.disable-memory-cache"
+    is_suspended = False
+
+    @classmethod
+    def suspend(cls, target):
+        has_lanes = any(") thread(" in (thread.GetName() or "") for thread in target.GetProcess())
+        if has_lanes and "= false" in run(target, f"settings show {cls.SETTING}").GetOutput():
+            cls.is_suspended = run(target, f"settings set {cls.SETTING} true").Succeeded()
+
+    @classmethod
+    def restore(cls, target):
+        if cls.is_suspended:
+            run(target, f"settings set {cls.SETTING} false")
+        cls.is_suspended = False
+
+
 class StopHook:
     def __init__(self, target, extra_args, internal_dict):
         self.target = target
@@ -229,10 +249,17 @@ def resuming_command(context, argument):
         breakpoints.before_resume(kind == "free")
 
 
+@command
+def evaluating_command(context, _):
+    """For debug adapters, which evaluate without a command."""
+    MemoryCache.suspend(context.GetTarget())
+
+
 def __lldb_init_module(debugger, _):
     interpreter = debugger.GetCommandInterpreter()
-    for name, function in {"monitor": "monitor", "lane": "lane", "lanes": "lanes", "accel-resuming": "resuming"}.items():
-        debugger.HandleCommand(f"command script add --overwrite -s current -f {__name__}.{function}_command {name}")
+    for name in ("monitor", "lane", "lanes", "accel-resuming", "accel-evaluating"):
+        function = f"{__name__}.{name.removeprefix('accel-')}_command"
+        debugger.HandleCommand(f"command script add --overwrite -s current -f {function} {name}")
 
     def before(name, action):
         def callback(*words):
@@ -247,5 +274,7 @@ def __lldb_init_module(debugger, _):
         before(name, lambda breakpoints, words: breakpoints.before_resume(True, has_plain=len(words) == 2))
     for name in STEPS:
         before(name, lambda breakpoints, _: breakpoints.before_resume(False))
+    for name in ("expression", "dwim-print"):
+        before(name, lambda breakpoints, _: MemoryCache.suspend(breakpoints.target))
     for name in EDITS:
         before(name, lambda breakpoints, _: breakpoints.forget())

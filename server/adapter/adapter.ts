@@ -255,7 +255,7 @@ export class Adapter {
   private async evaluate(values: Dap.EvaluateArguments, seq: number): Promise<Dap.EvaluateResponse['body']> {
     const [, lane, name = lane, text = ''] =
       (values.context === 'repl' && CONSOLE_COMMAND.exec(values.expression)) || [];
-    if (!name) return this.backend.peer.ask('evaluate', values);
+    if (!name) return this.view.evaluate(values);
     const result = await (name === 'lane'
       ? this.focus(text, values)
       : name === 'lanes'

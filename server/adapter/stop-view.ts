@@ -2,7 +2,7 @@
 import type { DebugProtocol as Dap } from '@vscode/debugprotocol';
 import type { Selection } from '../accelerator/monitor/arguments';
 import { foldCells } from '../accelerator/monitor/describe-values';
-import type { Backend } from './backend';
+import { type Backend, unlessRefused } from './backend';
 
 /** Far above lldb-dap's own, which count from 1. */
 const FIRST_REFERENCE = 2 ** 30;
@@ -16,6 +16,7 @@ export class StopView {
   private readonly threadOfFrame = new Map<number, number>();
   private readonly containers: (() => Promise<Dap.Variable[]>)[] = [];
   private threadList?: Promise<Dap.Thread[]>;
+  private exactReads?: Promise<unknown>;
   /** Of the frames that the editor has asked for. */
   readonly sources: Dap.Source[] = [];
 
@@ -65,6 +66,13 @@ export class StopView {
   async variables(values: Dap.VariablesArguments): Promise<Dap.VariablesResponse['body']> {
     const own = this.containers[values.variablesReference - FIRST_REFERENCE];
     return own ? { variables: await own() } : this.backend.peer.ask('variables', values);
+  }
+
+  /** The companion first has lldb refuse bytes past the end of a space, which it would take for zeros. */
+  async evaluate(values: Dap.EvaluateArguments): Promise<Dap.EvaluateResponse['body']> {
+    this.exactReads ??= unlessRefused(this.backend.command('accel-evaluating'));
+    await this.exactReads;
+    return this.backend.peer.ask('evaluate', values);
   }
 
   private listThreads(): Promise<Dap.Thread[]> {

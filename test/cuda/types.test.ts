@@ -58,3 +58,11 @@ test('a narrow variable is not read from a register that it has yet to be writte
     (gdb) print letter
     'y'`);
 });
+
+test("the server's evaluator calculates with them", async () => {
+  await (await connectGdb(await serve({ pc: cubin.entry('types') }))).transcript(`
+    (gdb) monitor print mixed
+    (0,0,0)-(31,0,0) {half = 1.5, brain = -2.5, mode = kFancy, colour = kGreen}
+    (gdb) monitor find halves[0] * mixed.brain == -3.75 && mixed.mode == Mode::kFancy
+    32 of 32 lanes`);
+});

@@ -2,6 +2,7 @@
 import { Child } from '../support/child';
 import { gdbOn, lldbOn } from '../support/command-client';
 import { debugInBatch } from '../support/debug';
+import { Editor } from '../support/editor-client';
 import { ROOT } from '../support/paths';
 import { cpuProgram, hostProgram, kernel, launchOf, placeOf } from '../support/programs';
 import { serve } from '../support/server';
@@ -226,4 +227,21 @@ describe("gdb's companion", () => {
     expect(output).toContain('No program is running under accel-server.');
     expect(output).not.toMatch(/Python|Traceback/);
   });
+});
+
+test("under lldb's companion and the adapter, an element past the end of shared memory is an error", async () => {
+  const command = [hostProgram('launch.c'), kernel('names.cc'), 'small_tile', '1', '4'];
+  const output = await debugInBatch('lldb', command, [
+    `b ${placeOf('names.cc', 'tile')}`,
+    'run',
+    'p tile[3] + 1',
+    'p tile[40] + 1',
+  ]);
+  expect(output).toMatch(/\(int\) 104\n.*tile\[40\] \+ 1\s+error:/s);
+  const editor = new Editor();
+  await editor.launch(command, () => editor.setBreakpoints('names.cc', ['tile']));
+  const [{ id: frameId }] = (await editor.stop()).frames;
+  await expect(editor.request('evaluate', { expression: 'tile[40] + 1', frameId, context: 'watch' })).rejects.toThrow(
+    /read/,
+  );
 });

@@ -36,3 +36,9 @@ __kernel void names(int** data) {
   shape.scale = 100 + threadIdx.x;
   **data = shape.area(seven) + alias + scale + twin + outer::scale + outer::twin;
 }
+
+__kernel void small_tile(int** data) {
+  __shared__ int tile[4];
+  tile[threadIdx.x] = 100 + threadIdx.x;
+  **data = tile[0];  // @tile
+}
