@@ -13,7 +13,7 @@ const LATE = [
   /^plugins\/cuda\/(cubin\/|dump\/(?!dumped-gpu|section-tree|rows)|live\/(?!connection|debug-api|driver-globals|api-errors))/,
   /^server\/accelerator\/(model\/|control\/(?!settings|terms)|dump\/(?!dump-command)|monitor\/(?!commands)|views\/separate-view)/,
   /^server\/accelerator\/facade\/(?!presentation|presented-memory|client-breakpoints|intents|facade-thread|symbol-file|windows|announce\/(?!runtime-file))/,
-  /^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|run|where)$/,
+  /^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|platform|run|where)$/,
 ];
 
 const idOf = (path) => path.replace(/\.ts$/, '');

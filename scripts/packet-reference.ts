@@ -3,6 +3,7 @@ import { GDB, LLDB } from '../server/clients/profile';
 import { initialFeatures } from '../server/session/features';
 import { advertisements, type Packet } from '../server/session/packet';
 import { PACKETS_BY_SUBJECT } from '../server/session/packet-table';
+import { platformPackets } from '../server/session/packets/platform';
 
 const INTRODUCTION = `# Packets
 
@@ -35,7 +36,7 @@ function row(packet: Packet): string {
   return `| ${code(packet.syntax.display)} | ${packet.summary} | ${packet.needs ?? ''} | ${[...features].map(code).join(' ')} |\n`;
 }
 
-const sections = Object.entries(PACKETS_BY_SUBJECT).map(
+const sections = Object.entries({ ...PACKETS_BY_SUBJECT, 'Platform mode': platformPackets }).map(
   ([subject, packets]) =>
     `## ${subject}\n\n| Packet | What it does | Needs | Feature |\n|---|---|---|---|\n${packets.map(row).join('')}`,
 );

@@ -25,6 +25,8 @@ export interface ServerConfig {
   readonly multi: boolean;
   readonly wrapper: readonly string[];
   readonly environment: readonly string[];
+  /** Where programs start, if not where the server has. */
+  readonly directory?: string;
   readonly disableAslr: boolean;
   readonly throughShell: boolean;
   /** The shell expands the arguments of `program`. */

@@ -5,6 +5,8 @@ Usage:
   accel-server [OPTIONS] --attach ADDRESS PID
   accel-server [OPTIONS] --multi ADDRESS
   accel-server gdbserver [OPTIONS] [ADDRESS] [-- PROGRAM [ARG...]]     as lldb-server
+  accel-server platform --listen ADDRESS [--server] [OPTIONS]          lldb's platform mode, on one port; also
+                                                                       --public-port N, --gdbserver-port N, --socket-file FILE
   accel-server dump [--full] PID FILE                                  write a core of host and devices
   accel-server core ADDRESS FILE... [--exe PROGRAM] [--sysroot DIR]    serve it, or a vendor's dump with the host's core
   accel-server debug [--with gdb|lldb] PROGRAM [ARG...]                start a client too; also --attach PID..., --core DUMP,

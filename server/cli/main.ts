@@ -13,6 +13,7 @@ import { debug } from './debug';
 import { doctor } from './doctor';
 import { dump } from './dump';
 import { HELP } from './help';
+import { platform, platformRun } from './platform';
 import { Server } from './server';
 import { sourceTrace } from './stack-trace';
 import { where } from './where';
@@ -54,7 +55,9 @@ async function main(): Promise<void> {
   if (command === 'dap') return dap(rest).then(() => process.exit(0));
   if (command === 'debug') process.exit(await debug(rest));
   if (command === 'dump') return dump(rest).then(() => process.exit(0));
-  const config = parseCommandLine(commandLine);
+  if (command === 'platform-run') return platformRun(rest).then(tuneCompiler);
+  const config = command === 'platform' || command === 'p' ? await platform(rest) : parseCommandLine(commandLine);
+  if (!config) return;
   if (config === 'help') return say(HELP.trimEnd(), STDOUT);
   if (config === 'version') return say(`accel-server ${version}`, STDOUT);
   if (config.newSession) startNewSession();

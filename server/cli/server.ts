@@ -1,9 +1,6 @@
 // Wires host, plugins, transport and sessions together, and decides when the server's life is over.
-import { writeFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
 import type { Duplex } from 'node:stream';
-import { encodeOsText } from '../../bytes/os-text';
-import { absolutePath } from '../../bytes/paths';
 import { joinForExpansion } from '../../bytes/shell-words';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { type Targets, withAccelerators } from '../accelerator/accelerators';
@@ -11,28 +8,22 @@ import { dumpCommand } from '../accelerator/dump/dump-command';
 import { createDumpTarget } from '../accelerator/dump/read/dump-target';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { createHost, type LinuxHost } from '../host/host-target';
-import { PacketTable } from '../session/packet-table';
 import { Session, type SessionOptions } from '../session/session';
 import { say } from '../target/console';
 import { TargetError } from '../target/errors';
 import { RUN_ALL } from '../target/stops';
-import type { LaunchSettings, MonitorCommand } from '../target/target';
-import { connectUrl, isLoopback, LOOPBACK } from '../transport/address';
-import { Listener, type SocketAddress } from '../transport/listener';
+import { dialUrl, LOOPBACK } from '../transport/address';
+import type { Listener } from '../transport/listener';
 import { openStream } from '../transport/streams';
 import type { ServerConfig } from './command-line';
-import { Logs } from './logs';
-import { sourceTrace } from './stack-trace';
+import { announceListener, listen, sayListening } from './listening';
+import { sessionOptionsFor } from './session-options';
 
-const EXIT_COMMAND: MonitorCommand = {
-  name: 'exit',
-  usage: '',
-  summary: 'End the server',
-  run() {
-    setImmediate(() => process.exit(0));
-    return '';
-  },
-};
+/** For whoever gives the server its connections, in place of a listener of its own. */
+export interface ServerObserver {
+  deviceOffered(): void;
+  attached(pid: number): void;
+}
 
 export class Server {
   private readonly host: LinuxHost;
@@ -47,8 +38,11 @@ export class Server {
   private isFinished = false;
   private outlivesPrograms = false;
 
-  constructor(private readonly config: ServerConfig) {
-    const { address, profile, disabledPackets } = config;
+  constructor(
+    private readonly config: ServerConfig,
+    private readonly observer?: ServerObserver,
+  ) {
+    const { address } = config;
     const warn = (message: string): void => this.warn(message);
     this.host = createHost({
       warn,
@@ -57,6 +51,7 @@ export class Server {
         ...(address.kind === 'stdio' ? [0, 1] : address.kind === 'descriptor' ? [address.fd] : []),
         ...(typeof config.portPipe === 'number' ? [config.portPipe] : []),
       ],
+      attached: (pid) => observer?.attached(pid),
       exitedUnattended: () => this.exitIfDone(),
     });
     const plugins = loadPlugins(config.plugins, BUILT_IN_PLUGINS, warn);
@@ -64,22 +59,10 @@ export class Server {
     this.targets = dump
       ? { target: dump, claimDevice: () => undefined, suspendDevices: () => [] }
       : withAccelerators(this.host, { plugins, warn, view: config.view, deviceUrl: () => this.deviceUrl() });
-    const logs = new Logs(config.logs);
-    const disablesAll = disabledPackets.includes('threads');
-    const disabled = disablesAll ? ['vCont', 'Tthread', 'qC', 'qfThreadInfo'] : disabledPackets;
+    const options = sessionOptionsFor(config, (session) => this.sessionClosed(session));
     this.sessionOptions = {
-      profile,
-      table: new PacketTable(disabled.filter((name) => !name.startsWith('T'))),
-      stopReplies: disabled.includes('T') ? 'signal-only' : disabled.includes('Tthread') ? 'without-thread' : 'full',
-      offersSteps: !disabled.includes('vConts'),
-      launchDefaults: this.launchSettings(),
-      commands: [...(dump ? [] : [dumpCommand(this.host, this.targets)]), logs.command, EXIT_COMMAND],
-      log: logs.packets,
-      say,
-      outputDescriptor: address.kind === 'stdio' ? 2 : 1,
-      isNarrowLink: address.kind === 'stdio' || address.kind === 'serial',
-      internalError: (error) => say(`accel-server: internal error: ${sourceTrace(error)}`),
-      closed: (session) => this.sessionClosed(session),
+      ...options,
+      commands: [...(dump ? [] : [dumpCommand(this.host, this.targets)]), ...options.commands],
     };
     process.on('exit', () => {
       this.listener?.close();
@@ -91,67 +74,28 @@ export class Server {
   async start(): Promise<void> {
     const { address, dialsClient, view } = this.config;
     if ((address.kind === 'tcp' || address.kind === 'unix') && !dialsClient) {
-      await this.listen(address, (socket) => this.accept(socket));
+      this.listener = await listen(address, this.config, (socket) => this.accept(socket));
       this.startProgram();
-      return this.announceListener(address);
+      return announceListener(this.listener, this.config);
     }
     if (view === 'separate')
-      await this.listen({ kind: 'tcp', host: LOOPBACK, port: 0 }, (socket) => this.acceptDevice(socket));
+      this.listener = await listen(
+        { kind: 'tcp', host: LOOPBACK, port: 0 },
+        this.config,
+        (socket) => void this.acceptDevice(socket),
+      );
     this.startProgram();
     this.isFinished = true;
     this.serveHost(await openStream(address));
   }
 
-  private async listen(address: SocketAddress, accept: (socket: Socket) => void): Promise<void> {
-    const listener = new Listener(address, {
-      accept,
-      allowedUsers: this.config.allowedUsers,
-      refused: (why) => say(`accel-server: refused a connection: ${why}`),
-    });
-    await listener.open();
-    this.listener = listener;
-  }
-
-  private announceListener(address: SocketAddress): void {
-    const port = this.listener?.port;
-    if (address.kind === 'tcp' && !isLoopback(address.host)) {
-      this.warn(`anyone who can reach port ${port} on ${address.host} can run any code here, as this user`);
-    }
-    const { portPipe } = this.config;
-    const file = typeof portPipe === 'string' ? encodeOsText(portPipe) : portPipe;
-    if (file !== undefined) writeFileSync(file, `${address.kind === 'tcp' ? port : address.path}\0`);
-    this.sayListening(address);
-  }
-
-  private sayListening(address: SocketAddress): void {
-    say(
-      address.kind === 'tcp'
-        ? `Listening on port ${this.listener?.port}`
-        : `Listening on ${address.path.replace('\0', '@')}`,
-    );
-  }
-
-  private launchSettings(): LaunchSettings {
-    const { environment, disableAslr, throughShell, profile } = this.config;
-    const variables = environment.map(
-      (assignment) => /^([^=]*)=?(.*)$/s.exec(assignment)?.slice(1) as [string, string],
-    );
-    return {
-      environment: new Map(variables),
-      stdio: [],
-      forwardOutput: profile.showsProgramOutput,
-      disableAslr,
-      throughShell,
-    };
-  }
-
-  private startProgram(): void {
+  startProgram(): void {
     const { program, attach } = this.config;
     const { launcher } = this.host;
     if (program.length > 0) {
       if (this.config.address.kind === 'stdio')
         say('stdin/stdout redirected: the program reads /dev/null and writes to stderr');
-      const settings = this.launchSettings();
+      const settings = this.sessionOptions.launchDefaults;
       const isExpanded = this.config.expandsArguments && settings.throughShell;
       const { pid } = isExpanded
         ? launcher.launch(program.slice(0, 1), { ...settings, argumentString: joinForExpansion(program.slice(1)) })
@@ -165,9 +109,17 @@ export class Server {
     }
   }
 
+  /** The first connection is the host's, and the only one. Returns nothing for one that is refused. */
+  takeOver(socket: Socket): Session | undefined {
+    if (this.isFinished) return this.acceptDevice(socket);
+    this.isFinished = true;
+    this.serveHost(socket);
+    return this.hostSession;
+  }
+
   private accept(socket: Socket): void {
     const choose = (): void => {
-      if (this.hostSession || this.isFinished) return this.acceptDevice(socket);
+      if (this.hostSession || this.isFinished) return void this.acceptDevice(socket);
       this.reachedAt = socket.localAddress ?? LOOPBACK;
       this.isFinished = this.config.once;
       if (socket.remoteAddress) say(`Remote debugging from host ${socket.remoteAddress}, port ${socket.remotePort}`);
@@ -189,11 +141,15 @@ export class Server {
     this.hostSession.wasFoundRunning = this.hostSession.isLetRun = wasRunning;
   }
 
-  private acceptDevice(socket: Socket): void {
+  private acceptDevice(socket: Socket): Session | undefined {
     const target = this.hostSession && this.targets.claimDevice();
-    if (target) return void this.deviceSessions.add(new Session(socket, target, this.sessionOptions));
-    say('accel-server: refused a connection: a client is connected already, and no device is on offer');
-    socket.destroy();
+    if (!target) {
+      say('accel-server: refused a connection: a client is connected already, and no device is on offer');
+      return void socket.destroy();
+    }
+    const session = new Session(socket, target, this.sessionOptions);
+    this.deviceSessions.add(session);
+    return session;
   }
 
   private sessionClosed(session: Session): void {
@@ -215,7 +171,7 @@ export class Server {
         `The client has gone. Process ${pid} ${this.host.execution.isResumed ? 'runs on' : 'is stopped, and waits for another'}.`,
       );
     }
-    this.sayListening(this.listener.address);
+    sayListening(this.listener);
   }
 
   private exitIfDone(): void {
@@ -229,12 +185,8 @@ export class Server {
   }
 
   private deviceUrl(): string {
-    const address = this.listener?.address;
-    if (this.config.deviceUrl) return this.config.deviceUrl;
-    if (address?.kind !== 'unix') return connectUrl(this.reachedAt, this.listener?.port ?? 0);
-    return address.path.startsWith('\0')
-      ? `unix-abstract-connect://${address.path.slice(1)}`
-      : `unix-connect://${absolutePath(address.path)}`;
+    this.observer?.deviceOffered();
+    return this.config.deviceUrl ?? dialUrl(this.listener?.address, this.reachedAt, this.listener?.port ?? 0);
   }
 
   private warn(message: string): void {

@@ -4,6 +4,7 @@ import { decodeOsText, mayHaveLostBytes } from '../../bytes/os-text';
 import type { SpawnOptions } from '../../native/host-addon';
 
 const RECORD = 'ACCEL_SERVER_INHERITED';
+const NODE_PREFIX = 'NODE_';
 const HIDDEN_PREFIX = 'ACCEL_SERVER_HIDDEN_';
 
 export interface InheritedState
@@ -41,11 +42,20 @@ export function inheritedEnvironment(): Map<string, string | undefined> {
   const variables = new Map<string, string | undefined>();
   for (const assignment of exactList(assignments, 'environ')) {
     const name = assignment.slice(0, Math.max(assignment.indexOf('='), 0));
-    if (name === '' || name === RECORD) continue;
+    // The user's are hidden, so any that Node reads are our own.
+    if (name === '' || name === RECORD || (name.startsWith(NODE_PREFIX) && RECORD in process.env)) continue;
     variables.set(
       name.startsWith(HIDDEN_PREFIX) ? name.slice(HIDDEN_PREFIX.length) : name,
       assignment.slice(name.length + 1),
     );
   }
   return variables;
+}
+
+/** For a tracer that this process starts without a launcher. Its programs get the state that we have inherited. */
+export function tracerEnvironment(): Map<string, string | undefined> {
+  const { ignoredSignals, blockedSignals, openFileLimit } = inheritedState();
+  const hidden = (name: string): string => (name.startsWith(NODE_PREFIX) ? HIDDEN_PREFIX + name : name);
+  const variables = new Map(Array.from(inheritedEnvironment(), ([name, value]) => [hidden(name), value]));
+  return variables.set(RECORD, [0, ignoredSignals, blockedSignals, openFileLimit].join(' '));
 }

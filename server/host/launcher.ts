@@ -29,6 +29,7 @@ export interface LauncherOptions {
   /** The server's own descriptors that carry the protocol. The program must not get them. */
   readonly reservedDescriptors: readonly number[];
   warn(message: string): void;
+  attached?(pid: number): void;
 }
 
 const START_TIMEOUT_MICROSECONDS = 60_000_000;
@@ -79,6 +80,7 @@ export class HostLauncher implements Launcher {
   attach(pid: number): Thread {
     leaveLauncherGroup(this.options.reservedDescriptors.includes(0) && isatty(0));
     const thread = this.adopt(attachTo(pid, this.table, this.control));
+    this.options.attached?.(pid);
     if (isProgramElsewhere(pid))
       this.options.warn(
         `process ${pid} is in a container, or its program has been replaced or deleted; its own file is /proc/${pid}/exe`,

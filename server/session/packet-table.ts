@@ -40,10 +40,8 @@ export class PacketTable {
   private readonly byInitial = new Map<number, Candidate[]>();
 
   /** `disabled` has prefixes of packets to treat as unknown. */
-  constructor(disabled: readonly string[] = []) {
-    this.all = Object.values(PACKETS_BY_SUBJECT)
-      .flat()
-      .filter(({ syntax }) => !disabled.some((prefix) => syntax.prefix.startsWith(prefix)));
+  constructor(disabled: readonly string[] = [], packets: readonly Packet[] = Object.values(PACKETS_BY_SUBJECT).flat()) {
+    this.all = packets.filter(({ syntax }) => !disabled.some((prefix) => syntax.prefix.startsWith(prefix)));
     for (const entry of this.all.toSorted((a, b) => b.syntax.prefix.length - a.syntax.prefix.length)) {
       const { prefix, valueFollowsName } = entry.syntax;
       const candidates = this.byInitial.get(prefix.charCodeAt(0)) ?? [];

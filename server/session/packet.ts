@@ -36,7 +36,7 @@ export function packet<Values, Needs extends keyof Target = 'threads'>(
     run(session: Session, values: Values, capability: NonNullable<Target[Needs]>): Reply | undefined;
   },
 ): Packet {
-  const { syntax, needs = 'threads', run } = definition;
+  const { syntax, run } = definition;
   // Stepping repeats the same few packets, often two in turn.
   let last: { readonly payload: string; readonly values: Values } | undefined;
   let beforeLast: typeof last;
@@ -47,7 +47,7 @@ export function packet<Values, Needs extends keyof Target = 'threads'>(
     errorsInWords: definition.errorsInWords,
     needs: definition.needs,
     handle(session, payload) {
-      const capability = session.target[needs] as Target[Needs];
+      const capability = session.target[this.needs ?? 'threads'] as Target[Needs];
       if (!capability) return UNSUPPORTED;
       let parsed = last;
       if (parsed?.payload !== payload) {

@@ -102,6 +102,13 @@ export class Session implements Client {
     return this.target.registerLayout(this.options.profile.dialect);
   }
 
+  /** Another process has read the connection's first packets, and has left the last of them unanswered. */
+  answerHandedOver(payload: string, acknowledges: boolean): void {
+    this.connection.acknowledges = acknowledges;
+    this.server.log.write?.('<-', payload);
+    this.respond(this.dispatch(payload));
+  }
+
   dispatch(payload: string): Reply | undefined {
     this.packetCount++;
     const entry = this.server.table.find(payload);

@@ -3,6 +3,7 @@
 import type { Dialect } from '../clients/profile';
 import type { AcceleratorLoader, AcceleratorPlugins, AddressSpaces } from './accelerators';
 import type { Client } from './client';
+import type { Platform } from './platform';
 import type { RegisterInfo, Registers } from './registers';
 import type { Access, ExitStatus, ResumePlan, StopReason } from './stops';
 
@@ -22,6 +23,7 @@ export interface Target {
   readonly addressSpaces?: AddressSpaces;
   readonly plugins?: AcceleratorPlugins;
   readonly acceleratorLoader?: AcceleratorLoader;
+  readonly platform?: Platform;
   /** Undefined for a thread that is not the kernel's. */
   readonly threadDetails?: (tid: number) => ThreadDetails | undefined;
   /** What was launched last, if anything was. */

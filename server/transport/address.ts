@@ -1,4 +1,5 @@
 import { statSync } from 'node:fs';
+import { absolutePath } from '../../bytes/paths';
 
 export type Address =
   | { readonly kind: 'tcp'; readonly host: string; readonly port: number }
@@ -42,8 +43,10 @@ export function isLoopback(host: string): boolean {
   return host === '::1' || /^(::ffff:)?127\./.test(host);
 }
 
-/** In the form that lldb's `process connect` takes. */
-export function connectUrl(host: string, port: number): string {
+/** In the form that lldb's `process connect` takes. The host and the port count only for TCP. */
+export function dialUrl(address: Address | undefined, host: string, port: number): string {
+  if (address && isAbstract(address)) return `unix-abstract-connect://${address.path.slice(1)}`;
+  if (address?.kind === 'unix') return `unix-connect://${absolutePath(address.path)}`;
   const plain = host.replace(/^::ffff:(?=\d+\.)/, '');
   return `connect://${plain === LOOPBACK ? 'localhost' : plain.includes(':') ? `[${plain}]` : plain}:${port}`;
 }

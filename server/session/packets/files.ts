@@ -25,7 +25,7 @@ const O_PATH = 0x200000;
 const path = named('PATH', hexText);
 const descriptor = named('FD', hexNumber);
 
-function filePacket<Values>(
+export function filePacket<Values>(
   syntax: Syntax<Values>,
   summary: string,
   run: (session: Session, values: Values) => number | Buffer | string,
@@ -53,7 +53,7 @@ function owned({ files }: Session, fd: number): number {
   return fd;
 }
 
-function withFile<T>({ target, files }: Session, name: string, flags: number, use: (fd: number) => T): T {
+export function withFile<T>({ target, files }: Session, name: string, flags: number, use: (fd: number) => T): T {
   const fd = target.files.open(files.viewedFrom, name, flags, 0);
   try {
     return use(fd);

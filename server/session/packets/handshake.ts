@@ -1,7 +1,7 @@
 import { hostname, release, version } from 'node:os';
 import { hex, textToHex } from '../../../protocol/encoding';
 import { PACKET_SIZE } from '../../../protocol/framing';
-import { field, text, wire } from '../../../protocol/syntax';
+import { type Field, field, text, wire } from '../../../protocol/syntax';
 import { LLDB } from '../../clients/profile';
 import { profileOptions } from '../../target/client';
 import { TRIPLE } from '../../target/x86-64-layout';
@@ -10,7 +10,10 @@ import { advertisements, keyValues, NO_REPLY, OK, type Packet, packet, UNSUPPORT
 
 export const MACHINE_FIELDS = { triple: textToHex(TRIPLE), ptrsize: 8, endian: 'little' } as const;
 
-const offers = field('[:FEATURE;...]', '(?:[:;].*)?', (list) => list.slice(1).split(';'));
+/** lldb waits no longer for a shell command than for any other reply. */
+const PLATFORM_TIMEOUT_SECONDS = 60;
+
+export const offers: Field<string[]> = field('[:FEATURE;...]', '(?:[:;].*)?', (list) => list.slice(1).split(';'));
 
 export const handshakePackets: Packet[] = [
   packet({
@@ -82,7 +85,7 @@ export const handshakePackets: Packet[] = [
   packet({
     syntax: wire`qHostInfo`,
     summary: 'Describes the machine.',
-    run: () =>
+    run: ({ target }) =>
       keyValues({
         ...MACHINE_FIELDS,
         watchpoint_exceptions_received: 'after',
@@ -90,6 +93,7 @@ export const handshakePackets: Packet[] = [
         os_build: textToHex(release()),
         os_kernel: textToHex(version()),
         hostname: textToHex(hostname()),
+        default_packet_timeout: target.platform && PLATFORM_TIMEOUT_SECONDS,
       }),
   }),
   packet({

@@ -103,7 +103,7 @@ function attachWhenStarted(session: Session, launcher: Launcher, name: string, i
 }
 
 /** `A` has a length and an index before each argument. */
-const countedArguments: Field<string[]> = field('LENGTH,INDEX,HEXTEXT,...', '.+', (body) => {
+export const countedArguments: Field<string[]> = field('LENGTH,INDEX,HEXTEXT,...', '.+', (body) => {
   const parts = body.split(',');
   if (parts.length % 3) throw new MalformedPacket('malformed packet: expected LENGTH,INDEX,HEXTEXT');
   return parts.filter((_, i) => i % 3 === 2).map((digits) => parseField(hexText, digits));
@@ -115,6 +115,44 @@ const runArguments: Field<string[]> = field('HEXTEXT;...', '.*', (body) =>
 );
 
 const keepStopped: Field<boolean> = field('[1]', '1?', Boolean);
+
+/** Those that a platform takes too. */
+export const launchSettingPackets: Packet[] = [
+  setting(wire`QEnvironment:${text}`, 'Sets a variable for the next launch.', setVariable),
+  setting(wire`QEnvironmentHexEncoded:${hexText}`, 'The same, for any text.', setVariable, 'QEnvironmentHexEncoded+'),
+  setting(
+    wire`QEnvironmentUnset:${hexText}`,
+    'Removes a variable for the next launch.',
+    ({ environment }, [name]) => environment.set(name, undefined),
+    'QEnvironmentUnset+',
+  ),
+  setting(
+    wire`QEnvironmentReset`,
+    'Forgets those changes.',
+    ({ environment }) => environment.clear(),
+    'QEnvironmentReset+',
+  ),
+  setting(wire`QSetSTDIN:${hexText}`, "Names a file for the program's input.", redirect(0)),
+  setting(wire`QSetSTDOUT:${hexText}`, 'Names a file for its output.', redirect(1)),
+  setting(wire`QSetSTDERR:${hexText}`, 'Names a file for its errors.', redirect(2)),
+  setting(
+    wire`QDisableRandomization:${flag}`,
+    'Turns address randomization off or on.',
+    (settings, [disableAslr]) => Object.assign(settings, { disableAslr }),
+    'QDisableRandomization+',
+  ),
+  setting(wire`QSetDisableASLR:${flag}`, 'The same, for lldb.', (settings, [disableAslr]) =>
+    Object.assign(settings, { disableAslr }),
+  ),
+  setting(
+    wire`QStartupWithShell:${flag}`,
+    'Launches through `$SHELL`, which reads its start-up files. It expands only an argument string.',
+    (settings, [throughShell]) => Object.assign(settings, { throughShell }),
+    'QStartupWithShell+',
+  ),
+  setting(wire`QLaunchArch:${text}`, 'Accepted; the program decides its architecture.', () => {}),
+  setting(wire`QSetDetachOnError:${flag}`, 'Accepted; an attached program always outlives the server.', () => {}),
+];
 
 export const launchPackets: Packet[] = [
   packet({
@@ -269,20 +307,6 @@ export const launchPackets: Packet[] = [
       return OK;
     },
   }),
-  setting(wire`QEnvironment:${text}`, 'Sets a variable for the next launch.', setVariable),
-  setting(wire`QEnvironmentHexEncoded:${hexText}`, 'The same, for any text.', setVariable, 'QEnvironmentHexEncoded+'),
-  setting(
-    wire`QEnvironmentUnset:${hexText}`,
-    'Removes a variable for the next launch.',
-    ({ environment }, [name]) => environment.set(name, undefined),
-    'QEnvironmentUnset+',
-  ),
-  setting(
-    wire`QEnvironmentReset`,
-    'Forgets those changes.',
-    ({ environment }) => environment.clear(),
-    'QEnvironmentReset+',
-  ),
   setting(
     wire`QSetWorkingDir:${hexText}`,
     'Sets the directory of the next launch.',
@@ -295,24 +319,5 @@ export const launchPackets: Packet[] = [
     needs: 'launcher',
     run: ({ launch: settings }) => textToHex(settings.directory ?? absolutePath()),
   }),
-  setting(wire`QSetSTDIN:${hexText}`, "Names a file for the program's input.", redirect(0)),
-  setting(wire`QSetSTDOUT:${hexText}`, 'Names a file for its output.', redirect(1)),
-  setting(wire`QSetSTDERR:${hexText}`, 'Names a file for its errors.', redirect(2)),
-  setting(
-    wire`QDisableRandomization:${flag}`,
-    'Turns address randomization off or on.',
-    (settings, [disableAslr]) => Object.assign(settings, { disableAslr }),
-    'QDisableRandomization+',
-  ),
-  setting(wire`QSetDisableASLR:${flag}`, 'The same, for lldb.', (settings, [disableAslr]) =>
-    Object.assign(settings, { disableAslr }),
-  ),
-  setting(
-    wire`QStartupWithShell:${flag}`,
-    'Launches through `$SHELL`, which reads its start-up files. It expands only an argument string.',
-    (settings, [throughShell]) => Object.assign(settings, { throughShell }),
-    'QStartupWithShell+',
-  ),
-  setting(wire`QLaunchArch:${text}`, 'Accepted; the program decides its architecture.', () => {}),
-  setting(wire`QSetDetachOnError:${flag}`, 'Accepted; an attached program always outlives the server.', () => {}),
+  ...launchSettingPackets,
 ];
