@@ -11,6 +11,7 @@ import { buildPrograms } from './programs';
 import { REST_ROWS } from './rest-rows';
 import type { Row } from './row';
 import { OURS } from './servers';
+import { WHERE_ROWS } from './where-rows';
 
 const median = (values: readonly number[]): number => values.toSorted((a, b) => a - b)[values.length >> 1] as number;
 
@@ -39,7 +40,7 @@ async function main(): Promise<void> {
     `${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.version}, medians of ${values.runs} runs\n`,
   );
   console.log('| Work | Through | Size | accel-server, ms | Best peer, ms | Ratio |\n|---|---|--:|--:|--:|--:|');
-  for (const row of [...HOST_ROWS, ...PACKET_ROWS, ...REST_ROWS, ...DAP_ROWS, ...DEVICE_ROWS].filter(
+  for (const row of [...HOST_ROWS, ...PACKET_ROWS, ...REST_ROWS, ...DAP_ROWS, ...WHERE_ROWS, ...DEVICE_ROWS].filter(
     ({ name, through }) => wanted.test(`${name} ${through}`),
   )) {
     for (const size of row.size ? [row.size, 10 * row.size] : [undefined])

@@ -1,23 +1,27 @@
 #!/usr/bin/env bash
-# Installs what a job lacks on Debian, saying what first, and builds. Usage: setup.sh demo|demo-lldb|test|conformance|bench|editor
+# Installs what a job lacks on Debian, saying what first, and builds. Usage: setup.sh demo|demo-lldb|test|cluster|conformance|bench|editor
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
 packages=(g++ make cmake clang lld gdb)
 newer_clients=()
-newer_nodes=()
+from_conda=()
 case "${1:-}" in
   demo) ;;
   conformance) packages+=(python3) ;;
   demo-lldb) newer_clients=(lldb-23) ;;
   test)
-    packages+=(clang-22 clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux zstd)
+    packages+=(clang-22 clang-format lldb-22 python3-lldb-22 python3 llvm-22 util-linux zstd dwz)
     newer_clients=(gdb-18 lldb-23 lldb-24)
-    newer_nodes=(24 26)
+    from_conda=(node-24:nodejs=24 node-26:nodejs=26 py-spy:py-spy)
     ;;
   editor) packages+=(lldb-22 python3-lldb-22 chromium fonts-dejavu-core) ;;
-  bench) packages+=(gdbserver lldb-22 python3-lldb-22) ;;
-  *) echo "usage: $0 demo|demo-lldb|test|conformance|bench|editor" >&2; exit 2 ;;
+  cluster)
+    packages+=(mpich libmpich-dev openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge iproute2 procps)
+    packages+=(postgresql chromium)
+    ;;
+  bench) packages+=(gdbserver lldb-22 python3-lldb-22 elfutils time) ;;
+  *) echo "usage: $0 demo|demo-lldb|test|cluster|conformance|bench|editor" >&2; exit 2 ;;
 esac
 
 if command -v dpkg-query >/dev/null; then
@@ -41,8 +45,8 @@ for client in "${newer_clients[@]}"; do
   scripts/fetch-client.sh "$client" || echo "*** WARNING: $client could not be installed. ***" >&2
 done
 
-for version in "${newer_nodes[@]}"; do
-  scripts/fetch-node.sh "$version" || echo "*** WARNING: Node $version could not be installed. ***" >&2
+for each in "${from_conda[@]}"; do
+  scripts/fetch-conda.sh "${each%:*}" "${each#*:}" || echo "*** WARNING: ${each%:*} could not be installed. ***" >&2
 done
 
 if [ "$1" = test ] || [ "$1" = bench ]; then

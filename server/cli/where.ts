@@ -3,7 +3,6 @@ import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { parseArgs } from 'node:util';
 import { encodeOsText } from '../../bytes/os-text';
-import { now } from '../../native/clock';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { htmlReport } from '../report/html';
@@ -13,6 +12,7 @@ import { runDeviceWorker } from '../snapshot/device-worker';
 import { SnapshotWriter } from '../snapshot/format';
 import { readSnapshots } from '../snapshot/merge';
 import { findJob } from '../snapshot/process-tree';
+import { Progress } from '../snapshot/progress';
 import { sampleJob } from '../snapshot/sample-job';
 import { say } from '../target/console';
 import { UsageError } from './command-line';
@@ -20,7 +20,6 @@ import { HELP } from './help';
 
 const DEVICE_SECONDS = 60;
 const MAX_SECONDS = 86_400;
-const PROGRESS_MS = 2000;
 
 const [flag, value] = [{ type: 'boolean' }, { type: 'string' }] as const;
 const OPTIONS = {
@@ -129,19 +128,8 @@ async function sample(given: Given, pids: readonly number[]): Promise<number> {
   const output = openOutput(given, `${header.host}-${tasks[0]?.id ?? 0}`);
   const writer = given.json ? new SnapshotWriter(output.write) : undefined;
   writer?.begin(header);
-  let [state, dueAt] = [`0 of ${tasks.length}`, now() + PROGRESS_MS];
-  const tell = (): void => {
-    if (now() < dueAt) return;
-    say(`accel-server: ${state} processes read on ${header.host}`);
-    dueAt = now() + PROGRESS_MS;
-  };
-  const ticks = setInterval(tell, PROGRESS_MS / 4);
-  const progress = (done: number, total: number): void => {
-    state = `${done} of ${total}`;
-    dueAt += done === total ? 1000 * (interval ?? 0) : 0;
-  };
+  const progress = new Progress(header.host, tasks.length);
   const job = await sampleJob(tasks, { plugins, loaded: pluginSet.loaded, seconds, interval, progress });
-  clearInterval(ticks);
   const node = { ...header, ...job, notes: [...absent, ...job.notes] };
   writer?.finish(node);
   writer?.close();

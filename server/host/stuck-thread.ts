@@ -23,10 +23,11 @@ export function describeWait(tid: number): string {
   return `state ${statusField(tid, 'State') ?? 'unknown'}${channel && channel !== '0' ? ` in ${channel}` : ''}`;
 }
 
-/** The only registers that can be had without a stop. */
-export function sleepingRegisters(tid: number): { sp: bigint; pc: bigint } | undefined {
-  const [, sp, pc] = / (0x\w+) (0x\w+)$/.exec(procText(tid, 'syscall')) ?? [];
-  return sp && pc ? { sp: BigInt(sp), pc: BigInt(pc) } : undefined;
+/** The only registers that can be had without a stop. `values` are the arguments of its system call, if it is in one. */
+export function sleepingRegisters(tid: number): { sp: bigint; pc: bigint; values: readonly bigint[] } | undefined {
+  const values = procText(tid, 'syscall').match(/0x\w+/g)?.map(BigInt) ?? [];
+  const [sp, pc] = values.splice(-2);
+  return sp !== undefined && pc !== undefined ? { sp, pc, values } : undefined;
 }
 
 /** The child that a thread in a vfork waits for. It is the newest, and runs in the thread's memory. */

@@ -67,6 +67,13 @@ function growTrees({ members }: Job): { host: Branch; device: Branch } {
   return trees;
 }
 
+/** Whether the member is in a part of the branch that not all others are in. */
+function leadsTo(branch: Branch, suspect: Member, job: Job): boolean {
+  if (!branch.members.has(suspect)) return false;
+  const isTelling = branch.members.size < Math.max(job.members.length, 2);
+  return isTelling || [...branch.callees.values()].some((callee) => leadsTo(callee, suspect, job));
+}
+
 /** Calls that all the same threads make stand in one run, and a branch that leads to the suspect is open. */
 function treeHtml(root: Branch, job: Job, noun: string, suspect: Member | undefined, forks = 0): string {
   const sorted = [...root.callees].sort(([, a], [, b]) => a.members.size - b.members.size || a.count - b.count);
@@ -84,7 +91,7 @@ function treeHtml(root: Branch, job: Job, noun: string, suspect: Member | undefi
       last = only[1];
     }
     const rest = forks < MAX_FORKS ? treeHtml(last, job, noun, suspect, forks + 1) : '<p>...</p>';
-    const open = suspect && branch.members.has(suspect) ? ' open' : '';
+    const open = suspect && leadsTo(branch, suspect, job) ? ' open' : '';
     return `<details${open}><summary>${label}</summary><div>${run}${rest}</div></details>`;
   });
   return parts.join('\n');
@@ -93,7 +100,7 @@ function treeHtml(root: Branch, job: Job, noun: string, suspect: Member | undefi
 function findingText(finding: Finding, job: Job): string {
   if (finding.kind === 'note') return escaped(finding.text);
   const lines = [...finding.stack.map(describeFrame), ...(finding.kind === 'lanes' ? coordinatesOf(finding, job) : [])];
-  return [titleOf(finding), ...lines.map((line) => `  ${line}`)].map(escaped).join('\n');
+  return [titleOf(finding), ...lines.map((line) => `    ${line}`)].map(escaped).join('\n');
 }
 
 function sectionHtml(section: Section, index: number, job: Job): string {

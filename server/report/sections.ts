@@ -15,7 +15,7 @@ interface Sighting<T> {
 
 export interface ThreadFinding {
   readonly kind: 'threads';
-  readonly stack: Stack;
+  stack: Stack;
   readonly isInRuntime: boolean;
   readonly isMain: boolean;
   /** The threads are somewhere inside the first frame. */
@@ -69,17 +69,18 @@ class FindingTable<T extends Finding> {
 function collectThreads({ members }: Job, isWhole: boolean): ThreadFinding[] {
   const table = new FindingTable<ThreadFinding>();
   const view = (stack: Stack): ReturnType<typeof shownStack> =>
-    isWhole ? { stack, isInRuntime: false } : shownStack(stack);
+    isWhole ? { stack, isInRuntime: false, outer: stack } : shownStack(stack);
   for (const member of members) {
     for (const process of member.processes) {
       for (const group of process.threads) {
         const shown = view(group.stack);
         const isMain = process === member.processes[0] && group.ids[0] === process.pid;
-        const hasMoved = group.earlier && keyOf(view(group.earlier).stack) !== keyOf(shown.stack);
+        const hasMoved = group.earlier && keyOf(view(group.earlier).outer) !== keyOf(shown.outer);
         // A thread that polls is now running and now asleep.
         const state = group.state === 'asleep' ? 'running' : group.state;
         const fresh = (): ThreadFinding => ({ kind: 'threads', ...shown, isMain, hasMoved, sightings: [] });
-        const finding = table.find(keyOf(shown.stack), `${state} ${group.channel} ${isMain} ${hasMoved}`, fresh);
+        const finding = table.find(keyOf(shown.outer), `${state} ${group.channel} ${isMain} ${hasMoved}`, fresh);
+        if (finding.stack !== shown.stack && keyOf(finding.stack) !== keyOf(shown.stack)) finding.stack = shown.outer;
         finding.sightings.push({ member, process, group });
       }
     }

@@ -22,9 +22,16 @@ export interface ShownStack {
   readonly stack: Stack;
   /** Its first frame is the program's call of a communication library or a device's runtime. */
   readonly isInRuntime: boolean;
+  /** Without the C library's inner frames, which differ for one call, as between processes with and without threads. */
+  readonly outer: Stack;
 }
 
 const shown = new WeakMap<Stack, ShownStack>();
+
+function withoutLibc(stack: Stack): Stack {
+  const caller = stack.findIndex(({ object }) => !object?.startsWith('libc.so'));
+  return caller > 0 ? [{ function: 'a call into the C library' }, ...stack.slice(caller)] : stack;
+}
 
 function cut(whole: Stack): ShownStack {
   const stack = withoutStartUp(whole);
@@ -32,9 +39,11 @@ function cut(whole: Stack): ShownStack {
   const frame = stack[call];
   // A runtime's own thread has no such call, and a signal handler is the program's again.
   const isHandling = stack.slice(0, call).some(({ function: name }) => name === SIGNAL_FRAME);
-  if (!frame || call === stack.length - 1 || isHandling) return { stack, isInRuntime: false };
+  if (!frame || call === stack.length - 1 || isHandling)
+    return { stack, isInRuntime: false, outer: withoutLibc(stack) };
   const name = frame.function.startsWith('0x') ? `a call into ${frame.object}` : frame.function;
-  return { stack: [{ function: name }, ...stack.slice(call + 1)], isInRuntime: true };
+  const outer = [{ function: name }, ...stack.slice(call + 1)];
+  return { stack: outer, isInRuntime: true, outer };
 }
 
 export function shownStack(stack: Stack): ShownStack {

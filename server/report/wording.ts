@@ -17,7 +17,7 @@ export const LANE_WORDS: Readonly<Record<LaneGroup['state'], string>> = {
 export function tellingFrame(stack: Stack): StackFrame | undefined {
   const isSystem = ({ object = '' }: StackFrame): boolean =>
     /^(lib(c|pthread|stdc\+\+|gomp)[.-]|ld-linux|\[vdso)/.test(object);
-  const own = stack.filter((frame) => !isSystem(frame));
+  const own = stack.filter((frame) => !isSystem(frame) && !/^(<.* .*>$|a call into)/.test(frame.function));
   return own.find(({ place }) => place && !place.startsWith('threading.py:')) ?? own[0] ?? stack[0];
 }
 

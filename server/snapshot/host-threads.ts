@@ -2,6 +2,7 @@
 import { explainRefusal } from '../host/attach';
 import { peekAt } from '../host/peek';
 import { sleepingRegisters } from '../host/stuck-thread';
+import { SYSCALL_ARGUMENTS } from '../host/x86-64/abi';
 import { type Calls, unwind } from '../linux/stacks/unwind';
 import type { Stack, ThreadGroup } from '../report/samples';
 import { type Registers, wordBytes } from '../target/registers';
@@ -43,7 +44,11 @@ function copyStack(live: LiveProcess, sp: bigint): Pick<Copy, 'start' | 'bytes'>
 function unwindSleeper(live: LiveProcess, tid: number): Calls | undefined {
   const before = sleepingRegisters(tid);
   if (!before) return undefined;
-  const read = (key: string): Buffer | undefined => (key === 'rsp' ? wordBytes(before.sp) : undefined);
+  const known = new Map<string, bigint>(before.values.map((value, i) => [SYSCALL_ARGUMENTS[i] ?? '', value])).set(
+    'rsp',
+    before.sp,
+  );
+  const read = (key: string): Buffer | undefined => (known.has(key) ? wordBytes(known.get(key) ?? 0n) : undefined);
   const calls = unwind({ pc: before.pc, read }, live.read.bind(live), live.images);
   const after = sleepingRegisters(tid);
   return after?.sp === before.sp && after.pc === before.pc ? calls : undefined;

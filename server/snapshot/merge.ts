@@ -8,7 +8,7 @@ import { SnapshotReader } from './format';
 
 function filesOf(path: string): string[] {
   if (!statSync(encodeOsText(path), { throwIfNoEntry: false })?.isDirectory()) return [path];
-  const names = readdirSync(encodeOsText(path), 'buffer').map(decodeOsText);
+  const names = readdirSync(encodeOsText(path), 'buffer').map((name) => decodeOsText(name));
   return names.flatMap((name) => (name.endsWith('.json') ? `${path}/${name}` : [])).sort();
 }
 

@@ -12,6 +12,7 @@ import { type DeviceOptions, hasRuntime, sampleDevices } from './devices';
 import { sampleThreads, type ThreadSample, type ThreadsOfProcess } from './host-threads';
 import { LiveProcess } from './live-process';
 import { type Candidate, livingThreads, rolesOf, type Task } from './process-tree';
+import type { Progress } from './progress';
 import { NO_PY_SPY, runsPython, withPythonFrames } from './python';
 
 /** A worker mostly waits for its driver, and a node has up to so many GPUs. */
@@ -23,7 +24,7 @@ export interface SamplingOptions extends DeviceOptions {
   readonly loaded: readonly Plugin[];
   /** Seconds until a second sample. */
   readonly interval?: number;
-  progress(done: number, total: number): void;
+  readonly progress: Progress;
 }
 
 interface Sample extends Omit<Candidate, 'rank'> {
@@ -75,15 +76,16 @@ async function sampleProcess(task: Task, cache: ImageCache, options: SamplingOpt
 async function sampleAll(tasks: readonly Task[], cache: ImageCache, options: SamplingOptions): Promise<Sample[]> {
   const samples: (Sample | undefined)[] = [];
   const queue = tasks.entries();
-  let done = 0;
+  options.progress.startSample();
   const work = async (): Promise<void> => {
     for (const [i, task] of queue) {
       samples[i] = await sampleProcess(task, cache, options);
-      options.progress(++done, tasks.length);
+      options.progress.processRead();
       await yieldToEvents();
     }
   };
   await Promise.all(Array.from({ length: Math.max(availableParallelism(), MIN_PARALLEL) }, work));
+  options.progress.endSample();
   return samples.filter((sample) => sample !== undefined);
 }
 
@@ -122,7 +124,10 @@ export async function sampleJob(
   const { interval } = options;
   const cache = new ImageCache();
   const first = await sampleAll(tasks, cache, options);
-  if (interval !== undefined) await sleep(1000 * interval);
+  if (interval !== undefined) {
+    options.progress.waiting(interval);
+    await sleep(1000 * interval);
+  }
   const second = interval === undefined ? [] : await sampleAll(tasks, cache, options);
   cache.close();
   const { ranks, size } = ranksOf(first.map(({ environment }) => environment));

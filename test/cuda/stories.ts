@@ -81,9 +81,13 @@ export async function reportsFault(client: string, program: CudaProgram): Promis
   ]);
 }
 
-export async function attachesAndDetaches(client: string, { command, env, spinsAt }: CudaProgram): Promise<void> {
-  const program = new Child(command, { env });
-  await program.waitFor(/launched/);
+export async function attachesAndDetaches(
+  client: string,
+  { command, env, spinsAt }: CudaProgram,
+  running?: Child,
+): Promise<void> {
+  const program = running ?? new Child(command, { env });
+  if (!running) await program.waitFor(/launched/);
   for (const releases of [false, true]) {
     const server = await startServer(['--attach', ':0', String(program.pid)], { env });
     expect(server.output.all).not.toContain('plugin cuda');

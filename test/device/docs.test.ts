@@ -3,11 +3,12 @@ import { execFileSync } from 'node:child_process';
 import { cpSync, mkdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child, run, scratchDirectory } from '../support/child';
-import { CommandClient, gdbOn } from '../support/command-client';
+import { CommandClient, gdbOn, linesPattern } from '../support/command-client';
 import { DIST, ROOT } from '../support/paths';
 import { cpuProgram } from '../support/programs';
 import { RawClient } from '../support/raw-client';
 import { startServer } from '../support/server';
+import { where } from '../where/support';
 
 const guide = readFileSync(join(ROOT, 'docs/guide.md'), 'utf8');
 const env = { PATH: `${DIST}:${process.env.PATH}` };
@@ -46,6 +47,8 @@ test.each(tasks)('the guide: %s', async (_, text) => {
   const lines = Array.from(text.matchAll(/^\$ (.*)/gm), ([, line]) => line);
   const job = lines[0].endsWith(' &') && new Child(lines[0].split(' ').slice(0, -1), { cwd });
   if (job) await job.waitFor(/launched/).then(() => untilOneBlockIsLeft(job.pid));
+  const [, report] = /^\$ accel-server where \$!\n([^$]*)/m.exec(text) ?? [];
+  if (report) expect((await where([job.pid])).output).toMatch(linesPattern(report.trim().split('\n')));
   await new DebugCommand(lines.at(-1).replace('$!', String(job?.pid)).split(' '), { cwd, env }).transcript(text);
 });
 

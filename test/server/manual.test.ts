@@ -29,6 +29,9 @@ const KINDS = {
   script: /^npm (run |test)/,
   compiler: /^mockaccel-cc /,
   report: /^accel-server (doctor|--help)/,
+  where: /^accel-server where /,
+  // test/cluster/ types these.
+  launcher: /^(srun|mpirun|mpiexec) /,
   client: /^(accel-server debug|gdb|LLDB_)/,
   server: /^accel-server .*:\d+/,
   // test/gpu/ compiles and dumps in these ways.
@@ -80,6 +83,13 @@ test.each(ofKind('compiler'))('%s', (command) => {
 
 test.each(ofKind('report'))('%s', async (command) => {
   expect(await (await type(command)).shell.finish()).toEqual({ status: 0, output: expect.stringContaining('gdb') });
+});
+
+test.each(ofKind('where'))('%s', async (command) => {
+  expect(await (await type(command)).shell.finish()).toEqual({
+    status: 0,
+    output: expect.stringContaining('main threads.c'),
+  });
 });
 
 test.each(ofKind('server'))('%s', async (command) => {

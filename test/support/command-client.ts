@@ -17,6 +17,10 @@ function linePattern(line: string): string {
   return line.split('...').map(literal).join('.*');
 }
 
+/** The lines in that order, with anything between them. */
+export const linesPattern = (lines: readonly string[]) =>
+  new RegExp(lines.map((line) => linePattern(line.trim())).join('[^]*'));
+
 export abstract class CommandClient {
   abstract readonly prompt: string;
   readonly child: Child;
@@ -38,7 +42,7 @@ export abstract class CommandClient {
     for (const block of text.split(`${this.prompt} `).slice(1)) {
       const [command, ...expected] = block.trim().split('\n');
       const output = await this.command(command);
-      const pattern = new RegExp(expected.map((line) => linePattern(line.trim())).join('[^]*'));
+      const pattern = linesPattern(expected);
       if (!pattern.test(output) || (expected.length === 0 && /^error:|^Undefined|Cannot /m.test(output))) {
         const story = this.child.output.all.slice(-3000);
         throw new Error(

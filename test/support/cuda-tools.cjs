@@ -18,5 +18,6 @@ const NEEDY = [
   'scale',
   'single-file',
   'transcripts',
+  'where',
 ];
 exports.LEFT_OUT = isFetched ? [] : NEEDY.map((name) => `test/cuda/${name}.test.ts`);
