@@ -25,6 +25,8 @@ import { FormatError, unlessDamaged } from './errors';
 import { unzstd } from './zstd/decoder';
 
 export const MAX_SECTION_SIZE = 1 << 30;
+/** zlib's least. With room to spare in one chunk, the output is not copied again. */
+const MIN_CHUNK = 64;
 const EXTENDED_INDEX = 0xffff;
 const COMPRESSION = { zlib: 1, zstd: 2, headerSize: 24 };
 
@@ -60,7 +62,8 @@ function decompress(section: Section, bytes: Buffer): Buffer {
   const data = bytes.subarray(COMPRESSION.headerSize);
   if (size > MAX_SECTION_SIZE) throw new FormatError(`${section.name} is larger than 1 GiB`);
   try {
-    if (method === COMPRESSION.zlib) return inflateSync(data, { maxOutputLength: size || 1 });
+    if (method === COMPRESSION.zlib)
+      return inflateSync(data, { maxOutputLength: size || 1, chunkSize: size + MIN_CHUNK });
     if (method === COMPRESSION.zstd) return unzstd(data, size);
   } catch (error) {
     throw new FormatError(`cannot decompress ${section.name}: ${(error as Error).message}`);

@@ -1,7 +1,8 @@
 // Which processes make up a job, and what each is there for.
-import { readdirSync, readFileSync } from 'node:fs';
+import { closeSync, openSync, readdirSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { decodeOsText } from '../../bytes/os-text';
+import { native } from '../../native/host-addon';
 import { processesNamed } from '../host/attach';
 import { serverPid } from '../host/launcher-process';
 import { statusField } from '../host/proc-fields';
@@ -33,6 +34,20 @@ export function procText(path: string): string | undefined {
   }
 }
 
+const statBytes = Buffer.allocUnsafeSlow(1024);
+
+/** In one read, since there may be many thousands. Empty for a task that has exited. */
+function statOf(task: string): string {
+  try {
+    const fd = openSync(`/proc/${task}/stat`, 'r');
+    const length = native.readNow(fd, statBytes);
+    closeSync(fd);
+    return decodeOsText(statBytes, Math.max(length, 0));
+  } catch {
+    return '';
+  }
+}
+
 function tasksIn(directory: string): Task[] {
   let entries: string[];
   try {
@@ -41,7 +56,7 @@ function tasksIn(directory: string): Task[] {
     return []; // It has exited.
   }
   const tasks = entries.flatMap((entry) => {
-    const [, name, rest] = /\((.*)\) (.*)/s.exec(procText(`${directory}/${entry}/stat`) ?? '') ?? [];
+    const [, name, rest] = /\((.*)\) (.*)/s.exec(statOf(`${directory}/${entry}`)) ?? [];
     const fields = rest?.split(' ') ?? [];
     const field = (index: number): number => Number(fields[index]);
     const cpuTicks = field(STAT.userTime) + field(STAT.systemTime);
@@ -81,7 +96,7 @@ export function findJob(pids: readonly number[], name: string | undefined): Task
     (byProgram.includes(task.id) || hasName(task, name)) &&
     (isOurs(task.id) || process.geteuid?.() === 0);
   const children = new Map<number, Task[]>();
-  for (const task of all.values()) children.set(task.parent, [...(children.get(task.parent) ?? []), task]);
+  for (const task of all.values()) children.get(task.parent)?.push(task) ?? children.set(task.parent, [task]);
   const found: Task[] = [];
   const visit = (task: Task, isInJob: boolean): void => {
     if (task.id === serverPid()) return;

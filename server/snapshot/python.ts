@@ -1,9 +1,9 @@
 // Python's frames, from py-spy, in the place of the interpreter's own.
 import { execFile } from 'node:child_process';
-import { basename } from 'node:path';
+import { existsSync } from 'node:fs';
+import { basename, delimiter } from 'node:path';
 import { promisify } from 'node:util';
 import type { Stack, StackFrame } from '../report/samples';
-import { errnoOf } from '../target/errors';
 import type { ThreadSample, ThreadsOfProcess } from './host-threads';
 
 const TIMEOUT_MS = 10_000;
@@ -21,6 +21,8 @@ interface SpiedThread {
 }
 
 const isEvaluator = (frame: StackFrame): boolean => EVALUATOR.test(frame.function);
+
+const hasPySpy = (): boolean => (process.env.PATH ?? '').split(delimiter).some((each) => existsSync(`${each}/py-spy`));
 
 export function runsPython({ threads }: ThreadsOfProcess): boolean {
   return threads.some(({ stack }) => stack.some((frame) => isEvaluator(frame) || INTERPRETER.test(frame.object ?? '')));
@@ -47,6 +49,7 @@ function weave(native: Stack, { frames }: SpiedThread): Stack {
 
 /** Undefined if there is no py-spy. It reads the process without stopping it. */
 export async function withPythonFrames(pid: number, sample: ThreadsOfProcess): Promise<ThreadsOfProcess | undefined> {
+  if (!hasPySpy()) return undefined;
   let spied: readonly SpiedThread[];
   try {
     const options = { timeout: TIMEOUT_MS, killSignal: 'SIGKILL', maxBuffer: MAX_OUTPUT } as const;
@@ -57,7 +60,6 @@ export async function withPythonFrames(pid: number, sample: ThreadsOfProcess): P
     );
     spied = JSON.parse(stdout);
   } catch (error) {
-    if (errnoOf(error) === 'ENOENT') return undefined;
     const { stderr, killed } = error as { stderr?: string; killed?: boolean };
     const cause = killed ? `it took more than ${TIMEOUT_MS / 1000} s` : stderr?.trim().split('\n')[0];
     return {

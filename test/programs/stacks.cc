@@ -45,7 +45,7 @@ struct Grid {
 [[gnu::noinline]] void FaultOnOwnStack() {
   stack_t stack{malloc(1 << 16), 0, 1 << 16};
   sigaltstack(&stack, nullptr);
-  struct sigaction action{};
+  struct sigaction action {};
   action.sa_handler = Handle;
   action.sa_flags = SA_ONSTACK;
   sigaction(SIGSEGV, &action, nullptr);

@@ -3,7 +3,7 @@ import { closeSync, fstatSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { FrameRules } from '../../../debuginfo/dwarf/frame-table';
 import { type ByteSource, ElfFile, fileSource } from '../../../debuginfo/elf-file';
-import { PT, type Segment } from '../../../debuginfo/elf-format';
+import { type ElfSymbol, PT, type Segment } from '../../../debuginfo/elf-format';
 import { FormatError, unlessDamaged } from '../../../debuginfo/errors';
 import { HostImage } from '../../../debuginfo/host-image';
 import { countLeading } from '../../../debuginfo/range-table';
@@ -35,6 +35,7 @@ function readable(symbol: string): string {
 class NamedImage {
   readonly loads: readonly Segment[];
   private readonly frames = new Map<bigint, readonly StackFrame[]>();
+  private readonly variables = new Map<string, ElfSymbol | undefined>();
 
   constructor(
     readonly image: HostImage,
@@ -47,6 +48,15 @@ class NamedImage {
     const frames = this.frames.get(pc) ?? this.findFrames(pc);
     this.frames.set(pc, frames);
     return frames;
+  }
+
+  variable(name: string): ElfSymbol | undefined {
+    if (!this.variables.has(name))
+      this.variables.set(
+        name,
+        unlessDamaged(() => this.image.elf.findSymbol(name)),
+      );
+    return this.variables.get(name);
   }
 
   private findFrames(pc: bigint): StackFrame[] {
@@ -166,9 +176,9 @@ export class MappedImages {
   /** The address of a variable that the mapping's file exports. */
   findVariable(name: string, mapping: Mapping): bigint | undefined {
     const named = this.imageAt(mapping);
-    const symbol = named && unlessDamaged(() => named.image.elf.findSymbol(name));
+    const symbol = named?.variable(name);
     const [first] = this.partsOf(mapping);
-    return symbol && first && first.start + symbol.value - (named.loads[0]?.address ?? 0n);
+    return named && symbol && first && first.start + symbol.value - (named.loads[0]?.address ?? 0n);
   }
 
   private locate(pc: bigint): { named: NamedImage; address: bigint } | undefined {
