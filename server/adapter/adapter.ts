@@ -16,6 +16,8 @@ const STEPS = ['next', 'stepIn', 'stepOut'];
 const ORDERED = [...BREAKPOINT_REQUESTS, ...STEPS, 'continue', 'configurationDone', 'restart', 'accel/focus'];
 /** What follows must not look like the rest of an expression, since a variable may have one of these names. */
 const CONSOLE_COMMAND = /^`?\s*(?:(lane)\s+(?=\d|block|thread|device)|(lanes|monitor)\s+(?=[\w(*!~&$-]\S|\w))(.*)$/s;
+/** lldb looks at every thread after each instruction of a step, and an editor shows only a few. */
+const LISTED_WAVES = 32;
 const FOLDED_HINT =
   'accel-server: of many waves only some are listed as threads. "lane block B thread T" in this console goes to any lane.\n';
 
@@ -148,6 +150,7 @@ export class Adapter {
   /** lldb-dap has the process stopped by now, and lets it go at this request. */
   private async finishConfiguration(): Promise<void> {
     const { monitorCommands = [], stopOnEntry } = this.started?.configuration ?? {};
+    await unlessRefused(this.backend.monitor(`max-threads ${LISTED_WAVES}`));
     for (const command of monitorCommands) {
       const complain = ({ message }: Error): void =>
         this.editor.tell('output', { category: 'important', output: `monitor ${command}: ${message}\n` });

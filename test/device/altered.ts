@@ -8,6 +8,8 @@ import { DIST } from '../support/paths';
 export interface Alterations {
   /** How long each step takes. */
   stepMs?: number;
+  /** How long a read of memory takes in the last lane of each wave. */
+  readMs?: number;
   /** The abilities that it declares. */
   stepsInTurns?: boolean;
   runsTo?: boolean;

@@ -1,11 +1,13 @@
 // Expressions across lanes: by monitor commands, and through the companions as `accel-server debug` loads them.
+import { once } from 'node:events';
 import { Child } from '../support/child';
-import { gdbOn, lldbOn } from '../support/command-client';
+import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
 import { debugInBatch } from '../support/debug';
 import { Editor } from '../support/editor-client';
 import { ROOT } from '../support/paths';
 import { cpuProgram, hostProgram, kernel, launchOf, placeOf } from '../support/programs';
 import { serve } from '../support/server';
+import { altered } from './altered';
 import { lanesIn } from './user';
 
 const at = (mark: string) => placeOf('kernels.c', mark);
@@ -244,4 +246,44 @@ test("under lldb's companion and the adapter, an element past the end of shared 
   await expect(editor.request('evaluate', { expression: 'tile[40] + 1', frameId, context: 'watch' })).rejects.toThrow(
     /read/,
   );
+});
+
+describe('on a slow device, a long search shows its progress and can be interrupted', () => {
+  const command = launchOf('fill', 64, 1024);
+  const slowServer = () => serve(command, ...altered({ readMs: 10 }));
+
+  test('in gdb', async () => {
+    const gdb = await connectGdb((await slowServer()).port, command[0]);
+    const interrupted = async (text: string, progress: RegExp) => {
+      const output = gdb.command(text);
+      while (!progress.test(gdb.child.output.all)) await once(gdb.child.process.stdout, 'data');
+      gdb.child.process.kill('SIGINT');
+      return output;
+    };
+    await gdb.transcript(`(gdb) source ${ROOT}/companions/accel_gdb.py\n(gdb) break ${at('fill')} if half < 0`);
+    expect(await interrupted('continue', /still searching: \d+ lanes have been passed over/)).toContain('SIGINT');
+    expect(await interrupted('lanes if half < 0', /Looked at \d+ of \d+ lanes/)).toMatch(/Quit|Interrupt/);
+    await gdb.transcript(`
+      (gdb) print blockDim.x
+      = 1024
+      (gdb) set var id = 0
+      (gdb) monitor more
+      the lanes have changed`);
+  });
+
+  test('in an editor', async () => {
+    const editor = new Editor();
+    const configuration = { program: command[0], remote: (await slowServer()).port };
+    await editor.start('attach', configuration, () => editor.setBreakpoints('kernels.c', ['fill']));
+    const [{ id: frameId }] = (await editor.stop()).frames;
+    expect((await editor.request('threads')).threads).toHaveLength(1 + 32);
+    const search = editor.send('evaluate', { expression: 'lanes if half < 0', frameId, context: 'repl' });
+    await editor.request('cancel', { progressId: (await editor.event('progressStart')).body.progressId });
+    await expect(editor.response(search)).rejects.toThrow('cancelled');
+    await editor.event('progressEnd');
+    await editor.setBreakpoints('kernels.c', ['fill', { condition: 'half < 0' }]);
+    await editor.request('continue', { threadId: editor.threadId });
+    await editor.printing(/still searching/);
+    expect(await editor.move('pause')).toMatchObject({ reason: 'pause', name: expect.stringContaining('fill') });
+  });
 });

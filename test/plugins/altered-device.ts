@@ -1,10 +1,11 @@
 // A built-in plugin whose devices are changed as the JSON in ALTERATIONS says. See test/device/altered.ts.
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 
-const { vendor, stepMs, stepsInTurns, runsTo, refuses, watchesGlobalOnly, localStart } = JSON.parse(
+const { vendor, stepMs, readMs, stepsInTurns, runsTo, refuses, watchesGlobalOnly, localStart } = JSON.parse(
   process.env.ALTERATIONS,
 );
 const original = BUILT_IN_PLUGINS.find(({ name }) => name === vendor);
+const block = (ms: number) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
 const refuse = () => {
   throw new Error(`the driver refuses ${refuses}`);
 };
@@ -43,7 +44,7 @@ function alter(device) {
   const resume = execution.resume.bind(execution);
   execution.resume = (waves, step) => {
     if (stepsInTurns && (step === undefined ? waves !== 'all' : waves.length > 0)) throw new Error('it runs no subset');
-    if (stepMs && step !== undefined) Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, stepMs);
+    if (stepMs && step !== undefined) block(stepMs);
     resume(waves, step);
   };
   if (stepsInTurns) execution.abilities = { runsSubsets: false };
@@ -54,6 +55,7 @@ function alter(device) {
   const readMemory = device.readMemory.bind(device);
   device.readMemory = (at, length, lane) => {
     if (at.space === 'local' && at.address < (localStart ?? 0)) throw new Error('the stack starts higher');
+    if (readMs && lane?.lane === 31) block(readMs);
     return readMemory(at, length, lane);
   };
   return device;

@@ -18,6 +18,7 @@ export interface LaneSettings {
   breaksOnLaunch?: boolean;
   /** `monitor every-lane`. Until that is typed, a plain breakpoint is hit once for each wave. */
   reportsOneLane?: boolean;
+  maxThreads?: number;
   /** For `monitor why`. */
   lastRefusal?: string;
 }

@@ -176,10 +176,11 @@ export class DeviceThreads implements LaneThreadOwner {
     const shown = new Set([...kept].map(({ id }) => id.wave));
     const pcs = new Set([...shown].map((id) => this.model.wave(id)?.pc));
     const chosen: Wave[] = [];
+    const limit = Math.floor((this.context.settings.maxThreads ?? MAX_THREADS) / this.context.devices.length);
     const choose = (candidates: readonly Wave[], isWanted: (wave: Wave) => boolean): void => {
       for (const isListed of [true, false]) {
         for (const wave of candidates) {
-          if (kept.size + chosen.length >= Math.floor(MAX_THREADS / this.context.devices.length)) return;
+          if (kept.size + chosen.length >= limit) return;
           if (this.byWave.has(wave.id) !== isListed || shown.has(wave.id) || !isWanted(wave)) continue;
           chosen.push(wave);
           shown.add(wave.id);

@@ -2,6 +2,7 @@ import { hexAddress } from '../../target/errors';
 import { wordValue } from '../../target/registers';
 import type { MonitorCommand, Viewpoint } from '../../target/target';
 import type { LaneSettings } from '../control/settings';
+import { MAX_THREADS } from '../facade/device-threads';
 import { inSpace } from '../facade/lane-windows';
 import type { ShownDevice } from '../facade/shown-device';
 import { volume } from '../model/coordinates';
@@ -19,6 +20,8 @@ const MAX_READ = 65536;
 const BYTES_PER_LINE = 16;
 /** Half of the threads that are listed. */
 const MAX_PINS = 128;
+/** Enough for each of a process's devices to have some. */
+const MIN_THREADS = 16;
 /** A whole grid may fault at once. */
 export const MAX_LISTED_FAULTS = 16;
 const NO_KERNEL = 'No kernel is running.\n';
@@ -143,6 +146,13 @@ function everyLane(settings: LaneSettings, words: readonly string[]): string {
     : 'A breakpoint is now hit by every lane that reaches it.\n';
 }
 
+function maxThreads(settings: LaneSettings, [word]: readonly string[]): string {
+  const count = Number(parseNumber(word, 'the count'));
+  if (count < MIN_THREADS || count > MAX_THREADS) throw complaint(`the count must be ${MIN_THREADS} to ${MAX_THREADS}`);
+  settings.maxThreads = count;
+  return `After the next continue, at most ${count} waves are listed as threads.\n`;
+}
+
 function breakOnLaunch({ settings, devices }: CommandContext, words: readonly string[]): string {
   settings.breaksOnLaunch = parseSwitch(words);
   for (const { driver } of devices()) driver.updateLaunchBreaks();
@@ -205,6 +215,12 @@ export function deviceCommands(context: CommandContext): MonitorCommand[] {
       'on | off',
       'Report the hit of every lane, which is the default, or of one lane for each wave',
       (words) => everyLane(context.settings, words),
+    ],
+    [
+      'max-threads',
+      'COUNT',
+      'List fewer waves as threads, which makes each step quicker',
+      (words) => maxThreads(context.settings, words),
     ],
     ['break-on-launch', 'on | off', 'Stop at the entry of every kernel', (words) => breakOnLaunch(context, words)],
     ['read', `SPACE ADDRESS LENGTH ${LANE}`, 'Read an address space', (words, from) => read(devices(), words, from)],
