@@ -1,57 +1,92 @@
-// Time and memory to the first backtrace in a synthesized 1 GiB dump of a full H100, beside cuda-gdb's.
-import { spawnSync } from 'node:child_process';
-import { existsSync, mkdtempSync, rmSync } from 'node:fs';
+// Time and memory to the first backtrace in synthesized CUDA dumps, beside cuda-gdb's.
+import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { CUDA_TOOLS, Cubin } from '../test/cuda/cubin';
+import { Cubin } from '../test/cuda/cubin';
 import { type WarpState, writeDump } from '../test/cuda/dump-writer';
+import { CUDA_GDB, connecting, hasCudaTools, type Link, libraryCubin, runGdb } from './cuda-tools';
 import { rowsOfFigures } from './figures';
 import { expecting, type Row } from './row';
 
 const [SMS, BLOCKS_PER_SM, WARPS_PER_BLOCK] = [132, 2, 32];
 const HEAP_SIZE = 42 << 24;
-const TIMEOUT_MS = 600_000;
-const CUDA_GDB = join(CUDA_TOOLS, 'cuda-gdb');
+const MODULE_SPACING = 1n << 24n;
+
+const inLeaf = (cubin: Cubin): WarpState => ({ pc: cubin.find('leaf', 'load')[0] ?? 0n, calls: cubin.leafCalls });
 
 function writeFullGpu(path: string): void {
   const cubin = new Cubin('sm90-debug');
-  const warp: WarpState = { pc: cubin.find('leaf', 'load')[0] ?? 0n, calls: cubin.leafCalls };
-  const blocks = Array.from({ length: SMS * BLOCKS_PER_SM }, () => Array<WarpState>(WARPS_PER_BLOCK).fill(warp));
-  blocks.at(-1)?.fill({ ...warp, exception: 14 }, -1);
+  const blocks = Array.from({ length: SMS * BLOCKS_PER_SM }, () =>
+    Array<WarpState>(WARPS_PER_BLOCK).fill(inLeaf(cubin)),
+  );
+  blocks.at(-1)?.fill({ ...inLeaf(cubin), exception: 14 }, -1);
   writeDump(path, [{ cubin, blocks, sms: SMS }], { heapSize: HEAP_SIZE });
 }
 
-let written: string | undefined;
+/** One warp has faulted in the first of them. */
+function writeModules(path: string, name: string, count: number): void {
+  const cubin = new Cubin(name);
+  const others = Array.from(
+    { length: count - 1 },
+    (_, i) => new Cubin(name, (0x7ff1n << 32n) + BigInt(i) * MODULE_SPACING),
+  );
+  writeDump(path, [{ cubin, others, blocks: [[{ ...inLeaf(cubin), exception: 14 }]] }]);
+}
 
-function theDump(): string {
-  if (written) return written;
-  const directory = mkdtempSync(join(tmpdir(), 'accel-bench-'));
-  process.on('exit', () => rmSync(directory, { recursive: true }));
-  written = join(directory, 'dump');
-  writeFullGpu(written);
-  return written;
+let written: { readonly by: unknown; readonly path: string } | undefined;
+
+/** They are large, so only the latest is kept. */
+function dumpOf(write: (path: string) => void): string {
+  if (written?.by === write) return written.path;
+  const path = written?.path ?? join(mkdtempSync(join(tmpdir(), 'accel-bench-')), 'dump');
+  if (!written) process.on('exit', () => rmSync(join(path, '..'), { recursive: true }));
+  write(path);
+  written = { by: write, path };
+  return path;
 }
 
 /** The memory is that of the process which has read the dump: the server, or cuda-gdb. */
-async function measure(server: string): Promise<Record<'wall' | 'megabytes', number>> {
-  const dump = theDump();
-  const [client, open, reader] =
+async function measure(server: string, dump: string, link: Link): Promise<Record<'wall' | 'megabytes', number>> {
+  const directory = mkdtempSync(join(dump, '../run-'));
+  const [opening, reader] =
     server === CUDA_GDB
-      ? [CUDA_GDB, `target cudacore ${dump}`, '$PPID']
-      : ['gdb', `target remote | echo $$ >${dump}.pid; exec ${server} core - ${dump}`, `$(cat ${dump}.pid)`];
-  const commands = [open, 'backtrace', `shell grep VmHWM /proc/${reader}/status`];
-  const start = performance.now();
-  const { stdout, stderr } = spawnSync(client, ['-nx', '-batch', ...commands.flatMap((command) => ['-ex', command])], {
-    encoding: 'utf8',
-    timeout: TIMEOUT_MS,
-  });
-  const wall = performance.now() - start;
-  expecting(/^#3 .* nested/m)(stdout + stderr);
-  return { wall, megabytes: Number(/VmHWM:\s*(\d+)/.exec(stdout)?.[1]) / 1024 };
+      ? [[`target cudacore ${dump}`], '$PPID']
+      : [connecting(link, directory, (address) => `${server} core ${address} ${dump}`), `$(cat ${directory}/pid)`];
+  const begun = performance.now();
+  const output = await runGdb(server, [...opening, 'backtrace', `shell grep VmHWM /proc/${reader}/status`]);
+  const wall = performance.now() - begun;
+  expecting(/^#\d .* nested/m)(output);
+  return { wall, megabytes: Number(/VmHWM:\s*(\d+)/.exec(output)?.[1]) / 1024 };
 }
 
-export const DUMP_ROWS: readonly Row[] = rowsOfFigures(
-  { name: 'Whole: a backtrace from a CUDA dump of 1 GiB', through: 'gdb', peers: [CUDA_GDB].filter(existsSync) },
-  { wall: '', megabytes: ', peak memory in MB' },
-  measure,
-);
+function rows(what: string, write: (path: string) => void, ...links: Link[]): Row[] {
+  return links.flatMap((link, i) =>
+    rowsOfFigures(
+      { name: `Whole: a backtrace from a CUDA dump ${what}, over ${link}`, through: 'gdb', peers: [CUDA_GDB] },
+      i === 0 ? { wall: '', megabytes: ', peak memory in MB' } : { wall: '' },
+      (server) => measure(server, dumpOf(write), link),
+    ),
+  );
+}
+
+const withModules = (count: number): Row[] =>
+  rows(
+    `with ${count} -lineinfo cubins`,
+    (path) => writeModules(path, libraryCubin('-lineinfo', 'float'), count),
+    'TCP',
+    'a pipe',
+  );
+
+export const DUMP_ROWS: readonly Row[] = hasCudaTools
+  ? [
+      ...rows('of 1 GiB', writeFullGpu, 'a pipe'),
+      ...withModules(141),
+      ...withModules(1410),
+      ...rows(
+        'with one large -G cubin',
+        (path) => writeModules(path, libraryCubin('-G', 'float', 'int', 'double'), 1),
+        'TCP',
+        'a pipe',
+      ),
+    ]
+  : [];

@@ -1,11 +1,15 @@
 // Device work, on the mock accelerator, which no peer can debug.
-import { spawn } from 'node:child_process';
+import { execFileSync, spawn } from 'node:child_process';
 import { once } from 'node:events';
+import { lineOf } from '../test/support/programs';
 import { type ClientName, type Script, timeScript } from './clients';
 import { DUMP_ROWS } from './cuda-dump';
+import { CUDA_ROWS } from './cuda-rows';
 import { rowsOfFigures } from './figures';
+
 import { BLOCK, count, FILL_LINE, FOUND, GRID_LANES, LAST_HALF, launchOf, ONE_RESIDENT, RESIDENT_LANES } from './lanes';
-import { KERNELS, MODULES, OTHER_KERNELS } from './programs';
+import { INLINED_KERNELS, KERNELS, LAUNCH, MODULES, OTHER_KERNELS } from './programs';
+
 import { expecting, type Row } from './row';
 
 const FILL = `kernels.c:${FILL_LINE}`;
@@ -117,6 +121,51 @@ const manyModules = (modules: number): Row[] =>
     },
   );
 
+const NO_DEBUGGER = 'no debugger';
+const reloads = (['gdb', 'lldb'] as const).map(
+  (through): Row => ({
+    name: 'Device: load a module, run its kernel and unload it',
+    through,
+    size: 100,
+    peers: [NO_DEBUGGER],
+    async time(server, size) {
+      const command = [MODULES, KERNELS, 'reload', String(size)];
+      if (server !== NO_DEBUGGER)
+        return timeScript(through, server, {
+          command,
+          timed: ['continue'],
+          check: expecting(/exited (normally|with status = 0)/),
+        });
+      const start = performance.now();
+      expecting(`${size} good`)(execFileSync(MODULES, command.slice(1), { encoding: 'utf8' }));
+      return performance.now() - start;
+    },
+  }),
+);
+
+const inlinedRows = rowsOfFigures(
+  { name: 'Device: `next` over 8,000 inlined instructions', through: 'gdb', peers: [] },
+  { wall: '', requests: ', in step requests' },
+  async (server) => {
+    let requests = Number.NaN;
+    const wall = await timeScript('gdb', server, {
+      command: [LAUNCH, INLINED_KERNELS, 'churning', '1', '32'],
+      before: [
+        ...breakAt('gdb', `inlined.c:${lineOf('inlined.c', 'call')}`),
+        'continue',
+        'delete',
+        'set debug remote 1',
+      ],
+      timed: ['next'],
+      check(output) {
+        expecting('@after')(output);
+        requests = output.match(/\$vCont;[sr]/g)?.length ?? 0;
+      },
+    });
+    return { wall, requests };
+  },
+);
+
 export const DEVICE_ROWS: readonly Row[] = [
   ...scripted('run to a kernel breakpoint', WALL, (client) => ({
     command: launchOf('fill', BLOCK),
@@ -169,5 +218,8 @@ export const DEVICE_ROWS: readonly Row[] = [
   ),
   ...manyModules(200),
   ...manyModules(2000),
+  ...reloads,
+  ...inlinedRows,
   ...DUMP_ROWS,
+  ...CUDA_ROWS,
 ];

@@ -9,6 +9,7 @@ export const LAUNCH: string = join(DIRECTORY, 'launch');
 export const MODULES: string = join(DIRECTORY, 'modules');
 export const KERNELS: string = join(DIRECTORY, 'kernels.elf');
 export const OTHER_KERNELS: string = join(DIRECTORY, 'dot.elf');
+export const INLINED_KERNELS: string = join(DIRECTORY, 'inlined.elf');
 export const LIBRARIES = 200;
 export const linkedWith = (count: number): string => `${WORK}-${count}`;
 
@@ -23,6 +24,7 @@ export function buildPrograms(): void {
   forMock('test/programs/modules.c', '-o', MODULES);
   forMock('--device', 'test/programs/kernels.c', '-o', KERNELS);
   forMock('--device', 'examples/dot-product/kernel.c', '-o', OTHER_KERNELS);
+  forMock('--device', 'test/programs/inlined.c', '-o', INLINED_KERNELS);
   for (let i = 1; i < LIBRARIES; i++) copyFileSync(part(0), part(i));
   for (const count of [LIBRARIES / 10, LIBRARIES]) {
     const parts = Array.from({ length: count }, (_, i) => part(i));

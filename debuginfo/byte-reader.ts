@@ -1,6 +1,7 @@
 import { FormatError } from './errors';
 
 const MAX_LEB_BYTES = 19;
+const SAFE_LEB_BITS = 49;
 
 /** A little-endian cursor that throws FormatError past its end. */
 export class ByteReader {
@@ -53,7 +54,9 @@ export class ByteReader {
   uleb(): number {
     const first = this.u8();
     if (first < 0x80) return first;
-    this.position--;
+    const second = this.u8();
+    if (second < 0x80) return (first & 0x7f) | (second << 7);
+    this.position -= 2;
     return Number(this.bigLeb(false));
   }
 
@@ -65,8 +68,15 @@ export class ByteReader {
     const first = this.u8();
     if (first < 0x80) return BigInt(signed && first >= 0x40 ? first - 0x80 : first);
     this.position--;
-    let value = 0n;
-    for (let bits = 7; bits <= 7 * MAX_LEB_BYTES; bits += 7) {
+    let [value, bits] = [0n, 7];
+    // Most fit a number, which is much quicker.
+    for (let low = 0; bits <= SAFE_LEB_BITS; bits += 7) {
+      const byte = this.u8();
+      low += (byte & 0x7f) * 2 ** (bits - 7);
+      if (byte < 0x80) return BigInt(signed && byte >= 0x40 ? low - 2 ** bits : low);
+      if (bits === SAFE_LEB_BITS) value = BigInt(low);
+    }
+    for (; bits <= 7 * MAX_LEB_BYTES; bits += 7) {
       const byte = this.u8();
       value |= BigInt(byte & 0x7f) << BigInt(bits - 7);
       if (byte < 0x80) return signed ? BigInt.asIntN(bits, value) : value;
@@ -76,9 +86,12 @@ export class ByteReader {
 
   /** NUL-terminated. */
   string(): string {
-    const start = this.position;
-    this.skip(this.buffer.indexOf(0, start) - start + 1 || -1);
-    return this.buffer.toString('utf8', start, this.position - 1);
+    return this.buffer.toString('utf8', this.skipString(), this.position - 1);
+  }
+
+  /** Returns where it starts. */
+  skipString(): number {
+    return this.skip(this.buffer.indexOf(0, this.position) - this.position + 1 || -1);
   }
 
   /** A DWARF unit's length field, which also gives the size of offsets inside it. */

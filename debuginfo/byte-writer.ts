@@ -19,6 +19,10 @@ export class ByteWriter {
   patch(at: number, value: number | bigint, size: number): void {
     if (size === 4 && typeof value === 'number') return void this.buffer.writeUInt32LE(value >>> 0, at);
     if (size === 2 && typeof value === 'number') return void this.buffer.writeUInt16LE(value & 0xffff, at);
+    if (size === 8 && typeof value === 'number') {
+      this.buffer.writeUInt32LE(value >>> 0, at);
+      return void this.buffer.writeUInt32LE(Math.floor(value / 2 ** 32) >>> 0, at + 4);
+    }
     const bits = BigInt.asUintN(8 * size, BigInt(value));
     if (size === 8) this.buffer.writeBigUInt64LE(bits, at);
     else this.buffer.writeUIntLE(Number(bits), at, size);
@@ -26,12 +30,15 @@ export class ByteWriter {
 
   uleb(value: number | bigint): this {
     if (value >= 0 && value < 0x80) return this.u8(Number(value));
+    if (value > 0 && value < 2 ** 31) return this.u8((Number(value) & 0x7f) | 0x80).uleb(Number(value) >> 7);
     let rest = BigInt(value);
     for (; rest >= 0x80n; rest >>= 7n) this.u8(Number(rest & 0x7fn) | 0x80);
     return this.u8(Number(rest));
   }
 
   sleb(value: number | bigint): this {
+    if (value >= -0x40 && value < 0x40) return this.u8(Number(value) & 0x7f);
+    if (value > -(2 ** 31) && value < 2 ** 31) return this.u8((Number(value) & 0x7f) | 0x80).sleb(Number(value) >> 7);
     let rest = BigInt(value);
     for (; rest >= 0x40n || rest < -0x40n; rest >>= 7n) this.u8(Number(rest & 0x7fn) | 0x80);
     return this.u8(Number(rest & 0x7fn));
@@ -44,7 +51,9 @@ export class ByteWriter {
   }
 
   string(text: string): this {
-    return this.bytes(Buffer.from(text)).u8(0);
+    const at = this.reserve(Buffer.byteLength(text));
+    this.buffer.write(text, at);
+    return this.u8(0);
   }
 
   /** Pads with zeros. */

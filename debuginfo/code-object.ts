@@ -32,9 +32,20 @@ function covers(entry: Entry, pc: bigint): boolean {
   return codeRanges(entry).some((range) => contains(range, pc));
 }
 
+const HOLDERS_OF_CODE: readonly number[] = [
+  TAG.subprogram,
+  TAG.inlinedSubroutine,
+  TAG.lexicalBlock,
+  TAG.namespace,
+  TAG.structureType,
+  TAG.classType,
+  TAG.unionType,
+];
+
 /** The function that holds `pc`, and then the inlined calls in it that do. */
 function scopesAt(parent: Entry, pc: bigint, isCode: (address: bigint) => boolean): Entry[] {
   for (const child of parent.children) {
+    if (!HOLDERS_OF_CODE.includes(child.tag)) continue;
     const [first] = codeRanges(child);
     if (first && !(covers(child, pc) && isCode(first.start))) continue;
     const inner = scopesAt(child, pc, isCode);
@@ -58,6 +69,8 @@ const GROWTH = 100;
 const STRING_GROWTH = 10;
 /** `DW_AT_dwo_name`, and GNU's forms of it and of what goes with it. */
 const SPLIT_ATTRIBUTES = [0x76, 0x2130, 0x2131, 0x2132, 0x2133];
+/** A smaller file is decoded and checked whole. */
+const LAZY_WEIGHT = 256 << 10;
 const SURELY_FITS = 4 << 20;
 
 /** Running out of heap would end the server, and with it a program that it has launched. */
@@ -155,11 +168,17 @@ export class CodeObject {
       for (const section of this.elf.sections()) {
         if (section.name.startsWith('.debug_')) checkFits(section.name, this.elf.dataSize(section));
       }
+      const damaged = ({ message }: FormatError): void => {
+        this.problem ??= message;
+      };
       const sections = new Map<string, Buffer>();
-      const units = readDebugInfo((name) => {
-        if (!sections.has(name)) sections.set(name, this.elf.data(this.elf.section(name)));
-        return sections.get(name) as Buffer;
-      });
+      const units = readDebugInfo(
+        (name) => {
+          if (!sections.has(name)) sections.set(name, this.elf.data(this.elf.section(name)));
+          return sections.get(name) as Buffer;
+        },
+        this.weight > LAZY_WEIGHT ? damaged : undefined,
+      );
       for (const unit of units) this.detachSkeleton(unit);
       return this.completeUnits(units, this);
     });
@@ -182,6 +201,12 @@ export class CodeObject {
 
   functionAt(pc: bigint): Entry | undefined {
     return this.scopes(pc)?.scopes[0];
+  }
+
+  /** The part around `pc` of the innermost one. */
+  inlinedCallAt(pc: bigint): Range | undefined {
+    const scope = this.scopes(pc)?.scopes.at(-1);
+    return scope?.tag === TAG.inlinedSubroutine ? codeRanges(scope).find((range) => contains(range, pc)) : undefined;
   }
 
   /** Innermost first, inlined calls included. */

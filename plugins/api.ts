@@ -222,6 +222,8 @@ export interface DeviceModule {
   readonly image: Buffer;
   /** Added to the image's addresses. */
   readonly bias: bigint;
+  /** More code for the image of an earlier module, which stays as long. Its types are not told to the client again. */
+  readonly isAddition?: boolean;
 }
 
 export interface Call {
@@ -377,8 +379,16 @@ export type Flow =
 export interface RunAbilities {
   /** False for a device that can only run all waves, or step one while the others wait. The server then steps in turns. */
   readonly runsSubsets?: boolean;
-  /** Runs one wave until its pc is `address`, which ends in 'stepped', or until any other event. */
+  /**
+   * Runs one wave until its pc is `address`, which ends in 'stepped', or until any other event. 'stepped' may come
+   * sooner, but only after an instruction.
+   */
   runTo?(wave: number, address: bigint): void;
+  /**
+   * Lets the server run a wave through code that it would otherwise step. Undefined for an instruction that may wait for
+   * another wave, end the lane without an event, or go where the code does not tell. `code` starts with it.
+   */
+  flowAt?(address: bigint, code: Buffer): Flow | undefined;
   /**
    * For a device whose step blocks at a barrier, and lets the block's other waves run there: whether this wave's next
    * step would. The server first reports the events that those waves have stopped for.

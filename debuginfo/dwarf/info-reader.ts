@@ -2,11 +2,12 @@
 import { ByteReader } from '../byte-reader';
 import { FormatError } from '../errors';
 import { AT, ENCODING, FORM, TAG } from './constants';
+import { type Layout, layoutOf, readAttributes, skipAttributes } from './entry-layout';
 import { decodeExpression } from './expression-codec';
 import { readLineTable } from './line-reader';
 import type { Entry, Value } from './model';
 import { type BaseType, NUMBER } from './typed-value';
-import { type DwarfSections, type Encoding, type RawValue, readForm, Unit } from './unit';
+import { type DwarfSections, type Encoding, type RawValue, Unit } from './unit';
 import { type Abbreviation, readAbbreviations, readUnitHeader } from './unit-header';
 
 export const MAX_ENTRY_DEPTH = 512;
@@ -29,20 +30,42 @@ const CONSTANT_ENCODINGS: Readonly<Record<number, Extract<Value, { kind: 'consta
   [FORM.udata]: 'unsigned',
 };
 
-interface RawEntry {
-  readonly entry: Entry;
-  readonly values: Map<number, RawValue>;
+type RawValues = ReadonlyMap<number, RawValue>;
+
+/** Its attributes are decoded when they are first asked for. */
+class LazyEntry implements Entry {
+  readonly tag: number;
+  children: Entry[] = [];
+  #attributes?: Map<number, Value>;
+  readonly #layout: Layout;
+  readonly #position: number;
+  readonly #decoder: EntryDecoder;
+
+  constructor(layout: Layout, position: number, decoder: EntryDecoder) {
+    this.tag = layout.tag === TAG.skeletonUnit ? TAG.compileUnit : layout.tag;
+    [this.#layout, this.#position, this.#decoder] = [layout, position, decoder];
+  }
+
+  get attributes(): Map<number, Value> {
+    this.#attributes ??= this.#decoder.decode(this.rawValues());
+    return this.#attributes;
+  }
+
+  rawValues(): RawValues {
+    return this.#decoder.rawValues(this.#layout, this.#position);
+  }
 }
 
-/** Adds each entry to `byOffset`, and returns them in order, the root first. */
+/** Adds each entry to `byOffset`, and returns the root. */
 function readEntries(
   body: ByteReader,
-  encoding: Encoding,
   abbreviations: Map<number, Abbreviation>,
-  byOffset: Map<number, RawEntry>,
-): RawEntry[] {
-  const entries: RawEntry[] = [];
+  decoder: EntryDecoder,
+  byOffset: Map<number, LazyEntry>,
+): LazyEntry | undefined {
+  const layouts = new Map<number, Layout>();
   const parents: Entry[] = [];
+  let root: LazyEntry | undefined;
   do {
     const offset = body.position;
     const code = body.uleb();
@@ -52,39 +75,76 @@ function readEntries(
     }
     const abbreviation = abbreviations.get(code);
     if (!abbreviation) throw new FormatError(`unknown abbreviation ${code} in .debug_info`);
-    const tag = abbreviation.tag === TAG.skeletonUnit ? TAG.compileUnit : abbreviation.tag;
-    const raw: RawEntry = { entry: { tag, attributes: new Map(), children: [] }, values: new Map() };
-    for (const { name, form, implicit } of abbreviation.attributes) {
-      const isImplicit = form === FORM.implicitConstant;
-      raw.values.set(name, isImplicit ? { form: FORM.sdata, value: implicit } : readForm(body, form, encoding));
-    }
-    entries.push(raw);
-    byOffset.set(offset, raw);
-    parents.at(-1)?.children.push(raw.entry);
-    if (abbreviation.hasChildren && parents.push(raw.entry) > MAX_ENTRY_DEPTH) {
+    const layout = layouts.get(code) ?? layoutOf(abbreviation, decoder.encoding);
+    layouts.set(code, layout);
+    const entry = new LazyEntry(layout, body.position, decoder);
+    skipAttributes(body, layout.steps, decoder.encoding);
+    root ??= entry;
+    byOffset.set(offset, entry);
+    parents.at(-1)?.children.push(entry);
+    if (abbreviation.hasChildren && parents.push(entry) > MAX_ENTRY_DEPTH) {
       throw new FormatError(`debug information is nested more than ${MAX_ENTRY_DEPTH} deep`);
     }
   } while (parents.length > 0 && !body.atEnd);
-  return entries;
+  return root;
 }
 
-function baseType(raw: RawEntry | undefined): BaseType | undefined {
-  const [size, encoding] = [AT.byteSize, AT.encoding].map((name) => Number(raw?.values.get(name)?.value));
+function baseType(values: RawValues | undefined): BaseType | undefined {
+  const [size, encoding] = [AT.byteSize, AT.encoding].map((name) => Number(values?.get(name)?.value));
   if (!size || size > 8 || encoding === ENCODING.complexFloat) return undefined;
   if (encoding === ENCODING.float) return size === 4 || size === 8 ? [BigInt(8 * size), NUMBER.float] : undefined;
   const isSigned = encoding === ENCODING.signed || encoding === ENCODING.signedChar;
   return [BigInt(8 * size), isSigned ? NUMBER.signed : NUMBER.unsigned];
 }
 
-class AttributeResolver {
+/** What the units of one file share. */
+interface InfoSection {
+  readonly sections: DwarfSections;
+  readonly bytes: Buffer;
+  readonly byOffset: Map<number, LazyEntry>;
+  readonly damaged?: (error: FormatError) => void;
+}
+
+class EntryDecoder {
+  root?: LazyEntry;
+  private cachedUnit?: Unit;
+
   constructor(
-    private readonly unit: Unit,
+    private readonly info: InfoSection,
+    readonly encoding: Encoding,
     private readonly unitOffset: number,
-    private readonly byOffset: ReadonlyMap<number, RawEntry>,
   ) {}
 
+  rawValues(layout: Layout, position: number): RawValues {
+    return readAttributes(new ByteReader(this.info.bytes, position), layout, this.encoding);
+  }
+
+  decode(values: RawValues): Map<number, Value> {
+    const attributes = new Map<number, Value>();
+    for (const [name, raw] of values) {
+      try {
+        const value = this.resolve(name, raw, values);
+        if (value) attributes.set(name, value);
+      } catch (error) {
+        if (!(error instanceof FormatError) || !this.info.damaged) throw error;
+        this.info.damaged(error);
+        // Without the attribute, a client would show the entry wrongly.
+        return new Map();
+      }
+    }
+    return attributes;
+  }
+
+  private get unit(): Unit {
+    const { sections, byOffset } = this.info;
+    const typeAt = (offset: number): BaseType | undefined =>
+      baseType(byOffset.get(this.unitOffset + offset)?.rawValues());
+    this.cachedUnit ??= new Unit(sections, this.encoding, this.root?.rawValues() ?? new Map(), typeAt);
+    return this.cachedUnit;
+  }
+
   /** Undefined for what only describes the encoding, or points into a section that the model leaves out. */
-  resolve(name: number, raw: RawValue, owner: RawEntry): Value | undefined {
+  private resolve(name: number, raw: RawValue, owner: RawValues): Value | undefined {
     const { unit } = this;
     const { form, value } = raw;
     if (name === AT.sibling || name === AT.macroInfo) return undefined;
@@ -109,14 +169,14 @@ class AttributeResolver {
   }
 
   private reference(form: number, offset: number): Value {
-    const target = this.byOffset.get(form === FORM.refAddress ? offset : this.unitOffset + offset);
+    const target = this.info.byOffset.get(form === FORM.refAddress ? offset : this.unitOffset + offset);
     if (!target) throw new FormatError('a reference in .debug_info leads to no entry');
-    return { kind: 'reference', value: target.entry };
+    return { kind: 'reference', value: target };
   }
 
-  private constant(name: number, constant: Extract<Value, { kind: 'constant' }>, owner: RawEntry): Value {
+  private constant(name: number, constant: Extract<Value, { kind: 'constant' }>, owner: RawValues): Value {
     if (name === AT.highPc) {
-      const lowPc = owner.values.get(AT.lowPc);
+      const lowPc = owner.get(AT.lowPc);
       return { kind: 'address', value: ((lowPc && this.unit.address(lowPc)) ?? 0n) + constant.value };
     }
     const countsFromZero = this.unit.encoding.version >= 5 && (name === AT.declarationFile || name === AT.callFile);
@@ -124,33 +184,26 @@ class AttributeResolver {
   }
 }
 
-/** The root entry of each unit. */
-export function readDebugInfo(sections: DwarfSections): Entry[] {
-  const reader = new ByteReader(sections('.debug_info'));
-  const byOffset = new Map<number, RawEntry>();
+/**
+ * The root entry of each unit. With `damaged`, an entry is decoded only when it is looked at, and one that cannot be has
+ * no attributes.
+ */
+export function readDebugInfo(sections: DwarfSections, damaged?: (error: FormatError) => void): Entry[] {
+  const info: InfoSection = { sections, bytes: sections('.debug_info'), byOffset: new Map(), damaged };
   const tables = new Map<number, Map<number, Abbreviation>>();
-  const units: { root: Entry; entries: RawEntry[]; resolver: AttributeResolver }[] = [];
-  while (!reader.atEnd) {
+  const roots: Entry[] = [];
+  for (const reader = new ByteReader(info.bytes); !reader.atEnd; ) {
     const unitOffset = reader.position;
     const { body, offsetSize } = reader.unit();
     const { encoding, abbreviations } = readUnitHeader(body, offsetSize);
     const table =
       tables.get(abbreviations) ?? readAbbreviations(new ByteReader(sections('.debug_abbrev'), abbreviations));
     tables.set(abbreviations, table);
-    const entries = readEntries(body, encoding, table, byOffset);
-    const [root] = entries;
-    if (!root) continue;
-    const unit = new Unit(sections, encoding, root.values, (offset) => baseType(byOffset.get(unitOffset + offset)));
-    units.push({ root: root.entry, entries, resolver: new AttributeResolver(unit, unitOffset, byOffset) });
+    const decoder = new EntryDecoder(info, encoding, unitOffset);
+    decoder.root = readEntries(body, table, decoder, info.byOffset);
+    if (decoder.root) roots.push(decoder.root);
   }
-  // References may lead forward and into other units, so they wait until every entry exists.
-  for (const { entries, resolver } of units) {
-    for (const raw of entries) {
-      for (const [name, value] of raw.values) {
-        const resolved = resolver.resolve(name, value, raw);
-        if (resolved) raw.entry.attributes.set(name, resolved);
-      }
-    }
-  }
-  return units.map(({ root }) => root);
+  // References may lead forward and into other units, so decoding waits until every entry exists.
+  if (!damaged) for (const entry of info.byOffset.values()) void entry.attributes;
+  return roots;
 }

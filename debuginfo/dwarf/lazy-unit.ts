@@ -1,10 +1,11 @@
 // A unit of .debug_info that is searched in place. Only the entries that answer a question are decoded.
 import { ByteReader } from '../byte-reader';
 import { FormatError } from '../errors';
-import { AT, FORM, TAG } from './constants';
+import { AT, TAG } from './constants';
+import { type Layout, layoutOf, readAttributes, skipAttributes } from './entry-layout';
 import { readLineTable } from './line-reader';
 import { contains, type LineTable, type Range } from './model';
-import { type DwarfSections, type Encoding, type RawValue, readForm, sizeOfForm, Unit } from './unit';
+import { type DwarfSections, type Encoding, type RawValue, Unit } from './unit';
 import { type Abbreviation, readUnitHeader } from './unit-header';
 
 export type RawAttributes = ReadonlyMap<number, RawValue>;
@@ -49,14 +50,7 @@ export class LazyUnit {
   /** `offset` counts from the unit's start. */
   entryAt(offset: number): RawAttributes {
     const reader = new ByteReader(this.bytes, offset);
-    const values = new Map<number, RawValue>();
-    for (const { name, form, implicit } of this.abbreviation(reader.uleb()).attributes) {
-      values.set(
-        name,
-        form === FORM.implicitConstant ? { form, value: implicit } : readForm(reader, form, this.encoding),
-      );
-    }
-    return values;
+    return readAttributes(reader, this.abbreviation(reader.uleb()), this.encoding);
   }
 
   rangesOf(entry: RawAttributes): readonly Range[] {
@@ -111,31 +105,9 @@ export class LazyUnit {
       layouts[code] ??= layoutOf(this.abbreviation(code), encoding);
       const { tag, hasChildren, hasCode, steps } = layouts[code];
       if (hasCode) scopes.push({ offset, depth, isInlined: tag === TAG.inlinedSubroutine });
-      for (const step of steps) {
-        if (step >= 0) reader.skip(step);
-        else readForm(reader, -step, encoding);
-      }
+      skipAttributes(reader, steps, encoding);
       if (hasChildren) depth++;
     }
     return scopes;
   }
-}
-
-interface Layout extends Abbreviation {
-  readonly hasCode: boolean;
-  /** How to get past such an entry: each step is a number of bytes, or else the negative of a form to read. */
-  readonly steps: readonly number[];
-}
-
-function layoutOf(abbreviation: Abbreviation, encoding: Encoding): Layout {
-  const { tag, attributes } = abbreviation;
-  const steps: number[] = [];
-  for (const { form } of attributes) {
-    const [size, last = -1] = [sizeOfForm(form, encoding), steps.at(-1)];
-    if (size !== undefined && last >= 0) steps[steps.length - 1] = last + size;
-    else steps.push(size ?? -form);
-  }
-  const isScope = tag === TAG.subprogram || tag === TAG.inlinedSubroutine;
-  const hasCode = isScope && attributes.some(({ name }) => name === AT.lowPc || name === AT.ranges);
-  return { ...abbreviation, hasCode, steps };
 }

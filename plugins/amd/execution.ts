@@ -1,5 +1,5 @@
 // The contract's run control, where the device stops as a whole, on the library's, where each wave goes by itself.
-import type { DeviceEvent, DeviceExecution, DeviceWatch, Wave } from '../api';
+import type { DeviceEvent, DeviceExecution, DeviceWatch, RunAbilities, Wave } from '../api';
 import { Breakpoints } from './breakpoints';
 import { PROCESS, STATUS, STOP, WAVE_CREATION } from './constants';
 import { unless } from './dbgapi';
@@ -25,6 +25,14 @@ interface Held {
 export class Execution implements DeviceExecution {
   readonly breakpoints: Breakpoints;
   readonly notifier: number;
+  readonly abilities: RunAbilities = {
+    flowAt: (address) => {
+      // Without precise memory a wave that runs stops further past a fault or a watched access than one that is stepped.
+      const flow = this.device.isPrecise ? this.device.code.at(address)?.flowAt(address) : undefined;
+      const instruction = flow?.instructionAt(address);
+      return instruction && flow?.flowOf(instruction);
+    },
+  };
   readonly watchableSpaces = ['private_lane'];
   private readonly watches: Watches;
   private readonly held = new Map<number, Held>();

@@ -1,6 +1,7 @@
 // A data-flow analysis of one function: what `EntryValues` holds at each instruction, on every path that leads there.
+import type { Flow } from '../api';
 import { EntryValues } from './entry-values';
-import { type Instruction, integerOf, isBranch, isJump } from './instruction';
+import { type Instruction, integerOf, isBranch, isCall, isJump } from './instruction';
 import type { StackModel } from './modules';
 
 const end = ({ address, size }: Instruction): bigint => address + BigInt(size);
@@ -20,6 +21,8 @@ function farTarget(before: readonly Instruction[]): bigint | undefined {
   return end(read) + BigInt(integerOf(sum.operands[2]) | 0);
 }
 
+const MAY_WAIT_OR_TRAP =
+  /barrier|gws|^s_(trap|sethalt|setkill|sleep|sendmsg|wait_event|endpgm|rfe|code_end|subvector|cbranch)/;
 const LONGEST_FAR_BRANCH = 8;
 
 export class FunctionFlow {
@@ -57,6 +60,15 @@ export class FunctionFlow {
     const values = done.some((each) => !goesOn(each)) ? undefined : this.atLabels.get(label)?.clone();
     for (const each of done) values?.execute(each);
     return values;
+  }
+
+  /** For `RunAbilities.flowAt`. */
+  flowOf(instruction: Instruction): Flow | undefined {
+    const { size, mnemonic } = instruction;
+    const { next, target } = this.successorsOf(instruction);
+    if (target) return { kind: next ? 'branch' : 'jump', size, target: target.address };
+    const isSpecial = isBranch(instruction) || isCall(instruction) || MAY_WAIT_OR_TRAP.test(mnemonic);
+    return next && !isSpecial ? { kind: 'next', size } : undefined;
   }
 
   isBranchTarget(pc: bigint): boolean {

@@ -40,13 +40,21 @@ constexpr size_t kMaxArguments = 8;
   X(writeGlobalMemory) X(writeParamMemory) X(writeSharedMemory) X(writeLocalMemory) X(writeGenericMemory)
 // clang-format on
 
-// Later headers give this call's name to a new one, which 13.1 lacks.
+// Later headers give the names of these two calls to new ones, which 13.1 lacks.
 template <typename Table>
 constexpr size_t RegisterRangeOffset() {
   if constexpr (requires { &Table::readRegisterRange60; })
     return offsetof(Table, readRegisterRange60);
   else
     return offsetof(Table, readRegisterRange);
+}
+
+template <typename Table>
+constexpr size_t ResumeUntilOffset() {
+  if constexpr (requires { &Table::resumeWarpsUntilPC60; })
+    return offsetof(Table, resumeWarpsUntilPC60);
+  else
+    return offsetof(Table, resumeWarpsUntilPC);
 }
 
 // None of these is ever destroyed: the library's threads outlive Node's.
@@ -188,6 +196,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   slots.Set(#name, offsetof(CUDBGAPI_st, name) / sizeof(void*));
   CALLS(ADD_SLOT)
   slots.Set("readRegisterRange", RegisterRangeOffset<CUDBGAPI_st>() / sizeof(void*));
+  slots.Set("resumeWarpsUntilPC", ResumeUntilOffset<CUDBGAPI_st>() / sizeof(void*));
   exports.Set("slots", slots);
   exports.Set("layouts", Layouts(env));
   Export<EnterNetwork>(exports, "enterNetwork");

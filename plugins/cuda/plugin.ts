@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { API_VERSION, type Diagnosis, type Plugin } from '../api';
 import { CONVENTIONS } from './cubin/conventions';
 import { embeddedCubins, launchStubs } from './cubin/fatbin';
@@ -8,10 +9,15 @@ import { RUNTIME } from './live/driver-globals';
 import { REGISTERS, SPACES } from './machine';
 import { restore } from './saved';
 
+/** The second is WSL's. */
+const DRIVER_FILES = ['/proc/driver/nvidia', '/dev/dxg'];
+
 function diagnose(): Diagnosis {
   try {
     const [major, minor] = new DebugApi({ identity: LIBRARY, open: () => [LIBRARY] }).version;
-    return { works: true, detail: `${LIBRARY} has the debugger API of CUDA ${major}.${minor}` };
+    const detail = `${LIBRARY} has the debugger API of CUDA ${major}.${minor}`;
+    const works = DRIVER_FILES.some((file) => existsSync(file));
+    return { works, detail: works ? detail : `${detail}, but no GPU was found: there is no ${DRIVER_FILES[0]}` };
   } catch (error) {
     return { works: false, detail: `${(error as Error).message}. Core dumps can be opened nonetheless.` };
   }

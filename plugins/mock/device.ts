@@ -12,12 +12,13 @@ import type {
   Dim3,
   LaneId,
   Launch,
+  RunAbilities,
   SpaceAddress,
   Wave,
 } from '../api';
 import { Columns } from './columns';
 import { APERTURES, DebugSession, decodeRecords, EVENT, idAt, LANES, MAX_DATA, RECORD_SIZE } from './debug-api';
-import { disassemble } from './disassembler';
+import { disassemble, flowAt } from './disassembler';
 import { CONVENTIONS, FIRST_FLOAT, REGISTER_NAMES, SPACES } from './riscv';
 import { LOCAL_SPACE, WaveState } from './wave-state';
 
@@ -77,6 +78,7 @@ export class MockDevice implements Device, DeviceExecution {
   readonly conventions = CONVENTIONS;
   readonly execution: DeviceExecution = this;
   readonly disassemble = disassemble;
+  readonly abilities: RunAbilities = { flowAt };
   readonly watchableSpaces = ['shared', 'local'];
   private readonly session: DebugSession;
   private readonly layouts = new Map<number, Layout>();

@@ -1,4 +1,5 @@
 // RV64IMAF and the device's own instructions, in the assembler's syntax and without its aliases.
+import type { Flow } from '../api';
 import { FIRST_FLOAT, REGISTER_NAMES } from './riscv';
 
 const table = (names: string): (string | undefined)[] =>
@@ -122,6 +123,24 @@ function decodeFloat(
   };
   const arithmetic = FLOAT_ARITHMETIC[funct7 / 4];
   return arithmetic ? [`${arithmetic}.s`, f(7), f(15), f(20)] : (choices[funct7 / 4] ?? [undefined]);
+}
+
+/** Loads, stores and arithmetic. Of the device's own instructions only `double` is ordinary. */
+const ORDINARY: readonly number[] = [
+  0x03, 0x07, 0x0f, 0x13, 0x17, 0x1b, 0x23, 0x27, 0x2f, 0x33, 0x37, 0x3b, 0x43, 0x47, 0x4b, 0x4f, 0x53, 0x73,
+];
+const RETURN = 0x00008067;
+
+export function flowAt(address: bigint, code: Buffer): Flow | undefined {
+  const [word, size] = [code.readInt32LE(), 4];
+  const opcode = word & 0x7f;
+  if (ORDINARY.includes(opcode)) return { kind: 'next', size };
+  if (word === RETURN) return { kind: 'return', size };
+  const [name, ...operands] = decode(word, address);
+  if (name === 'double') return { kind: 'next', size };
+  if (!name || (opcode !== 0x63 && name !== 'jal')) return undefined;
+  const kind = name !== 'jal' ? 'branch' : operands[0] === REGISTER_NAMES[0] ? 'jump' : 'call';
+  return { kind, size, target: BigInt(operands.at(-1) as string) };
 }
 
 export function disassemble(address: bigint, code: Buffer): { size: number; text: string } {

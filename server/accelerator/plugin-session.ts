@@ -35,6 +35,7 @@ interface Registration {
   planted?: { readonly address: bigint; remove(): void };
 }
 
+const NO_API_ERRORS = 'it has failed, so failed calls of its runtime do not stop the program';
 let lastBreakpointId = 0;
 
 function hostThread({ tid, registers }: Thread): HostThread {
@@ -97,6 +98,7 @@ export class PluginSession implements HostProgram {
 
   /** Ends the watch if there is no `failed`, which may return a reason to stop the thread. */
   watchApiErrors(failed?: (failure: ApiFailure) => StopReason | undefined, stops = false): void {
+    if (this.isOver && stops) this.warn(NO_API_ERRORS);
     if (this.isOver || (!failed === !this.stopWatchingApi && stops === this.stopsAtApiErrors)) return;
     this.stopsAtApiErrors = stops;
     this.attempt('cannot watch for failed calls', () => {
@@ -260,5 +262,6 @@ export class PluginSession implements HostProgram {
     if (this.isOver) return;
     this.stop('failed');
     this.owner.pluginFailed(this.plugin, `${failure}: ${messageOf(error)}`);
+    if (this.stopsAtApiErrors) this.warn(NO_API_ERRORS);
   }
 }

@@ -82,6 +82,8 @@ export interface ClientProfile {
 
   /** It keeps a breakpoint whose code has gone only if that was a library, and reads a library named `target:...` from us. */
   readonly prefersLibrariesToJit: boolean;
+  /** Of a symbol file with a `.gdb_index` it reads the DWARF only when it needs that. */
+  readonly usesGdbIndex: boolean;
   /** It listens to one JIT interface only, the first that it finds. */
   readonly followsOneJitInterface: boolean;
   /** It keeps symbol tables on disk by build id, and would take another object's for one that we have changed. */
@@ -129,6 +131,7 @@ export const GDB: ClientProfile = Object.freeze({
   knowsLinkerNamespaces: true,
   findsProgramInLinkMap: false,
   prefersLibrariesToJit: true,
+  usesGdbIndex: true,
   followsOneJitInterface: false,
   cachesSymbolsByBuildId: false,
   marksSteppingCommands: true,
@@ -170,6 +173,7 @@ export const LLDB: ClientProfile = Object.freeze({
   knowsLinkerNamespaces: false,
   findsProgramInLinkMap: true,
   prefersLibrariesToJit: false,
+  usesGdbIndex: false,
   followsOneJitInterface: true,
   cachesSymbolsByBuildId: true,
   marksSteppingCommands: false,

@@ -24,6 +24,8 @@ export interface WarpState {
 
 export interface GpuState {
   cubin: Cubin;
+  /** More modules, in which no warp is. */
+  others?: Cubin[];
   kernel?: string;
   /** Blocks of warps. */
   blocks: WarpState[][];
@@ -188,13 +190,20 @@ function writeWarps(
 function writeGpu(
   out: SectionWriter,
   device: Parent,
-  { cubin, kernel = 'nested', blocks, sms = 2, clusterSize, exitedFault }: GpuState,
+  { cubin, others = [], kernel = 'nested', blocks, sms = 2, clusterSize, exitedFault }: GpuState,
 ): void {
   const [context, module, grid] = [0x100n + BigInt(device[1]), 0x200n + BigInt(device[1]), 7n];
   const contexts = out.table('ctxtbl', 10, device, [
     record(40, context, WINDOWS.shared, WINDOWS.local, 0n, device[1], 1),
   ]);
-  out.add('.cudbg.relfimg', 7, [out.table('modtbl', 16, [contexts, 0], [record(8, module)]), 0], cubin.image);
+  const cubins = [cubin, ...others];
+  const modules = out.table(
+    'modtbl',
+    16,
+    [contexts, 0],
+    cubins.map((_, i) => record(8, module + BigInt(i << 16))),
+  );
+  for (const [row, { image }] of cubins.entries()) out.add('.cudbg.relfimg', 7, [modules, row], image);
   const sizes = [blocks.length, 1, 1, 32 * (blocks[0]?.length ?? 1), 1, 1];
   const gridRow = record(
     136,
@@ -243,7 +252,8 @@ function writeGpu(
       writeWarps(out, [blockTable, row], index, warps, row * warps.length);
     }
   }
-  for (const { address, bytes } of cubin.data) out.add('.cudbg.global', 2, [0, 0], bytes, address);
+  for (const { address, bytes } of cubins.flatMap(({ data }) => data))
+    out.add('.cudbg.global', 2, [0, 0], bytes, address);
 }
 
 export function writeDump(path: string, gpus: GpuState[], { heapSize = 4096, tableFirst }: DumpOptions = {}): string {

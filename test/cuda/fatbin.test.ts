@@ -9,6 +9,7 @@ import { embeddedCubins, launchStubs } from '../../plugins/cuda/cubin/fatbin';
 import { plugin } from '../../plugins/cuda/plugin';
 import { lineOf } from '../support/programs';
 import { FIXTURES, KERNELS } from './cubin';
+import { record } from './dump-writer';
 
 const host = new ElfFile(bufferSource(readFileSync(join(FIXTURES, 'single-file.o'))));
 const withZstd = host.data(host.section('.nv_fatbin'));
@@ -34,6 +35,12 @@ test('a damaged one is refused in words', () => {
     }
   });
   fc.assert(property);
+});
+
+test('a program with only PTX is told from one without device code', () => {
+  const onlyPtx = Buffer.concat([record(16, 0xba55ed50, 0x100001, 64n), record(64, 1, 64)]);
+  expect(() => Array.from(embeddedCubins(onlyPtx))).toThrow('only PTX');
+  expect(Array.from(embeddedCubins(Buffer.alloc(8)))).toEqual([]);
 });
 
 test('a C function with the name of a C++ kernel is no launch stub', () => {

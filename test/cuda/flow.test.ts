@@ -13,7 +13,7 @@ function expectedFlow(text: string, base: bigint) {
   if (name === 'BRA') return { kind: guard || text.includes(',') ? 'branch' : 'jump', target };
   if (name === 'CALL') return guard || !target ? undefined : { kind: 'call', target };
   if (name === 'RET') return guard ? undefined : { kind: 'return' };
-  return ['BAR', 'EXIT', 'BPT'].includes(name) ? undefined : { kind: 'next' };
+  return ['BAR', 'EXIT'].includes(name) ? undefined : { kind: 'next' };
 }
 
 test.each(['sm75', 'sm90', 'sm120'].flatMap((sm) => [`${sm}-debug`, `${sm}-lineinfo`]))('%s', (name) => {

@@ -12,6 +12,8 @@ import { PROGRAM, type Scenario, standIn } from './stand-in';
 
 import { attachesAndDetaches, EXITED, interruptsFullGpu, launch, reportsFault, tour } from './stories';
 
+const WARP_RESUME_NOT_POSSIBLE = 0x29;
+
 describe.each(['gdb', 'lldb'])('%s', (client) => {
   test.each([
     ['eager loading', {}],
@@ -239,3 +241,32 @@ test.each([
   ['refuses to initialise', { initializeResult: 0x14 }, /libcuda.so.1 failed with CUDBG_ERROR_INITIALIZATION_FAILURE/],
   ['fails later', { failsInternally: true }, /libcuda.so.1 has failed with CUDBG_ERROR_INTERNAL/],
 ])('a driver that %s costs only the debugging of the GPU', (_, scenario, message) => expectCpuAlone(scenario, message));
+
+test.each([
+  ['a plain line', 'store', 'barrier', 1],
+  ['a call', 'call', 'last', 3],
+])(
+  '`next` over %s moves the GPU in few calls, and in steps if the driver declines those',
+  async (_, from, to, count) => {
+    const [moves, pcs] = [[], []];
+    for (const declines of [false, true]) {
+      const program = standIn({ warpsPerBlock: 1 });
+      const { raw, driver } = await launch('gdb', program);
+      await driver.breakAt(KERNELS, from);
+      await driver.move('continue');
+      await driver.deleteBreakpoints();
+      if (declines) program.fail('resumeWarpsUntilPC60', WARP_RESUME_NOT_POSSIBLE, 1 << 20);
+      const before = program.calls().length;
+      await driver.move('next');
+      expect(await driver.frames()).toEqual([`nested ${placeOf(KERNELS, to)}`]);
+      moves.push(
+        program
+          .calls()
+          .slice(before)
+          .filter((call) => /^(resume|singleStep)/.test(call)).length,
+      );
+      pcs.push(await raw.command('output/x $pc'));
+    }
+    expect([moves[0], moves[1] > 20, pcs[0]]).toEqual([count, true, pcs[1]]);
+  },
+);

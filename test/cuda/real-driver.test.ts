@@ -17,7 +17,7 @@ const directoryOf = (driver: number) => join(CACHE, `cuda/driver-${driver}/cuda-
 const libcudaOf = (driver: number) => join(directoryOf(driver), 'libcuda.so.1');
 
 const withoutGpu = testIf(
-  spawnSync(APART[0], [...APART.slice(1), 'true']).status === 0 && !existsSync('/dev/nvidiactl'),
+  spawnSync(APART[0], [...APART.slice(1), 'true']).status === 0 && !existsSync('/proc/driver/nvidia'),
   'it needs user namespaces, and a machine without a driver of its own',
 );
 
@@ -45,16 +45,18 @@ for (const [driver, version] of [
 
   withoutGpu(`driver ${driver}: doctor finds CUDA ${version}`, async () => {
     const { output } = await run([...APART, SERVER, 'doctor'], { env: { LD_LIBRARY_PATH } });
-    expect(output).toContain(`libcuda.so.1 has the debugger API of CUDA ${version}`);
+    expect(output).toContain(`libcuda.so.1 has the debugger API of CUDA ${version}, but no GPU was found`);
   });
 
   withoutGpu(`driver ${driver}: a launch gets as far as looking for a GPU, and the program is unharmed`, async () => {
     const gdb = await launch(libcudaOf(driver), `LD_LIBRARY_PATH=${LD_LIBRARY_PATH}`);
     await gdb.transcript(`
+      (gdb) monitor api-errors stop
       (gdb) continue
+      failed calls of its runtime do not stop the program
       Breakpoint 1, main
       (gdb) monitor devices
-      initialize of libcuda.so.1 failed with CUDBG_ERROR_NO_DEVICE_AVAILABLE
+      no GPU was found
       ${GLOBALS_ARE_CLEAR}
       (gdb) continue
       exited normally`);

@@ -1,4 +1,5 @@
 // Builds the stand-in for libcuda, and writes the scenario that it plays.
+import assert from 'node:assert';
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import {
@@ -74,6 +75,10 @@ export interface Scenario {
   /** So many of the first GPUs get no context. */
   idleGpus?: number;
   isLazy?: boolean;
+  /** How many batches of functions that takes. By default `leaf` comes first, and then the rest. */
+  batches?: number;
+  /** `calls` has those that only read, too. */
+  logsReads?: boolean;
   /** Up to 2,000 modules without debug information, which the first GPU loads before the kernel's. */
   extraModules?: number;
   driver?: keyof typeof VERSIONS;
@@ -101,9 +106,9 @@ export interface Scenario {
   adjustment?: number;
 }
 
-const DEFAULTS = { blocks: 1, warpsPerBlock: 2, gpus: 1, exception: 14, overrun: 3 };
+const DEFAULTS = { blocks: 1, warpsPerBlock: 2, gpus: 1, batches: 2, extraModules: 0, exception: 14, overrun: 3 };
 
-function pathOf(cubin: Cubin, effect: Scenario['effect'], chain?: string[]): string[] {
+function pathOf(cubin: Cubin, effect: keyof typeof EFFECT, chain?: string[]): string[] {
   const [special] = cubin.find(chain?.at(-1) ?? 'leaf', 'load');
   return cubin.path(chain).map(({ pc, opcode, calls }, i) => {
     const isSpecial = effect === 'faultAfterExit' ? OPCODES.exit.includes(opcode) : pc === special;
@@ -117,10 +122,16 @@ export function standIn(scenario: Scenario = {}) {
   const { effect = 'none', driver = 580, code, ...settings } = { ...DEFAULTS, ...scenario };
   const directory = scratchDirectory();
   const file = (name: string) => join(directory, name);
-  const stages = [() => false, (section: string) => section.includes('leaf'), () => true];
-  let cubin: Cubin;
+  const batchOf = (section: string) =>
+    scenario.batches
+      ? 1 + (createHash('sha1').update(section).digest().readUInt16LE() % settings.batches)
+      : section.includes('leaf')
+        ? 1
+        : 2;
+  let cubin = new Cubin('sm90-debug');
   for (let gpu = 0; gpu < settings.gpus; gpu++) {
-    for (const [stage, isLoaded] of stages.entries()) {
+    for (let stage = settings.isLazy ? 0 : settings.batches; stage <= settings.batches; stage++) {
+      const isLoaded = (section: string) => batchOf(section) <= stage;
       cubin = new Cubin(code?.fixture ?? 'sm90-debug', BigInt(0x7ff0 + gpu) << 32n, isLoaded);
       writeFileSync(file(`image-${gpu}-${stage}`), cubin.image);
     }
@@ -138,7 +149,7 @@ export function standIn(scenario: Scenario = {}) {
   for (const name of ['breaches', 'calls']) writeFileSync(file(name), '');
   writeFileSync(file('shared'), Buffer.alloc(FAILURE.size));
   symlinkSync(join(built(), 'agent'), file('agent'));
-  afterTest(() => expect(readFileSync(file('breaches'), 'utf8')).toBe(''));
+  afterTest(() => assert.equal(readFileSync(file('breaches'), 'utf8'), ''));
   const library = join(built(), driver >= 590 ? 'descriptor' : 'call', 'libcuda.so.1');
   return {
     command: [cpuProgram(PROGRAM), ...(scenario.pauses ? ['pause'] : []), library],

@@ -66,3 +66,12 @@ test("the server's evaluator calculates with them", async () => {
     (gdb) monitor find halves[0] * mixed.brain == -3.75 && mixed.mode == Mode::kFancy
     32 of 32 lanes`);
 });
+
+test('a static kernel and variable keep their names under -rdc=true', async () => {
+  const cubin = new Cubin('sm90-static');
+  const dump = writeDump(join(scratchDirectory(), 'dump'), [
+    { cubin, kernel: 'hidden', blocks: [[{ pc: cubin.entry('hidden') }]] },
+  ]);
+  const gdb = await connectGdb((await startServer(['core', ':0', dump])).port);
+  await gdb.transcript('(gdb) info line hidden\nLine 4 of "static.cu" starts at\n(gdb) print own\n= 3');
+});

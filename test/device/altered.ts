@@ -13,6 +13,8 @@ export interface Alterations {
   /** The abilities that it declares. */
   stepsInTurns?: boolean;
   runsTo?: boolean;
+  /** It tells nothing of its code, so the server steps every instruction. */
+  stepsEach?: boolean;
   /** A member of the device or of its conventions, which throws. */
   refuses?: string;
   watchesGlobalOnly?: boolean;

@@ -65,6 +65,17 @@ describe.each<ClientName>(['gdb', 'lldb'])('%s', (name) => {
     await server.waitFor(/6 good/);
   });
 
+  test('a module that comes back again and again keeps its breakpoints, and is gone in the end', async () => {
+    const { client, say, breakAt } = await launch(loading('kernels.c', 'reload', 30));
+    await client.monitor('every-lane off');
+    await client.command(`b ${FILL}`);
+    await say('ignore 1 1000', 'breakpoint modify --ignore-count 1000 1');
+    await breakAt('modules.c', 'loaded');
+    expect(await client.command('continue')).toContain(placeOf('modules.c', 'loaded'));
+    expect(await say('info breakpoints 1', 'breakpoint list 1')).toMatch(/ignore(:| next) 970\b/);
+    expect(await say('info sharedlibrary', 'image lookup -n handshake')).not.toMatch(/image \d|kernels\.(elf|c)/);
+  });
+
   test('a long run of loads shows progress in the client', async () => {
     const { client } = await launch([...loading('other-kernel.c', 'many', 600), kernel('kernels.c')]);
     await client.command(`b ${FILL}`);

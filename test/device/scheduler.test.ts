@@ -21,7 +21,12 @@ const scenario = fc.record({
     minLength: 1,
     maxLength: 3,
   }),
-  abilities: fc.record({ runsSubsets: fc.boolean(), runsTo: fc.boolean(), blocksInSteps: fc.boolean() }),
+  abilities: fc.record({
+    runsSubsets: fc.boolean(),
+    runsTo: fc.boolean(),
+    blocksInSteps: fc.boolean(),
+    tellsFlow: fc.boolean(),
+  }),
   commands: fc.array(fc.tuple(fc.constantFrom('continue', 'continue', 'next', 'stepi', 'until'), fc.nat(LENGTH - 1)), {
     maxLength: 30,
   }),
@@ -38,13 +43,15 @@ function play({ program, blocks, breakpoints, abilities: wanted, commands, hiccu
   const scheduler = new Scheduler({
     abilities: {
       runsSubsets: abilities.runsSubsets,
-      runTo: abilities.runsTo && abilities.runsSubsets ? () => {} : undefined,
+      runTo: abilities.runsTo ? () => {} : undefined,
       stepRunsBlock: abilities.blocksInSteps ? (wave) => device.wouldWait(wave) : undefined,
     },
     wave: (id) => device.wave(id),
     waves: () => device.waves.flatMap(({ id }) => device.wave(id) ?? []),
     lanePc: ({ wave, lane }) => BigInt(device.waves[wave - 1].pcs[lane]),
     fingerprint: ({ id }) => String(device.waves[id - 1].time),
+    returnAddress: () => undefined,
+    flowAt: (pc) => (abilities.tellsFlow ? device.flowAt(Number(pc)) : undefined),
     hasBreakpoint: (pc) => planted.has(Number(pc)),
     accepts: ({ lane }, pc, isExempt) => isExempt || ((conditions.get(Number(pc)) ?? 15) & (1 << lane)) !== 0,
     reportsOneLane: () => false,
@@ -56,9 +63,11 @@ function play({ program, blocks, breakpoints, abilities: wanted, commands, hiccu
   const stepped = new Set<string>();
   const steps: { lane; stop; needsOthers: boolean }[] = [];
   const timeOf = (wave: number) => `${wave} ${device.waves[wave - 1].time}`;
-  let turn = 0;
   /** The wave that is being stepped, and how often it had waited when that began. */
   let [leader, waitsBefore] = [undefined, 0];
+  /** Each stop, with the places of its wave's lanes. */
+  const stops: string[] = [];
+  let [turn, runsAhead] = [0, 0];
 
   function resume(intent) {
     scheduler.intend(intent);
@@ -71,10 +80,12 @@ function play({ program, blocks, breakpoints, abilities: wanted, commands, hiccu
         const { stop } = decision;
         const isUsers = stop.kind === 'hit' && conditions.has(device.waves[stop.lane.wave - 1].pc);
         if (isUsers) hits.push(`${timeOf(stop.lane.wave)} ${stop.lane.lane}`);
+        stops.push(`${stop.kind} ${timeOf(stop.lane.wave)} ${stop.lane.lane} ${device.waves[stop.lane.wave - 1].pcs}`);
         scheduler.intend(HOLD);
         return stop;
       }
       const [patience, isOverdue] = hiccups[turn++ % hiccups.length];
+      runsAhead += Number(decision.kind === 'run-to' && intent.kind === 'step');
       const events = device.perform(decision, patience);
       for (const event of events) scheduler.note(event);
       if (events.length === 0 && isOverdue) scheduler.note({ kind: 'overdue' });
@@ -99,7 +110,7 @@ function play({ program, blocks, breakpoints, abilities: wanted, commands, hiccu
     if (wave !== leader) [leader, waitsBefore] = [wave, wave.waits - Number(wave.waiting !== 0)];
     const hasGoal = command === 'until' && !planted.has(place);
     if (hasGoal) planted.add(place);
-    const range = command === 'next' ? { start: BigInt(pc), end: BigInt(pc + 3) } : undefined;
+    const range = command === 'next' ? { start: BigInt(pc), end: BigInt(pc + 1 + place) } : undefined;
     const stop = resume(
       hasGoal
         ? { kind: 'run-lane', lane, goals: [BigInt(place)], leavesHits: true }
@@ -113,7 +124,7 @@ function play({ program, blocks, breakpoints, abilities: wanted, commands, hiccu
   let stop = resume(RUN);
   for (let i = 0; stop; i++) stop = obey(stop, commands[i] ?? ['continue', 0]);
   const due = device.executed.filter(({ pc, lane }) => (conditions.get(pc) ?? 0) & (1 << lane));
-  return { hits, steps, stepped, due };
+  return { hits, steps, stepped, due, stops, runsAhead };
 }
 
 test("each active lane's hit is reported once, unless a condition drops it or its wave was stepped", () => {
@@ -144,6 +155,20 @@ test('every step ends in its lane, unless another lane of its wave, or of one th
     }),
   );
   expect(ended).toBeGreaterThan(100);
+});
+
+test('running ahead gives the stops that stepping each instruction gives', () => {
+  let runs = 0;
+  const property = fc.property(scenario, (each) => {
+    // An interruption may let other waves run, and how many depends on the count of commands.
+    const playing = (tellsFlow: boolean) =>
+      play({ ...each, hiccups: [[99, false]], abilities: { ...each.abilities, tellsFlow } });
+    const fast = playing(true);
+    expect(fast.stops).toEqual(playing(false).stops);
+    runs += fast.runsAhead;
+  });
+  fc.assert(property, { numRuns: 3 * fc.readConfigureGlobal().numRuns });
+  expect(runs).toBeGreaterThan(30);
 });
 
 test('a breakpoint does not take the place of a watchpoint that its wave has met', () => {
@@ -180,6 +205,11 @@ describe('a lane that goes round a loop', () => {
     expect(step.needs).toBe('device');
     step.moved({ pc: 9n }, () => '9');
     expect(step.needs).toBe('wave');
+  });
+  test('and so it does in a long loop', () => {
+    const step = new UserStep({ wave: 1, lane: 0 });
+    for (let i = 0; i < 1000; i++) step.moved({ pc: BigInt(i % 200) }, () => String(i % 200));
+    expect(step.needs).toBe('device');
   });
   test('is left alone while it counts', () => expect(loop(500, (round) => round)).toEqual(['wave', false]));
   test('and has them run unseen in the end', () => expect(loop(700, (round) => round)).toEqual(['wave', true]));

@@ -1,4 +1,5 @@
 // A device for the scheduler alone: waves of four lanes that run a list of instructions, with no process.
+import type { Flow } from '../../plugins/api';
 import type { Decision, WaveEvent } from '../../server/accelerator/control/terms';
 
 export const LANES = 4;
@@ -71,6 +72,14 @@ export class ScriptedDevice {
     return { id, launch, blockIndex: [wave.block, 0, 0], blockSize: launch.block, firstThread: 0, pc, live, active };
   }
 
+  flowAt(pc: number): Flow | undefined {
+    const instruction = this.program[pc];
+    if (!instruction || instruction.kind === 'barrier') return undefined;
+    if (instruction.kind === 'plain') return { kind: 'next', size: 1 };
+    const target = instruction.kind === 'skip' ? pc + 1 + instruction.by : Math.max(0, pc - instruction.by);
+    return { kind: 'branch', size: 1, target: BigInt(target) };
+  }
+
   /** Whether its next step would leave all of its lanes waiting at a barrier. */
   wouldWait(id: number): boolean {
     const { pc, active, live, waiting } = this.waves[id - 1];
@@ -80,7 +89,7 @@ export class ScriptedDevice {
 
   /** Returns the events. There are none if `patience` instructions have run first, as when a client interrupts. */
   perform(command: Extract<Decision, { kind: 'resume' | 'run-to' }>, patience: number): WaveEvent[] {
-    if (command.kind === 'run-to') return this.run([this.waves[command.wave - 1]], patience, Number(command.address));
+    if (command.kind === 'run-to') return this.runTo(this.waves[command.wave - 1], patience, Number(command.address));
     const { waves, step } = command;
     if (!this.abilities.runsSubsets)
       expect(step === undefined ? waves : waves.length).toBe(step === undefined ? 'all' : 0);
@@ -100,6 +109,15 @@ export class ScriptedDevice {
     if (waits()) return events;
     stepped.passesBreakpoint = true;
     return [...events, { kind: 'stepped' }];
+  }
+
+  private runTo(wave: ScriptedWave, patience: number, goal: number): WaveEvent[] {
+    if (this.abilities.runsTo) return this.run([wave], patience, goal);
+    const isNew = !this.breakpoints.has(goal);
+    this.breakpoints.add(goal);
+    const events = this.run([wave], patience);
+    if (isNew) this.breakpoints.delete(goal);
+    return events;
   }
 
   private run(waves: readonly ScriptedWave[], patience: number, goal?: number): WaveEvent[] {

@@ -1,7 +1,7 @@
 // A built-in plugin whose devices are changed as the JSON in ALTERATIONS says. See test/device/altered.ts.
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 
-const { vendor, stepMs, readMs, stepsInTurns, runsTo, refuses, watchesGlobalOnly, localStart } = JSON.parse(
+const { vendor, stepMs, readMs, stepsInTurns, stepsEach, runsTo, refuses, watchesGlobalOnly, localStart } = JSON.parse(
   process.env.ALTERATIONS,
 );
 const original = BUILT_IN_PLUGINS.find(({ name }) => name === vendor);
@@ -16,6 +16,7 @@ function addRunTo(device) {
   const [takeEvents, suspend] = [execution.takeEvents.bind(execution), execution.suspend.bind(execution)];
   let goal: { wave: number; address: bigint };
   execution.abilities = {
+    ...execution.abilities,
     runTo(wave, address) {
       process.stderr.write('altered: runTo\n');
       goal = { wave, address };
@@ -47,7 +48,8 @@ function alter(device) {
     if (stepMs && step !== undefined) block(stepMs);
     resume(waves, step);
   };
-  if (stepsInTurns) execution.abilities = { runsSubsets: false };
+  if (stepsInTurns) execution.abilities = { ...execution.abilities, runsSubsets: false };
+  if (stepsEach) execution.abilities = { ...execution.abilities, flowAt: undefined };
   if (runsTo) addRunTo(device);
   if (watchesGlobalOnly) execution.watchableSpaces = undefined;
   if (refuses && refuses in device.conventions) device.conventions = { ...device.conventions, [refuses]: refuse };

@@ -86,7 +86,7 @@ export class Child {
   readonly exited: Promise<number | string>;
 
   constructor(command: readonly string[], options: SpawnOptions = {}) {
-    const [file, ...args] = command;
+    const [file = '', ...args] = command;
     this.process = spawn(file, args, { ...options, env: { ...process.env, DEBUGINFOD_URLS: '', ...options.env } });
     this.output = new Output(command.join(' ').slice(0, 200));
     for (const stream of [this.process.stdout, this.process.stderr]) {
@@ -95,7 +95,7 @@ export class Child {
     this.process.stdin?.on('error', () => {});
     this.process.on('close', () => this.output.end());
     this.exited = new Promise((resolve, reject) => {
-      this.process.on('exit', (code, signal) => resolve(code ?? signal)).on('error', reject);
+      this.process.on('exit', (code, signal) => resolve(code ?? String(signal))).on('error', reject);
     });
     afterTest(async () => {
       this.process.kill('SIGKILL');
@@ -105,7 +105,7 @@ export class Child {
   }
 
   get pid(): number {
-    return this.process.pid;
+    return Number(this.process.pid);
   }
 
   waitFor(pattern: RegExp) {
@@ -113,7 +113,7 @@ export class Child {
   }
 
   type(line: string): void {
-    this.process.stdin.write(`${line}\n`);
+    this.process.stdin?.write(`${line}\n`);
   }
 
   /** Waits for the end of its output too. */

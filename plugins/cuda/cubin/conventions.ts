@@ -1,15 +1,16 @@
 // NVIDIA's calling convention, and what must be mended in a cubin's debug information.
 import type { CodeObject } from '../../../debuginfo/code-object';
 import { AT, TAG } from '../../../debuginfo/dwarf/constants';
-import { attribute, codeRanges, type Entry, inherited, type Range } from '../../../debuginfo/dwarf/model';
+import { attribute, codeRanges, type Entry, inherited, type Range, stringValue } from '../../../debuginfo/dwarf/model';
 import { STT } from '../../../debuginfo/elf-format';
 import type { Conventions } from '../../api';
 import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
-import { AT_LINKAGE_NAME, unitsFromLines } from './line-units';
+import { AT_LINKAGE_NAME, unitsFromLines, withoutFileTag } from './line-units';
 import { copiesAt, type FunctionScope, standardizeLocation } from './locations';
 import { REGISTER_MAP, RegisterMap } from './register-map';
 import { mendTypes } from './types';
 
+const VISITED: readonly number[] = [TAG.variable, TAG.formalParameter, TAG.inlinedSubroutine];
 const KERNEL_FLAG = 0x10;
 const FIRST_RESULT_REGISTER = 4;
 
@@ -36,9 +37,20 @@ function completeUnits(original: Entry[], code: CodeObject): Entry[] {
   };
   const visit = (entry: Entry, outer: FunctionScope | undefined, covered: Range[]): void => {
     const isFunction = entry.tag === TAG.subprogram;
+    if (!isFunction && !VISITED.includes(entry.tag)) {
+      for (const child of entry.children) visit(child, outer, covered);
+      return;
+    }
     const scope = isFunction ? scopeOf(entry) : outer && narrowed(outer, entry);
+    // Under lazy loading most functions have no code, and only their static variables can be named.
+    if (isFunction && !scope && codeRanges(entry).length > 0) {
+      for (const child of entry.children) if (child.tag === TAG.variable) visit(child, undefined, covered);
+      return;
+    }
     if (scope && isFunction) covered.push({ start: scope.start, end: scope.end });
     if (entry.attributes.has(AT.location)) standardizeLocation(entry, scope);
+    const symbol = attribute(entry, AT_LINKAGE_NAME, 'string');
+    if (symbol) entry.attributes.set(AT_LINKAGE_NAME, stringValue(withoutFileTag(symbol)));
     // With one, lldb leaves a function's shared variables out of its locals.
     if (scope && entry.tag === TAG.variable) entry.attributes.delete(AT_LINKAGE_NAME);
     for (const child of entry.children) visit(child, scope, covered);

@@ -8,7 +8,7 @@ import { unlz4 } from './lz4';
 import { placeCubin } from './place';
 
 const MAGIC = 0xba55ed50;
-const CUBIN = 2;
+const [PTX, CUBIN] = [1, 2];
 const ENTRY = { size: 64, headerSize: 4, paddedSize: 8, packedSize: 16, sm: 28, flags: 40, plainSize: 56 };
 const FLAG = { lz4: 0x2000, zstd: 0x8000 };
 const STUB = '__device_stub_';
@@ -33,6 +33,7 @@ function unpack({ header, content }: Entry): Buffer {
 
 /** Of each fat binary, the cubin for the newest GPU. One that has only PTX has none. */
 export function* embeddedCubins(section: Buffer): Iterable<Buffer> {
+  let [hasCubin, hasPtx] = [false, false];
   for (const reader = new ByteReader(section); !reader.atEnd; ) {
     const magic = reader.number(4);
     // Zeros align each one.
@@ -45,10 +46,13 @@ export function* embeddedCubins(section: Buffer): Iterable<Buffer> {
       body.skip(header.readUInt32LE(ENTRY.headerSize) - ENTRY.size);
       const content = body.bytes(Number(header.readBigUInt64LE(ENTRY.paddedSize)));
       if (header.readUInt16LE() === CUBIN) entries.push({ header, content });
+      hasPtx ||= header.readUInt16LE() === PTX;
     }
     const [newest] = entries.sort((a, b) => b.header.readUInt32LE(ENTRY.sm) - a.header.readUInt32LE(ENTRY.sm));
+    hasCubin ||= newest !== undefined;
     if (newest) yield placeCubin(unpack(newest));
   }
+  if (hasPtx && !hasCubin) throw new FormatError('it has only PTX, which the driver has yet to compile');
 }
 
 /** Without the `L` of a static function, which only the host's name has. */

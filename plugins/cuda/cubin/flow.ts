@@ -14,6 +14,8 @@ const ORDINARY: readonly number[] = [
   0x18a, 0x18c, 0x18d, 0x18e, 0x18f, 0x192, 0x1a8, 0x1aa, 0x1ab, 0x1ac, 0x1c3,
 ];
 const WARPSYNC = 0x948;
+/** With `-G` every function branches around one, which is for an overflow of the stack. It ends a run by itself. */
+const TRAP = 0x95c;
 const ALWAYS = 7n;
 /** From here on a target's low bits are apart from the others. */
 const FIRST_SPLIT_TARGET_SM = 90;
@@ -26,10 +28,13 @@ const smOf = ({ image }: CodeObject): number =>
 export const isTransfer = (code: CodeObject, address: bigint): boolean =>
   TRANSFERS.includes(opcodeAt(code, address) & 0x1ff);
 
+export const isTrap = (code: CodeObject, address: bigint): boolean =>
+  code.isCode(address) && opcodeAt(code, address) === TRAP;
+
 /** For `RunAbilities.flowAt`. */
 export function flowAt(code: CodeObject, address: bigint): Flow | undefined {
   const opcode = opcodeAt(code, address);
-  if ((opcode & 0x1ff) < FIRST_SPECIAL || ORDINARY.includes(opcode & 0x1ff) || opcode === WARPSYNC)
+  if ((opcode & 0x1ff) < FIRST_SPECIAL || ORDINARY.includes(opcode & 0x1ff) || opcode === WARPSYNC || opcode === TRAP)
     return { kind: 'next', size };
   const bytes = code.bytesFrom(address);
   const word = bytes.readBigUInt64LE() | (bytes.readBigUInt64LE(8) << 64n);

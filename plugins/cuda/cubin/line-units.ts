@@ -24,9 +24,15 @@ const LANGUAGE_C_PLUS_PLUS = 4;
 const INLINED_CALL = 0x90;
 const MAX_INLINE_DEPTH = 256;
 
+/** With `-rdc=true` a static function's or variable's symbol starts with a tag of its file, which no client can demangle. */
+export function withoutFileTag(symbol: string): string {
+  const [start, length] = /^__nv_static_(\d+)_/.exec(symbol) ?? [];
+  return start ? symbol.slice(start.length + Number(length) + 1) : symbol;
+}
+
 function names(symbol: string): [number, Value][] {
   // The optimizer's private copy of a function is named $KERNEL$FUNCTION.
-  const own = symbol.replace(/^\$[^$]+\$/, '');
+  const own = withoutFileTag(symbol.replace(/^\$[^$]+\$/, ''));
   return [
     [AT.name, stringValue(nameParts(own).at(-1) ?? own)],
     [AT_LINKAGE_NAME, stringValue(own)],
@@ -46,9 +52,14 @@ function functionRanges(code: CodeObject): (Range & { name: string })[] {
   });
 }
 
+interface InlinedCall {
+  readonly entry: Entry;
+  readonly ranges: Range[];
+}
+
 class UnitBuilder {
   private readonly origins = new Map<string, Entry>();
-  private readonly calls = new Map<Entry, Map<string, { entry: Entry; ranges: Range[] }>>();
+  private readonly calls = new Map<Entry, Map<string, InlinedCall>>();
 
   constructor(
     private readonly source: BareLineTable,
@@ -78,36 +89,50 @@ class UnitBuilder {
       [AT.lowPc, { kind: 'address', value: own.start }],
       [AT.highPc, { kind: 'address', value: own.end }],
     ]);
+    const known = new Map<Buffer, readonly InlinedCall[]>();
     for (const [i, row] of rows.entries()) {
       const range = { start: row.address, end: rows[i + 1]?.address ?? end };
       if (range.end <= range.start || !contains(own, range.start)) continue;
-      let parent = entry;
-      for (const call of this.inlinedCalls(row, rows)) parent = this.extendCall(parent, call, range);
+      for (const { ranges } of this.inlinedCalls(row, rows, entry, known)) {
+        const adjoining = ranges.at(-1)?.end === range.start ? ranges.pop() : undefined;
+        ranges.push({ start: (adjoining ?? range).start, end: range.end });
+      }
     }
     return entry;
   }
 
-  /** Outermost first. */
-  private inlinedCalls(innermost: LineRow, rows: readonly LineRow[]): { callee: string; site: LineRow }[] {
-    const { headerRest } = this.source;
-    const stringsBase = headerRest.length >= 4 ? headerRest.readUInt32LE() : 0;
-    const calls = [];
-    for (let row = innermost; row.extension?.[0] === INLINED_CALL && calls.length < MAX_INLINE_DEPTH; ) {
-      const operands = new ByteReader(row.extension, 1);
-      const site = rows[operands.uleb() - 1];
-      if (!site) break;
-      calls.push({ callee: new ByteReader(this.strings, stringsBase + operands.uleb()).string(), site });
-      row = site;
-    }
-    return calls.reverse();
+  /** Outermost first. Rows share their opcode until the next one, and `known` has the calls that each has led to. */
+  private inlinedCalls(
+    { extension }: LineRow,
+    rows: readonly LineRow[],
+    subprogram: Entry,
+    known: Map<Buffer, readonly InlinedCall[]>,
+    depth = 0,
+  ): readonly InlinedCall[] {
+    if (extension?.[0] !== INLINED_CALL || depth === MAX_INLINE_DEPTH) return [];
+    const cached = known.get(extension);
+    if (cached) return cached;
+    const operands = new ByteReader(extension, 1);
+    const site = rows[operands.uleb() - 1];
+    if (!site) return [];
+    const outer = this.inlinedCalls(site, rows, subprogram, known, depth + 1);
+    const calls =
+      outer.length < MAX_INLINE_DEPTH
+        ? [...outer, this.callIn(outer.at(-1)?.entry ?? subprogram, operands.uleb(), site)]
+        : outer;
+    known.set(extension, calls);
+    return calls;
   }
 
-  private extendCall(parent: Entry, { callee, site }: { callee: string; site: LineRow }, range: Range): Entry {
-    const siblings = this.calls.get(parent) ?? new Map<string, { entry: Entry; ranges: Range[] }>();
+  private callIn(parent: Entry, nameOffset: number, site: LineRow): InlinedCall {
+    const siblings = this.calls.get(parent) ?? new Map<string, InlinedCall>();
     this.calls.set(parent, siblings);
-    const key = `${callee} ${site.file} ${site.line}`;
+    const key = `${nameOffset} ${site.file} ${site.line}`;
     let call = siblings.get(key);
     if (!call) {
+      const { headerRest } = this.source;
+      const stringsBase = headerRest.length >= 4 ? headerRest.readUInt32LE() : 0;
+      const callee = new ByteReader(this.strings, stringsBase + nameOffset).string();
       const ranges: Range[] = [];
       const entry = newEntry(TAG.inlinedSubroutine, [
         [AT.abstractOrigin, { kind: 'reference', value: this.origin(callee) }],
@@ -119,9 +144,7 @@ class UnitBuilder {
       siblings.set(key, call);
       parent.children.push(entry);
     }
-    const adjoining = call.ranges.at(-1)?.end === range.start ? call.ranges.pop() : undefined;
-    call.ranges.push({ start: (adjoining ?? range).start, end: range.end });
-    return call.entry;
+    return call;
   }
 
   private origin(callee: string): Entry {

@@ -186,16 +186,22 @@ function followRegisters(location: LocationEntry, variable: Entry, scope: Functi
   const offset = (address: bigint): number => Number(address - scope.start);
   const from = Math.max(offset(location.start), offset(scope.visible.start));
   const to = Math.min(offset(location.end), offset(scope.visible.end));
-  const moves = new Set([from]);
-  for (const { start, end } of residences.flat())
-    moves
-      .add(start)
-      .add(start + INSTRUCTION_SIZE)
-      .add(end);
-  const cuts = Float64Array.from(moves)
-    .filter((at) => at >= from && at < to)
-    .sort();
-  const trackers = residences.map((each) => new Tracker(each));
+  const moves = [from];
+  for (const each of residences) {
+    for (const { start, end } of each) {
+      if (start >= to || end <= from) continue;
+      if (start > from) moves.push(start);
+      if (start + INSTRUCTION_SIZE > from && start + INSTRUCTION_SIZE < to) moves.push(start + INSTRUCTION_SIZE);
+      if (end < to) moves.push(end);
+    }
+  }
+  const cuts =
+    from < to
+      ? Float64Array.from(moves)
+          .sort()
+          .filter((at, i, all) => at !== all[i - 1])
+      : [];
+  const trackers = residences.map((each) => new Tracker(each.filter(({ start, end }) => start < to && end > from)));
   const sources = residences.map((each): RegisterSource => ({ functionStart: scope.start, residences: each }));
   const source = (name: string): RegisterSource => sources[names.indexOf(name)] as RegisterSource;
   const expressions = new Map<string, Expression>();
@@ -240,11 +246,17 @@ export function standardizeLocation(variable: Entry, scope: FunctionScope | unde
     return;
   }
   if (!scope) return void variable.attributes.delete(AT.location);
-  const listed = only
-    ? [{ start: scope.start, end: scope.end, expression: only }]
-    : (attribute(variable, AT.location, 'locations') ?? []);
-  const value = listed.flatMap((each) =>
-    followRegisters({ ...each, expression: inAddressClass(each.expression, variable) }, variable, scope),
-  );
-  variable.attributes.set(AT.location, { kind: 'locations', value });
+  const original = variable.attributes.get(AT.location);
+  let entries: LocationEntry[] | undefined;
+  // This is most of the work of reading a cubin, and in a dump few functions need it.
+  variable.attributes.set(AT.location, {
+    kind: 'locations',
+    get value() {
+      const listed = original?.kind === 'locations' ? original.value : only ? [{ ...scope, expression: only }] : [];
+      entries ??= listed.flatMap(({ start, end, expression }) =>
+        followRegisters({ start, end, expression: inAddressClass(expression, variable) }, variable, scope),
+      );
+      return entries;
+    },
+  });
 }

@@ -37,6 +37,16 @@ function skipEntries(reader: ByteReader, section: Buffer, found?: (at: number, n
   }
 }
 
+/** Where the entries of each PTX register of one function are. */
+function indexEntries(section: Buffer, start: number): Map<string, number[]> {
+  const entries = new Map<string, number[]>();
+  skipEntries(new ByteReader(section, start), section, (at, nameEnd) => {
+    const name = section.toString('latin1', at + BEFORE_NAME, nameEnd);
+    if (!entries.get(name)?.push(at)) entries.set(name, [at]);
+  });
+  return entries;
+}
+
 export class RegisterMap {
   /** Where each function's name, entries and end are. */
   private readonly functions = new Map<string, readonly [name: number, entries: number, end: number]>();
@@ -60,12 +70,10 @@ export class RegisterMap {
     const { section } = this;
     const [, start] = this.functions.get(symbol) ?? [];
     if (start === undefined) return undefined;
-    const entries = new Map<string, number[]>();
-    skipEntries(new ByteReader(section, start), section, (at, nameEnd) => {
-      const name = section.toString('latin1', at + BEFORE_NAME, nameEnd);
-      if (!entries.get(name)?.push(at)) entries.set(name, [at]);
-    });
-    return (name) => {
+    let entries: Map<string, number[]> | undefined;
+    const known = new Map<string, readonly Residence[]>();
+    const read: FunctionRegisters = (name) => {
+      entries ??= indexEntries(section, start);
       const residences = (entries.get(name) ?? []).map((at): Residence => {
         const field = (index: number): number => section.readUInt32LE(at + BEFORE_NAME + name.length + 1 + 4 * index);
         return {
@@ -78,6 +86,7 @@ export class RegisterMap {
       });
       return name.startsWith('%rs') ? withoutEarlyStarts(residences, code) : residences;
     };
+    return (name) => known.get(name) ?? (known.set(name, read(name)).get(name) as Residence[]);
   }
 }
 
@@ -116,6 +125,7 @@ function withoutEarlyStarts(all: readonly Residence[], code: Buffer): Residence[
 
 /** DWARF names a PTX register by a number whose bytes spell it. Undefined for a real register's number. */
 export function ptxName(number: bigint): string | undefined {
-  const name = Buffer.from(number.toString(16), 'hex').toString('latin1');
+  let name = '';
+  for (let rest = number; rest > 0n; rest >>= 8n) name = String.fromCharCode(Number(rest & 0xffn)) + name;
   return name.startsWith('%') ? name : undefined;
 }

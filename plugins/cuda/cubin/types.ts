@@ -20,11 +20,12 @@ const FLOAT_CLASSES = new Map([
 const nameOf = (entry: Entry): string => attribute(entry, AT.name, 'string') ?? '';
 const referenceTo = (value: Entry): Value => ({ kind: 'reference', value });
 
-function* descendants(entry: Entry): Generator<Entry> {
+function descendants(entry: Entry, found: Entry[] = []): Entry[] {
   for (const child of entry.children) {
-    yield child;
-    yield* descendants(child);
+    found.push(child);
+    descendants(child, found);
   }
+  return found;
 }
 
 /** An enumerator of a class or a scoped enumeration is mangled, as `_ZN4Mode6kFancyE`. Only that says which it is. */
@@ -44,7 +45,7 @@ function mendEnumeration(enumeration: Entry): void {
 }
 
 export function mendTypes(unit: Entry): void {
-  const entries = [...descendants(unit)];
+  const entries = descendants(unit);
   const add = (tag: number, ...attributes: [number, Value][]): Entry => {
     const entry = newEntry(tag, attributes);
     unit.children.push(entry);
@@ -52,8 +53,8 @@ export function mendTypes(unit: Entry): void {
   };
   const numbers = new Map<Entry | undefined, Entry>();
   for (const entry of entries) {
-    const name = nameOf(entry);
-    const format = entry.tag === TAG.structureType && FLOAT_CLASSES.get(name);
+    const name = entry.tag === TAG.structureType ? nameOf(entry) : '';
+    const format = FLOAT_CLASSES.get(name);
     if (entry.tag === TAG.enumerationType) mendEnumeration(entry);
     if (!format) continue;
     const encoding: [number, Value] = [AT.encoding, constantValue(ENCODING.float)];

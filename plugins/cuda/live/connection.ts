@@ -203,6 +203,7 @@ class Connection implements PluginInstance {
       return result !== RESULT.uninitialized && result !== RESULT.attachNotPossible;
     }, pause);
     const isConfined = api.confinePorts();
+    if (result === RESULT.noDevice) throw new Error('no GPU was found (CUDBG_ERROR_NO_DEVICE_AVAILABLE)');
     api.check('initialize', result, RESULT.someWatchdogged);
     this.isInitialized = true;
     if (!isConfined) this.host.warn(`${LIBRARY} listens on a TCP port, which cannot be closed to other machines here`);

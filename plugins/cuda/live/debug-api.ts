@@ -16,7 +16,7 @@ const MAX_TEXT = 512;
 export const RESULT = {
   success: 0, uninitialized: 0x05, internal: 0x0a, invalidWarp: 0x0d, suspendedDevice: 0x0f, runningDevice: 0x10,
   initializationFailure: 0x14, noEvent: 0x16, someWatchdogged: 0x17, communicationFailure: 0x1c,
-  notInDeviceMemory: 0x1e, attachNotPossible: 0x28, recursiveCall: 0x2c,
+  notInDeviceMemory: 0x1e, attachNotPossible: 0x28, noDevice: 0x27, recursiveCall: 0x2c,
 } as const;
 
 /** These are about the API as a whole. Any other is about one call's subject, and debugging can go on without it. */
@@ -36,7 +36,7 @@ export type CallName =
   | 'getSupportedDebuggerCapabilities' | 'getErrorStringEx' | 'getNextEvent' | 'acknowledgeSyncEvents'
   | 'getNumDevices' | 'getDeviceName' | 'getSmType' | 'getElfImageByHandle'
   | 'suspendDevice' | 'resumeDevice' | 'singleStepWarp' | 'setBreakpoint' | 'unsetBreakpoint'
-  | 'getAdjustedCodeAddress'
+  | 'getAdjustedCodeAddress' | 'resumeWarpsUntilPC'
   | 'getDeviceInfoSizes' | 'getDeviceInfo' | 'getGridInfo' | 'readWarpState' | 'readSmException' | 'readWarpResources'
   | 'readCallDepth' | 'readVirtualReturnAddress' | 'readRegisterRange' | 'writeRegister' | 'getNumPredicates'
   | 'readPredicates' | 'writePredicates' | 'readUniformRegisterRange' | 'writeUniformRegister'

@@ -3,7 +3,7 @@
 // To the server every event suspends the device. The GPUs themselves are held only once something needs that: a look at
 // the warps, a step or a change of breakpoints. Like cuda-gdb, we let them run through the loading of modules.
 import type { DeviceEvent, DeviceExecution, RunAbilities } from '../../api';
-import { flowAt, isTransfer } from '../cubin/flow';
+import { flowAt, isTransfer, isTrap } from '../cubin/flow';
 import { exceptionFault, INSTRUCTION_SIZE, isBarrier, lowestBit, trapFault } from '../machine';
 import { Breakpoints } from './breakpoints';
 import { type DebugApi, type PendingCall, RESULT } from './debug-api';
@@ -36,14 +36,18 @@ export interface ExecutionParts {
 interface ResumeRequest {
   readonly runsAll: boolean;
   readonly step?: number;
+  /** Where that warp is to run to. If the driver declines, it is stepped once. */
+  goal?: bigint;
   /** The warps that the driver has declined to step since. */
   readonly refused: Set<number>;
 }
 
-/** A call of singleStepWarp that has begun. */
+/** A call that moves one warp, and has begun. */
 interface Step {
   readonly warp: Warp;
   readonly slot: number;
+  readonly name: 'singleStepWarp' | 'resumeWarpsUntilPC';
+  readonly goal?: bigint;
   readonly call: PendingCall;
   readonly movedSlots: Buffer;
   isBlocked: boolean;
@@ -52,6 +56,11 @@ interface Step {
 export class CudaExecution implements DeviceExecution {
   readonly abilities: RunAbilities = {
     runsSubsets: false,
+    runTo: (wave, address) => this.start({ runsAll: false, step: wave, goal: address, refused: new Set() }),
+    flowAt: (address) => {
+      const code = this.parts.images.codeAt(address);
+      return code && flowAt(code, address);
+    },
     stepRunsBlock: (wave) => {
       this.holdForLook();
       return this.isAtBarrier(wave);
@@ -112,7 +121,11 @@ export class CudaExecution implements DeviceExecution {
   }
 
   resume(run: 'all' | readonly number[], step?: number): void {
-    this.request = { runsAll: run === 'all', step, refused: new Set() };
+    this.start({ runsAll: run === 'all', step, refused: new Set() });
+  }
+
+  private start(request: ResumeRequest): void {
+    this.request = request;
     this.proceed();
     this.releaseHost();
     if (this.queue.length > 0 || this.isNotified) setImmediate(this.parts.wake);
@@ -247,6 +260,12 @@ export class CudaExecution implements DeviceExecution {
     return warp !== undefined && !warp.exception && this.breakpoints.wanted.has(warp.pc);
   }
 
+  /** Whether the pc is at a trap or after it, only hardware can tell. */
+  private isByTrap(pc: bigint): boolean {
+    const code = this.parts.images.codeAt(pc);
+    return code !== undefined && (isTrap(code, pc) || isTrap(code, pc - BigInt(INSTRUCTION_SIZE)));
+  }
+
   private isAtBarrier(id: number): boolean {
     const warp = this.parts.warps.get(id);
     const code = warp?.info && this.parts.images.codeAt(warp.pc);
@@ -332,21 +351,27 @@ export class CudaExecution implements DeviceExecution {
     const { gpu, sm, slot } = warp.info;
     const others = new Set(this.breakpoints.wanted);
     others.delete(warp.pc);
+    // The driver sets one of its own there.
+    if (request.goal !== undefined) others.delete(request.goal);
     this.breakpoints.plant(others);
     const movedSlots = Buffer.alloc(8);
-    const call = this.parts.api.begin('singleStepWarp', [gpu, sm, slot, ANY_LANE, 1, 0, movedSlots], BURST_MS);
-    this.step = { warp, slot, call, movedSlots, isBlocked: false };
+    const { goal } = request;
+    request.goal = undefined;
+    const name = goal === undefined ? 'singleStepWarp' : 'resumeWarpsUntilPC';
+    const args = goal === undefined ? [slot, ANY_LANE, 1, 0, movedSlots] : [1n << BigInt(slot), goal];
+    const call = this.parts.api.begin(name, [gpu, sm, ...args], BURST_MS);
+    this.step = { warp, slot, name, goal, call, movedSlots, isBlocked: false };
   }
 
   /** Returns whether it has ended in time. */
-  private endStep({ warp, slot, call, movedSlots }: Step, milliseconds: number): boolean {
+  private endStep({ warp, slot, name, goal, call, movedSlots }: Step, milliseconds: number): boolean {
     const { api, gpus, warps } = this.parts;
     const result = call(milliseconds);
     if (result === undefined) return false;
     this.step = undefined;
     this.parts.moved();
     if (result === RESULT.runningDevice) gpus.areSuspended = false;
-    const isRefused = api.refusal('singleStepWarp', result) !== undefined;
+    const isRefused = api.refusal(name, result) !== undefined;
     if (isRefused) gpus.suspend();
 
     let hasMoved = true;
@@ -356,10 +381,10 @@ export class CudaExecution implements DeviceExecution {
       hasMoved = !isRefused || warps.get(warp.id)?.pc !== warp.pc;
     }
     const now = warps.get(warp.id);
-    if (now) this.examine(now, false);
+    if (now) this.examine(now, hasMoved && goal !== undefined && now.pc !== goal && this.isByTrap(now.pc));
     this.stepped.add(warp.id);
     if (hasMoved) this.stepEnded(warp.id);
-    else this.request?.refused.add(warp.id);
+    else if (name === 'singleStepWarp') this.request?.refused.add(warp.id);
     return true;
   }
 

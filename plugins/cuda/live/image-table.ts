@@ -27,6 +27,7 @@ export interface Image extends ImageId {
 export class ImageTable {
   private images: Image[] = [];
   private lastId = 0;
+  private fetched?: Buffer;
   private recentCode?: CodeObject;
   private readonly codeObjects = new WeakMap<DeviceModule, CodeObject>();
 
@@ -67,7 +68,9 @@ export class ImageTable {
 
   /** Undefined if no code has been loaded since the last call. */
   takeNewCode(image: Image): DeviceModule | undefined {
-    const bytes = Buffer.alloc(image.size);
+    // Fresh memory for each batch of a large cubin costs more than the rest of this.
+    const bytes = this.fetched?.length === image.size ? this.fetched : Buffer.alloc(image.size);
+    this.fetched = bytes;
     const refusal = this.api.refusalOf('getElfImageByHandle', image.gpu, image.handle, RELOCATED, bytes, image.size);
     if (refusal) return void this.warn(`a module's code will have no names and take no breakpoints: ${refusal}`);
     const sections = [...new ElfFile(bufferSource(bytes)).sections().entries()];
@@ -82,6 +85,7 @@ export class ImageTable {
       name: `cubin ${id} of GPU ${image.gpu}`,
       image: slimImage(bytes, new Set(fresh.map(([index]) => index))),
       bias: 0n,
+      isAddition: image.modules.length > 0,
     };
     image.modules.push(module);
     return module;

@@ -1,5 +1,5 @@
 // Carries out the scheduler's decisions on one device, and feeds it the device's events.
-import type { DeviceEvent, DeviceExecution, LaneId, Wave } from '../../../plugins/api';
+import type { DeviceEvent, DeviceExecution, Flow, LaneId, Wave } from '../../../plugins/api';
 import { messageOf } from '../../target/errors';
 import { lanesOf } from '../model/coordinates';
 import type { DeviceModel } from '../model/device-model';
@@ -55,6 +55,8 @@ export class Driver {
       waves: () => model.waves(),
       lanePc: (lane) => model.lane(lane)?.pc ?? 0n,
       fingerprint: (wave) => this.fingerprint(wave),
+      returnAddress: (lane) => model.lane(lane)?.frames()[1]?.pc,
+      flowAt: (pc) => this.flowAt(pc),
       hasBreakpoint: (pc) => breakpoints.has(pc),
       accepts: (id, pc, isExempt) => this.accepts(id, pc, isExempt),
       reportsOneLane(pc) {
@@ -151,10 +153,12 @@ export class Driver {
   }
 
   private start(decision: Extract<Decision, { kind: 'resume' | 'run-to' }>): void {
-    this.plant();
+    const runTo = this.execution?.abilities?.runTo;
+    this.plant(decision.kind === 'run-to' && !runTo ? decision.address : undefined);
     if (decision.kind === 'run-to') {
       this.model.forget([decision.wave]);
-      this.execution?.abilities?.runTo?.(decision.wave, decision.address);
+      if (runTo) runTo(decision.wave, decision.address);
+      else this.execution?.resume([decision.wave]);
     } else {
       const { waves, step } = decision;
       this.model.forget(waves === 'all' || step === undefined ? waves : [step, ...waves]);
@@ -174,15 +178,22 @@ export class Driver {
     return `${pc} ${active} ${values}`;
   }
 
-  private plant(): void {
+  private flowAt(pc: bigint): Flow | undefined {
+    const flowAt = this.execution?.abilities?.flowAt;
+    const module = flowAt && !this.entries.has(pc) ? this.model.modules.at(pc) : undefined;
+    return module && unlessMissing(() => flowAt?.(pc, module.code.bytesFrom(pc - module.bias)));
+  }
+
+  /** `goal` is for one run. */
+  private plant(goal?: bigint): void {
     const { breakpoints } = this.context;
     const { modules, device } = this.model;
     for (const address of this.planted) {
-      if (breakpoints.has(address) || this.entries.has(address)) continue;
+      if (breakpoints.has(address) || this.entries.has(address) || address === goal) continue;
       this.planted.delete(address);
       this.execution?.removeBreakpoint(address);
     }
-    for (const address of [...breakpoints.keys(), ...this.entries]) {
+    for (const address of [...breakpoints.keys(), ...this.entries, ...(goal === undefined ? [] : [goal])]) {
       if (this.planted.has(address) || !modules.at(address)) continue;
       if (address % BigInt(device.conventions.instructionAlignment) !== 0n) continue;
       this.planted.add(address);

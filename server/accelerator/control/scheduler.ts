@@ -5,9 +5,11 @@
 //   dropped by a condition, so a step-over moves nothing while other lanes have theirs to come.
 // - A step belongs to its lane. Its wave moves with it, and the wave's other hits at the starting place lapse.
 // - Other waves run only when the step cannot go on without them, at a barrier or in a spin: see UserStep.
+// - A wave that is stepped alone runs through code in which no step could find anything: see run-ahead.ts.
 import { contains } from '../../../debuginfo/dwarf/model';
 import type { LaneId, Wave } from '../../../plugins/api';
 import { hasLane, sameBlock } from '../model/coordinates';
+import { runAheadTo } from './run-ahead';
 import { type Decision, type Freedom, HOLD, type Intent, type LaneStop, type Situation, type WaveEvent } from './terms';
 import { UserStep } from './user-step';
 import { WaitingEvents } from './waiting-events';
@@ -194,6 +196,12 @@ export class Scheduler {
       if (stop) return this.stop(stop);
       if (isNeeded || !events.holds(other)) companions.push(other);
     }
+    const isAlone = steps && step.needs === 'wave' && !step.letsOthersRun && !step.isProbing;
+    const ahead = isAlone ? this.addressAhead(intent, wave) : undefined;
+    if (ahead !== undefined) {
+      this.resume([wave.id], wave);
+      return { kind: 'run-to', wave: wave.id, address: ahead };
+    }
     const isEveryone = mayAllRun && companions.length === others.length && situation.mayStartWaves();
     if (isEveryone && intent.kind === 'run-lane' && !step.isProbing) return this.resume('all');
     if (isEveryone && progress.isDeclined) return this.resume('all', wave);
@@ -205,6 +213,15 @@ export class Scheduler {
     events.forget([wave.id]);
     this.command = { stepped: wave.id };
     return { kind: 'run-to', wave: wave.id, address };
+  }
+
+  /** Where many steps would certainly take the lane, with nothing to report on the way. */
+  private addressAhead(intent: Leading, wave: Wave): bigint | undefined {
+    const { situation } = this;
+    const range = intent.kind === 'step' ? intent.range : undefined;
+    const canRunAlone = situation.abilities.runTo || situation.abilities.runsSubsets !== false;
+    if (!canRunAlone || !hasLane(wave.active, intent.lane.lane) || (intent.kind === 'step' && !range)) return undefined;
+    return runAheadTo(situation, wave.pc, () => situation.returnAddress(intent.lane), range);
   }
 
   /** A device steps waves, so one step of a lane lasts until the lane has executed an instruction and is active again. */

@@ -1,6 +1,6 @@
 // What goes into the scheduler, and what comes out.
 import type { Range } from '../../../debuginfo/dwarf/model';
-import type { DeviceEvent, LaneId, RunAbilities, Wave } from '../../../plugins/api';
+import type { DeviceEvent, Flow, LaneId, RunAbilities, Wave } from '../../../plugins/api';
 
 /** A lane that the user steps. With `leavesHits`, its wave's other hits at the starting place lapse. */
 interface Leading {
@@ -37,6 +37,7 @@ export type LaneStop =
 
 export type Decision =
   | { readonly kind: 'resume'; readonly waves: 'all' | readonly number[]; readonly step?: number }
+  /** A device without `runTo` gets a breakpoint there. */
   | { readonly kind: 'run-to'; readonly wave: number; readonly address: bigint }
   | { readonly kind: 'stop'; readonly stop: LaneStop }
   /** There is more to look through. */
@@ -52,6 +53,8 @@ export interface Situation {
   lanePc(lane: LaneId): bigint;
   /** Equal at two stops if the wave has the same pc and active lanes, and the first of those the same registers. */
   fingerprint(wave: Wave): string;
+  returnAddress(lane: LaneId): bigint | undefined;
+  flowAt(pc: bigint): Flow | undefined;
   hasBreakpoint(pc: bigint): boolean;
   /** Whether the lane passes the breakpoint's condition and, unless it is exempt, the filter. */
   accepts(lane: LaneId, pc: bigint, isExempt: boolean): boolean;

@@ -6,6 +6,8 @@ import type { LaneId, Wave } from '../../../plugins/api';
 const FIRST_PROBE = 64;
 /** Enough to see a loop of half as many instructions twice. */
 const PROBE_LENGTH = 256;
+/** For a longer loop, as one with a call is in unoptimized code. */
+const LONGEST_PROBE = 2048;
 /** A loop that does not repeat itself exactly may still be waiting, with a counter. */
 const MOVES_ALONE = 4096;
 const WIDER = { wave: 'block', block: 'device', device: 'held', held: 'held' } as const;
@@ -26,6 +28,8 @@ function periodOf(states: readonly string[]): number {
   }
   return 0;
 }
+
+const hasLoopedTwice = (pcs: readonly bigint[]): boolean => pcs.filter((pc) => pc === pcs[0]).length > 2;
 
 export class UserStep {
   /**
@@ -86,7 +90,7 @@ export class UserStep {
     pcs.push(pc);
     const period = periodOf(states);
     if (period) [this.needs, this.spin] = ['device', new Set(pcs.slice(-period))];
-    else if (states.length < PROBE_LENGTH) return;
+    else if (states.length < PROBE_LENGTH || (states.length < LONGEST_PROBE && !hasLoopedTwice(pcs))) return;
     else this.letsOthersRun ||= isOverdue && new Set(pcs).size < pcs.length;
     this.probe = undefined;
   }

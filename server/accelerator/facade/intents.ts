@@ -46,6 +46,8 @@ export class IntentReader {
   private readonly steppedOver = new Set<bigint>();
   /** The breakpoints that were new at the first of those steps. One that comes after it is not of the user's typing. */
   private beforeStepOver?: ReadonlySet<bigint>;
+  /** In this command of gdb's. It then goes by single instructions only through an inlined call that it is passing. */
+  private hasSteppedRange = false;
   private hasPassedSignals = false;
   /** The thread that the last resume named, and where that was. */
   private lastStep?: { readonly thread: LaneThread; readonly line?: string };
@@ -115,7 +117,9 @@ export class IntentReader {
 
     if (!leader) return { intent: RUN };
     const lane = leader.thread.id;
-    if (steps) return { thread, intent: { kind: 'step', lane, range, leavesHits: !isMidway } };
+    this.hasSteppedRange = (marks && isMidway && this.hasSteppedRange) || range !== undefined;
+    const passed = steps && !range && this.hasSteppedRange ? leader.thread.inlinedCall() : undefined;
+    if (steps) return { thread, intent: { kind: 'step', lane, range: range ?? passed, leavesHits: !isMidway } };
     // A thread that is continued alone cannot get on until its wave does. lldb does that in the middle of a `next`, too.
     const goesOn = fresh.size === 0 && goals.size > 0;
     const leavesHits = isFinish || (named !== undefined && !isMidway && !goesOn && !this.options.nonStop);

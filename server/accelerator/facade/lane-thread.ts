@@ -1,4 +1,4 @@
-import type { Entry } from '../../../debuginfo/dwarf/model';
+import type { Entry, Range } from '../../../debuginfo/dwarf/model';
 import type { LaneId } from '../../../plugins/api';
 import { TargetError } from '../../target/errors';
 import type { ResumeAction } from '../../target/stops';
@@ -81,6 +81,12 @@ export class LaneThread extends FacadeThread {
   startsLine(address: bigint): boolean {
     const lineAt = (pc: bigint): string | undefined => this.owner.model.modules.at(pc)?.describe(pc)[0]?.place;
     return lineAt(address) !== lineAt(address - 1n);
+  }
+
+  /** The unbroken code around its pc of the innermost inlined call. */
+  inlinedCall(): Range | undefined {
+    const { place } = this;
+    return place === undefined ? undefined : this.owner.model.modules.at(place)?.inlinedCallAt(place);
   }
 
   moveTo(id: LaneId): void {

@@ -1,8 +1,9 @@
 // A module's debug information in the client's terms. Nothing is translated until it is asked for.
 import { OP } from '../../../debuginfo/dwarf/constants';
-import { type Entry, operation } from '../../../debuginfo/dwarf/model';
+import { contains, type Entry, operation } from '../../../debuginfo/dwarf/model';
 import { unlessMissing } from '../model/lane';
 import type { LoadedModule } from '../model/loaded-module';
+import { occupiedCode } from '../model/occupied-code';
 import { losesResult } from './return-value';
 import type { SymbolFilePart } from './symbol-file';
 import { type ModuleContext, slotsOf, translateDwarf } from './translate-dwarf';
@@ -14,12 +15,14 @@ interface KnownSlots {
   readonly byPc: Map<bigint, FunctionSlots | undefined>;
 }
 
+const LARGE = 256 << 10;
 const knownSlots = new WeakMap<LoadedModule, KnownSlots>();
 
 function contextOf(module: LoadedModule): ModuleContext {
   const { code, bias, spaces } = module;
   return {
     bias,
+    isAddition: module.isAddition,
     isCode: (address) => code.isCode(address),
     locationsOf: (variable) => module.locationsOf(variable),
     losesResult: (subprogram) => losesResult(subprogram, spaces.device.conventions),
@@ -50,13 +53,28 @@ export function slotsAt(module: LoadedModule, pc: bigint): FunctionSlots | undef
   return byPc.get(pc);
 }
 
-export function translateModule(module: LoadedModule): SymbolFilePart {
+export function withoutUnits(module: LoadedModule): SymbolFilePart {
   const { code, bias, spaces } = module;
   return {
     code,
     bias,
-    units: code.tolerating([], () => translateDwarf(code.units(), contextOf(module))),
+    units: [],
     outermost: new Set(spaces.device.execution ? [] : module.kernels().map(({ value }) => value)),
     hasOneAddress: ({ address }) => !spaces.privateAddress(address + bias),
+  };
+}
+
+/** A dump's functions in which no lane is will never have a frame. Finding them is worth it for a large module. */
+function neverHasFrame(module: LoadedModule): ModuleContext['neverHasFrame'] {
+  const { code, bias, spaces } = module;
+  const pcs = code.weight > LARGE && code.elf.section('.debug_info') ? occupiedCode(spaces.device) : undefined;
+  return pcs && ((ranges) => !pcs.some((pc) => ranges.some((range) => contains(range, pc - bias))));
+}
+
+export function translateModule(module: LoadedModule): SymbolFilePart {
+  const context = { ...contextOf(module), neverHasFrame: neverHasFrame(module) };
+  return {
+    ...withoutUnits(module),
+    units: module.code.tolerating([], () => translateDwarf(module.code.units(), context)),
   };
 }

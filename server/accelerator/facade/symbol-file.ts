@@ -88,7 +88,11 @@ function addSections({ code, bias, hasOneAddress }: SymbolFilePart, sections: Ne
   return indexes;
 }
 
-export function writeSymbolFile(parts: readonly SymbolFilePart[]): Buffer {
+/** `extra` are further sections that are not loaded, by name. */
+export function writeSymbolFile(
+  parts: readonly SymbolFilePart[],
+  extra: readonly (readonly [string, NewSection['content']])[] = [],
+): Buffer {
   const sections: NewSection[] = [];
   const symbols = parts.flatMap((part): ElfSymbol[] => {
     const indexes = addSections(part, sections);
@@ -103,5 +107,6 @@ export function writeSymbolFile(parts: readonly SymbolFilePart[]): Buffer {
     ['.debug_frame', frameTable(parts.flatMap(functionRanges))],
   ]);
   for (const [name, content] of debug) if (content.length > 0) sections.push({ name, flags: 0, address: 0n, content });
+  for (const [name, content] of extra) sections.push({ name, flags: 0, address: 0n, content });
   return writeElf(sections, symbols);
 }

@@ -19,6 +19,9 @@ import { FRAME_RECORD, needsFrame } from './windows';
 
 /** Call sites describe arguments by device registers, and only serve to recover entry values. */
 const DROPPED_TAGS: readonly number[] = [TAG.callSite, TAG.gnuCallSite];
+const [IMPORTED_DECLARATION, IMPORTED_MODULE] = [0x08, 0x3a];
+/** What every part of a module needs, whether or not anything refers to it. */
+const REPEATED_TAGS: readonly number[] = [TAG.namespace, TAG.variable, IMPORTED_DECLARATION, IMPORTED_MODULE];
 const NOWHERE: Value = { kind: 'expression', value: [] };
 /** gdb shows no result of such a function. It would take registers that cannot be read for zeros. */
 const NO_CALL: Value = { kind: 'constant', value: 3n, encoding: 1 };
@@ -28,6 +31,9 @@ export interface ModuleContext extends Omit<Scope, 'slots'> {
   /** For an address of the file. Code that was discarded or not loaded is not. */
   isCode(address: bigint): boolean;
   locationsOf(variable: Entry): readonly LocationEntry[];
+  /** For a function with this code, whose variables then need no locations but fixed ones. */
+  neverHasFrame?(ranges: readonly Range[]): boolean;
+  readonly isAddition?: boolean;
   losesResult?(subprogram: Entry): boolean;
 }
 
@@ -64,7 +70,12 @@ class Translator {
   translateUnit(unit: Entry): Entry {
     const copy = this.translate(unit, undefined);
     const isTaken = (name: string): boolean =>
-      unit.children.some((child) => child.attributes.has(AT.location) && attribute(child, AT.name, 'string') === name);
+      unit.children.some(
+        (child) =>
+          child.tag === TAG.variable &&
+          child.attributes.has(AT.location) &&
+          attribute(child, AT.name, 'string') === name,
+      );
     copy.children.push(...coordinateEntries(isTaken));
     hideFromGlobals(copy);
     // With this producer gdb takes the end of a prologue from the line table, and does not decode the filler.
@@ -78,10 +89,11 @@ class Translator {
     for (const original of this.copies.keys()) this.omitted.get(original)?.();
   }
 
-  /** Under lazy loading most of a module's functions have no code yet. */
+  /** Under lazy loading most of a module's functions have no code yet, and an earlier part has brought its types. */
   private omits(original: Entry, parent: Entry): boolean {
     const ranges = original.tag === TAG.subprogram ? codeRanges(original) : [];
-    if (ranges.length === 0 || ranges.some(({ start }) => this.module.isCode(start))) return false;
+    const isKnown = this.module.isAddition && !REPEATED_TAGS.includes(original.tag);
+    if (ranges.length === 0 ? !isKnown : ranges.some(({ start }) => this.module.isCode(start))) return false;
     let isRestored = false;
     const restore = (): void => {
       if (!isRestored) parent.children.push(this.translate(original, undefined));
@@ -110,7 +122,7 @@ class Translator {
     const hasCode = ranges.some(({ start }) => this.module.isCode(start));
     let slots = outer;
     if (original.tag === TAG.subprogram) {
-      slots = hasCode ? new FunctionSlots() : undefined;
+      slots = hasCode && !this.module.neverHasFrame?.(ranges) ? new FunctionSlots() : undefined;
       if (slots) this.slots.set(original, slots);
     }
     for (const [name, value] of original.attributes) {
@@ -151,6 +163,7 @@ class Translator {
 
   private location(variable: Entry, slots: FunctionSlots | undefined): Value | undefined {
     const { bias, staticAddress } = this.module;
+    if (!slots && variable.attributes.get(AT.location)?.kind === 'locations') return undefined;
     const scope = { bias, staticAddress, slots };
     // A variable comes back to the same register many times, and then takes the same slot.
     const known = new Map<Expression, Expression>();

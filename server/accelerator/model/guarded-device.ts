@@ -96,6 +96,7 @@ export function guardDevice(device: Device, owner: DeviceOwner): GuardedDevice {
       abilities: {
         runsSubsets: abilities.runsSubsets,
         runTo: abilities.runTo && starting(abilities.runTo.bind(abilities)),
+        flowAt: abilities.flowAt && refusable(abilities.flowAt.bind(abilities)),
         stepRunsBlock: abilities.stepRunsBlock && refusable(abilities.stepRunsBlock.bind(abilities)),
       },
       resume: starting(execution.resume.bind(execution)),

@@ -35,6 +35,10 @@ export class LoadedModule {
       .map(({ start, end }) => ({ start: start + this.bias, end: end + this.bias }));
   }
 
+  get isAddition(): boolean {
+    return this.module.isAddition === true;
+  }
+
   kernels(): readonly ElfSymbol[] {
     const { code, spaces } = this;
     const kernels =
@@ -72,6 +76,11 @@ export class LoadedModule {
 
   functionAt(pc: bigint): Entry | undefined {
     return this.code.functionAt(pc - this.bias);
+  }
+
+  inlinedCallAt(pc: bigint): Range | undefined {
+    const range = this.code.inlinedCallAt(pc - this.bias);
+    return range && { start: range.start + this.bias, end: range.end + this.bias };
   }
 
   frameBaseAt(pc: bigint): Expression | undefined {

@@ -134,9 +134,9 @@ int standInRun(void (*launched)()) {
     ReportFailure("cudaMalloc", 2, "cudaErrorMemoryAllocation", "out of memory");
   }
   for (uint32_t i = 1; i <= scenario["extraModules"]; i++) Announce(CUDBG_EVENT_ELF_IMAGE_LOADED, 0, i);
-  shared.loaded_stage = scenario["isLazy"] ? 0 : 2;
+  shared.loaded_stage = scenario["isLazy"] ? 0 : scenario["batches"];
   AnnounceForEachGpu(CUDBG_EVENT_ELF_IMAGE_LOADED);
-  while (shared.loaded_stage < 2) {
+  while (shared.loaded_stage < scenario["batches"]) {
     shared.loaded_stage++;
     AnnounceForEachGpu(CUDBG_EVENT_FUNCTIONS_LOADED);
   }

@@ -10,21 +10,27 @@
 
 namespace {
 
-// Module 0 has the kernel that runs.
-std::string Image(u32 gpu, u32 module, int stage = TheShared().loaded_stage) {
+// Module 0 has the kernel that runs. Files are mapped, so that the stand-in adds little to a debugger's time.
+std::string_view Image(u32 gpu, u32 module, int stage = TheShared().loaded_stage) {
+  static auto* images = new std::map<std::string, std::string_view>;
   std::string own = "image-" + std::to_string(gpu) + "-" + std::to_string(stage);
-  std::ifstream in(PathOf(module ? "extra-" + std::to_string(module) : own), std::ios::ate);
-  std::string bytes(in.tellg(), 0);
-  in.seekg(0).read(bytes.data(), bytes.size());
-  return bytes;
+  std::string path = PathOf(module ? "extra-" + std::to_string(module) : own);
+  if (!images->contains(path)) {
+    int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+    size_t size = lseek(fd, 0, SEEK_END);
+    (*images)[path] = {static_cast<char*>(mmap(nullptr, size, PROT_READ, MAP_PRIVATE, fd, 0)), size};
+    close(fd);
+  }
+  return images->at(path);
 }
 
 // Those of module 0, in the order of their loading.
 std::vector<CUDBGLoadedFunctionInfo> LoadedFunctions(u32 gpu) {
   std::vector<CUDBGLoadedFunctionInfo> functions;
   std::set<u64> known;
-  for (int stage = 1; stage <= TheShared().loaded_stage; stage++) {
-    std::string image = Image(gpu, 0, stage);
+  for (int stage = TheScenario()["isLazy"] ? 1 : TheShared().loaded_stage.load(); stage <= TheShared().loaded_stage;
+       stage++) {
+    std::string_view image = Image(gpu, 0, stage);
     Elf64_Ehdr header;
     memcpy(&header, image.data(), sizeof header);
     for (u64 i = 0; i < header.e_shnum; i++) {
@@ -152,6 +158,7 @@ void AddSession(CUDBGAPI_st& api) {
   api.getDeviceType = [](u32, char* text, u32) { return strcpy(text, "GH100"), kOk; };
   api.setKernelLaunchNotificationMode = [](CUDBGKernelLaunchNotifyMode) { return kOk; };
   api.getLoadedFunctionInfo = [](u32 dev, u64, CUDBGLoadedFunctionInfo* out, u32 first, u32 count) {
+    Entered entered;
     return std::copy_n(LoadedFunctions(dev).begin() + first, count, out), kOk;
   };
   api.initializeAttachStub = [] { return TheShared().has_attach_stub = true, kOk; };

@@ -40,7 +40,7 @@ CUDBGResult Call(size_t slot, u64 a, u64 b, u64 c, u64 d, u64 e, u64 f, u64 g, u
   const std::string& name = names[slot];
   if (!Require(implementations[slot] && slot <= kLastSlot, "no call is made that CUDA 12.9, or the stand-in, lacks"))
     return CUDBG_ERROR_UNKNOWN;
-  if (changes_state[slot]) {
+  if (changes_state[slot] || TheScenario()["logsReads"]) {
     bool names_gpu = name.ends_with("Device") || name.ends_with("Breakpoint");
     std::string detail = names_gpu ? " " + std::to_string(static_cast<u32>(a)) : "";
     Log(name + (name == "finalize" && !IsProgramAlive() ? " after the program's end" : detail));

@@ -3,6 +3,7 @@ import type { DeviceLibrary } from '../../../target/accelerators';
 import { say } from '../../../target/console';
 import { badAddress } from '../../../target/errors';
 import { wordBytes } from '../../../target/registers';
+import type { SymbolFileBytes } from '../deferred-file';
 import { CODE_FILLER } from '../symbol-file';
 import { END_OF_KERNEL, padded, WINDOW, type WindowAddress, windowAddress } from '../windows';
 import { applyPatches, type JitHook, type Patch, VDSO_HOOK } from './jit-hooks';
@@ -33,6 +34,8 @@ export class Announcer {
   private readonly relayed: Notice[] = [];
   private current?: Notice & { readonly hook: JitHook };
   private progress = new Progress();
+
+  constructor(private readonly readsLazily: () => boolean) {}
 
   get hasNews(): boolean {
     return !this.news.isEmpty || this.relayed.length > 0;
@@ -75,7 +78,8 @@ export class Announcer {
 
   fileNumbered(serial: number): Buffer | undefined {
     const group = [...this.news.groups.values()].find((each) => each.serial === serial);
-    return group && this.fileOf(group);
+    const file = group && this.fileOf(group);
+    return file?.read(0, file.length);
   }
 
   endPresentation(): void {
@@ -114,7 +118,7 @@ export class Announcer {
     }
     const group = this.current?.group?.handle === handle ? this.current.group : this.news.groups.get(handle);
     if (!group) return undefined;
-    if (tag === WINDOW.symbolFiles) return padded(this.fileOf(group), offset, length);
+    if (tag === WINDOW.symbolFiles) return this.fileOf(group).read(offset, length);
     if (offset < ENTRY_OFFSET) throw badAddress(address);
     const groups = [...this.news.groups.values()];
     const at = groups.indexOf(group);
@@ -124,14 +128,14 @@ export class Announcer {
   }
 
   /** A client that goes through the whole list takes no text meanwhile, so the server's own console gets it. */
-  private fileOf(group: ModuleGroup): Buffer {
-    if (group.isWritten) return group.file();
+  private fileOf(group: ModuleGroup): SymbolFileBytes {
+    if (group.isWritten) return group.contents(this.readsLazily());
     const line = this.progress.lineFor(group, () => {
       const groups = [...this.news.groups.values()];
       return groups.slice(groups.indexOf(group) + 1).reduce((sum, { modules }) => sum + modules.length, 0);
     });
     if (line) say(line);
-    return group.file();
+    return group.contents(this.readsLazily());
   }
 
   private descriptor(): Buffer {

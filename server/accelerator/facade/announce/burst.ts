@@ -39,6 +39,12 @@ export class Burst {
     if (this.wait.isLoading !== isLoading || performance.now() > this.wait.deadline) this.end();
   }
 
+  /** The wait has saved the client an unload and a load, so the next change waits too. */
+  endAsWorthwhile(): void {
+    if (this.wait) this.wait.count = WORTHWHILE_CHANGES;
+    this.end();
+  }
+
   end(): void {
     if (!this.wait) return;
     clearTimeout(this.wait.timer);

@@ -5,9 +5,10 @@ import type { Range } from '../../../../debuginfo/dwarf/model';
 import { FormatError } from '../../../../debuginfo/errors';
 import { type CachedImage, releaseIfOld } from '../../model/image-cache';
 import type { LoadedModule } from '../../model/loaded-module';
+import { canBeDeferred, DeferredFile, type SymbolFileBytes } from '../deferred-file';
 import { translateModule } from '../module-translation';
 import { type SymbolFilePart, writeSymbolFile } from '../symbol-file';
-import { WINDOW, windowAddress } from '../windows';
+import { padded, WINDOW, windowAddress } from '../windows';
 
 export const MAX_GROUP = 128;
 /** A file is written when the client asks for it, and clients wait only a few seconds for an answer. */
@@ -38,6 +39,9 @@ export class ModuleGroup {
   private sections = 0;
   private readonly starts = new Set<bigint>();
   private bytes?: Buffer;
+  private deferred?: DeferredFile;
+  /** Its one module's DWARF can wait until a client reads it. */
+  private isDeferrable = false;
   /** That of its first module. */
   name = '';
 
@@ -55,12 +59,15 @@ export class ModuleGroup {
   }
 
   get isWritten(): boolean {
-    return this.bytes !== undefined;
+    return this.bytes !== undefined || this.deferred !== undefined;
   }
 
   /** Several devices may each have a module at one address, and one file cannot. */
-  hasRoomFor({ code, codeRanges }: LoadedModule): boolean {
+  hasRoomFor(module: LoadedModule): boolean {
+    const { code, codeRanges } = module;
     return (
+      !this.isDeferrable &&
+      !canBeDeferred(module) &&
       this.modules.length < this.limit &&
       this.weight + code.weight <= MAX_WEIGHT &&
       this.sections + code.loadedSections.length <= MAX_SECTIONS &&
@@ -75,9 +82,21 @@ export class ModuleGroup {
   add(module: LoadedModule): void {
     this.name ||= module.name;
     this.modules.push(module);
+    this.isDeferrable = canBeDeferred(module) && !isHeavy(module);
     this.weight += module.code.weight;
     this.sections += module.code.loadedSections.length;
     for (const { start } of module.codeRanges) this.starts.add(start);
+  }
+
+  /** `isReadLazily` for a client that reads only the sections that it needs. */
+  contents(isReadLazily: boolean): SymbolFileBytes {
+    const [only] = this.modules;
+    if (only && isReadLazily && this.isDeferrable) {
+      this.deferred ??= new DeferredFile(only);
+      return this.deferred;
+    }
+    const bytes = this.file();
+    return { length: bytes.length, read: (offset, length) => padded(bytes, offset, length) };
   }
 
   file(): Buffer {

@@ -7,6 +7,9 @@ export interface Change {
   readonly isLoaded: boolean;
 }
 
+/** Plugins number the modules that have no file. */
+const unnumbered = ({ name }: LoadedModule): string => name.replace(/ \d+\b/g, '');
+
 export class ModuleNews {
   /** The client's, by handle, in the order in which it got them. */
   readonly groups = new Map<number, ModuleGroup>();
@@ -29,6 +32,18 @@ export class ModuleNews {
   /** Whether the modules that wait fill one file. */
   get isFull(): boolean {
     return this.unheard.size >= MAX_GROUP || this.nextGroup(MAX_GROUP).modules.length < this.unheard.size;
+  }
+
+  /** A module that comes back unchanged and to the same place is no news to a client that has yet to hear of its unload. */
+  revive(module: LoadedModule): boolean {
+    const [group, another] = this.outdated;
+    const [old, second] = group?.modules ?? [];
+    const isSame = old?.image === module.image && old.bias === module.bias && unnumbered(old) === unnumbered(module);
+    if (!group || !isSame || second || another) return false;
+    group.modules[0] = module;
+    this.outdated.delete(group);
+    this.heard.set(module, group);
+    return true;
   }
 
   add(module: LoadedModule, isLoaded: boolean): void {

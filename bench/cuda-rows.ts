@@ -1,0 +1,62 @@
+// Live CUDA programs on the stand-in for libcuda, beside cuda-gdb on the same stand-in.
+import { KERNELS } from '../test/cuda/cubin';
+import { type Scenario, standIn } from '../test/cuda/stand-in';
+import { cleanUp, scratchDirectory } from '../test/support/child';
+import { placeOf } from '../test/support/programs';
+import { CUDA_GDB, connecting, hasCudaTools, libraryCubin, runGdb } from './cuda-tools';
+import { rowsOfFigures } from './figures';
+import { expecting, type Row } from './row';
+
+const MOVES = /^(singleStepWarp|resumeWarpsUntilPC|resumeDevice)/;
+const BOUNDARY = 'boundary';
+
+/** Runs to a mark in the kernels, and then does `commands`. Returns the calls of the driver that those have made. */
+async function session(server: string, scenario: Scenario, mark: string, commands: string[], result: string) {
+  const { command, calls, ...program } = standIn({ warpsPerBlock: 1, ...scenario });
+  const env = { ...program.env, TMPDIR: scratchDirectory() };
+  const boundary = `shell echo ${BOUNDARY} >>$STAND_IN_DIRECTORY/calls`;
+  const script = [`break ${placeOf(KERNELS, mark)}`, 'continue', 'delete', boundary, ...commands, boundary, 'kill'];
+  const start =
+    server === CUDA_GDB
+      ? [`starti ${command.slice(1).join(' ')}`]
+      : connecting('TCP', env.TMPDIR, (address) => `${server} ${address} ${command.join(' ')}`);
+  try {
+    const begun = performance.now();
+    const output = await runGdb(server, [...start, ...script], command.slice(0, 1), env);
+    const wall = performance.now() - begun;
+    expecting(result)(output);
+    const all = calls();
+    return { wall, calls: all.slice(all.indexOf(BOUNDARY) + 1, all.lastIndexOf(BOUNDARY)) };
+  } finally {
+    await cleanUp();
+  }
+}
+
+const toBreakpoint = (name: string, scenario: Scenario): Row => ({
+  name: `Whole: to a breakpoint in a large CUDA -G cubin, ${name}`,
+  through: 'gdb',
+  peers: [CUDA_GDB],
+  async time(server) {
+    const code = { fixture: libraryCubin('-G', 'float'), chain: ['nested', 'middle', 'leaf'] };
+    return (await session(server, { ...scenario, code }, 'store', ['print bias'], '$1 = 5')).wall;
+  },
+});
+
+const next = (name: string, from: string, to: string): Row[] =>
+  rowsOfFigures(
+    { name: `CUDA \`next\` ${name}`, through: 'gdb', peers: [CUDA_GDB], unit: 'calls' },
+    { moves: ', calls that move the GPU', all: ', all calls of the driver' },
+    async (server) => {
+      const { calls } = await session(server, { logsReads: true }, from, ['next', 'backtrace 1'], placeOf(KERNELS, to));
+      return { moves: calls.filter((call) => MOVES.test(call)).length, all: calls.length };
+    },
+  );
+
+export const CUDA_ROWS: readonly Row[] = hasCudaTools
+  ? [
+      toBreakpoint('loaded at once', {}),
+      toBreakpoint('in 14 lazy batches', { isLazy: true, batches: 14 }),
+      ...next('on a plain line', 'store', 'barrier'),
+      ...next('over a small call', 'call', 'last'),
+    ]
+  : [];
