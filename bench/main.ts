@@ -3,6 +3,7 @@
 import { cpus } from 'node:os';
 import { basename } from 'node:path';
 import { parseArgs } from 'node:util';
+import { CORE_ROWS } from './core-rows';
 import { DAP_ROWS } from './dap-rows';
 import { DEVICE_ROWS } from './device-rows';
 import { HOST_ROWS } from './host-rows';
@@ -40,9 +41,15 @@ async function main(): Promise<void> {
     `${cpus().length} cores of ${cpus()[0]?.model}, Node ${process.version}, medians of ${values.runs} runs\n`,
   );
   console.log('| Work | Through | Size | accel-server, ms | Best peer, ms | Ratio |\n|---|---|--:|--:|--:|--:|');
-  for (const row of [...HOST_ROWS, ...PACKET_ROWS, ...REST_ROWS, ...DAP_ROWS, ...WHERE_ROWS, ...DEVICE_ROWS].filter(
-    ({ name, through }) => wanted.test(`${name} ${through}`),
-  )) {
+  for (const row of [
+    ...HOST_ROWS,
+    ...PACKET_ROWS,
+    ...REST_ROWS,
+    ...DAP_ROWS,
+    ...WHERE_ROWS,
+    ...CORE_ROWS,
+    ...DEVICE_ROWS,
+  ].filter(({ name, through }) => wanted.test(`${name} ${through}`))) {
     for (const size of row.size ? [row.size, 10 * row.size] : [undefined])
       console.log(await measure(row, size, Number(values.runs)));
   }

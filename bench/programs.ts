@@ -6,6 +6,7 @@ import { join, resolve } from 'node:path';
 export const DIRECTORY: string = resolve('build/bench');
 export const WORK: string = join(DIRECTORY, 'work');
 export const LAUNCH: string = join(DIRECTORY, 'launch');
+export const JOB: string = join(DIRECTORY, 'job');
 export const MODULES: string = join(DIRECTORY, 'modules');
 export const KERNELS: string = join(DIRECTORY, 'kernels.elf');
 export const OTHER_KERNELS: string = join(DIRECTORY, 'dot.elf');
@@ -21,6 +22,7 @@ export function buildPrograms(): void {
   compile('-shared', '-fPIC', '-Wl,--build-id=none', 'test/programs/library.c', '-o', part(0));
   const forMock = (...args: string[]): unknown => execFileSync('dist/mockaccel-cc', ['-g', ...args]);
   forMock('test/programs/launch.c', '-o', LAUNCH);
+  forMock('bench/programs/job.c', '-pthread', '-o', JOB);
   forMock('test/programs/modules.c', '-o', MODULES);
   forMock('--device', 'test/programs/kernels.c', '-o', KERNELS);
   forMock('--device', 'examples/dot-product/kernel.c', '-o', OTHER_KERNELS);

@@ -2,7 +2,7 @@ import assert from 'node:assert';
 
 export interface Row {
   readonly name: string;
-  readonly through: 'gdb' | 'lldb' | 'lldb-dap' | 'accel-server dap' | 'packets' | 'where';
+  readonly through: 'gdb' | 'lldb' | 'lldb-dap' | 'accel-server dap' | 'packets' | 'where' | 'run' | 'dump';
   /** The small size. The large one is ten times that. */
   readonly size?: number;
   /** The faster one counts. Without any, the row has only our own time. */

@@ -2,13 +2,16 @@
 // so this records them for the programs that the server launches, and then starts Node. It stays as Node's parent: a
 // SIGKILL of the pid that the user sees then reaches the tracer as SIGTERM, and attached programs are cleaned.
 #include <dirent.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
@@ -16,6 +19,10 @@
 #include <initializer_list>
 
 namespace {
+
+// As for timeout(1): the exit status of a `run` that has failed before its job began.
+constexpr int kNotStarted = 125;
+constexpr int kChannel = 3;
 
 // `launcher` is 0 where Node takes our place.
 char* DescribeInheritedState(pid_t launcher) {
@@ -86,6 +93,54 @@ void ForkTracer() {
   sigprocmask(SIG_SETMASK, &previous, nullptr);
 }
 
+// Becomes the last so many of our arguments, once the watcher traces us and has said how many.
+[[noreturn]] void BecomeJob(int channel, int argc, char** argv) {
+  pid_t watcher;
+  int count;
+  auto receive = [&](int* value) { return TEMP_FAILURE_RETRY(recv(channel, value, sizeof *value, MSG_WAITALL)) > 0; };
+  if (!receive(&watcher)) _exit(kNotStarted);
+  // Yama lets only ancestors trace. Without Yama this fails, and is not needed.
+  prctl(PR_SET_PTRACER, watcher);
+  send(channel, "", 1, MSG_NOSIGNAL);
+  if (!receive(&count) || count < 0 || count > argc) _exit(kNotStarted);  // The watcher has said why.
+  if (count == 0) _exit(0);
+  char** program = argv + argc - count;
+  execvp(program[0], program);
+  int error = errno;
+  fprintf(stderr, "accel-server: cannot run %s: %s\n", program[0], strerror(error));
+  _exit(error == ENOENT ? 127 : 126);
+}
+
+// For `run`. Returns in the watcher, which is no child of the job, is not in its session, and has of its descriptors
+// only stderr. Descriptor 3 leads to the job; server/cli/run.ts answers there.
+void ForkWatcher(int argc, char** argv) {
+  int ends[2];
+  // Without an exit signal, which the job might find pending.
+  long child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : syscall(SYS_clone, 0, 0, 0, 0, 0);
+  if (child > 0) {
+    close(ends[1]);
+    waitpid(child, nullptr, __WALL);
+    BecomeJob(ends[0], argc, argv);
+  }
+  pid_t watcher = child < 0 ? -1 : fork();
+  if (watcher < 0) perror("accel-server: cannot fork");
+  if (watcher != 0) _exit(kNotStarted);
+  setsid();
+  close(ends[0]);
+  int channel = fcntl(ends[1], F_DUPFD, kChannel + 1);
+  close(ends[1]);
+  int nothing = open("/dev/null", O_RDWR);
+  for (int fd : {STDIN_FILENO, STDOUT_FILENO}) dup2(nothing, fd);
+  dup2(channel, kChannel);
+  syscall(SYS_close_range, kChannel + 1, ~0u, 0);
+  watcher = getpid();
+  char byte;
+  if (write(kChannel, &watcher, sizeof watcher) < 0 || read(kChannel, &byte, 1) != 1) _exit(1);
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+}
+
 // Turns each %XX back into its byte.
 void Unescape(char* text) {
   for (const char* from = text; (*text = *from); text++) {
@@ -114,6 +169,7 @@ int main(int argc, char** argv) {
   // These attach to nothing that outlives them.
   bool forks = true;
   for (const char* name : {"core", "debug", "doctor", "run"}) forks &= strcmp(command, name) != 0;
+  bool runs_job = strcmp(command, "run") == 0 && !(argc > 2 && strncmp(argv[2], "--adopt=", 8) == 0);
 
   static const char kSuffix[] = ".cjs";
   char script[PATH_MAX + sizeof kSuffix];
@@ -130,10 +186,16 @@ int main(int argc, char** argv) {
   environment[count] = DescribeInheritedState(forks ? getpid() : 0);
 
   static char node[] = "node";
-  auto arguments = static_cast<char**>(calloc(argc + 2, sizeof(char*)));
+  auto arguments = static_cast<char**>(calloc(argc + 3, sizeof(char*)));
   arguments[0] = node;
   arguments[1] = script;
-  for (int i = 1; i < argc; i++) arguments[i + 1] = argv[i];
+  char job[32];
+  snprintf(job, sizeof job, "--job=%d", getpid());
+  for (int i = 1, next = 2; i < argc; i++) {
+    arguments[next++] = argv[i];
+    if (runs_job && i == 1) arguments[next++] = job;
+  }
+  if (runs_job) ForkWatcher(argc, argv);
   if (forks) ForkTracer();
   execvpe(node, arguments, environment);
   perror("accel-server: cannot start node (Node 20 or later must be on PATH)");

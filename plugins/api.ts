@@ -19,6 +19,8 @@ export interface Plugin {
   readonly runtimeLibrary: string;
   /** A program that needs one of these libraries, or has one of these symbols, will open the runtime later. */
   readonly runtimeSigns?: { readonly libraries: readonly string[]; readonly symbols: readonly string[] };
+  /** Its library takes one program at a time. `accel-server run` then gives each further one a watcher of its own. */
+  readonly servesOneProcess?: boolean;
   /** For programs that have host and device code in one source file. */
   readonly embedded?: EmbeddedCode;
   /** Clients learn registers and spaces when they connect, which may be long before a device exists. */

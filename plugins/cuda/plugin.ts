@@ -29,6 +29,7 @@ export const plugin: Plugin = {
   runtimeLibrary: RUNTIME,
   // nvcc links the CUDA runtime statically unless it is told otherwise.
   runtimeSigns: { libraries: ['libcudart.so'], symbols: ['__cudaRegisterFatBinary'] },
+  servesOneProcess: true,
   embedded: {
     section: '.nv_fatbin',
     modules: (section) => embeddedCubins(section),

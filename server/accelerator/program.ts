@@ -2,7 +2,7 @@ import type { Plugin } from '../../plugins/api';
 import type { Host, ProgramEnd, ProgramOrigin } from '../target/host';
 import type { PluginSet } from './plugin-loader';
 import { PluginSession, type PluginSessionOwner } from './plugin-session';
-import type { View } from './views/view';
+import type { ProgramView } from './views/view';
 
 /** Every plugin's session with one program, from its launch, attach or exec to its end. */
 export class AcceleratedProgram {
@@ -16,7 +16,7 @@ export class AcceleratedProgram {
     readonly origin: ProgramOrigin,
     private readonly host: Host,
     plugins: PluginSet,
-    private readonly view: View,
+    private readonly view: ProgramView,
     readonly warn: (message: string) => void,
   ) {
     const owner: PluginSessionOwner = {

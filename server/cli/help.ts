@@ -7,6 +7,7 @@ Usage:
   accel-server gdbserver [OPTIONS] [ADDRESS] [-- PROGRAM [ARG...]]     as lldb-server
   accel-server platform --listen ADDRESS [--server] [OPTIONS]          lldb's platform mode, on one port; also
                                                                        --public-port N, --gdbserver-port N, --socket-file FILE
+  accel-server run [OPTIONS] -- PROGRAM [ARG...]                       run a job; a fault leaves a report and a core
   accel-server dump [--full] PID FILE                                  write a core of host and devices
   accel-server core ADDRESS FILE... [--exe PROGRAM] [--sysroot DIR]    serve it, or a vendor's dump with the host's core
   accel-server debug [--with gdb|lldb] PROGRAM [ARG...]                start a client too; also --attach PID..., --core DUMP,
@@ -31,6 +32,11 @@ Where:
   --json, --html                  a snapshot to keep or merge; a page
   --out DIR                       write a file there
   --timeout SECONDS               how long a process's devices may take (60)
+
+Run:
+  --out DIR                       where HOST-PID.txt and HOST-PID.core go (here)
+  --timeout SECONDS               report on a job that takes longer, and end it
+  --dump none|small|full          which core (small)
 
 Connections:
   --once                          exit when the first client has gone

@@ -14,6 +14,7 @@ import { doctor } from './doctor';
 import { dump } from './dump';
 import { HELP } from './help';
 import { platform, platformRun } from './platform';
+import { run } from './run';
 import { Server } from './server';
 import { sourceTrace } from './stack-trace';
 import { where } from './where';
@@ -55,6 +56,7 @@ async function main(): Promise<void> {
   if (command === 'dap') return dap(rest).then(() => process.exit(0));
   if (command === 'debug') process.exit(await debug(rest));
   if (command === 'dump') return dump(rest).then(() => process.exit(0));
+  if (command === 'run') return run(rest);
   if (command === 'platform-run') return platformRun(rest).then(tuneCompiler);
   const config = command === 'platform' || command === 'p' ? await platform(rest) : parseCommandLine(commandLine);
   if (!config) return;

@@ -26,6 +26,7 @@ import type { Tracee } from './tracee';
 import { cloneFlags, SYSCALL, syscallNumber, TRAP } from './x86-64/abi';
 import { takeTriggeredSlot } from './x86-64/debug-registers';
 import { whileDumpable } from './x86-64/inject-syscall';
+import { resumeInterruptedWait } from './x86-64/interrupted-wait';
 
 const CLONE_VM = 0x100n;
 const STOP_SIGNALS = [SIGNAL.SIGSTOP, SIGNAL.SIGTSTP, SIGNAL.SIGTTIN, SIGNAL.SIGTTOU];
@@ -139,6 +140,9 @@ export class EventCollector {
     thread.isOverdue = false;
     thread.registers.forget();
     if (thread.needsOptions) setOptions(thread);
+    // Under a tracer even a signal that is ignored interrupts a wait.
+    if (this.table.client.options.staysUnnoticed && thread.state !== 'in-syscall')
+      resumeInterruptedWait(thread.registers);
     if (thread.action) this.table.waiting.add(thread);
     if (!this.listener.threadChanged(thread, status)) this.recordStop(thread, status);
     if (thread.signals.hasPostponed) thread.signals.resumePostponed();
@@ -203,10 +207,11 @@ export class EventCollector {
 
   recordSignal(thread: Tracee, signal: number): void {
     if (thread.signals.recognize(signal)) return;
-    const { passedSignals, profile } = this.table.client.options;
+    const { passedSignals, profile, staysUnnoticed } = this.table.client.options;
     // A client that steps must see the signal, or it would find itself in the handler without knowing why.
     const isPassed = passedSignals.has(signal) && thread.action?.kind !== 'step';
-    if (isPassed || (profile.hidesLibcSignals && LIBC_SIGNALS.includes(signal))) {
+    const isHarmless = staysUnnoticed && !isPassed && thread.signals.survives(signal);
+    if (isPassed || isHarmless || (profile.hidesLibcSignals && LIBC_SIGNALS.includes(signal))) {
       if (STOP_SIGNALS.includes(signal)) thread.process.obeysJobControl = true;
       thread.signals.due = { number: signal };
     } else {

@@ -28,10 +28,13 @@ import { CPU } from './x86-64/xsave';
 export interface LinuxHost extends Host {
   readonly launcher: Launcher;
   readonly terminal: TerminalSession;
+  /** Has a process whose threads are all stopped allow our descendants to trace it, which Yama would forbid. */
+  admitTracers(pid: number): void;
   /** For the server's exit: launched programs are killed, and attached ones are cleaned and run on. */
   shutDown(): void;
 }
 
+const PR_SET_PTRACER = 0x59616d61n;
 const MAP_PRIVATE_ANONYMOUS = 0x22n;
 
 export interface HostOptions extends LauncherOptions {
@@ -178,6 +181,10 @@ export function createHost(options: HostOptions): LinuxHost {
     writeGuarded: (pid, address, byte) => table.process(pid).memory.writeGuarded(address, byte),
     runUntil: (pid, ...rest) => thenDisarm(control, () => runUnseen(unwatched(pid), control.collector, ...rest)),
     callFunction: (pid, ...rest) => thenDisarm(control, () => callUnseen(unwatched(pid), control.collector, ...rest)),
+    admitTracers(pid) {
+      const thread = [...table.process(pid).threads].find(({ state }) => state === 'signal' || state === 'paused');
+      if (thread) injectSyscall(thread, control.collector, SYSCALL.prctl, [PR_SET_PTRACER, BigInt(process.pid)]);
+    },
     takeInterestIn: (pid) => table.announce(table.process(pid)),
     observe(observer) {
       table.observer = observer;

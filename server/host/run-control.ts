@@ -289,7 +289,8 @@ export class RunControl implements HostExecution, CollectorListener {
       this.table.client.stopped(stop);
       if (!nonStop) return false;
     }
-    return this.runWaiting();
+    // A client in the server may take a hold as it hears of a stop.
+    return !(nonStop && this.holds > 0) && this.runWaiting();
   }
 
   /** The end of the process is then the event, and gdb would stop short of it for that of the thread that it steps. */

@@ -115,6 +115,10 @@ export class SignalDelivery {
     return (this.kernelSet('SigCgt') & signalBit(number)) !== 0n;
   }
 
+  survives(number: number): boolean {
+    return this.hasHandlerFor(number) || (this.kernelSet('SigIgn') & signalBit(number)) !== 0n;
+  }
+
   /** Holds signals off for one step, the one that is due too, until `admit`. */
   holdOff(): void {
     if (this.due) this.postponed = { ...this.due, info: this.dueInfo(this.due.number) };

@@ -25,6 +25,10 @@ const CAUSES: Readonly<Record<number, readonly [string, Readonly<Record<number, 
   ],
 };
 
+export function signalName(signal: number): string {
+  return Object.entries(SIGNAL).find(([, number]) => number === signal)?.[0] ?? String(signal);
+}
+
 export function isFaultSignal(signal: number): boolean {
   return signal in CAUSES;
 }

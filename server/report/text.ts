@@ -27,16 +27,18 @@ export interface ReportOptions {
   readonly full?: boolean;
   /** The nodes are meant to be all of the job's. */
   readonly isMerged?: boolean;
+  /** Says where to find what is left out. */
+  readonly more?: string;
 }
 
-const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
+export const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
 
 /** Names come from the job, and must not drive the terminal. */
 function printable(line: string): string {
   return line.replace(/\p{Cc}/gu, (code) => `\\x${code.charCodeAt(0).toString(16).padStart(2, '0')}`);
 }
 
-function stackLines(stack: Stack, limit: number): string[] {
+export function stackLines(stack: Stack, limit: number): string[] {
   const runs: { text: string; count: number }[] = [];
   for (const text of stack.map(describeFrame)) {
     const last = runs.at(-1);
@@ -92,7 +94,10 @@ function idleLine(idle: readonly ThreadFinding[], job: Job): string[] {
   return [`Idle alike in every ${each}: ${counted(size, 'thread')} (${some})`];
 }
 
-function reportLines(nodes: readonly NodeSample[], { full = false, isMerged = false }: ReportOptions): string[] {
+function reportLines(
+  nodes: readonly NodeSample[],
+  { full = false, isMerged = false, more = '--full shows every frame of every thread.' }: ReportOptions,
+): string[] {
   const job = sortMembers(nodes);
   const head = [summaryOf(nodes, job), ...gapsOf(nodes, job, isMerged)];
   const launchers = describeLaunchers(job);
@@ -103,7 +108,7 @@ function reportLines(nodes: readonly NodeSample[], { full = false, isMerged = fa
   const tail = full
     ? allSectionLines(findSections(others, true).sections, others, NO_LIMITS)
     : [...idleLine(idle, job), ...(launchers ? [`Launchers and helpers: ${launchers}`] : [])];
-  const foot = full || tail.length === 0 ? tail : ['', ...tail, '--full shows every frame of every thread.'];
+  const foot = full || tail.length === 0 ? tail : ['', ...tail, more];
   let lines: string[] = [];
   for (const limits of isWhole ? [NO_LIMITS] : LIMITS) {
     lines = [...head, ...allSectionLines(sections, job, limits), ...foot];
@@ -112,7 +117,7 @@ function reportLines(nodes: readonly NodeSample[], { full = false, isMerged = fa
   return lines;
 }
 
-const asText = (lines: readonly string[]): string => lines.map((line) => `${printable(line)}\n`).join('');
+export const asText = (lines: readonly string[]): string => lines.map((line) => `${printable(line)}\n`).join('');
 
 export function textReport(nodes: readonly NodeSample[], options: ReportOptions = {}): string {
   return asText(reportLines(nodes, options));

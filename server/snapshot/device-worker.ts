@@ -32,8 +32,13 @@ export function sampleDevice(
 }
 
 /** Returns the faults that were waiting for a debugger. */
-function takeState({ device, modules }: DeviceModel): DeviceFault[] {
-  for (const module of device.modules()) modules.add(module);
+function takeState(model: DeviceModel): DeviceFault[] {
+  for (const module of model.device.modules()) model.modules.add(module);
+  return takeFaults(model);
+}
+
+/** Deals with the device's other events. */
+export function takeFaults({ device, modules }: DeviceModel): DeviceFault[] {
   return (device.execution?.takeEvents() ?? []).flatMap((event) => {
     if (event.kind === 'module-loaded') modules.add(event.module);
     if (event.kind === 'module-unloaded') modules.remove(event.id);

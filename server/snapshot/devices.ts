@@ -27,23 +27,24 @@ export function hasRuntime(mappings: readonly Mapping[], plugins: readonly Plugi
   );
 }
 
+/** For a process of ours that works with the devices of another, whose `environment` that is. */
+export function workerEnvironment(pid: number, environment: Environment): Map<string, string | undefined> {
+  // Variables can make a driver load code, so another user's are left to the plugins, which take what is safe.
+  const variables = isOurs(pid) ? [...environment].filter(([name]) => !WORKERS_OWN.test(name)) : [];
+  return new Map([...inheritedEnvironment(), ...variables]);
+}
+
 export async function sampleDevices(
   pid: number,
   environment: Environment,
   { plugins = [], seconds }: DeviceOptions,
 ): Promise<DeviceSample> {
-  // Variables can make a driver load code, so another user's are left to the plugins, which take what is safe.
-  const variables = isOurs(pid) ? [...environment].filter(([name]) => !WORKERS_OWN.test(name)) : [];
   const options = [`--device-worker=${pid}`, `--timeout=${seconds}`, ...plugins.map((name) => `--plugin=${name}`)];
   // In a session of its own it finishes its detach after a Ctrl-C.
-  const worker = spawnWithBytes(
-    [builtFile('accel-server'), 'where', ...options],
-    new Map([...inheritedEnvironment(), ...variables]),
-    {
-      stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
-      detached: true,
-    },
-  );
+  const worker = spawnWithBytes([builtFile('accel-server'), 'where', ...options], workerEnvironment(pid, environment), {
+    stdio: ['ignore', 'ignore', 'pipe', 'pipe'],
+    detached: true,
+  });
   const [errors, result] = [2, RESULT_DESCRIPTOR].map((fd) => text(worker.stdio[fd] as Readable));
   const [code, signal] = await once(worker, 'exit');
   if (code === 0) return JSON.parse((await result) ?? '');

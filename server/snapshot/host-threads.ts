@@ -13,7 +13,12 @@ import { procText, type Task } from './process-tree';
 const COPIED_BYTES = 128n << 10n;
 /** A leaf function may keep saved registers there. */
 const RED_ZONE = 128n;
-const STATES: Readonly<Record<string, ThreadGroup['state']>> = { R: 'running', D: 'stuck', T: 'stopped', t: 'stopped' };
+export const STATES: Readonly<Record<string, ThreadGroup['state']>> = {
+  R: 'running',
+  D: 'stuck',
+  T: 'stopped',
+  t: 'stopped',
+};
 
 export interface ThreadSample extends Pick<ThreadGroup, 'stack' | 'state' | 'channel'> {
   readonly id: number;

@@ -48,6 +48,15 @@ function statOf(task: string): string {
   }
 }
 
+/** Undefined once it has gone. */
+export function taskOf(id: number, directory = '.'): Task | undefined {
+  const [, name, rest] = /\((.*)\) (.*)/s.exec(statOf(`${directory}/${id}`)) ?? [];
+  const fields = rest?.split(' ') ?? [];
+  const field = (index: number): number => Number(fields[index]);
+  const cpuTicks = field(STAT.userTime) + field(STAT.systemTime);
+  return name === undefined ? undefined : { id, name, state: fields[0] ?? '', parent: field(STAT.parent), cpuTicks };
+}
+
 function tasksIn(directory: string): Task[] {
   let entries: string[];
   try {
@@ -55,15 +64,7 @@ function tasksIn(directory: string): Task[] {
   } catch {
     return []; // It has exited.
   }
-  const tasks = entries.flatMap((entry) => {
-    const [, name, rest] = /\((.*)\) (.*)/s.exec(statOf(`${directory}/${entry}`)) ?? [];
-    const fields = rest?.split(' ') ?? [];
-    const field = (index: number): number => Number(fields[index]);
-    const cpuTicks = field(STAT.userTime) + field(STAT.systemTime);
-    return name === undefined
-      ? []
-      : { id: Number(entry), name, state: fields[0] ?? '', parent: field(STAT.parent), cpuTicks };
-  });
+  const tasks = entries.flatMap((entry) => taskOf(Number(entry), directory) ?? []);
   return tasks.sort((a, b) => a.id - b.id);
 }
 

@@ -20,6 +20,12 @@ interface SpiedThread {
   readonly frames: readonly { name: string; filename: string; line: number; is_entry?: boolean }[];
 }
 
+export type SpyRunner = (
+  file: string,
+  args: string[],
+  options: { timeout: number; killSignal: 'SIGKILL'; maxBuffer: number },
+) => Promise<{ stdout: string }>;
+
 const isEvaluator = (frame: StackFrame): boolean => EVALUATOR.test(frame.function);
 
 const hasPySpy = (): boolean => (process.env.PATH ?? '').split(delimiter).some((each) => existsSync(`${each}/py-spy`));
@@ -48,16 +54,16 @@ function weave(native: Stack, { frames }: SpiedThread): Stack {
 }
 
 /** Undefined if there is no py-spy. It reads the process without stopping it. */
-export async function withPythonFrames(pid: number, sample: ThreadsOfProcess): Promise<ThreadsOfProcess | undefined> {
+export async function withPythonFrames(
+  pid: number,
+  sample: ThreadsOfProcess,
+  run: SpyRunner = promisify(execFile),
+): Promise<ThreadsOfProcess | undefined> {
   if (!hasPySpy()) return undefined;
   let spied: readonly SpiedThread[];
   try {
     const options = { timeout: TIMEOUT_MS, killSignal: 'SIGKILL', maxBuffer: MAX_OUTPUT } as const;
-    const { stdout } = await promisify(execFile)(
-      'py-spy',
-      ['dump', '--nonblocking', '--json', '--pid', `${pid}`],
-      options,
-    );
+    const { stdout } = await run('py-spy', ['dump', '--nonblocking', '--json', '--pid', `${pid}`], options);
     spied = JSON.parse(stdout);
   } catch (error) {
     const { stderr, killed } = error as { stderr?: string; killed?: boolean };

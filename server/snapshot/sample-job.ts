@@ -34,6 +34,17 @@ interface Sample extends Omit<Candidate, 'rank'> {
   readonly lacksPySpy?: boolean;
 }
 
+export function signsOfRole(
+  native: ThreadsOfProcess,
+  live: LiveProcess,
+  hasDevices: boolean,
+): Pick<Candidate, 'awaitsChild' | 'computes'> {
+  return {
+    awaitsChild: native.threads[0]?.stack.slice(0, 2).some((frame) => CHILD_WAIT.test(frame.function)) ?? false,
+    computes: hasDevices || live.mappings.some(({ name = '' }) => /\/libmpi(ch)?(_\w+)?\.so/.test(name)),
+  };
+}
+
 /** Undefined for a process that has ended. */
 async function sampleProcess(task: Task, cache: ImageCache, options: SamplingOptions): Promise<Sample | undefined> {
   const threads = livingThreads(task.id);
@@ -68,8 +79,7 @@ async function sampleProcess(task: Task, cache: ImageCache, options: SamplingOpt
     devices,
     host: host ?? native,
     lacksPySpy: !host,
-    awaitsChild: native.threads[0]?.stack.slice(0, 2).some((frame) => CHILD_WAIT.test(frame.function)) ?? false,
-    computes: hasDevices || live.mappings.some(({ name = '' }) => /\/libmpi(ch)?(_\w+)?\.so/.test(name)),
+    ...signsOfRole(native, live, hasDevices),
   };
 }
 

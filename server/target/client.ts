@@ -17,6 +17,8 @@ export interface ClientOptions {
   /** Each thread stops and resumes by itself. */
   nonStop: boolean;
   passedSignals: ReadonlySet<number>;
+  /** The program must not notice its stops: a signal that it handles or ignores passes, and an interrupted wait goes on. */
+  readonly staysUnnoticed?: boolean;
   /** The signals that a detach may still deliver; undefined until the client says. */
   programSignals?: ReadonlySet<number>;
 }

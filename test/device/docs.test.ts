@@ -49,7 +49,11 @@ test.each(tasks)('the guide: %s', async (_, text) => {
   if (job) await job.waitFor(/launched/).then(() => untilOneBlockIsLeft(job.pid));
   const [, report] = /^\$ accel-server where \$!\n([^$]*)/m.exec(text) ?? [];
   if (report) expect((await where([job.pid])).output).toMatch(linesPattern(report.trim().split('\n')));
-  await new DebugCommand(lines.at(-1).replace('$!', String(job?.pid)).split(' '), { cwd, env }).transcript(text);
+  const [, unattended, said] = /^\$ (accel-server run .*)\n([^$]*)/m.exec(text) ?? [];
+  if (unattended)
+    expect((await run(unattended.split(' '), { cwd, env })).output).toMatch(linesPattern(said.trim().split('\n')));
+  const last = lines.at(-1).replace('$!', String(job?.pid));
+  await new DebugCommand(['sh', '-c', `exec ${last}`], { cwd, env }).transcript(text);
 });
 
 describe('the example plugin', () => {

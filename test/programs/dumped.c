@@ -9,6 +9,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#ifndef SPARSE_MIB
+#define SPARSE_MIB 4096ul
+#endif
+
 enum { PAGE = 4096, MIB = 1 << 20 };
 
 struct node {
@@ -37,10 +41,10 @@ static char* map(size_t size, int sharing) {
 static void prepare(size_t heap) {
   char* bytes = memset(malloc(heap), 7, heap);
   unreferenced = ~(uintptr_t)(bytes + heap / 2);
-  bytes = map(4096ul * MIB, MAP_PRIVATE);
-  madvise(bytes, 4096ul * MIB, MADV_NOHUGEPAGE);
-  bytes[2048ul * MIB] = 8;
-  sparse = ~(uintptr_t)(bytes + 2048ul * MIB);
+  bytes = map(SPARSE_MIB * MIB, MAP_PRIVATE);
+  madvise(bytes, SPARSE_MIB * MIB, MADV_NOHUGEPAGE);
+  bytes[SPARSE_MIB / 2 * MIB] = 8;
+  sparse = ~(uintptr_t)(bytes + SPARSE_MIB / 2 * MIB);
   bytes = strcpy(map(PAGE, MAP_PRIVATE), "pass");
   madvise(strcat(bytes, "word"), PAGE, MADV_DONTDUMP);
   secret = ~(uintptr_t)bytes;

@@ -29,6 +29,7 @@ const KINDS = {
   script: /^npm (run |test)/,
   compiler: /^mockaccel-cc /,
   report: /^accel-server (doctor|--help)/,
+  unattended: /^accel-server run /,
   where: /^accel-server where /,
   // test/cluster/ types these.
   launcher: /^(srun|mpirun|mpiexec) /,
@@ -90,6 +91,12 @@ test.each(ofKind('where'))('%s', async (command) => {
     status: 0,
     output: expect.stringContaining('main threads.c'),
   });
+});
+
+test.each(ofKind('unattended'))('%s', async (command) => {
+  const { shell } = await type(command);
+  shell.type('');
+  expect(await shell.finish()).toEqual({ status: 0, output: expect.stringContaining('0 calls') });
 });
 
 test.each(ofKind('server'))('%s', async (command) => {

@@ -3,7 +3,7 @@ import { TargetError } from '../../target/errors';
 import type { Host } from '../../target/host';
 import type { MonitorCommand } from '../../target/target';
 import type { Targets } from '../accelerators';
-import { writeCore } from './write/write-core';
+import { finishWriting, writeCore } from './write/write-core';
 
 export function dumpCommand(host: Host, targets: Targets): MonitorCommand {
   return {
@@ -20,10 +20,7 @@ export function dumpCommand(host: Host, targets: Targets): MonitorCommand {
       try {
         const path = absolutePath(name.replace(/^"(.*)"$/, '$1'));
         const steps = writeCore({ host, pid, kind, path, devices: targets.suspendDevices(pid) });
-        for (let step = steps.next(); ; step = steps.next()) {
-          if (step.done) return step.value.map((line) => `${line}\n`).join('');
-          if (step.value) print(`${step.value}\n`);
-        }
+        return `${finishWriting(steps, (line) => print(`${line}\n`)).join('\n')}\n`;
       } finally {
         release();
       }

@@ -19,12 +19,16 @@ export function viaView(client: Client, stopped: Client['stopped']): Client {
 }
 
 /** How devices are shown to clients. */
-export interface View {
+export interface View extends ProgramView {
   /** What a host connection serves. */
   readonly target: Target;
   /** What a further connection serves, if a device is on offer. */
   claimDevice(): Target | undefined;
   devicesOf(pid: number): readonly ShownDevice[];
+}
+
+/** What a program's plugins report to. */
+export interface ProgramView {
   /** Before the plugins start. */
   programStarted(program: AcceleratedProgram): void;
   programEnded(program: AcceleratedProgram, cause: ProgramEnd): void;

@@ -1,7 +1,7 @@
 // Finds out what each file of `accel-server core` is, and opens it.
-import { constants } from 'node:os';
 import { FormatError } from '../../../../debuginfo/errors';
 import type { Dump, Plugin } from '../../../../plugins/api';
+import { signalName } from '../../../linux/describe-fault';
 import { messageOf, TargetError } from '../../../target/errors';
 import type { PluginSet } from '../../plugin-loader';
 import { causeOf } from '../write/write-core';
@@ -56,7 +56,7 @@ function savedDevices({ file, manifest, memory }: DumpedProcess, plugins: Plugin
 
 export function describeProcess({ pid, command, name, manifest, threads }: DumpedProcess): string {
   const origin = manifest ? `, a ${manifest.kind} one written on ${manifest.host} at ${manifest.time}` : '';
-  const signal = Object.entries(constants.signals).find(([, number]) => number === threads[0]?.signal)?.[0];
+  const signal = threads[0]?.signal && signalName(threads[0].signal);
   return `Core of process ${pid} (${command || name})${origin}${signal ? `. Thread ${threads[0]?.tid} got ${signal}` : ''}`;
 }
 

@@ -250,3 +250,11 @@ export function* writeCore(request: DumpRequest): Generator<string | undefined, 
     out?.discard();
   }
 }
+
+/** Takes `writeCore` to its end, with no turn of the event loop. */
+export function finishWriting(steps: ReturnType<typeof writeCore>, progress: (line: string) => void): string[] {
+  for (let step = steps.next(); ; step = steps.next()) {
+    if (step.done) return step.value;
+    if (step.value) progress(step.value);
+  }
+}

@@ -1,0 +1,91 @@
+// `accel-server run`. The process that the user has started waits in native/launcher.cc until we trace it, and then
+// becomes the program. So its pid, streams, terminal, signals and exit status are the job's own.
+import { accessSync, closeSync, constants, mkdirSync, writeSync } from 'node:fs';
+import { parseArgs } from 'node:util';
+import { encodeOsText } from '../../bytes/os-text';
+import { absolutePath } from '../../bytes/paths';
+import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
+import { causeOf } from '../accelerator/dump/write/write-core';
+import { loadPlugins } from '../accelerator/plugin-loader';
+import { JobWatcher } from '../snapshot/run/job-watcher';
+import { say } from '../target/console';
+import { messageOf, TargetError } from '../target/errors';
+import { PLUGIN_OPTIONS, UsageError } from './command-line';
+import { tuneCompiler } from './compiler-flags';
+import { HELP } from './help';
+
+/** The launcher awaits a number there: how many of its last arguments are the program's, or 0 to exit with success. */
+const LAUNCHER = 3;
+/** What a timer can hold. */
+const MAX_SECONDS = 2_000_000;
+/** A batch system sends these to every process of a job, to warn it. */
+const JOBS_OWN_SIGNALS = ['SIGUSR2', 'SIGALRM', 'SIGXCPU'] as const;
+
+const value = { type: 'string' } as const;
+const OPTIONS = {
+  out: value,
+  timeout: value,
+  dump: { ...value, default: 'small' },
+  ...PLUGIN_OPTIONS,
+  help: { type: 'boolean', short: 'h' },
+  // From the launcher, and from a watcher that hands a stopped process over.
+  job: value,
+  adopt: value,
+} as const;
+
+function answerLauncher(count: number): void {
+  writeSync(LAUNCHER, Int32Array.of(count));
+  closeSync(LAUNCHER);
+}
+
+/** Now, and not when the job fails. */
+function prepareDirectory(given: string | undefined, warn: (message: string) => void): string {
+  const directory = absolutePath(given ?? '.');
+  try {
+    mkdirSync(encodeOsText(directory), { recursive: true });
+    accessSync(encodeOsText(directory), constants.W_OK | constants.X_OK);
+  } catch (error) {
+    const problem = `cannot write to ${directory}: ${causeOf(error)}`;
+    if (given !== undefined) throw new UsageError(problem);
+    warn(`${problem}. Without --out DIR, a fault leaves no core`);
+  }
+  return directory;
+}
+
+export function run(args: string[]): void {
+  const { tokens } = parseArgs({ args, options: OPTIONS, strict: false, tokens: true });
+  const end = tokens.find(({ kind }) => kind !== 'option');
+  const { values } = parseArgs({ args: args.slice(0, end?.index), options: OPTIONS });
+  const program = end ? args.slice(end.index + Number(end.kind === 'option-terminator')) : [];
+  if (values.help) {
+    say(HELP.trimEnd());
+    return answerLauncher(0);
+  }
+  const { dump, adopt } = values;
+  const seconds = values.timeout === undefined ? undefined : Number(values.timeout);
+  if (program.length === 0 && !adopt) throw new UsageError('run takes a program');
+  if (dump !== 'none' && dump !== 'small' && dump !== 'full') throw new UsageError('--dump takes none, small or full');
+  if (seconds !== undefined && !(seconds > 0 && seconds <= MAX_SECONDS))
+    throw new UsageError(`--timeout takes a number of seconds, above 0 and up to ${MAX_SECONDS}`);
+
+  for (const signal of JOBS_OWN_SIGNALS) process.on(signal, () => {});
+  const warn = (message: string): void => say(`accel-server: ${message}`);
+  const directory = prepareDirectory(values.out, warn);
+  const wanted = values['no-plugins'] ? [] : values.plugin;
+  const plugins = loadPlugins(wanted, BUILT_IN_PLUGINS, warn);
+  const workerOptions = [`--out=${directory}`, `--dump=${dump}`, ...(wanted ?? []).map((name) => `--plugin=${name}`)];
+  const pid = Number(adopt ?? values.job);
+  const watcher = new JobWatcher({ pid, isAdopted: !!adopt, directory, dump, seconds, plugins, workerOptions, warn });
+  let isWatching = true;
+  try {
+    watcher.start();
+  } catch (error) {
+    if (!(error instanceof TargetError)) throw error;
+    warn(`the job runs unwatched: ${messageOf(error)}`);
+    isWatching = false;
+  }
+  if (adopt) process.kill(pid, 'SIGCONT');
+  else answerLauncher(program.length);
+  if (!isWatching) process.exit(0);
+  tuneCompiler();
+}

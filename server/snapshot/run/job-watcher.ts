@@ -1,0 +1,206 @@
+// Follows a job and its children in the place of a client, until one faults or the time is up.
+import { constants } from 'node:os';
+import { builtFile } from '../../../native/load-addon';
+import type { Plugin } from '../../../plugins/api';
+import type { PluginSet } from '../../accelerator/plugin-loader';
+import { AcceleratedProgram } from '../../accelerator/program';
+import type { ProgramView } from '../../accelerator/views/view';
+import { GDB } from '../../clients/profile';
+import { createHost, type LinuxHost } from '../../host/host-target';
+import { spawnWithBytes } from '../../host/spawn-bytes';
+import { startingEnvironment } from '../../linux/ranks';
+import { type ClientOptions, defaultClientOptions, NO_CLIENT } from '../../target/client';
+import { errnoOf, unlessGone } from '../../target/errors';
+import { CONTINUE, type Stop, type StopReason } from '../../target/stops';
+import type { Thread } from '../../target/target';
+import { workerEnvironment } from '../devices';
+import { FreeDevices } from './free-devices';
+import { atFirstUse } from './one-process';
+import { Recorder, type RecordOptions } from './recorder';
+import { lacksPrivileges, repeatExec } from './set-user-id';
+
+const { SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS } = constants.signals;
+/** Those whose default action is a core dump. The others are how jobs are told to end. */
+const FATAL = [SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS];
+const GRACE_MS = 10_000;
+const HAND_OVER: StopReason = { kind: 'notice', description: 'another process has the plugin' };
+const LEAK_CHECK: StopReason = { kind: 'notice', description: 'LeakSanitizer is about to trace the process' };
+
+export interface WatchOptions extends RecordOptions {
+  readonly pid: number;
+  /** It is a program already, which another watcher has handed over. Otherwise it is our launcher. */
+  readonly isAdopted: boolean;
+  readonly seconds?: number;
+  readonly plugins: PluginSet;
+  /** For another watcher like this one. */
+  readonly workerOptions: readonly string[];
+}
+
+function clientOptions(): ClientOptions {
+  const passedSignals = new Set([...NO_CLIENT.options.passedSignals].filter((signal) => !FATAL.includes(signal)));
+  const events = { forkEvents: true, vforkEvents: true, execEvents: true };
+  return { ...defaultClientOptions(GDB), ...events, nonStop: true, staysUnnoticed: true, passedSignals };
+}
+
+function signalUnlessGone(pid: number, signal: NodeJS.Signals): void {
+  try {
+    process.kill(pid, signal);
+  } catch (error) {
+    if (errnoOf(error) !== 'ESRCH') throw error;
+  }
+}
+
+export class JobWatcher {
+  private readonly host: LinuxHost;
+  private readonly devices = new FreeDevices((pid) => this.recorder.record([pid], 'device-fault'));
+  private readonly recorder: Recorder;
+  private readonly programs = new Map<number, AcceleratedProgram>();
+  /** For a plugin that serves one process, that one. */
+  private readonly served = new Map<Plugin, number>();
+  /** Those that have been given their fatal signal. Other threads may have one too. */
+  private readonly dying = new Set<number>();
+  private mustHandOver = false;
+
+  constructor(private readonly options: WatchOptions) {
+    this.host = createHost({ warn: options.warn, wrapper: [], reservedDescriptors: [], exitedUnattended() {} });
+    this.recorder = new Recorder(this.host, this.devices, options);
+  }
+
+  start(): void {
+    const { host, options } = this;
+    this.runPlugins();
+    host.connect({ ...NO_CLIENT, options: clientOptions(), stopped: (stop) => this.stopped(stop) });
+    process.on('exit', () => host.shutDown());
+    host.launcher.attach(options.pid);
+    this.resume();
+    // Signal handlers alone do not keep Node's event loop going.
+    if (options.seconds === undefined) setInterval(() => {}, 2 ** 31 - 1);
+    else setTimeout(() => this.timeIsUp(), this.timeLeft(options.seconds));
+  }
+
+  private runPlugins(): void {
+    const { host, devices, programs, served } = this;
+    const { plugins, isAdopted, warn } = this.options;
+    const mayServe = (plugin: Plugin, pid: number): boolean => {
+      if (!served.has(plugin)) served.set(plugin, pid);
+      this.mustHandOver = served.get(plugin) !== pid;
+      return !this.mustHandOver;
+    };
+    const loaded = plugins.loaded.map((plugin) =>
+      plugin.servesOneProcess ? atFirstUse(plugin, (pid) => mayServe(plugin, pid)) : plugin,
+    );
+    const unchecked = new WeakSet<AcceleratedProgram>();
+    const view: ProgramView = {
+      programStarted: (program) => void unchecked.add(program),
+      programEnded() {},
+      librariesChanged: (program) => unchecked.delete(program) && this.awaitLeakCheck(program.pid),
+      addDevice: ({ pid }, model) => devices.add(pid, model),
+      removeDevice: (_, model) => devices.remove(model),
+      wake: () => devices.wake(),
+      afterRuntimeHit: () => {
+        const reason = this.mustHandOver ? HAND_OVER : undefined;
+        this.mustHandOver = false;
+        return reason;
+      },
+    };
+    host.observe({
+      programStarted(pid, origin) {
+        if (origin !== 'request' || isAdopted)
+          programs.set(pid, new AcceleratedProgram(pid, origin, host, { ...plugins, loaded }, view, warn));
+      },
+      programEnded(pid, cause) {
+        programs.get(pid)?.end(cause);
+        programs.delete(pid);
+        for (const [plugin, user] of served) if (user === pid) served.delete(plugin);
+      },
+    });
+  }
+
+  /** LeakSanitizer traces its own process at the exit, and fails the job if it cannot. */
+  private awaitLeakCheck(pid: number): void {
+    const objects = this.host.objects(pid);
+    const checks = ['libasan.so', 'liblsan.so'].some((name) => objects.usesLibrary(name));
+    const exit =
+      (checks || objects.findSymbol('__lsan_do_leak_check', 'libclang_rt')) && objects.findSymbol('exit', 'libc.so');
+    if (exit) this.host.addHook(pid, exit, () => LEAK_CHECK);
+  }
+
+  private stopped(stop: Stop): void {
+    if (stop.kind === 'exited') return this.exited(stop.pid);
+    if (stop.kind !== 'thread') return;
+    const { thread } = stop;
+    const { reason, pid } = thread;
+    if (reason.kind === 'signal' && !this.dying.has(pid)) {
+      this.dying.add(pid);
+      return void this.recorder.record([pid], 'signal').then(() => this.resume([thread.tid]));
+    }
+    if (reason === HAND_OVER) return this.handOver(pid);
+    if (reason === LEAK_CHECK) return this.leave(pid);
+    if (reason.kind === 'exec' && this.givesPrivileges(thread, reason.path)) return this.leave(pid);
+    this.resume([thread.tid, ...('child' in reason ? [reason.child] : [])]);
+  }
+
+  private exited(pid: number): void {
+    this.dying.delete(pid);
+    this.recorder.forget(pid);
+    // What the job leaves behind, such as an agent, must not keep its stderr open through us.
+    if (pid === this.options.pid || this.host.threads.processes().length === 0) setImmediate(() => process.exit(0));
+  }
+
+  private leave(pid: number): void {
+    this.host.execution.detach(pid, false);
+    if (this.host.threads.processes().length === 0) setImmediate(() => process.exit(0));
+  }
+
+  private givesPrivileges(thread: Thread, path: string): boolean {
+    if (!lacksPrivileges(thread.pid)) return false;
+    this.options.warn(`${path} is set-user-ID or set-group-ID, so it and its children run unwatched`);
+    unlessGone(() => repeatExec(this.host, thread, path));
+    return true;
+  }
+
+  /** To a watcher of its own, which finds it stopped where it first uses a device. */
+  private handOver(pid: number): void {
+    const { host, options } = this;
+    const release = host.execution.hold();
+    unlessGone(() => host.admitTracers(pid));
+    host.execution.detach(pid, true);
+    release();
+    const timeout = options.seconds === undefined ? [] : [`--timeout=${this.timeLeft(options.seconds) / 1000}`];
+    const args = ['run', `--adopt=${pid}`, ...options.workerOptions, ...timeout];
+    const environment = workerEnvironment(pid, startingEnvironment(pid));
+    const worker = spawnWithBytes([builtFile('accel-server'), ...args], environment, {
+      stdio: ['ignore', 'ignore', 'inherit'],
+    });
+    worker.on('error', (error) => {
+      options.warn(`process ${pid} runs unwatched: ${error.message}`);
+      signalUnlessGone(pid, 'SIGCONT');
+    });
+  }
+
+  /** In milliseconds. Node's clock starts with its process. */
+  private timeLeft(seconds: number): number {
+    return Math.max(1000 * seconds - performance.now(), 1);
+  }
+
+  private async timeIsUp(): Promise<void> {
+    const pids = (): number[] => this.host.threads.processes().map(({ pid }) => pid);
+    await this.recorder.record(pids(), 'timeout');
+    // One that is stopped would not act on it.
+    for (const pid of pids()) for (const signal of ['SIGTERM', 'SIGCONT'] as const) signalUnlessGone(pid, signal);
+    setTimeout(() => {
+      for (const pid of pids()) signalUnlessGone(pid, 'SIGKILL');
+    }, GRACE_MS);
+  }
+
+  /** Each thread gets the signal that it has stopped for. */
+  private resume(tids?: readonly number[]): void {
+    this.host.execution.resume({
+      actionFor({ tid, reason }) {
+        if (tids && !tids.includes(tid)) return undefined;
+        return reason.kind === 'signal' ? { ...CONTINUE, signal: reason.signal } : CONTINUE;
+      },
+      freesProcess: () => true,
+    });
+  }
+}

@@ -1,0 +1,108 @@
+// Writes the reports and cores of `accel-server run`.
+import { writeFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { encodeOsText } from '../../../bytes/os-text';
+import { causeOf, type DumpKind, finishWriting, writeCore } from '../../accelerator/dump/write/write-core';
+import { print, STDERR, say } from '../../target/console';
+import { messageOf } from '../../target/errors';
+import type { Host } from '../../target/host';
+import { livingThreads, rolesOf, taskOf } from '../process-tree';
+import type { FreeDevices } from './free-devices';
+import { type HeldProcess, look, reportOn, type Seen } from './incident';
+
+/** A job that goes on after its faults must not fill the disk, or its log. */
+const MAX_REPORTS = 4;
+const OWNER_ONLY = 0o600;
+
+export interface RecordOptions {
+  readonly directory: string;
+  readonly dump: DumpKind | 'none';
+  warn(message: string): void;
+}
+
+export type Incident = 'device-fault' | 'signal' | 'timeout';
+
+export class Recorder {
+  private readonly reports = new Map<number, number>();
+
+  constructor(
+    private readonly host: Host,
+    private readonly devices: FreeDevices,
+    private readonly options: RecordOptions,
+  ) {}
+
+  /** Its id may be used again. */
+  forget(pid: number): void {
+    this.reports.delete(pid);
+  }
+
+  /**
+   * Holds the processes meanwhile. It never fails, since the job must get its fault whatever becomes of this, and it
+   * awaits only what is done already, so the event loop has no turn.
+   */
+  async record(pids: readonly number[], incident: Incident): Promise<void> {
+    if (incident === 'device-fault' && pids.some((pid) => (this.reports.get(pid) ?? 0) >= MAX_REPORTS)) return;
+    const before = pids.flatMap((pid) => taskOf(pid) ?? []).map((task) => ({ task, tasks: livingThreads(task.id) }));
+    const time = new Date().toISOString();
+    const release = this.host.execution.hold();
+    const held = before.map(({ task, tasks }) => ({
+      task,
+      tasks,
+      threads: this.host.threads.list().filter(({ pid }) => pid === task.id),
+      devices: this.devices.suspend(task.id),
+    }));
+    const job: Seen[] = [];
+    for (const process of held) {
+      const seen = await look(process).catch((error: unknown) =>
+        this.complain(`report on pid ${process.task.id}`, error),
+      );
+      if (seen) job.push(seen);
+    }
+    const cause = incident === 'timeout' ? 'has run out of time' : 'has faulted';
+    const isFirst = (pid: number): boolean => !this.reports.has(pid);
+    const launchers = rolesOf(job).flatMap((role, i) =>
+      role === 'launcher' && job.length > 1 ? [job[i]?.task.id] : [],
+    );
+    // All reports come first: a launcher kills the other ranks as soon as one has ended.
+    if (job.length > 0) print(encodeOsText(reportOn(job, cause, time)), STDERR);
+    for (const seen of job) this.saveReport(seen.task.id, reportOn([seen], cause, time), isFirst(seen.task.id));
+    for (const process of held) {
+      const { id } = process.task;
+      // A later one is mostly the runtime's answer to the first, and has less to show.
+      if (isFirst(id) && !launchers.includes(id)) this.saveCore(process);
+      this.reports.set(id, (this.reports.get(id) ?? 0) + 1);
+    }
+    release();
+  }
+
+  private pathOf(pid: number, suffix: string): string {
+    return `${this.options.directory}/${hostname().replaceAll('/', '_')}-${pid}.${suffix}`;
+  }
+
+  private saveReport(pid: number, text: string, isFirst: boolean): void {
+    const path = this.pathOf(pid, 'txt');
+    try {
+      writeFileSync(encodeOsText(path), encodeOsText(isFirst ? text : `\n${text}`), {
+        mode: OWNER_ONLY,
+        flag: isFirst ? 'w' : 'a',
+      });
+    } catch (error) {
+      this.complain(`write ${path}`, error);
+    }
+  }
+
+  private saveCore({ task: { id: pid }, devices }: HeldProcess): void {
+    const { dump: kind, warn } = this.options;
+    if (kind === 'none') return;
+    try {
+      const path = this.pathOf(pid, 'core');
+      for (const line of finishWriting(writeCore({ host: this.host, pid, devices, kind, path }), say)) say(line);
+    } catch (error) {
+      warn(messageOf(error));
+    }
+  }
+
+  private complain(action: string, error: unknown): undefined {
+    return void this.options.warn(`cannot ${action}: ${causeOf(error) ?? messageOf(error)}`);
+  }
+}

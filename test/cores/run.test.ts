@@ -1,0 +1,158 @@
+// `accel-server run` on host programs: what it catches, and what it must leave as it is.
+import { chmodSync, copyFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { hostname } from 'node:os';
+import { join } from 'node:path';
+import { Child, run, scratchDirectory } from '../support/child';
+import { SERVER } from '../support/paths';
+import { reachesState } from '../support/processes';
+import { cpuProgram, placeOf } from '../support/programs';
+import { asRoot } from '../support/requires';
+import { gdbOnCore } from './support';
+
+const night = cpuProgram('night.c');
+const at = (mark: string) => placeOf('night.c', mark);
+const tracerOf = (pid: number) => Number(/TracerPid:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]);
+
+function start(...args: string[]) {
+  const cwd = scratchDirectory();
+  const job = new Child([SERVER, 'run', ...args], { cwd });
+  const path = (suffix: string, pid = job.pid) => join(cwd, `${hostname()}-${pid}.${suffix}`);
+  return { job, path, files: () => readdirSync(cwd).sort() };
+}
+
+test("a thread's fault leaves a report and a core, and then kills the job", async () => {
+  const { job, path } = start('--', night, 'crashes');
+  const { status, output } = await job.finish();
+  expect(status).toBe('SIGSEGV');
+  const report = readFileSync(path('txt'), 'utf8');
+  expect(report).toMatch(new RegExp(`Fatal signal SIGSEGV.*0x40.*\n  store ${at('store')}\n  crash ${at('crash')}\n`));
+  expect(output).toContain(`${report}Wrote a small core of process ${job.pid} to ${path('core')}`);
+  await (await gdbOnCore(path('core'))).transcript(`
+    (gdb) backtrace
+    #0 ... store (place=0x40, value=42)
+    (gdb) print $_siginfo._sifields._sigfault.si_addr
+    0x40`);
+});
+
+test.each([
+  ['reraises', 'backtrace', `raise_again\n<signal handler called>\nstore (place=0x40\nmain (argc=2`],
+  ['overflows', 'backtrace 3', '#2 ... descend (depth='],
+])('in a child that %s, the core has the whole stack', async (scenario, command, frames) => {
+  const { job, path } = start(
+    'sh',
+    '-c',
+    'ulimit -s 256; "$0" "$1" & echo $!; wait $!; echo status $?',
+    night,
+    scenario,
+  );
+  const { status, output } = await job.finish();
+  expect([status, output]).toEqual([0, expect.stringContaining('status 139')]);
+  const gdb = await gdbOnCore(path('core', Number(/^\d+$/m.exec(output))));
+  await gdb.transcript(`(gdb) ${command}\n${frames}\n(gdb) backtrace -1\n main (argc=2`);
+});
+
+test('signals that the program handles or ignores are no fault, and no wait is cut short', async () => {
+  const { job, files } = start(night, 'recovers');
+  job.type('');
+  expect([await job.finish(), files()]).toEqual([{ status: 0, output: 'ready\nunharmed\n' }, []]);
+});
+
+test('the job has the pid, streams, signals, limits, bytes and exit status that it would have had', async () => {
+  const script = `printf '%s|' "$@"; env; ls /proc/self/fd; grep '^Sig[BI]' /proc/self/status; echo $PPID; ulimit -n; cat; exit 7`;
+  const outer = String.raw`trap '' USR1; ulimit -Sn 500; exec 7</dev/null; export V=$'\xff' NODE_OPTIONS=--x; unset _ SHLVL
+    exec "$@" sh -c "$0" name $'\xfe' '' --out <<<input`;
+  const result = (...prefix: string[]) => run(['bash', '-c', outer, script, 'env', ...prefix]);
+  expect(await result(SERVER, 'run', '--')).toEqual({ ...(await result()), status: 7 });
+});
+
+test('job control and a kill reach the job, and are no fault', async () => {
+  const { job, files } = start(night, 'waits');
+  await job.waitFor(/ready/);
+  const tracer = tracerOf(job.pid);
+  job.process.kill('SIGSTOP');
+  await reachesState(job.pid, /[tT]/);
+  job.type('');
+  job.process.kill('SIGTERM');
+  job.process.kill('SIGCONT');
+  expect([await job.finish(), files()]).toEqual([{ status: 'SIGTERM', output: 'ready\n' }, []]);
+  await reachesState(tracer, /gone|Z/);
+});
+
+test.each(['SIGTERM', 'SIGKILL', 'SIGUSR2'])('the job outlives a %s for its watcher', async (signal) => {
+  const { job } = start(night, 'waits');
+  await job.waitFor(/ready/);
+  const tracer = tracerOf(job.pid);
+  const guardians = readFileSync(`/proc/${tracer}/task/${tracer}/children`, 'utf8').trim().split(' ').map(Number);
+  process.kill(tracer, signal);
+  if (signal !== 'SIGUSR2') for (const pid of [tracer, ...guardians]) await reachesState(pid, /gone|Z/);
+  job.type('');
+  expect(await job.finish()).toEqual({ status: 0, output: 'ready\nunharmed\n' });
+});
+
+test('--timeout reports on every process and ends the job', async () => {
+  const { job, files } = start(
+    '--timeout',
+    '2',
+    '--dump',
+    'none',
+    'sh',
+    '-c',
+    'exec 3<&0; "$0" waits <&3 & "$0" waits',
+    night,
+  );
+  const { status, output } = await job.finish();
+  expect([status, output]).toEqual(['SIGTERM', expect.stringMatching(`has run out of time[^]*main ${at('waits')}`)]);
+  expect(files().filter((name) => name.endsWith('.txt')).length).toBeGreaterThan(1);
+  expect(files().join()).not.toContain('.core');
+});
+
+test('a core that cannot be written does not keep the fault from the job', async () => {
+  const { job, files } = start('--out', 'made/here', 'sh', '-c', 'rmdir made/here; exec "$0" crashes', night);
+  const output = expect.stringMatching(/Fatal signal[\s\S]*Cannot write .*core: no such file/);
+  expect([await job.finish(), files()]).toEqual([{ status: 'SIGSEGV', output }, ['made']]);
+});
+
+test('what the job leaves running is let go', async () => {
+  const { job } = start(
+    'sh',
+    '-c',
+    'exec 3<&0; "$0" waits <&3 >log 2>&1 & echo $!; until [ -s log ]; do :; done',
+    night,
+  );
+  const pid = Number((await job.finish()).output);
+  expect(existsSync(`/proc/${pid}/status`) ? tracerOf(pid) : 0).toBe(0);
+});
+
+test('LeakSanitizer works', async () => {
+  const { job } = start(cpuProgram('night.c', '-fsanitize=leak'), 'waits');
+  job.type('');
+  expect(await job.finish()).toEqual({ status: 0, output: 'ready\nunharmed\n' });
+});
+
+asRoot('a set-user-ID program has its privileges', async () => {
+  const cwd = scratchDirectory();
+  const { status } = await run(['cp', '-r', join(SERVER, '..'), join(cwd, 'dist')]);
+  for (const [from, name, mode] of [
+    ['/usr/bin/id', 'id', 0o4755],
+    [process.execPath, 'node', 0o755],
+  ]) {
+    copyFileSync(from, join(cwd, name));
+    chmodSync(join(cwd, name), mode);
+  }
+  chmodSync(cwd, 0o777);
+  const options = { cwd, uid: 65534, gid: 65534, env: { PATH: `${cwd}:/usr/bin` } };
+  const result = await run(['dist/accel-server', 'run', 'sh', '-c', './id -u; ./id -ru'], options);
+  expect([status, result.output.replace(/.*run unwatched\n/g, '')]).toEqual([0, '0\n65534\n']);
+});
+
+test.each([
+  [['no-such-program'], 127, 'cannot run no-such-program: No such file'],
+  [['--', '/'], 126, 'cannot run /: Permission denied'],
+  [[], 125, 'run takes a program'],
+  [['--dump', 'tiny', 'true'], 125, '--dump takes none, small or full'],
+  [['--timeout', 'soon', 'true'], 125, '--timeout takes a number'],
+  [['--out', '/dev/null/x', 'true'], 125, 'cannot write to /dev/null/x: not a directory'],
+  [['--help'], 0, 'Usage'],
+])('run %j', async (args, status, words) => {
+  expect(await start(...args).job.finish()).toEqual({ status, output: expect.stringContaining(words) });
+});
