@@ -95,7 +95,7 @@ test.each(ofKind('where'))('%s', async (command) => {
 
 test.each(ofKind('unattended'))('%s', async (command) => {
   const { shell } = await type(command);
-  shell.type('');
+  shell.process.stdin.end();
   expect(await shell.finish()).toEqual({ status: 0, output: expect.stringContaining('0 calls') });
 });
 
