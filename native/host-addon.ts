@@ -38,6 +38,8 @@ export interface HostAddon {
   startGuardian(path: string, memoryFd: number): { lifeline: number; journal: number };
   cpuid(leaf: number, subleaf: number): { eax: number; ebx: number; ecx: number };
   enabledXsaveFeatures(): number;
+  /** Whether both the processor and the kernel have them for programs. */
+  hasShadowStacks(): boolean;
   /** Fails only for a process that leads its group, and so is out of its parent's already. */
   newSession(): boolean;
   newGroup(): boolean;

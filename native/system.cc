@@ -38,6 +38,15 @@ Value EnabledXsaveFeatures(const CallbackInfo& info) {
   return Napi::Number::New(info.Env(), eax);
 }
 
+Value HasShadowStacks(const CallbackInfo& info) {
+  const int kShadowStackStatus = 0x5005;
+  unsigned eax, ebx, ecx, edx;
+  unsigned long features;
+  bool has_them = syscall(SYS_arch_prctl, kShadowStackStatus, &features) == 0 &&
+                  __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) && (ecx & bit_SHSTK);
+  return Napi::Boolean::New(info.Env(), has_them);
+}
+
 Value NewSession(const CallbackInfo& info) { return Napi::Boolean::New(info.Env(), setsid() >= 0); }
 
 // A group in the background is stopped for a write to its terminal, where that is set to TOSTOP.
@@ -102,6 +111,7 @@ Value SetAlarm(const CallbackInfo& info) {
 void ExportSystem(Napi::Object exports) {
   Export<Cpuid>(exports, "cpuid");
   Export<EnabledXsaveFeatures>(exports, "enabledXsaveFeatures");
+  Export<HasShadowStacks>(exports, "hasShadowStacks");
   Export<NewSession>(exports, "newSession");
   Export<NewGroup>(exports, "newGroup");
   Export<LimitUnacknowledgedTime>(exports, "limitUnacknowledgedTime");

@@ -51,7 +51,12 @@ const STAT_FIELDS = [
 
 export type FileStatus = Readonly<Record<(typeof STAT_FIELDS)[number][0], bigint>>;
 
-export function encodeFileStatus(status: FileStatus): Buffer {
+/** The protocol knows regular files, directories and character devices, and no bits above the permissions. */
+const KNOWN_TYPES = [0o100000n, 0o40000n, 0o20000n];
+
+export function encodeFileStatus(own: FileStatus): Buffer {
+  const type = own.mode & 0o170000n;
+  const status = { ...own, mode: (KNOWN_TYPES.includes(type) ? type : 0n) | (own.mode & 0o777n) };
   const fields = STAT_FIELDS.map(([name, size]) => {
     const word = Buffer.alloc(8);
     word.writeBigUInt64BE(BigInt.asUintN(64, name.endsWith('Ms') ? status[name] / 1000n : status[name]));

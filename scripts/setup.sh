@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a job lacks on Debian, saying what first, and builds. Usage: setup.sh demo|demo-lldb|test|cluster|conformance|bench|editor
+# Installs what a job lacks on Debian, saying what first, and builds. Usage: setup.sh demo|demo-lldb|test|cluster|clients|conformance|bench|editor
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -20,8 +20,12 @@ case "${1:-}" in
     packages+=(mpich libmpich-dev openmpi-bin libopenmpi-dev slurmctld slurmd slurm-client munge iproute2 procps)
     packages+=(postgresql chromium)
     ;;
+  clients)
+    packages+=(delve golang-go python3-pwntools)
+    newer_clients=(r2)
+    ;;
   bench) packages+=(gdbserver lldb-22 python3-lldb-22 elfutils time) ;;
-  *) echo "usage: $0 demo|demo-lldb|test|cluster|conformance|bench|editor" >&2; exit 2 ;;
+  *) echo "usage: $0 demo|demo-lldb|test|cluster|clients|conformance|bench|editor" >&2; exit 2 ;;
 esac
 
 if command -v dpkg-query >/dev/null; then

@@ -114,6 +114,19 @@ function descriptor(text: string, option: string): number {
   return Number(text);
 }
 
+/** The word after one of these is not its value if it looks like an address or another option. */
+function lacksValue({
+  name,
+  value = '-',
+  inlineValue,
+}: {
+  name: string;
+  value?: string;
+  inlineValue?: boolean;
+}): boolean {
+  return /^debug-(file|format)$/.test(name) && !inlineValue && /^-$|^stdio$|^--|:/.test(value);
+}
+
 /** Splits off the program, whose own options are not ours, and the wrapper, which ends at `--`. */
 function split(
   args: readonly string[],
@@ -133,6 +146,12 @@ function split(
       if (end < 1) throw new UsageError('--wrapper takes a command, and "--" after it');
       return { ...split([...before, ...after.slice(end + 1)], isLldbServerLine), wrapper: after.slice(0, end) };
     }
+    // The words are gdbserver's, which scripts look for.
+    if (token.kind === 'option' && !Object.hasOwn(options, token.name)) {
+      throw new UsageError(`Unknown argument: ${args[token.index]}`);
+    }
+    if (token.kind === 'option' && lacksValue(token))
+      throw new UsageError(`Missing argument value for: ${token.rawName}`);
     if (token.kind === 'option-terminator') {
       return wantsAddress
         ? { own: [...before, '--', ...after.slice(0, 1)], program: after.slice(1), wrapper: [] }

@@ -134,7 +134,6 @@ function lldbLayout(cpu: CpuFeatures): RegisterInfo[] {
       ...series(0, 8, (i) => register(set, `k${i}`, 8, 'uint', { dwarf: 118 + i })),
     );
   }
-  if (cpu.shadowStack) layout.push(register('Shadow Stack Registers', 'pl3_ssp', 8, 'uint', { onDemand: true }));
   if (cpu.tiles) layout.push(...tileRegisters('Advanced Matrix Extensions', 'vector', 'vector'));
   return layout;
 }

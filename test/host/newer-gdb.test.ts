@@ -174,6 +174,11 @@ describe("gdbserver's options", () => {
     },
   );
 
+  test('--debug-file does not take the address for its value', async () => {
+    const refusal = { status: 1, output: expect.stringContaining('Missing argument value for: --debug-file') };
+    expect(await run([SERVER, '--debug-file', ':0', spawner(), 'x'])).toEqual(refusal);
+  });
+
   test('--disable-packet=vConts', async () => {
     const client = await RawClient.connect((await serve([spawner()], '--disable-packet=vConts')).port);
     expect(await client.ask('vCont?')).toBe('vCont;c;C;t');

@@ -293,7 +293,7 @@ test.each([
   [['--listen', '-'], 'a port or a Unix socket'],
   [['--listen', ':0', '--public-port', 'x'], '--public-port takes a port'],
   [['--listen', ':0', 'stray'], 'a program after "--"'],
-  [['--listen', ':0', '--bogus'], "Unknown option '--bogus'"],
+  [['--listen', ':0', '--bogus'], 'Unknown argument: --bogus'],
 ])('%j is refused', async (args, words) => {
   expect(await run([SERVER, 'platform', ...args])).toEqual({ status: 1, output: expect.stringContaining(words) });
 });

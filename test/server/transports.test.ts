@@ -180,7 +180,7 @@ describe('the command line', () => {
     [[], 'an address is needed'],
     [[':0'], 'give a program to run'],
     [['host:port', 'x'], 'host:port is not an address'],
-    [['--frobnicate', ':0', 'x'], "Unknown option '--frobnicate'"],
+    [['--frobnicate', ':0', 'x'], 'Unknown argument: --frobnicate'],
     [['--device-view', 'both', ':0', 'x'], '"merged" or "separate", not "both"'],
     [['--wrapper', 'env', ':0', 'x'], '--wrapper takes a command'],
     [['--attach', ':0'], '--attach takes an address and one process id'],

@@ -11,15 +11,7 @@ import type { CpuFeatures } from '../../target/x86-64-layout';
 
 const enabled = native.enabledXsaveFeatures();
 
-/** In ecx of CPUID's leaf 7. */
-const HAS_SHADOW_STACK = 1 << 7;
-const features = featuresOf(enabled);
-
-export const CPU: CpuFeatures = {
-  ...features,
-  // Every processor with shadow stacks has AVX, and so has that leaf.
-  shadowStack: features.avx && (native.cpuid(7, 0).ecx & HAS_SHADOW_STACK) !== 0,
-};
+export const CPU: CpuFeatures = { ...featuresOf(enabled), shadowStack: native.hasShadowStacks() };
 export const FLOAT_REGISTER_SET: number = enabled ? NT_X86_XSTATE : NT_PRFPREG;
 /** The kernel says how much of this it uses. */
 export const MAX_AREA_SIZE = 1 << 14;

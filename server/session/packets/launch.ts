@@ -163,6 +163,8 @@ export const launchPackets: Packet[] = [
     errorsInWords: true,
     advertises: ({ sendsArgumentString }) => [sendsArgumentString && 'single-inf-arg+'],
     run(session, [argv], launcher) {
+      // Without words of ours, gdb says how to name the program.
+      if (!argv[0] && !session.target.lastCommand?.() && session.options.errorText !== 'lldb') return 'E01';
       if (!session.options.sendsArgumentString) return launch(session, launcher, argv);
       if (argv.length > 2) throw new MalformedPacket('malformed packet: the arguments must be one string');
       return launch(session, launcher, argv.slice(0, 1), argv[1]);
