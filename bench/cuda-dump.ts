@@ -6,6 +6,7 @@ import { Cubin } from '../test/cuda/cubin';
 import { type WarpState, writeDump } from '../test/cuda/dump-writer';
 import { CUDA_GDB, connecting, hasCudaTools, type Link, libraryCubin, runGdb } from './cuda-tools';
 import { rowsOfFigures } from './figures';
+import { count, RESIDENT_LANES } from './lanes';
 import { expecting, type Row } from './row';
 
 const [SMS, BLOCKS_PER_SM, WARPS_PER_BLOCK] = [132, 2, 32];
@@ -77,9 +78,27 @@ const withModules = (count: number): Row[] =>
     'a pipe',
   );
 
+/** In the innermost of four frames, through as many slices as it takes. */
+async function timeFind(server: string): Promise<number> {
+  const clock = 'python import time; print("@clock", time.monotonic())';
+  const opening = ['source companions/accel_gdb.py', `target remote | ${server} core - ${dumpOf(writeFullGpu)}`];
+  const output = await runGdb(server, [...opening, clock, 'lanes if doubled * 0.5f < 0 || blockIdx.x == 200', clock]);
+  expecting(`of ${RESIDENT_LANES} lanes:`, 'block (200,0,0) thread (0,0,0)-(1023,0,0)')(output);
+  const [from = Number.NaN, to = Number.NaN] = Array.from(output.matchAll(/^@clock (.*)/gm), ([, time]) =>
+    Number(time),
+  );
+  return 1000 * (to - from);
+}
+
 export const DUMP_ROWS: readonly Row[] = hasCudaTools
   ? [
       ...rows('of 1 GiB', writeFullGpu, 'a pipe'),
+      {
+        name: `Device: \`find\` among ${count(RESIDENT_LANES)} lanes of that CUDA dump`,
+        through: 'gdb',
+        peers: [],
+        time: timeFind,
+      },
       ...withModules(141),
       ...withModules(1410),
       ...rows(

@@ -209,6 +209,16 @@ export const DEVICE_ROWS: readonly Row[] = [
     timed: [monitor(client, `find ${ONE_RESIDENT}`)],
     check: expecting(...FOUND),
   })),
+  ...scripted(
+    `\`find\` among ${count(RESIDENT_LANES)} lanes, of a caller's variable`,
+    { ...WALL, ...CPU },
+    (client) => ({
+      command: launchOf('spin', RESIDENT_LANES),
+      before: [...breakAt(client, 'await'), 'continue'],
+      timed: [monitor(client, 'find id == 200001')],
+      check: expecting(...FOUND),
+    }),
+  ),
   ...rows(`attach, \`where\` and detach among ${count(RESIDENT_LANES)} lanes`, { ...WALL, ...MEMORY }, attachAndLeave),
   ...scripted(`\`next\` among ${count(RESIDENT_LANES)} lanes`, { ...WALL, ...CPU }, (client) =>
     amongHits(client, 'next', /^(-> )?\d+\s+float half/m),

@@ -39,10 +39,8 @@ export class Frame implements EvaluationContext {
     private readonly machine: Machine,
     private readonly wavePc: bigint,
     private readonly callee?: Frame,
-    knownCfa?: bigint,
-  ) {
-    if (knownCfa !== undefined) this.cachedCfa = { kind: 'memory', address: knownCfa, space: machine.stackSpace };
-  }
+    private readonly knownCfa?: () => bigint | undefined,
+  ) {}
 
   get pc(): bigint {
     return this.waitsAt ?? this.wavePc;
@@ -79,6 +77,8 @@ export class Frame implements EvaluationContext {
   }
 
   cfa(): MemoryLocation {
+    const known = this.cachedCfa ? undefined : this.knownCfa?.();
+    if (known !== undefined) this.cachedCfa = { kind: 'memory', address: known, space: this.machine.stackSpace };
     this.cachedCfa ??= this.once('cfa', () => {
       const rule = this.rules().cfa;
       if (!rule) throw new Unavailable('the frame has no rule for its address');

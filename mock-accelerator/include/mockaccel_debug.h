@@ -67,6 +67,9 @@ enum madbg_operation {
   MADBG_READ_COLUMN,
   /* Output: madbg_allocation[], from index `address` on. Those that hold modules are left out. */
   MADBG_ALLOCATIONS,
+  /* Output: for `wave` and those with the next ids, the one call stack that all of its live lanes have, as in
+   * MADBG_CALL_STACKS. It ends before a wave whose lanes differ. */
+  MADBG_COMMON_STACKS,
 };
 
 typedef struct {

@@ -86,6 +86,8 @@ class Operation {
         return ReadWave();
       case MADBG_READ_COLUMN:
         return ReadColumn();
+      case MADBG_COMMON_STACKS:
+        return CommonStacks();
       case MADBG_WRITE_REGISTER:
         return WriteRegister();
       case MADBG_CALL_STACKS:
@@ -200,12 +202,31 @@ class Operation {
     return {};
   }
 
+  static bool AppendIfItFits(Reply& reply, const std::vector<madbg_call>& calls) {
+    uint64_t count = calls.size();
+    if (reply.data.size() + sizeof count + count * sizeof(madbg_call) > MADBG_MAX_DATA) return false;
+    reply.Append(&count, sizeof count);
+    reply.Append(calls.data(), count * sizeof(madbg_call));
+    return true;
+  }
+
   Reply CallStacks(Reply reply) {
     for (const auto& calls : TheWave().calls | std::views::drop(request_.lane)) {
-      uint64_t count = calls.size();
-      if (reply.data.size() + sizeof count + count * sizeof(madbg_call) > MADBG_MAX_DATA) break;
-      reply.Append(&count, sizeof count);
-      reply.Append(calls.data(), count * sizeof(madbg_call));
+      if (!AppendIfItFits(reply, calls)) break;
+    }
+    return reply;
+  }
+
+  Reply CommonStacks() {
+    auto is_same = [](madbg_call a, madbg_call b) {
+      return a.return_address == b.return_address && a.stack_pointer == b.stack_pointer;
+    };
+    Reply reply;
+    for (Wave* wave = &TheWave(); wave && wave->live; wave = device_.FindWave(wave->id + 1)) {
+      const auto& first = wave->calls[std::countr_zero(wave->live)];
+      bool is_common = true;
+      ForLanes(wave->live, [&](int lane) { is_common &= std::ranges::equal(first, wave->calls[lane], is_same); });
+      if (!is_common || !AppendIfItFits(reply, first)) break;
     }
     return reply;
   }

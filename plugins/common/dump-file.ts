@@ -17,6 +17,9 @@ import { FormatError } from '../../debuginfo/errors';
 export const ET_CORE = 4;
 /** In the file header, for a count that is in the first section header. */
 export const MANY_SEGMENTS = 0xffff;
+const PAGE = 4096;
+const READ_AHEAD = 32 * PAGE;
+const PAGES_KEPT = 512;
 
 export class DumpFile implements ByteSource {
   readonly size: number;
@@ -25,6 +28,7 @@ export class DumpFile implements ByteSource {
   /** What the user should know about a dump that can be used nonetheless. The server prints them when it opens it. */
   readonly warnings = new Set<string>();
   private knownNotes?: Note[];
+  private readonly pages = new Map<number, Buffer>();
 
   /** Throws FormatError unless the file is an ELF core file. */
   constructor(
@@ -72,12 +76,30 @@ export class DumpFile implements ByteSource {
   readAvailable(offset: number, length: number): Buffer {
     const count = Math.max(0, Math.min(length, this.size - offset));
     if (count > MAX_SECTION_SIZE) throw new FormatError('a table of the dump is larger than 1 GiB');
-    const bytes = Buffer.allocUnsafe(count);
-    return count === 0 ? bytes : bytes.subarray(0, readSync(this.fd, bytes, 0, count, offset));
+    const start = offset % PAGE;
+    if (count === 0 || start + count > PAGE) return this.readDirectly(offset, count);
+    // A copy, since a caller may change it.
+    return Buffer.from(this.page(offset - start).subarray(start, start + count));
   }
 
   /** Call it with the end of anything that the dump's tables promise. */
   expectUpTo(end: number): void {
     if (end > this.size) this.warnings.add(`it is cut short at ${this.size} bytes, so some of its state is missing`);
+  }
+
+  /** A search reads a few words of lane after lane, and those lie side by side. */
+  private page(offset: number): Buffer {
+    if (!this.pages.has(offset)) {
+      const length = this.pages.has(offset - PAGE) && this.pages.has(offset - 2 * PAGE) ? READ_AHEAD : PAGE;
+      if (this.pages.size >= PAGES_KEPT) this.pages.clear();
+      const bytes = this.readDirectly(offset, length);
+      for (let at = 0; at < length; at += PAGE) this.pages.set(offset + at, bytes.subarray(at, at + PAGE));
+    }
+    return this.pages.get(offset) as Buffer;
+  }
+
+  private readDirectly(offset: number, count: number): Buffer {
+    const bytes = Buffer.allocUnsafe(count);
+    return count === 0 ? bytes : bytes.subarray(0, readSync(this.fd, bytes, 0, count, offset));
   }
 }

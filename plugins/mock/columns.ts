@@ -1,8 +1,11 @@
+import type { Call } from '../api';
 import { type DebugSession, LANES, type Request } from './debug-api';
+import { decodeStacks } from './wave-state';
 
 /** An index that differs from lane to lane would ask for a column each. Whole waves are then cheaper. */
 const MAX_COLUMNS = 16;
 const WAVES_BEFORE_SWEEP = 2;
+const WAVES_AFTER_FAILURE = 16;
 
 interface Column {
   readonly firstWave: number;
@@ -13,6 +16,7 @@ interface Column {
 /** A condition reads the same few words of wave after wave. Once that shows, each word is fetched for many waves. */
 export class Columns {
   private readonly columns = new Map<number, Column>();
+  private stacks?: { readonly firstWave: number; readonly list: readonly Call[][] };
   private lastWave = 0;
   private wavesInRow = 0;
 
@@ -20,13 +24,13 @@ export class Columns {
 
   forget(): void {
     this.columns.clear();
+    this.stacks = undefined;
     this.wavesInRow = 0;
   }
 
   /** `space` is 0 for the register `address`. Undefined where the wave is better fetched whole. */
   read(wave: number, lane: number, space: number, address: number, size: number): Buffer | undefined {
-    if (wave !== this.lastWave) this.wavesInRow = wave === this.lastWave + 1 ? this.wavesInRow + 1 : 0;
-    this.lastWave = wave;
+    this.visit(wave);
     const key = (address * 16 + size) * 8 + space;
     let column = this.columns.get(key);
     if (!column || wave < column.firstWave || wave >= column.endWave) {
@@ -35,6 +39,22 @@ export class Columns {
     }
     const at = ((wave - column.firstWave) * LANES + lane) * size;
     return column.bytes.subarray(at, at + size);
+  }
+
+  /** Undefined too where the wave's lanes differ. */
+  commonStack(wave: number): readonly Call[] | undefined {
+    this.visit(wave);
+    const known = this.stacks?.list[wave - this.stacks.firstWave];
+    if (known || this.wavesInRow < WAVES_BEFORE_SWEEP) return known;
+    this.stacks = { firstWave: wave, list: decodeStacks(this.session.perform('commonStacks', { wave })) };
+    // Its neighbours are likely to differ too, and each question would be in vain.
+    if (this.stacks.list.length === 0) this.wavesInRow = -WAVES_AFTER_FAILURE;
+    return this.stacks.list[0];
+  }
+
+  private visit(wave: number): void {
+    if (wave !== this.lastWave) this.wavesInRow = wave === this.lastWave + 1 ? this.wavesInRow + 1 : 0;
+    this.lastWave = wave;
   }
 
   private fetch(key: number, request: Request & { wave: number; count: number }): Column | undefined {

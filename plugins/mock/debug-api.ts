@@ -14,7 +14,7 @@ export const APERTURES = {
 const OPERATIONS = [
   'suspend', 'resume', 'takeEvents', 'acknowledgeModules', 'modules', 'moduleImage', 'launches', 'waves',
   'readWave', 'writeRegister', 'callStacks', 'readMemory', 'readAllLocals', 'writeMemory', 'insertBreakpoint',
-  'removeBreakpoint', 'setWatches', 'deliverFault', 'readColumn', 'allocations',
+  'removeBreakpoint', 'setWatches', 'deliverFault', 'readColumn', 'allocations', 'commonStacks',
 ] as const;
 const FIRST_OPERATION = 0x100;
 export const EVENT = {

@@ -132,7 +132,8 @@ export class MockDevice implements Device, DeviceExecution {
   }
 
   callStack({ wave, lane }: LaneId): readonly Call[] {
-    return this.stateOf(wave).callStack(lane);
+    const common = this.recent?.wave === wave ? undefined : this.columns.commonStack(wave);
+    return common ?? this.stateOf(wave).callStack(lane);
   }
 
   readRegister({ wave, lane }: LaneId, name: string): Buffer | undefined {

@@ -12,7 +12,7 @@ export class WaveState {
   /** The chunk of local memory that was last read. The next wave's is fetched along with its registers. */
   private likelyChunk: number;
   private readonly registers: Buffer;
-  private readonly stacks: Call[][] = [];
+  private readonly stacks: Call[][];
   private readonly localChunks = new Map<number, Buffer>();
 
   constructor(
@@ -25,7 +25,7 @@ export class WaveState {
     const stacksAt = REGISTER_FILE.size + LANES * LOCAL_CHUNK;
     this.registers = Buffer.from(reply.subarray(0, stacksAt));
     this.localChunks.set(this.likelyChunk, this.registers.subarray(REGISTER_FILE.size));
-    this.addStacks(reply.subarray(stacksAt));
+    this.stacks = decodeStacks(reply.subarray(stacksAt));
   }
 
   pc(lane: number): bigint {
@@ -46,7 +46,9 @@ export class WaveState {
 
   callStack(lane: number): readonly Call[] {
     while (this.stacks.length <= lane)
-      this.addStacks(this.session.perform('callStacks', { wave: this.wave, lane: this.stacks.length }));
+      this.stacks.push(
+        ...decodeStacks(this.session.perform('callStacks', { wave: this.wave, lane: this.stacks.length })),
+      );
     return this.stacks[lane] as Call[];
   }
 
@@ -73,17 +75,19 @@ export class WaveState {
   private localRequest(address: number): Request {
     return { space: LOCAL_SPACE, wave: this.wave, address, count: LOCAL_CHUNK };
   }
+}
 
-  private addStacks(reply: Buffer): void {
-    for (let at = 0, previous = 0; at < reply.length; ) {
-      const end = at + 8 + idAt(reply, at) * RECORD_SIZE.call;
-      // Lanes mostly share one stack, which is then decoded once.
-      const isSame = at > 0 && repeats(reply, previous, at, end);
-      this.stacks.push(isSame ? (this.stacks.at(-1) as Call[]) : decodeCalls(reply.subarray(at + 8, end)));
-      previous = at;
-      at = end;
-    }
+export function decodeStacks(reply: Buffer): Call[][] {
+  const stacks: Call[][] = [];
+  for (let at = 0, previous = 0; at < reply.length; ) {
+    const end = at + 8 + idAt(reply, at) * RECORD_SIZE.call;
+    // Lanes mostly share one stack, which is then decoded once.
+    const isSame = at > 0 && repeats(reply, previous, at, end);
+    stacks.push(isSame ? (stacks.at(-1) as Call[]) : decodeCalls(reply.subarray(at + 8, end)));
+    previous = at;
+    at = end;
   }
+  return stacks;
 }
 
 /** For a few bytes, a loop is much faster than a call of `compare`. */

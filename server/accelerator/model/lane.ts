@@ -2,7 +2,7 @@ import type { FrameRules } from '../../../debuginfo/dwarf/frame-table';
 import { Unavailable } from '../../../debuginfo/dwarf/location';
 import { Frame, type Machine } from '../../../debuginfo/dwarf/unwind';
 import { FormatError } from '../../../debuginfo/errors';
-import type { Dim3, LaneId, SpaceAddress, Wave } from '../../../plugins/api';
+import type { Call, Dim3, LaneId, SpaceAddress, Wave } from '../../../plugins/api';
 import { TargetError } from '../../target/errors';
 import { describeLane, hasLane, unflatten } from './coordinates';
 import type { DeviceModel } from './device-model';
@@ -14,6 +14,8 @@ export const MAX_FRAMES = 4095;
 export class Lane implements Machine {
   readonly id: LaneId;
   private cachedFrames?: Frame[];
+  private top?: Frame;
+  private knownCalls?: readonly Call[];
   private starts?: Map<string, bigint>;
 
   constructor(
@@ -48,6 +50,11 @@ export class Lane implements Machine {
 
   name(): string {
     return `${this.model.modules.functionName(this.wave.launch.entry)} ${describeLane(this.wave.blockIndex, this.threadIndex)}`;
+  }
+
+  /** A driver may take several calls for a lane's stack, and most conditions need none of it. */
+  innermostFrame(): Frame {
+    return this.isActive ? this.deviceFrame() : (this.frames()[0] as Frame);
   }
 
   /** Innermost first. */
@@ -133,19 +140,37 @@ export class Lane implements Machine {
     return length ? Array.from({ length }, (_, lane) => ({ wave: this.id.wave, lane })) : [this.id];
   }
 
+  /** Where the device says that the lane is, which for one that is switched off may be its wave's pc. */
+  private deviceFrame(): Frame {
+    this.top ??= new Frame(
+      this,
+      this.isActive ? this.wave.pc : this.model.device.lanePc(this.id),
+      undefined,
+      () => this.calls()?.[0]?.cfa,
+    );
+    return this.top;
+  }
+
+  /** Undefined for a device that does not record them. If it refuses, the lane still has the frame that it is in. */
+  private calls(): readonly Call[] | undefined {
+    const { modules, device } = this.model;
+    const { callStack } = device;
+    this.knownCalls ??= modules.isInKernel(this.deviceFrame().pc)
+      ? []
+      : callStack && (unlessMissing(() => callStack(this.id)) ?? []);
+    return this.knownCalls;
+  }
+
   private unwind(): Frame[] {
     const { model } = this;
-    const here = this.isActive ? this.wave.pc : model.device.lanePc(this.id);
-    // A driver may take several calls for each lane's stack, and a condition asks for every lane's.
-    const { callStack } = model.device;
-    // If the device refuses, the lane still has the frame that it is in.
-    const calls = model.modules.isInKernel(here) ? [] : callStack && (unlessMissing(() => callStack(this.id)) ?? []);
-    let frame = new Frame(this, here, undefined, calls?.[0]?.cfa);
+    const calls = this.calls();
+    let frame = this.deviceFrame();
     const frames = [frame];
     while (frames.length < MAX_FRAMES) {
       const pc = calls ? calls[frames.length - 1]?.returnAddress : this.callerOf(frame);
       if (pc === undefined) break;
-      frame = new Frame(this, pc, frame, calls?.[frames.length]?.cfa);
+      const call = calls?.[frames.length];
+      frame = new Frame(this, pc, frame, call && (() => call.cfa));
       frames.push(frame);
     }
     return this.isActive || model.device.callStack ? frames : ownFrames(frames, model);

@@ -1,6 +1,5 @@
 // Which lanes' hits the client is spared: by the user's filters, and by what a companion has told of its breakpoints.
 
-import type { Frame } from '../../../debuginfo/dwarf/unwind';
 import { messageOf } from '../../target/errors';
 import type { HitRole, HitRules, LaneSettings } from '../control/settings';
 import { AS_CONDITION, type LaneExpression } from '../model/expression/lane-expression';
@@ -46,7 +45,7 @@ function clientTest(conditions: readonly string[], module: LoadedModule, pc: big
   return {
     text: conditions.join(' or '),
     holds(lane) {
-      const site = { lane, frame: lane.frames()[0] as Frame };
+      const site = { lane, frame: lane.innermostFrame() };
       return readers.some((read) => read(site));
     },
   };

@@ -87,11 +87,9 @@ export class LaneExpression<T> {
   /** In the innermost frame that has all of its names, or else in `wanted`. Throws UnknownName where there is none. */
   evaluate(lane: Lane, wanted?: SourceFrame): T {
     if (this.withoutFrame) return this.withoutFrame({ lane, frame: NO_FRAME });
-    const frames = lane.frames();
     let unknown: UnknownName | undefined;
-    for (let depth = 0; depth < frames.length; depth++) {
-      if (wanted?.height !== undefined && wanted.height !== frames.length - depth) continue;
-      const frame = frames[depth] as Frame;
+    for (let depth = 0, frame: Frame | undefined = lane.innermostFrame(); frame; frame = lane.frames()[++depth]) {
+      if (wanted?.height !== undefined && wanted.height !== lane.frames().length - depth) continue;
       for (const scope of this.scopesOf(lane, frame.lookupPc)) {
         if (wanted && wanted.routine !== scope.routine) continue;
         const read = this.inScope(scope);

@@ -102,7 +102,7 @@ function variable(entry: Entry, name: string, { module, pc }: Scope, at: number)
     if (constant) return constant;
     if (!module || stated.length === 0 || isDiscarded) throw new Unavailable(`${name} is optimized out`);
     const { reachedPc } = lane.wave;
-    const hasRunOn = reachedPc !== undefined && lane.isActive && frame === lane.frames()[0];
+    const hasRunOn = reachedPc !== undefined && lane.isActive && frame === lane.innermostFrame();
     return frame.resolve(
       locate(
         hasRunOn ? afterRunningOn(entry, expression, frame.lookupPc, reachedPc, module) : expression,
