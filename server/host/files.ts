@@ -6,7 +6,7 @@ import { unlessDamaged } from '../../debuginfo/errors';
 import { native } from '../../native/host-addon';
 import type { Files } from '../target/target';
 
-const O_PATH = 0x200000;
+export const O_PATH = 0x200000;
 
 /** Whether a path may mean another file to the process than to us, as in a container. */
 export function hasOwnRoot(pid: number): boolean {

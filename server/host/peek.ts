@@ -1,4 +1,4 @@
-// A look at threads that writes nothing into their process. Each is let go as soon as it has been looked at, and the kernel
+// A look at threads that writes nothing into their process's memory. Each is let go as soon as it has been looked at, and the kernel
 // lets all go if we die.
 import { now } from '../../native/clock';
 import { unlessGone } from '../target/errors';
@@ -39,7 +39,11 @@ function releaseStragglers(): void {
     stragglers.delete(tid);
     letGo(tid, change.status);
   }
-  if (stragglers.size > 0) setTimeout(releaseStragglers, STRAGGLER_POLL_MS).unref();
+}
+
+function pollStragglers(): void {
+  releaseStragglers();
+  if (stragglers.size > 0) setTimeout(pollStragglers, STRAGGLER_POLL_MS).unref();
 }
 
 /** Calls `look` for each thread while it is stopped. One that has ended is left out. */
@@ -58,11 +62,12 @@ export function peekAt(tids: readonly number[], look: (tid: number, registers: T
     awaited.add(tid);
   }
   for (const deadline = now() + STOP_TIMEOUT_MS; awaited.size > 0 && now() < deadline; ) {
+    releaseStragglers();
     // Not for any child: that would take the statuses of Node's own.
     const [first = 0] = awaited;
     if (![...awaited].filter((tid) => take(tid, 0)).length) take(first, WAIT_SLICE_MICROSECONDS);
   }
   for (const tid of awaited) stragglers.add(tid);
-  if (awaited.size > 0) releaseStragglers();
+  if (awaited.size > 0) pollStragglers();
   return { refused, late: tids.filter((tid) => stragglers.has(tid)) };
 }

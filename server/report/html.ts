@@ -1,9 +1,18 @@
 // A report as one page, with no script and nothing to fetch.
-import { describeMembers, type Job, type Member, sortMembers } from './members';
+import { describeMembers, type Job, jobOf, type Member } from './members';
 import { describeFrame, type NodeSample, type Stack } from './samples';
 import { type Finding, findSections, type Section } from './sections';
 import { withoutStartUp } from './shown-stack';
-import { coordinatesOf, describeLaunchers, gapsOf, headingOf, LANE_WORDS, summaryOf, titleOf } from './wording';
+import {
+  busyLaunchers,
+  coordinatesOf,
+  describeLaunchers,
+  gapsOf,
+  headingOf,
+  LANE_WORDS,
+  summaryOf,
+  titleOf,
+} from './wording';
 
 /** Okabe and Ito's, which colour-blind readers can tell apart. The suspect gets the first. */
 const COLOURS = ['#d55e00', '#e69f00', '#cc79a7', '#f0e442', '#009e73', '#0072b2'];
@@ -135,7 +144,7 @@ function gridHtml(sections: readonly Section[], job: Job): { grid: string; colou
 }
 
 export function htmlReport(nodes: readonly NodeSample[], isMerged: boolean): string {
-  const job = sortMembers(nodes);
+  const job = jobOf(nodes);
   const { sections } = findSections(job, job.members.length === 1);
   const { grid, colours } = gridHtml(sections, job);
   const trees = growTrees(job);
@@ -153,7 +162,7 @@ export function htmlReport(nodes: readonly NodeSample[], isMerged: boolean): str
 <style>${STYLE}\n${colours}</style>
 <h1>${summary}</h1>
 <p>${escaped(nodes[0]?.time ?? '')}${launchers ? escaped(`. Not shown: ${launchers}`) : ''}</p>
-${gapsOf(nodes, job, isMerged)
+${[...gapsOf(nodes, job, isMerged), ...busyLaunchers(job)]
   .map((line) => `<p class="gap">${escaped(line)}</p>`)
   .join('\n')}
 ${grid}

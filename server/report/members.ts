@@ -19,7 +19,7 @@ export interface Job {
   readonly spansNodes: boolean;
 }
 
-export function sortMembers(nodes: readonly Pick<NodeSample, 'host' | 'processes'>[]): Job {
+export function jobOf(nodes: readonly Pick<NodeSample, 'host' | 'processes'>[]): Job {
   const all = nodes.flatMap(({ host, processes }) => processes.map((process) => ({ host, process })));
   const workers = all.filter(({ process }) => process.role === 'worker');
   const ranks = workers.flatMap(({ process }) => process.rank ?? []);
@@ -38,7 +38,8 @@ export function sortMembers(nodes: readonly Pick<NodeSample, 'host' | 'processes
   }
   members.sort((a, b) => (a.isRank || a.host === b.host ? a.number - b.number : a.host < b.host ? -1 : 1));
   const spansNodes = new Set(nodes.map(({ host }) => host)).size > 1;
-  return members.length > 0 ? { members, launchers, spansNodes } : { members: launchers, launchers: [], spansNodes };
+  const isWorkerless = members.length === 0 && !nodes.some((node) => 'ranks' in node && node.ranks);
+  return !isWorkerless ? { members, launchers, spansNodes } : { members: launchers, launchers: [], spansNodes };
 }
 
 /** Sorted numbers as `0-4,6-7`. */

@@ -22,6 +22,8 @@ export const ROLES = ['worker', 'helper', 'launcher'] as const;
 /** Threads of one process that are alike. */
 export interface ThreadGroup {
   readonly ids: readonly number[];
+  /** If they have one name, and that is not the process's. */
+  readonly name?: string;
   readonly stack: Stack;
   readonly state: (typeof THREAD_STATES)[number];
   /** For a stuck thread, the kernel's function. */

@@ -66,13 +66,16 @@ class FindingTable<T extends Finding> {
   }
 }
 
-function collectThreads({ members }: Job, isWhole: boolean): ThreadFinding[] {
+function collectThreads({ members }: Job, showsAll: boolean): ThreadFinding[] {
   const table = new FindingTable<ThreadFinding>();
   const view = (stack: Stack): ReturnType<typeof shownStack> =>
-    isWhole ? { stack, isInRuntime: false, outer: stack } : shownStack(stack);
+    showsAll ? { stack, isInRuntime: false, outer: stack } : shownStack(stack);
   for (const member of members) {
     for (const process of member.processes) {
-      for (const group of process.threads) {
+      const isStopped = process.threads.some(({ ids, state }) => ids[0] === process.pid && state === 'stopped');
+      for (const each of process.threads) {
+        // That the whole process is stopped is said of its main thread.
+        const group = isStopped && each.ids[0] !== process.pid ? { ...each, state: 'asleep' as const } : each;
         const shown = view(group.stack);
         const isMain = process === member.processes[0] && group.ids[0] === process.pid;
         const hasMoved = group.earlier && keyOf(view(group.earlier).outer) !== keyOf(shown.outer);
@@ -143,6 +146,10 @@ export function sizeOf(finding: Finding): number {
   return counts.reduce((sum, count) => sum + count, 0);
 }
 
+function isIdle(finding: ThreadFinding): boolean {
+  return !finding.isMain && !finding.isInRuntime && isAll(finding, 'asleep');
+}
+
 /** Lower for what is likelier to be the cause of a hang. */
 function suspicion(finding: Finding): number {
   if (finding.kind === 'lanes') return finding.sightings[0]?.group.state === 'running' ? 1 : 2;
@@ -151,22 +158,16 @@ function suspicion(finding: Finding): number {
   return !finding.isMain ? 6 : finding.isInRuntime || finding.isShortened || finding.hasMoved ? 4 : 3;
 }
 
-/** With `isWhole` no stack is cut, and nothing is folded. */
-export function findSections(job: Job, isWhole: boolean): Findings {
-  const threads = collectThreads(job, isWhole);
+/** With `showsAll` no stack is cut, and nothing is folded. */
+export function findSections(job: Job, showsAll: boolean): Findings {
+  const threads = collectThreads(job, showsAll);
   const order = new Map(job.members.map((member, i) => [member, i]));
   const sections = new Map<string, Section>();
   const idle: ThreadFinding[] = [];
-  for (const finding of [...(isWhole ? threads : shortenBusy(threads)), ...collectOthers(job)]) {
+  for (const finding of [...(showsAll ? threads : shortenBusy(threads)), ...collectOthers(job)]) {
     const indexes = Int32Array.from(new Set(finding.sightings.map(({ member }) => order.get(member) ?? 0))).sort();
-    const isEverywhere = !isWhole && indexes.length === job.members.length;
-    if (
-      finding.kind === 'threads' &&
-      isEverywhere &&
-      !finding.isMain &&
-      !finding.isInRuntime &&
-      isAll(finding, 'asleep')
-    ) {
+    const isEverywhere = !showsAll && indexes.length === job.members.length;
+    if (finding.kind === 'threads' && isEverywhere && isIdle(finding)) {
       idle.push(finding);
       continue;
     }
@@ -189,5 +190,14 @@ export function findSections(job: Job, isWhole: boolean): Findings {
   ranked.sort(
     (a, b) => a.section.members.length - b.section.members.length || a.suspicion - b.suspicion || a.first - b.first,
   );
-  return { sections: ranked.map(({ section }) => section), idle: idle.sort((a, b) => sizeOf(b) - sizeOf(a)) };
+  // Rank 0 mostly has threads of its own that sleep. They come before only the largest group.
+  const sorted = ranked.map(({ section }) => section);
+  const isMinor = ({ findings }: Section): boolean => findings.every((each) => each.kind === 'threads' && isIdle(each));
+  const major = sorted.filter((section) => !isMinor(section));
+  const size = major.at(-1)?.members.length ?? 0;
+  const first = major.filter(({ members }) => members.length < size);
+  return {
+    sections: [...first, ...sorted.filter((section) => !first.includes(section))],
+    idle: idle.sort((a, b) => sizeOf(b) - sizeOf(a)),
+  };
 }

@@ -2,12 +2,20 @@
 import { SIGNAL_FRAME, type Stack, type StackFrame } from './samples';
 
 /** Ranks that wait in one of these poll, and so are each somewhere else inside it. */
-const RUNTIME_FUNCTION = /^(P?MPI_[A-Z]|p?mpi_\w+_$|p?nccl[A-Z]|cu(da)?[A-Z]|hip[A-Z]|hsa_|p?(nv|roc)?shmem_)/;
-const RUNTIME_LIBRARY = /^lib(mpi(ch)?(_\w+)?|[nr]ccl|cuda(rt)?|amdhip64|hsa-runtime64|mockaccel)\.so/;
+const RUNTIME_LIBRARY = /^lib(mpi(ch)?(_\w+|fort|cxx)?|[nr]ccl|cuda(rt)?|amdhip64|hsa-runtime64|mockaccel)\.so/;
+/** For those that are linked into the program. Programs' own functions have such names as `cudaSolve` too. */
+const COMMUNICATION_CALL = /^(P?MPI_[A-Z]|p?nccl[A-Z]|(nv|roc)shmem_)/;
+const DEVICE_CALL = /^(cu(da)?[A-Z]|hip[A-Z])/;
 const START_UP = /^(_start|__libc_start_(call_)?main(_impl)?|start_thread|_*clone3?)$/;
 
-function isRuntime(frame: StackFrame): boolean {
-  return RUNTIME_FUNCTION.test(frame.function) || RUNTIME_LIBRARY.test(frame.object ?? '');
+const isInRuntime = ({ object = '' }: StackFrame): boolean => RUNTIME_LIBRARY.test(object);
+
+function isRuntimeCall(frame: StackFrame, index: number, stack: Stack): boolean {
+  if (isInRuntime(frame) || frame.place) return isInRuntime(frame);
+  return (
+    COMMUNICATION_CALL.test(frame.function) ||
+    (DEVICE_CALL.test(frame.function) && stack.slice(0, index).some(isInRuntime))
+  );
 }
 
 /** Without the C library's frames below `main` or a thread's function. */
@@ -35,10 +43,12 @@ function withoutLibc(stack: Stack): Stack {
 
 function cut(whole: Stack): ShownStack {
   const stack = withoutStartUp(whole);
-  const call = stack.findLastIndex(isRuntime);
+  const call = stack.findLastIndex(isRuntimeCall);
   const frame = stack[call];
-  // A runtime's own thread has no such call, and a signal handler is the program's again.
-  const isHandling = stack.slice(0, call).some(({ function: name }) => name === SIGNAL_FRAME);
+  // A runtime's own thread has no such call, and a signal handler or a callback is the program's again.
+  const isOwn = ({ function: name, place, object }: StackFrame): boolean =>
+    name === SIGNAL_FRAME || (place !== undefined && object === stack[call + 1]?.object && object !== frame?.object);
+  const isHandling = stack.slice(0, call).some(isOwn);
   if (!frame || call === stack.length - 1 || isHandling)
     return { stack, isInRuntime: false, outer: withoutLibc(stack) };
   const name = frame.function.startsWith('0x') ? `a call into ${frame.object}` : frame.function;

@@ -1,8 +1,17 @@
 // A report for a terminal.
-import { counted, type Job, sortMembers } from './members';
+import { counted, type Job, jobOf } from './members';
 import { describeFrame, type NodeSample, type Stack } from './samples';
 import { type Finding, findSections, type Section, sizeOf, type ThreadFinding } from './sections';
-import { coordinatesOf, describeLaunchers, gapsOf, headingOf, summaryOf, tellingFrame, titleOf } from './wording';
+import {
+  busyLaunchers,
+  coordinatesOf,
+  describeLaunchers,
+  gapsOf,
+  headingOf,
+  ownFrame,
+  summaryOf,
+  titleOf,
+} from './wording';
 
 const SCREEN_LINES = 50;
 
@@ -48,7 +57,7 @@ export function stackLines(stack: Stack, limit: number): string[] {
   const lines = runs.map(({ text, count }) => (count > 1 ? `${text} (${count} times)` : text));
   if (lines.length <= limit + 1) return lines;
   // The C library's inner frames are the first to go.
-  const telling = tellingFrame(stack);
+  const telling = ownFrame(stack);
   const own = runs.findIndex(({ text }) => text === (telling && describeFrame(telling)));
   const from = Math.max(0, Math.min(own - 1, lines.length - limit));
   const left = lines.length - from - limit;
@@ -87,7 +96,7 @@ function allSectionLines(sections: readonly Section[], job: Job, limits: Limits)
 
 function idleLine(idle: readonly ThreadFinding[], job: Job): string[] {
   if (idle.length === 0) return [];
-  const places = new Set(idle.flatMap(({ stack }) => tellingFrame(stack) ?? []).map(describeFrame));
+  const places = new Set(idle.flatMap(({ stack }) => ownFrame(stack) ?? []).map(describeFrame));
   const size = idle.reduce((sum, finding) => sum + sizeOf(finding), 0);
   const each = job.members[0]?.isRank ? 'rank' : 'process';
   const some = [...places].slice(0, 3).join(', ') + (places.size > 3 ? ', ...' : '');
@@ -98,19 +107,22 @@ function reportLines(
   nodes: readonly NodeSample[],
   { full = false, isMerged = false, more = '--full shows every frame of every thread.' }: ReportOptions,
 ): string[] {
-  const job = sortMembers(nodes);
+  const job = jobOf(nodes);
   const head = [summaryOf(nodes, job), ...gapsOf(nodes, job, isMerged)];
   const launchers = describeLaunchers(job);
   // A lone process has nothing to be compared with.
-  const isWhole = full || job.members.length === 1;
-  const { sections, idle } = findSections(job, isWhole);
+  const showsAll = full || job.members.length === 1;
+  const { sections, idle } = findSections(job, showsAll);
   const others = { ...job, members: job.launchers };
   const tail = full
     ? allSectionLines(findSections(others, true).sections, others, NO_LIMITS)
-    : [...idleLine(idle, job), ...(launchers ? [`Launchers and helpers: ${launchers}`] : [])];
+    : [
+        ...idleLine(idle, job),
+        ...(launchers ? [`Launchers and helpers: ${launchers}`, ...indented(busyLaunchers(job))] : []),
+      ];
   const foot = full || tail.length === 0 ? tail : ['', ...tail, more];
   let lines: string[] = [];
-  for (const limits of isWhole ? [NO_LIMITS] : LIMITS) {
+  for (const limits of showsAll ? [NO_LIMITS] : LIMITS) {
     lines = [...head, ...allSectionLines(sections, job, limits), ...foot];
     if (lines.length <= SCREEN_LINES) break;
   }
@@ -125,6 +137,6 @@ export function textReport(nodes: readonly NodeSample[], options: ReportOptions 
 
 /** The sections alone, for `monitor where`. */
 export function sectionsText(node: Pick<NodeSample, 'host' | 'processes'>): string {
-  const job = sortMembers([node]);
+  const job = jobOf([node]);
   return asText(findSections(job, true).sections.flatMap((section) => sectionLines(section, job, NO_LIMITS)));
 }

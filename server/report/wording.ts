@@ -1,10 +1,19 @@
 // The words of a report, for the text and for the page.
 import { counted, describeMembers, describeNumbers, type Job, type Member } from './members';
 import { describeFrame, type LaneGroup, type NodeSample, type Stack, type StackFrame } from './samples';
-import { type Finding, isAll, type LaneFinding, type Section, sizeOf, type ThreadFinding } from './sections';
+import {
+  type Finding,
+  findSections,
+  isAll,
+  type LaneFinding,
+  type Section,
+  sizeOf,
+  type ThreadFinding,
+} from './sections';
 
 const MAX_VARIANTS = 3;
 const MAX_NAMED_THREADS = 2;
+const MAX_HOSTS = 1 << 17;
 const MAX_NAMED_HOSTS = 8;
 
 export const LANE_WORDS: Readonly<Record<LaneGroup['state'], string>> = {
@@ -14,11 +23,16 @@ export const LANE_WORDS: Readonly<Record<LaneGroup['state'], string>> = {
 };
 
 /** The innermost frame that is the program's own, as far as can be told. */
-export function tellingFrame(stack: Stack): StackFrame | undefined {
+export function ownFrame(stack: Stack): StackFrame | undefined {
   const isSystem = ({ object = '' }: StackFrame): boolean =>
     /^(lib(c|pthread|stdc\+\+|gomp)[.-]|ld-linux|\[vdso)/.test(object);
   const own = stack.filter((frame) => !isSystem(frame) && !/^(<.* .*>$|a call into)/.test(frame.function));
-  return own.find(({ place }) => place && !place.startsWith('threading.py:')) ?? own[0] ?? stack[0];
+  return (
+    own.find(({ place }) => place && !place.startsWith('threading.py:')) ??
+    own.find((frame) => !frame.function.startsWith('0x')) ??
+    own[0] ??
+    stack[0]
+  );
 }
 
 function stateOf(finding: ThreadFinding): string | undefined {
@@ -45,7 +59,9 @@ export function titleOf(finding: ThreadFinding | LaneFinding): string {
   const helper = finding.sightings.every(({ member, process }) => process !== member.processes[0]);
   const what = `${counted(size, finding.isMain ? 'main thread' : 'thread')}${helper ? ` of ${finding.sightings[0]?.process.name}` : ''}`;
   const where = finding.isShortened && 'at various places inside';
-  return [ids.length > 0 ? `${what} (${ids.join(', ')})` : what, stateOf(finding), movementOf(finding), where]
+  const names = new Set(finding.sightings.map(({ group }) => group.name));
+  const details = [...(names.size === 1 ? names : []), ...ids].filter(Boolean);
+  return [details.length > 0 ? `${what} (${details.join(', ')})` : what, stateOf(finding), movementOf(finding), where]
     .filter(Boolean)
     .join(', ');
 }
@@ -75,14 +91,14 @@ export function coordinatesOf({ sightings }: LaneFinding, job: Job): string[] {
 
 function gistOf(finding: Finding, job: Job): string {
   if (finding.kind === 'note') return finding.text;
-  const frame = finding.kind === 'lanes' ? finding.stack[0] : tellingFrame(finding.stack);
+  const frame = finding.kind === 'lanes' ? finding.stack[0] : ownFrame(finding.stack);
   const place = frame ? describeFrame(frame) : 'an unknown place';
   if (finding.kind === 'lanes') {
     const who = sizeOf(finding) === 1 ? coordinatesOf(finding, job)[0] : counted(sizeOf(finding), 'lane');
     return `${who} ${LANE_WORDS[finding.sightings[0]?.group.state ?? 'running']} in ${place}`;
   }
   const [call, ...callers] = finding.stack;
-  const caller = finding.isInRuntime ? tellingFrame(callers) : undefined;
+  const caller = finding.isInRuntime ? ownFrame(callers) : undefined;
   const state = caller && !isAll(finding, 'stuck') && !isAll(finding, 'stopped') ? undefined : stateOf(finding);
   const where = caller ? `${call?.function}, from ${describeFrame(caller)}` : place;
   return `${finding.isMain ? '' : `${counted(sizeOf(finding), 'thread')} `}${state ? `${state} ` : ''}in ${where}`;
@@ -98,7 +114,7 @@ export function headingOf({ members, findings: [first] }: Section, job: Job): st
 
 export function summaryOf(nodes: readonly NodeSample[], { members }: Job): string {
   const hosts = new Set(nodes.map(({ host }) => host));
-  const interval = nodes.find((node) => node.interval !== undefined)?.interval;
+  const interval = nodes.every((node) => node.interval === nodes[0]?.interval) ? nodes[0]?.interval : undefined;
   const where = hosts.size === 1 ? nodes[0]?.host : counted(hosts.size, 'node');
   const sampled = interval === undefined ? '' : `, sampled twice, ${interval} s apart`;
   return `${counted(members.length, members[0]?.isRank ? 'rank' : 'process')} on ${where}${sampled}`;
@@ -106,12 +122,16 @@ export function summaryOf(nodes: readonly NodeSample[], { members }: Job): strin
 
 /** Slurm's form, such as `gpu[01-03,07],login`. */
 export function expandHosts(list: string): string[] {
+  let left = MAX_HOSTS;
   const expand = (name: string): string[] => {
     const [, before, ranges, after = ''] = /^(.*?)\[(.*?)\](.*)$/.exec(name) ?? [];
-    if (ranges === undefined) return [name];
+    if (ranges === undefined) return left-- > 0 ? [name] : [];
     return ranges.split(',').flatMap((range) => {
       const [first = '', last = first] = range.split('-');
-      const numbers = Array.from({ length: Number(last) - Number(first) + 1 }, (_, i) => Number(first) + i);
+      const numbers = Array.from(
+        { length: Math.min(Number(last) - Number(first) + 1, left) },
+        (_, i) => Number(first) + i,
+      );
       return numbers.flatMap((number) =>
         expand(after).map((rest) => `${before}${String(number).padStart(first.length, '0')}${rest}`),
       );
@@ -138,6 +158,8 @@ export function gapsOf(nodes: readonly NodeSample[], { members, spansNodes }: Jo
   const expected = isMerged ? [...new Set(nodes.map(({ hosts = '' }) => hosts))].flatMap(expandHosts) : [];
   const absent = expected.filter((host) => !seenHosts.has(shortName(host)));
   if (absent.length > 0) lines.push(`No snapshot from ${someOf(absent)}.`);
+  if (!members[0]?.isRank && members.some(({ processes }) => processes[0]?.rank !== undefined))
+    lines.push('Processes are listed by pid, since a rank comes twice: these are of several jobs or runs.');
   const size = members[0]?.isRank ? nodes.reduce((most, { ranks = 0 }) => Math.max(most, ranks), 0) : 0;
   const seen = new Set(members.map(({ number }) => number));
   const missing = Array.from({ length: size }, (_, rank) => rank).filter((rank) => !seen.has(rank));
@@ -154,4 +176,15 @@ export function describeLaunchers({ launchers }: Job): string | undefined {
   return counts.size > 0
     ? someOf([...counts].map(([name, count]) => (count > 1 ? `${name} (${count})` : name)))
     : undefined;
+}
+
+/** A launcher that does not sleep may be the cause itself. */
+export function busyLaunchers(job: Job): string[] {
+  const others = { ...job, members: job.launchers };
+  const isBusy = (finding: Finding): boolean =>
+    finding.kind === 'threads' && finding.isMain && !isAll(finding, 'asleep');
+  const sections = findSections(others, true).sections.filter(({ findings }) => findings.some(isBusy));
+  return sections
+    .slice(0, MAX_VARIANTS)
+    .map(({ members, findings }) => headingOf({ members, findings: findings.filter(isBusy) }, others));
 }

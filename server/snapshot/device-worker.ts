@@ -1,10 +1,11 @@
 // Reads one process's devices, in a process of its own: CUDA's library serves one job, and any driver may hang or abort.
 import { writeFileSync } from 'node:fs';
+import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
 import type { DeviceFault } from '../../plugins/api';
 import { describeFault } from '../accelerator/model/describe-fault';
 import type { DeviceModel } from '../accelerator/model/device-model';
-import { collectLanes, describeQueue, nameLanes, type Progress } from '../accelerator/monitor/where';
+import { collectLanes, describeQueue, nameLanes } from '../accelerator/monitor/where';
 import type { PluginSet } from '../accelerator/plugin-loader';
 import { PluginSession, type PluginSessionOwner } from '../accelerator/plugin-session';
 import { createHost } from '../host/host-target';
@@ -13,6 +14,9 @@ import { messageOf } from '../target/errors';
 
 /** A vendor's library may print on the other three. */
 export const RESULT_DESCRIPTOR = 3;
+/** For the detach, once the time is over. */
+export const GRACE_SECONDS = 3;
+export const CANNOT_READ = 'its devices cannot be read';
 const MAX_FAULTS = 3;
 
 export type DeviceSample = Pick<ProcessSample, 'lanes' | 'notes'>;
@@ -21,7 +25,7 @@ export type DeviceSample = Pick<ProcessSample, 'lanes' | 'notes'>;
 export function sampleDevice(
   model: DeviceModel,
   faults: readonly DeviceFault[],
-  progress?: Progress,
+  progress?: (text: string) => void,
 ): () => DeviceSample {
   const faultLines = faults.slice(0, MAX_FAULTS).flatMap((fault) => {
     const lane = model.lane(fault.lane);
@@ -48,8 +52,14 @@ export function takeFaults({ device, modules }: DeviceModel): DeviceFault[] {
 }
 
 export function runDeviceWorker(pid: number, plugins: PluginSet, seconds: number): void {
-  // It ends us even inside a driver, and with nobody left to do so. The kernel then lets the job go.
-  native.setAlarm(seconds);
+  // The last resort, inside a driver that does not return. There is then no detach, as when any debugger is killed.
+  native.setAlarm(seconds + GRACE_SECONDS);
+  const deadline = now() + 1000 * seconds;
+  const checkWanted = (): void => {
+    // This fails once the command has gone.
+    writeFileSync(RESULT_DESCRIPTOR, ' ');
+    if (now() > deadline) throw new Error(`that takes more than ${seconds} s; give a longer --timeout`);
+  };
   const notes = [...plugins.problems].map(([name, problem]) => `plugin ${name} ${problem}`);
   const warn = (message: string): void => void notes.push(message);
   const host = createHost({ warn() {}, wrapper: [], reservedDescriptors: [], exitedUnattended() {} });
@@ -60,7 +70,7 @@ export function runDeviceWorker(pid: number, plugins: PluginSet, seconds: number
     removeDevice() {},
     wake() {},
     afterRuntimeHit: () => undefined,
-    pluginFailed: ({ name }, problem) => warn(`its devices cannot be read: plugin ${name} ${problem}`),
+    pluginFailed: ({ name }, problem) => warn(`${CANNOT_READ}: plugin ${name} ${problem}`),
   };
   const sessions = plugins.loaded.map((plugin) => new PluginSession(plugin, pid, host, owner));
   host.observe({
@@ -74,17 +84,18 @@ export function runDeviceWorker(pid: number, plugins: PluginSet, seconds: number
   const finishers: (() => DeviceSample)[] = [];
   try {
     host.launcher.attach(pid);
-    for (const model of models) finishers.push(sampleDevice(model, takeState(model)));
+    for (const model of models) finishers.push(sampleDevice(model, takeState(model), checkWanted));
     for (const { device } of models) if (device.isGone) warn(`${device.name} was lost while it was read`);
   } catch (error) {
-    warn(`its devices cannot be read: ${messageOf(error)}`);
+    warn(`${CANNOT_READ}: ${messageOf(error)}`);
   } finally {
     host.shutDown();
   }
+  native.setAlarm(0);
   const samples = finishers.map((finish) => finish());
   const result: DeviceSample = {
     lanes: samples.flatMap((each) => each.lanes),
     notes: [...notes, ...samples.flatMap((each) => each.notes)],
   };
-  writeFileSync(RESULT_DESCRIPTOR, JSON.stringify(result));
+  writeFileSync(RESULT_DESCRIPTOR, `${JSON.stringify(result)}\n`);
 }

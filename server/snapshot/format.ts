@@ -13,7 +13,7 @@ import {
   type ThreadGroup,
 } from '../report/samples';
 import { TargetError } from '../target/errors';
-import { LineWriter, salvageItems } from './lines';
+import { LineWriter, readItems } from './lines';
 
 const FORMAT = 'accel-server where';
 const VERSION = 1;
@@ -77,7 +77,7 @@ export class SnapshotWriter {
 type Test = (value: unknown) => boolean;
 const text: Test = (value) => typeof value === 'string';
 const flag: Test = (value) => typeof value === 'boolean';
-const whole: Test = (value) => Number.isSafeInteger(value) && (value as number) >= 0;
+const natural: Test = (value) => Number.isSafeInteger(value) && (value as number) >= 0;
 const optional =
   (test: Test): Test =>
   (value) =>
@@ -105,43 +105,38 @@ interface Items {
 }
 
 const SHAPES: { [Kind in keyof Items]: Record<keyof Items[Kind], Test> } = {
-  node: { version: whole, host: text, time: text },
+  node: { version: natural, host: text, time: text },
   job: {
-    ranks: optional((value) => whole(value) && (value as number) <= MAX_RANKS),
+    ranks: optional((value) => natural(value) && (value as number) <= MAX_RANKS),
     hosts: optional(text),
     interval: optional(Number.isFinite),
   },
-  frame: { id: whole, function: text, place: optional(text), object: optional(text), caller: optional(whole) },
+  frame: { id: natural, function: text, place: optional(text), object: optional(text), caller: optional(natural) },
   threads: {
-    ids: listOf(whole),
+    ids: listOf(natural),
+    name: optional(text),
     state: oneOf(THREAD_STATES),
     channel: optional(text),
-    stack: optional(whole),
-    earlier: optional(whole),
+    stack: optional(natural),
+    earlier: optional(natural),
     hasRun: optional(flag),
   },
   lanes: {
     device: text,
-    count: whole,
+    count: natural,
     state: oneOf(LANE_STATES),
     coordinates: listOf(text),
-    stack: optional(whole),
+    stack: optional(natural),
     hasMoved: optional(flag),
   },
   note: { text },
-  process: { pid: whole, name: text, rank: optional(whole), role: oneOf(ROLES) },
+  process: { pid: natural, name: text, rank: optional(natural), role: oneOf(ROLES) },
   done: { notes: listOf(text) },
 };
 const CHECKS = new Map(Object.entries(SHAPES).map(([kind, shape]) => [kind, Object.entries(shape)]));
 
-function checkVersion(version: unknown): void {
-  if (typeof version === 'number' && version > VERSION)
-    throw new TargetError('refused', `it has version ${version}, and this release reads up to version ${VERSION}`);
-}
-
 function checked(item: unknown): Partial<Items> {
   for (const [kind, fields] of Object.entries(item ?? {})) {
-    if (kind === 'node') checkVersion(fields?.version);
     const wrong = CHECKS.get(kind)?.find(([name, test]) => !fields || !test(fields[name]));
     if (wrong) throw new TargetError('refused', `the "${wrong[0]}" of a "${kind}" item is missing or wrong`);
   }
@@ -161,13 +156,12 @@ const NO_STACK: Stack = [];
 export class SnapshotReader {
   private readonly outermost = new Map<string, Call>();
 
-  /** Throws TargetError for what is not a snapshot of a version that we know. */
+  /** A node that is damaged, or of a later version, keeps what came before that, and has a note. */
   read(text: string): NodeSample[] {
-    const lists = wholeItems(text) ?? salvageItems(text);
-    return Array.from(lists, (items) => this.readNode(items.map(checked)));
+    return readItems(text).map((items) => this.readNode(items));
   }
 
-  private readNode(items: readonly Partial<Items>[]): NodeSample {
+  private readNode(items: Iterable<unknown>): NodeSample {
     const calls = new Map<number, Call>();
     const callAt = (id: number | undefined): Call | undefined => {
       if (id !== undefined && !calls.has(id)) throw new TargetError('refused', `there is no frame ${id}`);
@@ -184,8 +178,13 @@ export class SnapshotReader {
     const processes: ProcessSample[] = [];
     let sample: NodeSample = { host: 'an unknown node', time: '', processes, notes: [CUT_SHORT] };
     let open = { threads: [] as ThreadGroup[], lanes: [] as LaneGroup[], notes: [] as string[] };
-    for (const { node, job, frame, threads, lanes, note, process, done } of items) {
+    const take = ({ node, job, frame, threads, lanes, note, process, done }: Partial<Items>): void => {
       if (node) sample = { ...sample, host: node.host, time: node.time };
+      if (node && node.version > VERSION)
+        throw new TargetError(
+          'refused',
+          `it has version ${node.version}, and this release reads up to version ${VERSION}`,
+        );
       if (job) sample = { ...sample, ranks: job.ranks, hosts: job.hosts, interval: job.interval };
       if (done) sample = { ...sample, notes: done.notes };
       if (frame) calls.set(frame.id, this.callOf(frame, callAt(frame.caller)));
@@ -195,9 +194,15 @@ export class SnapshotReader {
         const earlier = threads.hasRun === undefined ? undefined : stackAt(threads.earlier);
         open.threads.push({ ...threads, stack: stackAt(threads.stack), earlier });
       }
-      if (!process) continue;
+      if (!process) return;
       processes.push({ ...process, ...open });
       open = { threads: [], lanes: [], notes: [] };
+    };
+    try {
+      for (const item of items) take(checked(item));
+    } catch (error) {
+      if (!(error instanceof TargetError || error instanceof SyntaxError)) throw error;
+      return { ...sample, notes: [`the snapshot cannot be read to its end: ${error.message}`] };
     }
     return sample;
   }
@@ -208,22 +213,4 @@ export class SnapshotReader {
     siblings.set(key, call);
     return call;
   }
-}
-
-/** Each node's items, if the text is one document, however it is laid out. */
-function wholeItems(text: string): unknown[][] | undefined {
-  let document: { format?: unknown; version?: unknown; lines?: unknown } | null;
-  try {
-    document = JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-  if (document?.format !== FORMAT) return [];
-  checkVersion(document.version);
-  const lists: unknown[][] = [];
-  for (const item of [document.lines].flat().flatMap((line) => (line as { items?: unknown } | null)?.items ?? [])) {
-    if (lists.length === 0 || (item as Partial<Items> | null)?.node) lists.push([]);
-    lists.at(-1)?.push(item);
-  }
-  return lists;
 }

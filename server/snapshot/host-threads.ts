@@ -1,18 +1,21 @@
 // Takes the stacks of a process that nobody is tracing. Threads are held only while their stacks are copied.
 import { explainRefusal } from '../host/attach';
 import { peekAt } from '../host/peek';
-import { sleepingRegisters } from '../host/stuck-thread';
+import { isMidTransfer, sleepingRegisters, waitChannel } from '../host/stuck-thread';
 import { SYSCALL_ARGUMENTS } from '../host/x86-64/abi';
 import { type Calls, unwind } from '../linux/stacks/unwind';
 import type { Stack, ThreadGroup } from '../report/samples';
 import { type Registers, wordBytes } from '../target/registers';
 import type { LiveProcess } from './live-process';
-import { procText, type Task } from './process-tree';
+import type { Task } from './process-tree';
 
-/** Nearly every stack is smaller. A thread that needs more is stopped once more, and unwound in place. */
-const COPIED_BYTES = 128n << 10n;
+/** Nearly every stack is smaller. A thread that needs more, or another stack too, is stopped again. */
+const FIRST_COPY = 128n << 10n;
+const LATER_COPY = 16n << 20n;
+const MAX_STOPS = 3;
 /** A leaf function may keep saved registers there. */
 const RED_ZONE = 128n;
+export const CANNOT_ATTACH = 'it cannot be attached';
 export const STATES: Readonly<Record<string, ThreadGroup['state']>> = {
   R: 'running',
   D: 'stuck',
@@ -20,7 +23,7 @@ export const STATES: Readonly<Record<string, ThreadGroup['state']>> = {
   t: 'stopped',
 };
 
-export interface ThreadSample extends Pick<ThreadGroup, 'stack' | 'state' | 'channel'> {
+export interface ThreadSample extends Pick<ThreadGroup, 'name' | 'stack' | 'state' | 'channel'> {
   readonly id: number;
   readonly cpuTicks?: number;
   /** Its `pthread_t`. */
@@ -30,19 +33,40 @@ export interface ThreadSample extends Pick<ThreadGroup, 'stack' | 'state' | 'cha
 export interface ThreadsOfProcess {
   readonly threads: readonly ThreadSample[];
   readonly notes: readonly string[];
+  /** A stop of the whole process would cut a thread's transfer short. */
+  readonly isMidTransfer?: boolean;
+}
+
+interface Piece {
+  readonly start: bigint;
+  readonly bytes: Buffer;
 }
 
 interface Copy {
   readonly registers: Pick<Registers, 'pc' | 'read'>;
-  readonly start: bigint;
-  readonly bytes: Buffer;
-  readonly threadPointer?: bigint;
+  readonly pieces: readonly Piece[];
+  readonly threadPointer: bigint;
 }
 
-function copyStack(live: LiveProcess, sp: bigint): Pick<Copy, 'start' | 'bytes'> {
-  const end = live.images.mappingAt(sp)?.end ?? sp + COPIED_BYTES;
+function copyStack(live: LiveProcess, sp: bigint, limit: bigint): Piece {
+  const end = live.images.mappingAt(sp)?.end ?? sp + FIRST_COPY;
   const start = live.images.mappingAt(sp - RED_ZONE) ? sp - RED_ZONE : sp;
-  return { start, bytes: live.read(start, Number(end - start < COPIED_BYTES ? end - start : COPIED_BYTES)) };
+  return { start, bytes: live.read(start, Number(end - start < limit ? end - start : limit)) };
+}
+
+/** `lacked` is where the copy fell short, if it did. */
+function unwindCopy(live: LiveProcess, { registers, pieces }: Copy): { calls: Calls; lacked?: bigint } {
+  let lacked: bigint | undefined;
+  const read = (address: bigint, length: number): Buffer => {
+    for (const { start, bytes } of pieces) {
+      const at = Number(address - start);
+      if (at >= 0 && at + length <= bytes.length) return bytes.subarray(at, at + length);
+    }
+    lacked = address;
+    return Buffer.alloc(0);
+  };
+  const calls = unwind(registers, read, live.images);
+  return { calls, lacked: lacked !== undefined && live.images.mappingAt(lacked) ? lacked : undefined };
 }
 
 /** The kernel shows where a thread sleeps in a system call. The result holds only if it has not woken meanwhile. */
@@ -60,54 +84,53 @@ function unwindSleeper(live: LiveProcess, tid: number): Calls | undefined {
 }
 
 export function sampleThreads(live: LiveProcess, tasks: readonly Task[]): ThreadsOfProcess {
-  const copies = new Map<number, Copy>();
-  const notes: string[] = [];
-  let is64Bit = true;
-  // One in uninterruptible sleep would stop whenever it wakes, and then wait for us.
-  const stoppable = tasks.filter(({ state }) => state !== 'D').map(({ id }) => id);
-  const { refused, late } = peekAt(stoppable, (tid, registers) => {
-    is64Bit &&= registers.is64Bit;
-    copies.set(tid, { registers, threadPointer: registers.get('fs_base'), ...copyStack(live, registers.get('rsp')) });
-  });
-  if (!is64Bit) return { threads: [], notes: ['this is a 32-bit program, whose stacks cannot be read'] };
-  if (refused.length > 0)
-    notes.push(`only sleeping threads have stacks, since it cannot be attached: ${explainRefusal(live.pid)}`);
-
   const calls = new Map<number, Calls | undefined>();
-  const again: number[] = [];
-  for (const [tid, { registers, start, bytes }] of copies) {
-    let isShort = false;
-    const read = (address: bigint, length: number): Buffer => {
-      const at = Number(address - start);
-      isShort ||= at < 0 || at + length > bytes.length;
-      return bytes.subarray(isShort ? bytes.length : at, at + length);
-    };
-    calls.set(tid, unwind(registers, read, live.images));
-    if (isShort) again.push(tid);
-  }
+  const states = new Map(tasks.map(({ id, state }) => [id, STATES[state] ?? 'asleep']));
+  const midTransfer = tasks.filter(({ id, state }) => state === 'S' && isMidTransfer(id)).map(({ id }) => id);
+  // One in uninterruptible sleep would stop whenever it wakes, and then wait for us.
   for (const { id, state } of tasks) {
-    if (state !== 'D' && !refused.includes(id) && !late.includes(id)) continue;
-    calls.set(id, unwindSleeper(live, id));
+    const found = state === 'D' || midTransfer.includes(id) ? unwindSleeper(live, id) : undefined;
+    if (found) calls.set(id, found);
     // Most such sleeps are short.
-    if (state === 'D' && !calls.get(id)) again.push(id);
+    else if (state === 'D') states.set(id, 'running');
   }
-  for (const tid of again)
-    peekAt([tid], (_, registers) => calls.set(tid, unwind(registers, live.read.bind(live), live.images)));
+
+  const threadPointers = new Map<number, bigint>();
+  const notes = new Set<string>();
+  /** For each thread that is still to be unwound, the addresses that earlier copies lacked. */
+  let due = new Map(tasks.flatMap(({ id }) => (calls.has(id) ? [] : [[id, [] as bigint[]]])));
+  for (let stops = 0; stops < MAX_STOPS && due.size > 0; stops++) {
+    const [copies, wanted] = [new Map<number, Copy>(), due];
+    const { refused, late } = peekAt([...wanted.keys()], (tid, registers) => {
+      const starts = [registers.get('rsp'), ...(wanted.get(tid) ?? [])];
+      const pieces = starts.map((start) => copyStack(live, start, stops > 0 ? LATER_COPY : FIRST_COPY));
+      if (registers.is64Bit) copies.set(tid, { registers, pieces, threadPointer: registers.get('fs_base') });
+      else notes.add('this is a 32-bit program, whose stacks cannot be read');
+    });
+    due = new Map();
+    for (const [tid, copy] of copies) {
+      const { calls: found, lacked } = unwindCopy(live, copy);
+      calls.set(tid, found);
+      threadPointers.set(tid, copy.threadPointer);
+      if (lacked !== undefined) due.set(tid, [...(wanted.get(tid) ?? []), lacked]);
+    }
+    for (const tid of [...refused, ...late]) calls.set(tid, calls.get(tid) ?? unwindSleeper(live, tid));
+    for (const tid of late) states.set(tid, 'stuck');
+    if (refused.length > 0)
+      notes.add(`${CANNOT_ATTACH}, so running threads have no stacks: ${explainRefusal(live.pid)}`);
+  }
 
   const stacks = new Map<string, Stack>();
-  const threads = tasks.flatMap(({ id, state: letter, cpuTicks }): ThreadSample[] => {
+  const threads = tasks.flatMap(({ id, name, cpuTicks }): ThreadSample[] => {
     if (!calls.has(id)) return [];
-    const found = calls.get(id) ?? { pcs: [], isWhole: false };
-    const key = `${found.pcs} ${found.isWhole}`;
+    const found = calls.get(id) ?? { pcs: [], reachesStart: false };
+    const key = `${found.pcs} ${found.reachesStart}`;
     const stack = stacks.get(key) ?? live.stackOf(found);
     stacks.set(key, stack);
-    const state = late.includes(id)
-      ? 'stuck'
-      : letter === 'D' && again.includes(id)
-        ? 'running'
-        : (STATES[letter] ?? 'asleep');
-    const channel = state === 'stuck' ? procText(`${id}/wchan`)?.replace(/^0$/, '') || undefined : undefined;
-    return [{ id, stack, state, channel, cpuTicks, threadPointer: copies.get(id)?.threadPointer }];
+    const state = states.get(id) ?? 'asleep';
+    const channel = state === 'stuck' ? waitChannel(id) : undefined;
+    const own = name === tasks[0]?.name ? undefined : name;
+    return [{ id, name: own, stack, state, channel, cpuTicks, threadPointer: threadPointers.get(id) }];
   });
-  return { threads, notes };
+  return { threads, notes: [...notes], isMidTransfer: midTransfer.length > 0 };
 }

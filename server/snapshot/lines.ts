@@ -20,6 +20,24 @@ function asciiJson(value: unknown): string {
   );
 }
 
+/** An item that is too long for a line goes as pieces of its text. Quoting at most doubles them. */
+function inPieces(text: string): string[] {
+  if (text.length < MAX_BODY) return [text];
+  const pieces = text.match(new RegExp(`.{1,${MAX_BODY / 2 - 20}}`, 'g')) ?? [];
+  return pieces.map((piece, i) => JSON.stringify(i < pieces.length - 1 ? { piece } : { lastPiece: piece }));
+}
+
+function* joinPieces(items: Iterable<unknown>): Iterable<unknown> {
+  let text = '';
+  for (const item of items) {
+    const { piece, lastPiece } = (item ?? {}) as { piece?: string; lastPiece?: string };
+    text += piece ?? lastPiece ?? '';
+    if (piece !== undefined) continue;
+    yield lastPiece === undefined ? item : JSON.parse(text);
+    text = '';
+  }
+}
+
 export class LineWriter {
   private count = 0;
 
@@ -29,7 +47,7 @@ export class LineWriter {
   /** Each line is a JSON object. */
   linesOf(items: readonly unknown[]): string[] {
     const bodies: string[] = [];
-    for (const text of items.map(asciiJson)) {
+    for (const text of items.map(asciiJson).flatMap(inPieces)) {
       const last = bodies.at(-1);
       if (last && last.length + text.length < MAX_BODY) bodies[bodies.length - 1] = `${last},${text}`;
       else bodies.push(text);
@@ -62,25 +80,51 @@ function bodyOf(text: string, { length, sum, start, end }: Traces): string | und
   return undefined;
 }
 
-/** For each writer, its items up to the first line that is lost. */
-export function* salvageItems(text: string): Iterable<unknown[]> {
-  const writers = new Map<string, Map<number, Traces>>();
+/** For each writer, the ways to get the items of its lines, by their numbers. */
+type Writers = Map<string, Map<number, () => unknown>>;
+
+function linesOf(writers: Writers, writer: string): Map<number, () => unknown> {
+  const lines = writers.get(writer) ?? new Map();
+  writers.set(writer, lines);
+  return lines;
+}
+
+function findMarks(text: string): Writers {
+  const writers: Writers = new Map();
+  const found = new Map<string, Traces>();
   for (const match of text.matchAll(MARK)) {
     const isStart = match[1] !== undefined;
     const [writer = '', number, length, sum = ''] = match.slice(isStart ? 1 : 5);
-    const lines = writers.get(writer) ?? new Map<number, Traces>();
-    const traces = lines.get(Number(number)) ?? { length: Number(length), sum };
+    const traces = found.get(`${writer} ${number}`) ?? { length: Number(length), sum };
+    found.set(`${writer} ${number}`, traces);
     if (isStart) traces.start = match.index + match[0].length;
     else traces.end = match.index;
-    writers.set(writer, lines.set(Number(number), traces));
+    linesOf(writers, writer).set(Number(number), () => JSON.parse(bodyOf(text, traces) ?? 'null'));
   }
-  for (const lines of writers.values()) {
-    const items: unknown[] = [];
-    for (let number = 0, traces = lines.get(0); traces; traces = lines.get(++number)) {
-      const body = bodyOf(text, traces);
-      if (!body) break;
-      items.push(...JSON.parse(body));
+  return writers;
+}
+
+/** For documents that no launcher has touched, however another tool has laid them out. */
+function parseDocuments(text: string): Writers | undefined {
+  const writers: Writers = new Map();
+  try {
+    for (const document of text.split(/(?<=^\})\n(?=\{)/m)) {
+      for (const { at, items } of JSON.parse(document).lines) {
+        const [writer, number] = at.split(' ');
+        linesOf(writers, writer).set(Number(number), () => items);
+      }
     }
-    yield items;
+  } catch {
+    return undefined;
   }
+  return writers;
+}
+
+function* itemsIn(lines: Map<number, () => unknown>): Iterable<unknown> {
+  for (let number = 0, items = lines.get(0)?.(); Array.isArray(items); items = lines.get(++number)?.()) yield* items;
+}
+
+/** For each writer, its items up to the first line that is lost. Reading them may throw a SyntaxError. */
+export function readItems(text: string): Iterable<unknown>[] {
+  return Array.from((parseDocuments(text) ?? findMarks(text)).values(), (lines) => joinPieces(itemsIn(lines)));
 }

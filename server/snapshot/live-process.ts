@@ -1,10 +1,10 @@
 // A running process, read through /proc without tracing it.
-import { closeSync, constants, openSync, readFileSync } from 'node:fs';
-import { decodeOsText, encodeOsText } from '../../bytes/os-text';
+import { closeSync, fstatSync, openSync, readFileSync } from 'node:fs';
+import { decodeOsText } from '../../bytes/os-text';
 import { readLink } from '../../bytes/paths';
 import { native } from '../../native/host-addon';
 import { readEnvironment } from '../../plugins/common/environment';
-import { hasOwnRoot, openAs } from '../host/files';
+import { hasOwnRoot, O_PATH, openAs } from '../host/files';
 import { type Mapping, parseMappings } from '../linux/mappings';
 import { type Environment, parseEnvironment, startingEnvironment } from '../linux/ranks';
 import { type AddressSpace, type ImageCache, MappedImages } from '../linux/stacks/mapped-images';
@@ -12,9 +12,18 @@ import type { Calls } from '../linux/stacks/unwind';
 import type { Stack } from '../report/samples';
 import { badAddress, unlessGone } from '../target/errors';
 
-/** A FIFO in a file's place must not make us wait. */
-const READING = constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOCTTY;
 const LOST_CALLERS = { function: '<callers unknown>' };
+
+/** The job chooses the path, and opening a device or a FIFO may have effects. */
+function openRegular(pid: number, path: string): number {
+  const handle = openAs(pid, path, O_PATH, 0);
+  try {
+    if (!fstatSync(handle).isFile()) throw Object.assign(new Error(`${path} is no regular file`), { code: 'EINVAL' });
+    return openSync(`/proc/self/fd/${handle}`, 'r');
+  } finally {
+    closeSync(handle);
+  }
+}
 
 export class LiveProcess implements AddressSpace {
   readonly mappings: readonly Mapping[];
@@ -43,18 +52,18 @@ export class LiveProcess implements AddressSpace {
 
   openers(file: Mapping | string): (() => number)[] {
     const { tid } = this;
-    const ours = (path: string) => (): number => openSync(encodeOsText(path), READING);
+    const ours = (path: string) => (): number => openRegular(0, path);
     const byPath = (path: string): (() => number)[] =>
-      hasOwnRoot(tid) ? [() => openAs(tid, path, READING, 0), ours(path)] : [ours(path)];
+      hasOwnRoot(tid) ? [() => openRegular(tid, path), ours(path)] : [ours(path)];
     if (typeof file === 'string') return byPath(file);
     // map_files takes a capability.
     const kept = `/proc/${tid}/map_files/${file.start.toString(16)}-${file.end.toString(16)}`;
     return [ours(kept), ...byPath(file.name ?? ''), ours(`/proc/${tid}/exe`)];
   }
 
-  stackOf({ pcs, isWhole }: Calls): Stack {
+  stackOf({ pcs, reachesStart }: Calls): Stack {
     const frames = pcs.flatMap((pc) => this.images.framesAt(pc));
-    return isWhole ? frames : [...frames, LOST_CALLERS];
+    return reachesStart ? frames : [...frames, LOST_CALLERS];
   }
 
   /** As it is now, if that can be found: a rank may set its own variables, or write a title over those it started with. */

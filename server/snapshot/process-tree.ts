@@ -1,16 +1,15 @@
 // Which processes make up a job, and what each is there for.
-import { closeSync, openSync, readdirSync, readFileSync } from 'node:fs';
+import { closeSync, openSync, readdirSync } from 'node:fs';
 import { basename } from 'node:path';
 import { decodeOsText } from '../../bytes/os-text';
 import { native } from '../../native/host-addon';
 import { processesNamed } from '../host/attach';
 import { serverPid } from '../host/launcher-process';
-import { statusField } from '../host/proc-fields';
+import { procText, statusField } from '../host/proc-fields';
 import type { ProcessSample } from '../report/samples';
-import { errnoOf } from '../target/errors';
 
-/** Python's and PyTorch's own servants. */
-const SERVANTS =
+/** Processes that Python and PyTorch start for their own housekeeping. */
+const HOUSEKEEPING =
   /multiprocessing\.(resource_tracker|semaphore_tracker)|\btorch_shm_manager\b|_inductor\/compile_worker/;
 /** Indexes after the name in a `stat` file. */
 const STAT = { parent: 1, userTime: 11, systemTime: 12 };
@@ -22,16 +21,6 @@ export interface Task {
   readonly state: string;
   readonly parent: number;
   readonly cpuTicks: number;
-}
-
-/** Nothing for a process that has exited, or is not ours to look at. */
-export function procText(path: string): string | undefined {
-  try {
-    return decodeOsText(readFileSync(`/proc/${path}`));
-  } catch (error) {
-    if (errnoOf(error)) return undefined;
-    throw error;
-  }
 }
 
 const statBytes = Buffer.allocUnsafeSlow(1024);
@@ -72,13 +61,18 @@ export function livingThreads(pid: number): Task[] {
   return tasksIn(`${pid}/task`).filter(({ state }) => state !== 'Z' && state !== 'X');
 }
 
+/** Reading it takes a lock, which a process that is stuck in the kernel may hold for ever. */
+function commandLineOf({ id, state }: Task): string {
+  return state === 'D' ? '' : procText(id, 'cmdline');
+}
+
 /** An interpreter goes by its script's name too. */
-function hasName({ id, name: command }: Task, name: string): boolean {
-  const [program = '', ...rest] = procText(`${id}/cmdline`)?.split('\0') ?? [];
+function hasName(task: Task, name: string): boolean {
+  const [program = '', ...rest] = commandLineOf(task).split('\0');
   const script = /^(python|node|julia|ruby|perl)/.test(basename(program))
     ? rest.find((word) => !word.startsWith('-'))
     : '';
-  return command === name || [program, script ?? ''].some((path) => path === name || basename(path) === name);
+  return task.name === name || [program, script ?? ''].some((path) => path === name || basename(path) === name);
 }
 
 export function isOurs(pid: number): boolean {
@@ -94,8 +88,8 @@ export function findJob(pids: readonly number[], name: string | undefined): Task
   const isNamed = (task: Task): boolean =>
     name !== undefined &&
     !ancestors.has(task.id) &&
-    (byProgram.includes(task.id) || hasName(task, name)) &&
-    (isOurs(task.id) || process.geteuid?.() === 0);
+    (process.geteuid?.() === 0 || isOurs(task.id)) &&
+    (byProgram.includes(task.id) || hasName(task, name));
   const children = new Map<number, Task[]>();
   for (const task of all.values()) children.get(task.parent)?.push(task) ?? children.set(task.parent, [task]);
   const found: Task[] = [];
@@ -120,11 +114,11 @@ export interface Candidate {
 
 /** `job` has parents before their children. */
 export function rolesOf(job: readonly Candidate[]): ProcessSample['role'][] {
-  const isServant = ({ task }: Candidate): boolean => SERVANTS.test(procText(`${task.id}/cmdline`) ?? '');
-  const others = job.filter((candidate) => !isServant(candidate));
+  const isHousekeeping = ({ task }: Candidate): boolean => HOUSEKEEPING.test(commandLineOf(task));
+  const others = job.filter((candidate) => !isHousekeeping(candidate));
   const childCount = ({ task }: Candidate): number => others.filter((other) => other.task.parent === task.id).length;
   if (job.every(({ rank }) => rank === undefined)) {
-    const launches = (each: Candidate): boolean => !each.computes && childCount(each) >= (each.awaitsChild ? 1 : 2);
+    const launches = (each: Candidate): boolean => !each.computes && each.awaitsChild && childCount(each) > 0;
     return job.map((each) => (!others.includes(each) ? 'helper' : launches(each) ? 'launcher' : 'worker'));
   }
   // A rank's variables are inherited: by the program from its wrapper script, and by its data loaders.

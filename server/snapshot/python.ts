@@ -27,11 +27,12 @@ export type SpyRunner = (
 ) => Promise<{ stdout: string }>;
 
 const isEvaluator = (frame: StackFrame): boolean => EVALUATOR.test(frame.function);
+const isInterpreter = (frame: StackFrame): boolean => isEvaluator(frame) || INTERPRETER.test(frame.object ?? '');
 
 const hasPySpy = (): boolean => (process.env.PATH ?? '').split(delimiter).some((each) => existsSync(`${each}/py-spy`));
 
 export function runsPython({ threads }: ThreadsOfProcess): boolean {
-  return threads.some(({ stack }) => stack.some((frame) => isEvaluator(frame) || INTERPRETER.test(frame.object ?? '')));
+  return threads.some(({ stack }) => stack.some(isInterpreter));
 }
 
 function weave(native: Stack, { frames }: SpiedThread): Stack {
@@ -41,7 +42,6 @@ function weave(native: Stack, { frames }: SpiedThread): Stack {
     if (is_entry) runs.push([]);
   }
   const calls = runs.filter((run) => run.length > 0);
-  const isInterpreter = (frame: StackFrame): boolean => isEvaluator(frame) || INTERPRETER.test(frame.object ?? '');
   const evaluators = native.filter(isEvaluator).length;
   const [first, isAnchor] =
     evaluators > 0 ? [native.findIndex(isEvaluator), isEvaluator] : [native.findIndex(isInterpreter), () => false];

@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { amdHost, amdKernel, simulate, withDbgapi } from '../amd/support';
 import { Child, scratchDirectory } from '../support/child';
 import { gdbOn } from '../support/command-client';
-import { CACHE, ROOT, SERVER } from '../support/paths';
+import { CACHE, DIST, ROOT, SERVER } from '../support/paths';
 import { hostProgram, kernel, placeOf, source } from '../support/programs';
 import { testIf } from '../support/requires';
 import { ODD_LANE, PY_SPY_PATH, reportWith, started, where } from './support';
@@ -55,24 +55,32 @@ describe('a driver', () => {
   });
 
   test.each([
-    ['hangs', 'the driver has not answered in 3 s'],
+    ['hangs', 'the driver has not answered in 2 s'],
+    ['exits', 'the reader ended with status 0'],
     ['aborts', 'the reader ended with SIGKILL \\(the driver gives up\\)'],
   ])('that %s costs only the devices of its rank', async (fault, cause) => {
     const { jobs, pids } = await startRanks(onMock(), undefined, [2, 3]);
     const { args, options } = withDriver(fault);
     const patterns = [ODD_LANE, new RegExp(`\\nrank 2 .*in main .*\\n[^]*its devices cannot be read: ${cause}`)];
-    await reportWith(patterns, () => where(['--timeout', 3, ...args, ...pids], options));
+    await reportWith(patterns, () => where(['--timeout', 2, ...args, ...pids], options));
     await expectRightEnd(jobs);
   });
 
-  test.each(['SIGINT', 'SIGKILL'])('that hangs lets the job go on, though the command gets %s', async (signal) => {
-    const { jobs, pids } = await startRanks(onMock(), undefined, [2]);
-    const { args, options } = withDriver('hangs');
-    const command = new Child([SERVER, 'where', '--timeout', '4', ...args, `${pids}`], { ...options, detached: true });
-    await command.waitFor(/0 of 1 processes read/);
-    process.kill(-command.pid, signal);
-    await expectRightEnd(jobs);
-  });
+  test.each(['SIGINT', 'SIGKILL'])(
+    'that hangs holds the job no longer than the time-out, though the command gets %s',
+    async (signal) => {
+      const { jobs, pids } = await startRanks(onMock(), undefined, [2]);
+      const { args, options } = withDriver('hangs');
+      const command = new Child([SERVER, 'where', '--timeout', '1', ...args, `${pids}`], {
+        ...options,
+        detached: true,
+      });
+      await command.waitFor(/0 of 1 processes read/);
+      process.kill(-command.pid, signal);
+      if (signal === 'SIGINT') await command.waitFor(/may stay stopped for up to 4 s/);
+      await expectRightEnd(jobs);
+    },
+  );
 });
 
 describe('Python workers', () => {
@@ -162,6 +170,31 @@ first()`;
   const titleOf = ({ pid }: Child) => new RegExp(`^pid ${pid} .*\\n(.*)`, 'm').exec(output)[1].trim();
   expect([sleeper, mover].map(titleOf)).toEqual(['1 main thread, asleep, not moved', '1 main thread, asleep, moved']);
   expect(titleOf(spinner)).toMatch(/running, (moved|not moved, but using the CPU)/);
+});
+
+test('a write that is blocked is not cut short, also where there are devices', async () => {
+  const library = join(DIST, 'libmockaccel.so');
+  const program = `import ctypes, os; ctypes.CDLL("${library}"); r, w = os.pipe()
+if os.fork() == 0:
+    input()
+    os.close(w)
+    while os.read(r, 1 << 20): pass
+    os._exit(0)
+print("ready", flush=True); print("wrote", os.write(w, bytes(1000000)))`;
+  const job = await started(['/usr/bin/python3', '-c', program]);
+  await reportWith([/write/, /devices cannot be read: a thread is in the middle of a write/], () => where([job.pid]));
+  job.type('');
+  expect((await job.finish()).output).toContain('wrote 1000000');
+});
+
+test("a parent that does not wait for its children is shown, and a launcher's own rank is not counted", async () => {
+  const program = `import os, subprocess, sys
+ranks = [subprocess.Popen(["cat"], stdin=subprocess.PIPE, env={"RANK": rank, "WORLD_SIZE": "4"} if sys.argv[1] else {}) for rank in "23"]
+print("ready", flush=True); os.read(0, 1)`;
+  const unranked = await started(['/usr/bin/python3', '-c', program, '']);
+  await reportWith([new RegExp(`^3 processes[^]*\\npid ${unranked.pid} .*: asleep in`)], () => where([unranked.pid]));
+  const pod = await started(['/usr/bin/python3', '-c', program, 'ranks'], { env: { RANK: '1', WORLD_SIZE: '2' } });
+  await reportWith([/^2 ranks on/, /Not seen: ranks 0-1 /, /Launchers and helpers: python3/], () => where([pod.pid]));
 });
 
 test('a process that a debugger has keeps it, and shows its sleeping threads', async () => {

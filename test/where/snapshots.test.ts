@@ -7,7 +7,6 @@ import { LANE_STATES, THREAD_STATES } from '../../server/report/samples';
 import { textReport } from '../../server/report/text';
 import { expandHosts } from '../../server/report/wording';
 import { SnapshotReader } from '../../server/snapshot/format';
-import { TargetError } from '../../server/target/errors';
 import { Child, scratchDirectory } from '../support/child';
 import { ROOT, SERVER } from '../support/paths';
 import { generatedNode, snapshotText } from './generated';
@@ -101,20 +100,73 @@ test('a node that is cut short anywhere keeps its whole ranks, and is named', ()
   );
 });
 
-test('a damaged document is refused in words, or shown', () => {
+test('a damaged document is shown as far as it goes', () => {
   const text = snapshotText(NODES[1]);
-  const values = fc.constantFrom('null', '-1', '[]', '{}', '"x"', '99999999999');
+  const values = fc.constantFrom('null', '-1', '[]', '{}', '"n[1-99999999999]x[1-99999]"', '99999999999');
   fc.assert(
     fc.property(fc.nat(), values, (which, value) => {
       const fields = [...text.matchAll(/(?<=":)(\d+|"[^"]*"|\[[\d,]*\])/g)];
       const { index, 0: old } = fields[which % fields.length];
-      try {
-        textReport(read(text.slice(0, index) + value + text.slice(index + old.length)), { isMerged: true });
-      } catch (error) {
-        expect(error).toBeInstanceOf(TargetError);
-      }
+      const nodes = read(text.slice(0, index) + value + text.slice(index + old.length));
+      expect(textReport(nodes, { isMerged: true })).toMatch(/^\d+ (rank|process)/);
     }),
   );
+});
+
+test('a lost line ends a node there, and gives no rank the threads of another', () => {
+  const lines = snapshotText(NODES[0]).split('\n');
+  for (let lost = 2; lost < lines.length - 3; lost++) {
+    const [{ processes, notes }] = read(lines.toSpliced(lost, 1).join('\n'));
+    expect([processes, notes]).toEqual([NODES[0].processes.slice(0, processes.length), ['the snapshot is cut short']]);
+  }
+});
+
+test('no line is so long that Slurm would split it, and documents may follow each other', () => {
+  const node = { ...NODES[0], hosts: 'gpu[1,"\\],'.repeat(900) };
+  const text = snapshotText(node);
+  expect(Math.max(...text.split('\n').map(({ length }) => length))).toBeLessThan(1000);
+  expect(read(`0: ${text}`)).toEqual([node]);
+  const laidOut = [text, snapshotText(NODES[1])].map((each) => JSON.stringify(JSON.parse(each), null, 2));
+  expect(read(laidOut.join('\n'))).toEqual([node, NODES[1]]);
+});
+
+describe('the first heading', () => {
+  const frames = (...texts: string[]) =>
+    texts.map((text) => ({
+      function: text.split(' ')[0],
+      place: text.split(' ')[1],
+      object: text.split(' ')[2] ?? 'solver',
+    }));
+  const headingOf = (threadsOf: (rank: number) => string[][]) => {
+    const processes = NODES[0].processes.map((process) => ({
+      ...process,
+      threads: threadsOf(process.rank).map((texts, i) => ({
+        ids: [process.pid + i],
+        state: 'asleep',
+        stack: frames(...texts),
+      })),
+    }));
+    return textReport([{ ...NODES[0], processes }])
+      .split('\n\n')[1]
+      .split('\n')[0];
+  };
+
+  test.each([[['cudaSolve a.cu:5']], [['reduce op.c:9 libmpi.so', 'MPI_Allreduce all.c:1 libmpi.so']]])(
+    "is of the program's own code inside %s",
+    (callers) => {
+      expect(headingOf((rank) => [[rank === 2 ? 'stuck a.cu:1' : 'wait a.cu:2', ...callers, 'main a.cu:9']])).toMatch(
+        /^rank 2 .* in stuck/,
+      );
+    },
+  );
+
+  test('is not of a sleeping thread that rank 0 alone has', () => {
+    const threadsOf = (rank: number) => [
+      [rank > 5 ? 'stuck a.c:1' : 'wait a.c:2'],
+      ...(rank === 0 ? [['store a.c:3']] : []),
+    ];
+    expect(headingOf(threadsOf)).toMatch(/^ranks 6-7: /);
+  });
 });
 
 test("Slurm's lists of nodes", () => {
@@ -146,9 +198,9 @@ test('the report of a large job fits a screen, and names the odd rank first and 
 test('version 1 opens, and a later one is left out with the reason', async () => {
   const stored = join(ROOT, 'test/where/fixtures/version-1.json');
   const later = join(scratchDirectory(), 'later.json');
-  writeFileSync(later, readFileSync(stored, 'utf8').replace('"version":1', '"version":2'));
+  writeFileSync(later, readFileSync(stored, 'utf8').replaceAll('"version":1', '"version":2').replace('node7', 'node8'));
   const { output } = await where(['--merge', later, stored]);
-  expect(output).toContain('later.json is left out: it has version 2');
+  expect(output).toContain('node8: the snapshot cannot be read to its end: it has version 2');
   expect(output).toMatch(
     /\nrank 3 .*thread \(70,0,0\) running in step odd-rank-kernel.c:6\n +1 lane, running, not moved\n/,
   );

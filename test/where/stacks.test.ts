@@ -112,7 +112,7 @@ asRoot('files that have been deleted or replaced are still read, also without th
   expect(output).toMatch(/0x\w+ in libcalls.so\n +call_back in libcalls.so\n/);
   expect(await unprivileged((await started(['sh', '-c', 'echo ready; read line'])).pid)).toEqual({
     status: 1,
-    output: expect.stringContaining('cannot be attached: its owner is user 0'),
+    output: expect.stringContaining('it cannot be attached: its owner is user 0'),
   });
 });
 

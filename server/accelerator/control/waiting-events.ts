@@ -60,6 +60,7 @@ export class WaitingEvents {
       other.kind === 'watch' &&
       accident.kind === 'watch' &&
       other.address === accident.address &&
+      other.space === accident.space &&
       other.lane.lane === accident.lane.lane;
     if (others.some(isSame)) return;
     // A fault comes first, and once, however often the device tells of it.

@@ -8,7 +8,7 @@ import type { ThreadRegisters } from './thread-registers';
 
 // biome-ignore format: a table
 const WAITS: readonly number[] = Object.values({
-  read: 0, write: 1, readv: 19, writev: 20, accept: 43, sendto: 44, recvfrom: 45, sendmsg: 46, recvmsg: 47, semop: 65,
+  read: 0, write: 1, readv: 19, writev: 20, connect: 42, accept: 43, sendto: 44, recvfrom: 45, sendmsg: 46, recvmsg: 47, semop: 65,
   rt_sigtimedwait: 128, io_getevents: 208, semtimedop: 220, epoll_wait: 232, epoll_pwait: 281, accept4: 288,
   recvmmsg: 299, sendmmsg: 307, io_uring_enter: 426, epoll_pwait2: 441,
 });

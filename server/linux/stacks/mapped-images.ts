@@ -21,15 +21,27 @@ export interface AddressSpace {
   readonly mappings: readonly Mapping[];
   /** Short, or empty, where memory ends. */
   read(address: bigint, length: number): Buffer;
-  /** Ways to open what may be a mapping's file, and a file by its path, the surest first. */
+  /** Ways to open, if it is a regular file, what may be a mapping's file, and a file by its path, the surest first. */
   openers(file: Mapping | string): readonly (() => number)[];
 }
 
 /** The compiler's suffixes for parts and clones of a function, and a symbol's version. */
 const SYMBOL_SUFFIX = /(\.(cold|part|isra|constprop|lto_priv|llvm|localalias)\b|@).*/;
 
+const RUST_HASH = /::h[\da-f]{16}$/;
+const RUST_SIGNS: Readonly<Record<string, string>> = { LT: '<', GT: '>', RF: '&', BP: '*', LP: '(', RP: ')', C: ',' };
+
 function readable(symbol: string): string {
-  return nameParts(symbol.replace(SYMBOL_SUFFIX, '')).join('::');
+  // Rust's symbols are in C++'s form, with signs spelled out, dots for colons, and a hash.
+  const isRust = /17h[\da-f]{16}E/.test(symbol);
+  const name = nameParts(isRust ? symbol.replace(/E\.llvm\.\d+$/, 'E') : symbol.replace(SYMBOL_SUFFIX, '')).join('::');
+  if (!isRust) return name;
+  const sign = (_: string, code: string): string =>
+    RUST_SIGNS[code] ?? String.fromCharCode(Number.parseInt(code.slice(1), 16));
+  return name
+    .replace(RUST_HASH, '')
+    .replace(/(?:\b_)?\$(\w+)\$/g, sign)
+    .replaceAll('..', '::');
 }
 
 class NamedImage {
@@ -130,9 +142,9 @@ export class ImageCache {
         if (errnoOf(error)) continue;
         throw error;
       }
-      const [stats, source] = [fstatSync(fd), fileSource(fd)];
-      const elf = stats.isFile() && unlessDamaged(() => new ElfFile(source));
-      const file = elf && { elf, source, size: stats.size };
+      const source = fileSource(fd);
+      const elf = unlessDamaged(() => new ElfFile(source));
+      const file = elf && { elf, source, size: fstatSync(fd).size };
       if (file && isRight(file)) {
         this.descriptors.push(fd);
         yield file;

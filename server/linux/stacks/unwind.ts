@@ -33,7 +33,7 @@ export interface Calls {
   /** Innermost first. A caller's is an address inside its call. */
   readonly pcs: readonly bigint[];
   /** False if the outermost frame was not reached. */
-  readonly isWhole: boolean;
+  readonly reachesStart: boolean;
 }
 
 /** `read` may give less than it is asked for. */
@@ -64,9 +64,9 @@ export function unwind(
     let below = 0n;
     for (let frame = new Frame(machine, registers.pc); pcs.push(frame.lookupPc) < MAX_FRAMES; ) {
       const rules = machine.rulesAt(frame.lookupPc);
-      if (rules?.registers.get(rules.returnColumn)?.kind === 'undefined') return { pcs, isWhole: true };
+      if (rules?.registers.get(rules.returnColumn)?.kind === 'undefined') return { pcs, reachesStart: true };
       const [{ address }, pc] = [frame.cfa(), frame.returnAddress()];
-      if (pc === 0n && !rules?.isSignalFrame) return { pcs, isWhole: rules !== BY_FRAME_POINTER };
+      if (pc === 0n && !rules?.isSignalFrame) return { pcs, reachesStart: rules !== BY_FRAME_POINTER };
       // A handler may run on a stack of its own, and for a jump to nowhere.
       if (!rules?.isSignalFrame && (address <= below || !images.isCode(pc - 1n))) break;
       below = address;
@@ -75,5 +75,5 @@ export function unwind(
   } catch (error) {
     if (!(error instanceof Unavailable || error instanceof FormatError)) throw error;
   }
-  return { pcs, isWhole: false };
+  return { pcs, reachesStart: false };
 }

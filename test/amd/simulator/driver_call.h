@@ -25,7 +25,7 @@ static int driver_call(int fd, uint32_t request, const void* argument) {
   uint64_t message[] = {getpid(), gettid(), request, (uintptr_t)argument};
   int32_t result = -ENODEV;
   if (send(fd, message, sizeof message, MSG_NOSIGNAL) == sizeof message) {
-    while (recv(fd, &result, sizeof result, MSG_WAITALL) < 0 && errno == EINTR) continue;
+    while (recv(fd, &result, sizeof result, 0) < 0 && errno == EINTR) continue;
   }
   if (result < 0) errno = -result;
   return result < 0 ? -1 : result;
