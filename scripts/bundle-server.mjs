@@ -9,8 +9,8 @@ import { build } from 'esbuild';
 const LATE = [
   /^debuginfo\/zstd\//,
   /^debuginfo\/(code-object|host-image|dwarf\/(?!model|constants))/,
-  /^plugins\/(common\/|mock\/device|cuda\/saved|amd\/(?!plugin|registers|core-file|device))/,
-  /^plugins\/cuda\/(cubin\/|dump\/(?!dumped-gpu|section-tree|rows)|live\/(?!connection|debug-api|driver-globals|api-errors))/,
+  /^plugins\/(common\/|mock\/(device|disassembler)|cuda\/saved|amd\/(?!plugin|registers))/,
+  /^plugins\/cuda\/(cubin\/|dump\/|live\/(?!connection|driver-globals|host-mappings|api-errors))/,
   /^server\/accelerator\/(model\/|control\/(?!settings|terms)|dump\/(?!dump-command)|monitor\/(?!commands)|views\/separate-view)/,
   /^server\/accelerator\/facade\/(?!presentation|presented-memory|client-breakpoints|intents|facade-thread|symbol-file|windows|announce\/(?!runtime-file))/,
   /^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|platform|run|where)$/,

@@ -40,6 +40,6 @@ export const plugin: Plugin = {
   spaces: SPACES,
   start,
   diagnose,
-  openDump,
+  openDump: (file) => openDump(file),
   restore: (modules) => restore(modules),
 };

@@ -92,6 +92,7 @@ export class Server {
   startProgram(): void {
     const { program, attach } = this.config;
     const { launcher } = this.host;
+    if (program[0] === '') throw new TargetError('refused', 'No program to debug');
     if (program.length > 0) {
       if (this.config.address.kind === 'stdio')
         say('stdin/stdout redirected: the program reads /dev/null and writes to stderr');

@@ -17,6 +17,8 @@ const MALFORMED = 0x03;
 
 export function errorReply(error: unknown, style: Features['errorText']): string {
   const message = messageOf(error);
+  // Scripts for gdbserver know this answer, and gdb has words of its own for it.
+  if (style === 'gdb' && error instanceof TargetError && error.kind === 'no-current-process') return 'E01';
   // This form has no escaping.
   if (style === 'gdb') return `E.${Buffer.from(message.replace(/[#$}*]/g, '?')).toString('latin1')}`;
   const code =

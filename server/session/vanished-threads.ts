@@ -7,10 +7,11 @@ import type { Session } from './session';
 export function takeVanished({ options: { reportsExitOf }, target }: Session, stop: Stop): Stop[] {
   if (stop.kind === 'thread-exited') reportsExitOf.delete(stop.thread.tid);
   if (stop.kind === 'thread-exited' || stop.kind === 'exited') return [];
-  const gone = [...reportsExitOf].filter(([tid]) => !target.threads.find(tid));
-  for (const [tid] of gone) reportsExitOf.delete(tid);
+  // gdb goes on naming a thread until it has taken the exit from its queue, and aborts at a second one.
+  const gone = [...reportsExitOf].flatMap(([tid, pid]) => (pid && !target.threads.find(tid) ? { pid, tid } : []));
+  for (const { tid } of gone) reportsExitOf.delete(tid);
   // An exec takes the other threads along, and gdb knows that.
   if (stop.kind === 'thread' && stop.thread.reason.kind === 'exec') return [];
   const isLive = (id: number): boolean => target.threads.processes().some(({ pid }) => pid === id);
-  return gone.flatMap(([tid, pid]) => (isLive(pid) ? { kind: 'thread-exited', thread: { pid, tid }, code: 0 } : []));
+  return gone.flatMap((thread) => (isLive(thread.pid) ? { kind: 'thread-exited', thread, code: 0 } : []));
 }

@@ -10,9 +10,12 @@ export interface ClientOptions {
   vforkEvents: boolean;
   execEvents: boolean;
   threadEvents: boolean;
-  /** The threads whose creation of another, and those whose exit, the client wants to hear of. Each tid has its pid. */
-  readonly reportsClonesOf: Map<number, number>;
-  readonly reportsExitOf: Map<number, number>;
+  /**
+   * The threads whose creation of another, and those whose exit, the client wants to hear of. Each tid has its pid,
+   * unless the thread had gone when it was named.
+   */
+  readonly reportsClonesOf: Map<number, number | undefined>;
+  readonly reportsExitOf: Map<number, number | undefined>;
   nothingResumedEvents: boolean;
   /** Each thread stops and resumes by itself. */
   nonStop: boolean;

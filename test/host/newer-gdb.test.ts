@@ -70,6 +70,25 @@ describe('thread options', () => {
     expect(await gdb.command('info threads')).not.toContain('block(');
   });
 
+  test('an exit is told once, though the client names the thread again', async () => {
+    const server = await serve([spawner()]);
+    const client = await RawClient.connect(server.port, `${GDB_FEATURES};QThreadOptions+`);
+    const [main] = await listThreads(client);
+    await client.ask(`QThreadOptions;1:${main}`);
+    const { clone } = stopFields(await client.ask('vCont;c'));
+    for (const packet of ['QNonStop:1', `QThreadOptions;0;2:${clone}`, `vCont;c:${clone}`]) await client.ask(packet);
+    await client.input.waitFor(/%Stop:w00/);
+    for (const packet of [`QThreadOptions;0;2:${clone}`, `vCont;s:${main}`]) await client.ask(packet);
+    const told = [];
+    while (!told.at(-1)?.startsWith('T'))
+      told.push(
+        await client
+          .ask('vStopped')
+          .then((reply) => (reply === 'OK' ? client.input.waitFor(/%Stop:(\w+)/).then(([, stop]) => stop) : reply)),
+      );
+    expect(told.filter((reply) => reply.startsWith('w'))).toEqual([]);
+  });
+
   test('a client that is lost at a clone leaves both threads running', async () => {
     const server = await serve([spawner()]);
     const client = await RawClient.connect(server.port, `${GDB_FEATURES};QThreadOptions+`);

@@ -54,13 +54,16 @@ describe('a program that uses no accelerator', () => {
     cpSync(DIST, directory, { recursive: true, filter: (path) => !basename(path).startsWith('.') });
     rmSync(join(directory, 'late.js'));
     const [server, program] = [join(directory, 'accel-server'), cpuProgram('basics.c')];
-    await new Gdb(program).transcript(`
+    const gdb = new Gdb(program);
+    await gdb.transcript(`
       (gdb) set sysroot /
       (gdb) target remote | ${server} - ${program}
       (gdb) break add
       (gdb) continue
       (gdb) finish
       Value returned is $1 = 0`);
+    // A plugin that needed the script would only be left out, with a complaint.
+    expect(gdb.child.output.all).not.toContain('accel-server: ');
     await new Lldb(program, 22, { env: { LLDB_DEBUGSERVER_PATH: server } }).transcript(
       '(lldb) b add\n(lldb) run\n(lldb) finish\n stop reason = step out',
     );

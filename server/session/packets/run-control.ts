@@ -167,10 +167,7 @@ function signalSet(features: Features, signals: readonly number[]): Set<number> 
 const ALL_THREAD_OPTIONS = THREAD_OPTION.clone | THREAD_OPTION.exit;
 
 /** A thread that is named may have gone already, with its exit still to be reported. */
-function setThreadOptions(
-  { options, target, selection }: Session,
-  { bits, thread: id = { tid: ALL } }: WireThreadOptions,
-): void {
+function setThreadOptions({ options, target }: Session, { bits, thread: id = { tid: ALL } }: WireThreadOptions): void {
   const sets = [
     [options.reportsClonesOf, THREAD_OPTION.clone],
     [options.reportsExitOf, THREAD_OPTION.exit],
@@ -180,8 +177,8 @@ function setThreadOptions(
   const named = clearsAll ? [] : id.tid > ANY ? [id] : matching();
   for (const [tids, bit] of sets) {
     if (clearsAll) tids.clear();
-    for (const { tid, pid } of named) {
-      if (bits & bit) tids.set(tid, pid ?? selection.pid);
+    for (const { tid } of named) {
+      if (bits & bit) tids.set(tid, target.threads.find(tid)?.pid);
       else tids.delete(tid);
     }
   }
