@@ -33,7 +33,7 @@ function(carry_notice name header)
 endfunction()
 
 add_addon(host native/host_addon.cc native/tracing.cc native/waiting.cc native/spawn.cc native/system.cc
-          native/peers.cc native/encoding.cc)
+          native/peers.cc native/encoding.cc native/copying.cc)
 file(GLOB plugin_builds CONFIGURE_DEPENDS plugins/*/addon.cmake)
 foreach(build ${plugin_builds})
   include(${build})

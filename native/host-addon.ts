@@ -30,6 +30,8 @@ export interface HostAddon {
   readNow(nonBlockingFd: number, into: Uint8Array): number;
   readAt(fd: number, into: Uint8Array, position: bigint): number;
   writeAt(fd: number, bytes: Uint8Array, position: bigint): number;
+  /** Of whole pages; those of zeros are not written. Returns how much was, or undefined if not all could be read. */
+  copyMemory(tid: number, address: bigint, size: number, fd: number, offset: number): number | undefined;
   signalThread(pid: number, tid: number, signal: number): number;
 
   /** The child is seized with `traceOptions`, and on its way to its exec stop. */

@@ -5,6 +5,7 @@ static Napi::Object Init(Napi::Env, Napi::Object exports) {
   ExportWaiting(exports);
   ExportPeers(exports);
   ExportSpawn(exports);
+  ExportCopying(exports);
   ExportSystem(exports);
   ExportEncoding(exports);
   return exports;

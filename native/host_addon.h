@@ -7,6 +7,7 @@ void ExportTracing(Napi::Object exports);
 void ExportWaiting(Napi::Object exports);
 void ExportPeers(Napi::Object exports);
 void ExportSpawn(Napi::Object exports);
+void ExportCopying(Napi::Object exports);
 void ExportSystem(Napi::Object exports);
 void ExportEncoding(Napi::Object exports);
 

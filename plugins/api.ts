@@ -32,14 +32,22 @@ export interface Plugin {
   diagnose?(): Diagnosis;
   /**
    * For `accel-server core`. Undefined for another vendor's file; a FormatError says what is wrong with its own.
-   * `program` is the path of `--exe`, and `host` the memory of a host's core that was given beside the file.
+   * `program` is the path of `--exe`.
    */
-  openDump?(file: DumpFile, program?: string, host?: DumpedMemory): Dump | undefined;
+  openDump?(file: DumpFile, program?: string, host?: DumpedHost): Dump | undefined;
   /**
    * For a device in one of the server's own core files, which have its state and modules. There is no device to ask.
    * Without this such a core shows only its host.
    */
   restore?(modules: readonly DeviceModule[]): RestoredCode;
+}
+
+/** The host's core, where a vendor's dump is merged with one or given beside one. */
+export interface DumpedHost {
+  /** Absent if it is the dump's own. */
+  readonly memory?: DumpedMemory;
+  /** Where a file that the process had at `path` is now. Throws if only another build of it is found. */
+  findFile(path: string): string;
 }
 
 export interface RestoredCode extends Pick<Device, 'conventions' | 'disassemble'> {

@@ -3,7 +3,7 @@
 import { basename } from 'node:path';
 import { ByteReader } from '../../debuginfo/byte-reader';
 import { FormatError } from '../../debuginfo/errors';
-import type { DeviceFault, Dump } from '../api';
+import type { DeviceFault, Dump, DumpedHost } from '../api';
 import type { DumpFile } from '../common/dump-file';
 import { type DumpedMemory, loadedMemory, refuseWrite } from '../common/dumped-memory';
 import { openDbgapi } from './dbgapi';
@@ -56,11 +56,18 @@ function adoptCode(device: AmdDevice, memory: DumpedMemory, file: DumpFile, prog
   file.warnings.add(`it lists no code objects, so the code at 0x${lost[0]?.toString(16)} has no symbols; ${advice}`);
 }
 
-function readDump(file: DumpFile, note: Buffer, memory: DumpedMemory, program: string | undefined): Dump {
+function readDump(
+  file: DumpFile,
+  note: Buffer,
+  memory: DumpedMemory,
+  program: string | undefined,
+  host?: DumpedHost,
+): Dump {
   const gpus = new GpuProcess(openDbgapi(), {
     subject: note,
     read: (address, length) => readMemory(note, memory, address, length),
     write: refuseWrite,
+    findFile: host && ((path) => host.findFile(path)),
     insertBreakpoint() {},
     removeBreakpoint() {},
   });
@@ -78,13 +85,13 @@ function readDump(file: DumpFile, note: Buffer, memory: DumpedMemory, program: s
   return { devices: [{ device, faults }], readHostMemory: (address, length) => memory.readAvailable(address, length) };
 }
 
-export function openCore(file: DumpFile, program?: string, host?: DumpedMemory): Dump | undefined {
+export function openCore(file: DumpFile, program?: string, host?: DumpedHost): Dump | undefined {
   const note = file.notes().find(({ owner, type }) => owner === NOTE.owner && type === NOTE.type)?.content;
   if (!note && file.machine === EM_AMDGPU) throw new FormatError('it has no AMDGPU note');
   if (!note) return undefined;
   checkNote(note);
   try {
-    return readDump(file, note, loadedMemory(file, host), program);
+    return readDump(file, note, loadedMemory(file, host?.memory), program, host);
   } catch (error) {
     throw new FormatError((error as Error).message);
   }

@@ -18,6 +18,8 @@ export interface Client {
   removeBreakpoint(id: number): void;
   read(address: bigint, length: number): Buffer;
   write(address: bigint, bytes: Buffer): void;
+  /** For a dump's files, which may have moved. */
+  readonly findFile?: (path: string) => string;
 }
 
 interface Handlers {

@@ -19,12 +19,14 @@ const GLOBAL: MemoryView = { wave: 0, lane: NO_LANE, space: GLOBAL_SPACE };
 export class GpuProcess {
   readonly handle: number;
   readonly detach: () => void;
+  readonly findFile?: Client['findFile'];
   hasRuntime = false;
 
   constructor(
     readonly api: Dbgapi,
     client: Client,
   ) {
+    this.findFile = client.findFile;
     ({ handle: this.handle, detach: this.detach } = api.attach(client));
   }
 

@@ -150,7 +150,7 @@ export class Modules {
   private readonly places = new RangeTable<Range & { readonly module: Module }>();
 
   constructor(
-    private readonly process: Pick<GpuProcess, 'api' | 'handle' | 'read'>,
+    private readonly process: Pick<GpuProcess, 'api' | 'handle' | 'read' | 'findFile'>,
     private readonly warn: (message: string) => void,
   ) {}
 
@@ -192,7 +192,9 @@ export class Modules {
     const uri = process.api.text('code_object', id, CODE_OBJECT.uri);
     const bias = BigInt.asIntN(64, process.api.word('code_object', id, CODE_OBJECT.bias));
     try {
-      const { name, image } = fetchImage(parseUri(uri), (address, length) => process.read(address, length));
+      const place = parseUri(uri);
+      const moved = place.kind === 'file' ? { ...place, path: process.findFile?.(place.path) ?? place.path } : place;
+      const { name, image } = fetchImage(moved, (address, length) => process.read(address, length));
       return new Module(process, id, name, image, bias);
     } catch (error) {
       if (process.api.failure) throw error;

@@ -4,6 +4,7 @@ import { FIRST_FLOAT } from './riscv';
 
 export const LOCAL_SPACE = 5;
 const LOCAL_CHUNK = 256;
+const LOCAL_SIZE = Number(APERTURES.local.size);
 /** Up to here, fetching every lane's part of a range is quicker than a request for each lane. */
 const MAX_SHARED_READ = 16 * LOCAL_CHUNK;
 
@@ -20,7 +21,7 @@ export class WaveState {
     readonly wave: number,
     previous?: WaveState,
   ) {
-    this.likelyChunk = previous?.likelyChunk ?? Number(APERTURES.local.size) - LOCAL_CHUNK;
+    this.likelyChunk = previous?.likelyChunk ?? LOCAL_SIZE - LOCAL_CHUNK;
     const reply = session.perform('readWave', this.localRequest(this.likelyChunk));
     const stacksAt = REGISTER_FILE.size + LANES * LOCAL_CHUNK;
     this.registers = Buffer.from(reply.subarray(0, stacksAt));
@@ -54,7 +55,7 @@ export class WaveState {
 
   /** Undefined for a range that is long, or goes past the end. */
   readLocal(lane: number, address: number, length: number): Buffer | undefined {
-    if (length > MAX_SHARED_READ || address + length > APERTURES.local.size) return undefined;
+    if (length > MAX_SHARED_READ || address + length > LOCAL_SIZE) return undefined;
     const first = Math.min(length, LOCAL_CHUNK - (address % LOCAL_CHUNK));
     const bytes = this.readInChunk(lane, address, first);
     return first === length

@@ -44,15 +44,13 @@ export interface Helpers {
 export const refusal = (format: string): RequestFailure =>
   new RequestFailure(format, { error: { id: 1, format: format.replace(/[{}]/g, ''), showUser: true } });
 
-async function ownServer(service: Service, helpers: Helpers): Promise<string> {
-  const { server, port } = await startOwnServer(service, ['ignore', 'ignore', 'pipe']);
+async function ownServer(service: Service, helpers: Helpers): Promise<{ connect: string; executable?: string }> {
+  const { server, port, executable } = await startOwnServer(service, ['ignore', 'ignore', 'pipe']);
   helpers.onEnd(() => server.kill());
   const words = server.stderr?.setEncoding('utf8');
   if (!port) throw refusal(((await words?.toArray()) ?? []).join('').replace(/\nExiting\n$/, ''));
-  words?.on('data', (text: string) =>
-    helpers.output(text.replace(/^(Listening on|Remote debugging|lldb finds).*\n/gm, '')),
-  );
-  return `gdb-remote 127.0.0.1:${port}`;
+  words?.on('data', (text: string) => helpers.output(text.replace(/^(Listening on|Remote debugging).*\n/gm, '')));
+  return { connect: `gdb-remote 127.0.0.1:${port}`, executable };
 }
 
 /** lldb cannot use a pipe, so it gets a socket in a directory that is this user's alone. */
@@ -114,8 +112,11 @@ export async function prepareStart(
   });
   if (dump !== undefined) {
     const exe = program && resolve(cwd ?? '', program);
-    const connect = await ownServer({ core: [resolve(cwd ?? '', dump), ...(exe ? ['--exe', exe] : [])] }, helpers);
-    return attachBy([connect], { program: exe, stopOnEntry: true });
+    const { connect, executable } = await ownServer(
+      { core: [resolve(cwd ?? '', dump), ...(exe ? ['--exe', exe] : [])] },
+      helpers,
+    );
+    return attachBy([connect], { program: executable, stopOnEntry: true });
   }
   if (serverCommand) return attachBy([await pipedServer(serverCommand, cwd, helpers)]);
   if (remote !== undefined) return attachBy([`gdb-remote ${remoteAddress(remote)}`]);
@@ -123,5 +124,5 @@ export async function prepareStart(
   if (!/^[1-9]\d*$/.test(String(pidText))) throw refusal(`"pid" must be a process id, not ${JSON.stringify(pidText)}`);
   const pid = Number(pidText);
   if (!hasFilesElsewhere(pid)) return { request: 'attach', values: { ...values, pid }, isDump: false };
-  return attachBy([...lldbTargetCommands(pid), await ownServer({ pid }, helpers)], { program: undefined });
+  return attachBy([...lldbTargetCommands(pid), (await ownServer({ pid }, helpers)).connect], { program: undefined });
 }

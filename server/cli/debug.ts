@@ -12,12 +12,21 @@ import { errnoOf } from '../target/errors';
 import { companionOf, findClient, loadLldbCompanion } from './clients';
 import { UsageError } from './command-line';
 import { type DebugRequest, parseDebugRequest } from './debug-request';
-import { clientEnvironment, hasFilesElsewhere, lldbTargetCommands, type Service, startOwnServer } from './own-server';
+import {
+  clientEnvironment,
+  hasFilesElsewhere,
+  lldbTargetCommands,
+  type OwnServer,
+  type Service,
+  startOwnServer,
+} from './own-server';
 
-async function portFor(service: Service): Promise<string> {
-  const { port } = await startOwnServer(service, ['inherit', 'inherit', 'inherit']);
-  return port ?? process.exit(1); // It has said why.
+async function serverFor(service: Service): Promise<OwnServer> {
+  const own = await startOwnServer(service, ['inherit', 'inherit', 'inherit']);
+  return own.port ? own : process.exit(1); // It has said why.
 }
+
+const portFor = async (service: Service): Promise<string | undefined> => (await serverFor(service)).port;
 
 /** Until `run` there is no process whose list of libraries could have the preview. The server's will be the same. */
 function previewCommands(program: string): string[] {
@@ -65,7 +74,8 @@ async function lldbArguments({
   loadsCompanion,
 }: DebugRequest): Promise<string[]> {
   const commands = loadsCompanion ? [loadLldbCompanion()] : [];
-  if (core) commands.push(`gdb-remote 127.0.0.1:${await portFor({ core })}`);
+  const dump = core && (await serverFor({ core }));
+  if (dump) commands.push(`gdb-remote 127.0.0.1:${dump.port}`);
   for (const pid of pids) {
     if (hasFilesElsewhere(pid))
       commands.push(...lldbTargetCommands(pid), `gdb-remote 127.0.0.1:${await portFor({ pid })}`);
@@ -75,7 +85,12 @@ async function lldbArguments({
         `process attach --pid ${pid}`,
       );
   }
-  return [...commands.flatMap((command) => ['-o', command]), ...clientArguments, '--', ...program];
+  return [
+    ...commands.flatMap((command) => ['-o', command]),
+    ...clientArguments,
+    '--',
+    ...(dump?.executable ? [dump.executable] : program),
+  ];
 }
 
 /** Returns the client's exit status. */

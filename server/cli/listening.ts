@@ -18,13 +18,15 @@ export async function listen(
   return listener;
 }
 
-export function announceListener(listener: Listener, { portPipe }: ServerConfig): void {
+/** The pipe also gets the `executable` of a dump, for `debug` to start lldb on. */
+export function announceListener(listener: Listener, { portPipe }: ServerConfig, executable?: string): void {
   const { address, port } = listener;
   if (address.kind === 'tcp' && !isLoopback(address.host)) {
     say(`accel-server: anyone who can reach port ${port} on ${address.host} can run any code here, as this user`);
   }
   const file = typeof portPipe === 'string' ? encodeOsText(portPipe) : portPipe;
-  if (file !== undefined) writeFileSync(file, `${address.kind === 'tcp' ? port : address.path}\0`);
+  const words = [address.kind === 'tcp' ? port : address.path, ...(executable ? [executable] : [])];
+  if (file !== undefined) writeFileSync(file, encodeOsText(`${words.join('\0')}\0`));
   sayListening(listener);
 }
 

@@ -2,6 +2,7 @@
 import type { ChildProcess, StdioOptions } from 'node:child_process';
 import { once } from 'node:events';
 import type { Readable } from 'node:stream';
+import { decodeOsText } from '../../bytes/os-text';
 import { builtFile } from '../../native/load-addon';
 import { hasOwnRoot } from '../host/files';
 import { inheritedEnvironment } from '../host/inherited-state';
@@ -20,6 +21,8 @@ export interface OwnServer {
   readonly server: ChildProcess;
   /** Absent if it has failed, and said why. */
   readonly port?: string;
+  /** Of a dump. lldb 24 does not take a position-independent one from the server. */
+  readonly executable?: string;
 }
 
 /** In a session of its own, so that the terminal and its Ctrl-C stay the client's. It ends when this process does. */
@@ -41,7 +44,8 @@ export async function startOwnServer(
   server.on('exit', () => process.off('exit', end));
   const pipe = server.stdio[PORT_PIPE] as Readable;
   const [written] = await Promise.race([once(pipe, 'data'), once(pipe, 'end')]);
-  return { server, port: /\d+/.exec(String(written))?.[0] };
+  const [port, executable] = written ? decodeOsText(written).split('\0') : [];
+  return { server, port, executable: executable || undefined };
 }
 
 /** Left to itself, lldb would open the job's files by their paths here. */

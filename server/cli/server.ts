@@ -76,7 +76,9 @@ export class Server {
     if ((address.kind === 'tcp' || address.kind === 'unix') && !dialsClient) {
       this.listener = await listen(address, this.config, (socket) => this.accept(socket));
       this.startProgram();
-      return announceListener(this.listener, this.config);
+      const { loader, threads } = this.targets.target;
+      const executable = this.config.dump && loader.executable(threads.processes()[0]?.pid ?? 0);
+      return announceListener(this.listener, this.config, executable);
     }
     if (view === 'separate')
       this.listener = await listen(

@@ -1,5 +1,5 @@
 // A fault under `run`, on each kind of device: its report, and its core beside what a live client sees.
-import { readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
+import { copyFileSync, readdirSync, readFileSync, renameSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { gpuCore } from '../amd/simulator/core-writer';
 import { amdHost, amdKernel, gdbOnAmd, LIBRARY_ENVIRONMENT, simulate, withDbgapi } from '../amd/support';
@@ -9,7 +9,7 @@ import { standIn } from '../cuda/stand-in';
 import { Child, run, scratchDirectory } from '../support/child';
 import { connectGdb } from '../support/command-client';
 import { gdbDriver } from '../support/drivers';
-import { SERVER } from '../support/paths';
+import { lldbCommand, SERVER } from '../support/paths';
 import { hostProgram, kernel, launchOf, placeOf } from '../support/programs';
 import { startServer } from '../support/server';
 import { driversOn, dumpOf, type Expressions, gdbOnCore, observe, scratchFile, startJob } from './support';
@@ -97,14 +97,21 @@ withDbgapi('on the AMD simulator', () => {
     expect(output).toMatch(/status [1-9]/);
   });
 
-  test("a GPU's own core opens beside the host's", async () => {
-    const { gdb, driver } = await gdbOnAmd('gfx942', command('gfx942'));
+  test("a GPU's own core opens beside the host's, with its code object moved", async () => {
+    const [[program, code, ...args], module, sysroot] = [
+      command('gfx942'),
+      scratchFile('kernels.elf'),
+      scratchDirectory(),
+    ];
+    copyFileSync(code, module);
+    const { gdb, driver } = await gdbOnAmd('gfx942', [program, module, ...args]);
     await gdb.transcript('(gdb) continue\n received signal SIGSEGV');
     const live = await observe(gdbDriver(gdb), crashValues, []);
     const [ofHost, ofGpu] = [scratchFile(), scratchFile()];
     await gdb.transcript(`(gdb) thread 1\n(gdb) gcore ${ofHost}\n Saved corefile`);
     writeFileSync(ofGpu, gpuCore(driver));
-    for (const each of await driversOn([ofGpu, ofHost], LIBRARY_ENVIRONMENT))
+    renameSync(module, join(sysroot, 'kernels.elf'));
+    for (const each of await driversOn([ofGpu, ofHost, '--sysroot', sysroot], LIBRARY_ENVIRONMENT))
       expect(await observe(each, crashValues, [])).toEqual(live);
   });
 });
@@ -149,7 +156,7 @@ describe('on the CUDA stand-in', () => {
     const both = new RegExp(`(?=[^]*nested.*${placeOf(KERNELS, 'call')})(?=[^]*main.*${placeOf('dumped.c', 'main')})`);
     for (const client of [
       ['-batch', '-ex', 'thread apply all backtrace'],
-      ['--with', 'lldb-22', '-b', '-o', 'thread backtrace all'],
+      ['--with', lldbCommand(24) ?? lldbCommand(22), '-b', '-o', 'thread backtrace all'],
     ])
       expect((await run([SERVER, 'debug', ...client, '--core', ...files])).output).toMatch(both);
   });

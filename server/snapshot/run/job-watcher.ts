@@ -60,6 +60,7 @@ export class JobWatcher {
   /** Those that have been given their fatal signal. Other threads may have one too. */
   private readonly dying = new Set<number>();
   private mustHandOver = false;
+  private isOutOfTime = false;
 
   constructor(private readonly options: WatchOptions) {
     this.host = createHost({ warn: options.warn, wrapper: [], reservedDescriptors: [], exitedUnattended() {} });
@@ -144,7 +145,8 @@ export class JobWatcher {
     this.dying.delete(pid);
     this.recorder.forget(pid);
     // What the job leaves behind, such as an agent, must not keep its stderr open through us.
-    if (pid === this.options.pid || this.host.threads.processes().length === 0) setImmediate(() => process.exit(0));
+    if ((pid === this.options.pid && !this.isOutOfTime) || this.host.threads.processes().length === 0)
+      setImmediate(() => process.exit(0));
   }
 
   private leave(pid: number): void {
@@ -185,6 +187,7 @@ export class JobWatcher {
 
   private async timeIsUp(): Promise<void> {
     const pids = (): number[] => this.host.threads.processes().map(({ pid }) => pid);
+    this.isOutOfTime = true;
     await this.recorder.record(pids(), 'timeout');
     // One that is stopped would not act on it.
     for (const pid of pids()) for (const signal of ['SIGTERM', 'SIGCONT'] as const) signalUnlessGone(pid, signal);

@@ -48,6 +48,6 @@ export function object<T>(members: { [K in keyof T]-?: Decoder<T[K]> }): Decoder
 /** JSON's numbers cannot hold 64 bits, so a bigint is written as `word` reads it. */
 export function encodeJson(value: unknown): Buffer {
   const asWord = (_: string, each: unknown): unknown =>
-    typeof each === 'bigint' ? each.toString(16).replace(/^-?/, '$&0x') : each;
+    typeof each !== 'bigint' ? each : each < 0n ? `-0x${(-each).toString(16)}` : `0x${each.toString(16)}`;
   return Buffer.from(JSON.stringify(value, asWord));
 }

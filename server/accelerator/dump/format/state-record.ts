@@ -47,8 +47,12 @@ export function encodeState({ registers, lanes, memory }: StateRecord, out: Byte
     for (const { returnAddress, cfa = UNKNOWN_ADDRESS } of calls ?? []) out.integer(returnAddress, 8).integer(cfa, 8);
   }
   out.integer(memory.length, 4);
-  for (const { space, lane, address, bytes } of memory)
-    out.u8(space).u8(lane).integer(address, 8).integer(bytes.length, 4).bytes(bytes);
+  // There is one for each lane, and arithmetic on a bigint is slow.
+  let [recent, low, high] = [0n, 0, 0];
+  for (const { space, lane, address, bytes } of memory) {
+    if (address !== recent) [recent, low, high] = [address, Number(address & 0xffffffffn), Number(address >> 32n)];
+    out.u8(space).u8(lane).integer(low, 4).integer(high, 4).integer(bytes.length, 4).bytes(bytes);
+  }
 }
 
 /** What follows the three lists is for later releases, and is not looked at. */

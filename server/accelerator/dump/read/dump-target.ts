@@ -8,7 +8,6 @@ import { MAX_LISTED_FAULTS } from '../../monitor/commands';
 import { AcceleratedProgram } from '../../program';
 import { MergedView } from '../../views/merged-view';
 import { createCoreHost, DUMP_PID, NotInDump } from './core-host';
-import { MappedFiles } from './mapped-files';
 import { describeProcess, type OpenOptions, openDumps } from './open-dumps';
 import { remainsOf } from './remains';
 import { standInProcess } from './stand-in-process';
@@ -82,8 +81,7 @@ function explaining(memory: Memory, presentation: Presentation): Memory {
 
 export function createDumpTarget(options: OpenOptions & { readonly files: Files }): Target {
   const { program, say, warn } = options;
-  const { files, process, dumps } = openDumps(options);
-  const mapped = process && new MappedFiles(process, options.sysroot);
+  const { files, process, mapped, dumps } = openDumps(options);
   const ofVendors = dumps.map(({ dump }) => dump);
   const remains = process && mapped && remainsOf(process, mapped, ofVendors, program);
   const host = createCoreHost(remains ?? standInProcess(ofVendors, program), options.files);

@@ -1,4 +1,5 @@
 // The host's part of a core file: ours, the kernel's, or gcore's.
+import { AT, auxvEntry } from '../../../../debuginfo/auxv';
 import type { Range } from '../../../../debuginfo/dwarf/model';
 import { PF, PT, type Segment } from '../../../../debuginfo/elf-format';
 import { encodeNotes } from '../../../../debuginfo/elf-notes';
@@ -52,6 +53,8 @@ function manifestOf(file: DumpFile): Manifest | undefined {
     readManifest(note, { programHeaders: file.segmentTable(), earlierNotes: encodeNotes(notes.slice(0, index)) })
   );
 }
+
+export const programAddress = ({ auxv }: CoreProcess): bigint => auxvEntry(auxv, AT.programHeaders) ?? 0n;
 
 /** Undefined for a file without host threads. */
 export function openProcess(file: DumpFile): DumpedProcess | undefined {

@@ -95,13 +95,18 @@ export class MappedFiles {
     return this.parts.at(address) ? (this.pathAt(address, listed) ?? listed + MISSING_SUFFIX) : listed;
   }
 
+  /** For a file that a vendor's runtime has named. One that was read and not mapped cannot be checked. */
+  findFile(name: string): string {
+    const file = this.parts.all().find((part) => part.name === name)?.file ?? { name, header: Buffer.alloc(0) };
+    const path = this.search(file);
+    if (path) return path;
+    throw new Error(this.problemOf(file));
+  }
+
   /** A line for each file that has been searched for in vain. */
   problems(): string[] {
     const lost = new Set(this.parts.all().flatMap(({ file }) => (file.found && !file.found.path ? file : [])));
-    return [...lost].map(
-      (file) =>
-        `cannot find ${this.describe(file)}${file.found?.otherBuild ? `: ${file.found.otherBuild} is another build` : ''}`,
-    );
+    return [...lost].map((file) => this.problemOf(file));
   }
 
   /** What a core leaves to the file. Short or empty where there is none. */
@@ -114,6 +119,11 @@ export class MappedFiles {
       Math.min(length, Number(part.end - address)),
     ];
     return withFile(path, (fd) => readFrom(fd, offset, size)) ?? Buffer.alloc(0);
+  }
+
+  private problemOf(file: MappedFile): string {
+    const other = file.found?.otherBuild;
+    return `cannot find ${this.describe(file)}${other ? `: ${other} is another build` : ''}`;
   }
 
   private describe({ name, header }: MappedFile): string {

@@ -5,7 +5,8 @@ import { signalName } from '../../../linux/describe-fault';
 import { messageOf, TargetError } from '../../../target/errors';
 import type { PluginSet } from '../../plugin-loader';
 import { causeOf } from '../write/write-core';
-import { type DumpedProcess, openProcess } from './dumped-process';
+import { type DumpedProcess, openProcess, programAddress } from './dumped-process';
+import { MappedFiles } from './mapped-files';
 import { restoreDevice } from './saved-device';
 import { openUnpacked } from './unpack';
 import { WatchedFile } from './watched-file';
@@ -28,6 +29,7 @@ export interface OpenOptions extends DumpFiles {
 export interface OpenDumps {
   readonly files: readonly WatchedFile[];
   readonly process?: DumpedProcess;
+  readonly mapped?: MappedFiles;
   readonly dumps: readonly { readonly plugin: Plugin; readonly dump: Dump }[];
 }
 
@@ -60,7 +62,7 @@ export function describeProcess({ pid, command, name, manifest, threads }: Dumpe
   return `Core of process ${pid} (${command || name})${origin}${signal ? `. Thread ${threads[0]?.tid} got ${signal}` : ''}`;
 }
 
-export function openDumps({ paths, program, plugins, say, warn }: OpenOptions): OpenDumps {
+export function openDumps({ paths, program, sysroot, plugins, say, warn }: OpenOptions): OpenDumps {
   const files = paths.map((path) => opening(path, () => new WatchedFile(path, openUnpacked(path, say, warn), say)));
   const [process, second] = files.flatMap((file) => opening(file.path, () => openProcess(file)) ?? []);
   if (process && second)
@@ -68,12 +70,16 @@ export function openDumps({ paths, program, plugins, say, warn }: OpenOptions): 
       'refused',
       `${process.file.path} and ${second.file.path} are both cores of a process; give one`,
     );
+  const mapped = process && new MappedFiles(process, sysroot);
+  if (process && program) mapped?.assign(programAddress(process), program);
   const readers = plugins.loaded.filter((plugin) => plugin.openDump);
   const dumps = files.flatMap((file) =>
     opening(file.path, () => {
       if (process?.file === file && process.manifest) return savedDevices(process, plugins);
+      const memory = process?.file === file ? undefined : process?.memory;
+      const host = mapped && { memory, findFile: (path: string) => mapped.findFile(path) };
       for (const plugin of readers) {
-        const dump = plugin.openDump?.(file, program, process?.file === file ? undefined : process?.memory);
+        const dump = plugin.openDump?.(file, program, host);
         if (dump) return { plugin, dump };
       }
       if (process?.file === file) return [];
@@ -84,5 +90,5 @@ export function openDumps({ paths, program, plugins, say, warn }: OpenOptions): 
     }),
   );
   for (const { path, warnings } of files) for (const warning of warnings) warn(`${path}: ${warning}`);
-  return { files, process, dumps };
+  return { files, process, mapped, dumps };
 }

@@ -1,12 +1,11 @@
 // Puts together what is left of a process: its core, a vendor's dump beside it, and the files that it had mapped.
-import { AT, auxvEntry } from '../../../../debuginfo/auxv';
 import { builtFile } from '../../../../native/load-addon';
 import type { Dump } from '../../../../plugins/api';
 import { regionAt } from '../../../linux/mappings';
 import { featuresOf, floatRegisters } from '../../../linux/x86-64/xsave-area';
 import { DUMP_PID, type ProcessRemains } from './core-host';
 import { DumpedThread } from './core-thread';
-import type { DumpedProcess } from './dumped-process';
+import { type DumpedProcess, programAddress } from './dumped-process';
 import type { MappedFiles } from './mapped-files';
 
 export function remainsOf(
@@ -16,8 +15,6 @@ export function remainsOf(
   program: string | undefined,
 ): ProcessRemains & { readonly threads: readonly DumpedThread[] } {
   const { memory, manifest, mappings, auxv } = process;
-  const inProgram = auxvEntry(auxv, AT.programHeaders) ?? 0n;
-  if (program) files.assign(inProgram, program);
   const floats = floatRegisters(process.xsave);
   const saved = new Map(manifest?.threads.map((thread) => [thread.tid, thread]));
   return {
@@ -28,7 +25,7 @@ export function remainsOf(
     auxv,
     mappings,
     // Without any, clients look for no libraries and no device code.
-    executable: files.pathAt(inProgram) ?? program ?? builtFile('core-dump'),
+    executable: files.pathAt(programAddress(process)) ?? program ?? builtFile('core-dump'),
     read(address, length) {
       if (memory.has(address)) return memory.readAvailable(address, length);
       // What follows in a file may have been changed, and then the core has it.

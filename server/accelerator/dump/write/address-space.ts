@@ -54,13 +54,17 @@ export class AddressSpace {
   readonly elfHeaders = new Map<Area, Buffer>();
   private readonly elfFiles = new Set<string>();
 
-  /** `directory` is a living thread's under /proc. */
+  /** The leader's own files go blank if it exits before the other threads. */
+  readonly directory: string;
+
+  /** `tid` is a thread that lives. */
   constructor(
     private readonly memory: Memory,
     private readonly pid: number,
-    private readonly directory: string,
+    readonly tid: number,
   ) {
-    const entries = decodeOsText(readFileSync(`${directory}/smaps`)).split(/(?<=\n)(?=[\da-f]+-)/);
+    this.directory = `/proc/${tid}`;
+    const entries = decodeOsText(readFileSync(`${this.directory}/smaps`)).split(/(?<=\n)(?=[\da-f]+-)/);
     const areas = entries.flatMap(parseArea);
     this.areas = new RangeTable(areas);
     this.maps = entries.map((entry) => entry.slice(0, entry.indexOf('\n') + 1)).join('');

@@ -2,6 +2,7 @@
 import { closeSync, ftruncateSync, lstatSync, openSync, renameSync, rmSync, writeSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { encodeOsText } from '../../../../bytes/os-text';
+import { native } from '../../../../native/host-addon';
 import { TargetError } from '../../../target/errors';
 import { PAGE } from '../format/linux-notes';
 import { type Blob, checksum } from '../format/manifest';
@@ -52,6 +53,14 @@ export class CoreOutput {
       for (end = start; end < bytes.length && !isZeroPage(bytes, end); ) end += PAGE;
       this.write(offset + start, bytes.subarray(start, end));
     }
+  }
+
+  /** For a large range of whole pages, with breakpoints as they are. Returns whether all of it could be read. */
+  copyFrom(tid: number, address: bigint, size: number, offset: number): boolean {
+    const result = native.copyMemory(tid, address, size, this.fd as number, offset);
+    if (result !== undefined && result < 0) throw Object.assign(new Error('cannot write'), { errno: result });
+    this.written += result ?? 0;
+    return result !== undefined;
   }
 
   addBlob(bytes: Buffer): Blob {

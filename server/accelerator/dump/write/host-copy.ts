@@ -8,6 +8,7 @@ import type { Part } from './host-selection';
 
 /** Small enough to stay in the processor's cache between the read and the write. */
 export const CHUNK = 256 << 10;
+const BATCH = 64 << 20;
 
 export interface Load extends Part {
   readonly offset: number;
@@ -34,7 +35,15 @@ export function* copyPart(space: AddressSpace, part: Part, out: CoreOutput, how?
       yield;
     }
   }
-  const fromProcess = (range: Range): Generator<void> => copy(range, (at, length) => space.read(at, length));
+  function* fromProcess({ start, end }: Range): Generator<void> {
+    for (let at = start; at < end; at += BigInt(BATCH)) {
+      const size = Math.min(BATCH, Number(end - at));
+      // Code may have breakpoints in it.
+      const isPlain = size > CHUNK && size % PAGE === 0 && !area.permissions.includes('x');
+      if (isPlain && out.copyFrom(space.tid, at, size, offsetOf(at))) yield;
+      else yield* copy({ start: at, end: at + BigInt(size) }, (...range) => space.read(...range));
+    }
+  }
 
   if (how === 'read-all' || !(area.isAnonymous || area.isShared)) yield* fromProcess(part);
   else if (area.isAnonymous)

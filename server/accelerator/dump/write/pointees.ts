@@ -14,6 +14,14 @@ const PAGES_IN_HIGH_WORD = 2 ** 32 / PAGE;
 /** Pointers of a process, and of its devices, have no higher bits. */
 const HIGH_WORD_END = 1 << 15;
 
+/** Without the checks of `readUInt32LE`, which take longer than the search. */
+const halfAt = (bytes: Buffer, at: number): number =>
+  ((bytes[at] as number) |
+    ((bytes[at + 1] as number) << 8) |
+    ((bytes[at + 2] as number) << 16) |
+    ((bytes[at + 3] as number) << 24)) >>>
+  0;
+
 /** Tells the words that may be pointers from the others, without asking a device: there are millions. */
 export class PointerFilter {
   /** The upper halves of pointers that a device has taken for its own. */
@@ -45,6 +53,7 @@ export class PointerFilter {
 export class Pointers {
   readonly byPage = new Map<number, number>();
   private lastPage = -1;
+  private recent = { address: 0n, start: 0 };
 
   /** `ask` hears of each word that the filter does not know, and may teach it. */
   constructor(
@@ -55,15 +64,17 @@ export class Pointers {
   /** `address` is that of the bytes, for their alignment. */
   scan(bytes: Buffer, address = 0n): void {
     if (this.byPage.size >= MAX_PAGES) return;
-    for (let at = address === 0n ? 0 : Number(-address & 7n); at + 8 <= bytes.length; at += 8)
-      this.add(bytes.readUInt32LE(at), bytes.readUInt32LE(at + 4));
+    // Lane after lane has its stack at the same address.
+    if (address !== this.recent.address) this.recent = { address, start: Number(-address & 7n) };
+    for (let at = this.recent.start; at + 8 <= bytes.length; at += 8)
+      this.add(halfAt(bytes, at), halfAt(bytes, at + 4));
   }
 
   /** For a device whose pointers take two registers. Each has all lanes' parts, or one for all. */
   scanPair(low: Buffer, high: Buffer): void {
     if (this.byPage.size >= MAX_PAGES) return;
     for (let at = 0; at < low.length || at < high.length; at += 4)
-      this.add(low.readUInt32LE(at % low.length), high.readUInt32LE(at % high.length));
+      this.add(halfAt(low, at % low.length), halfAt(high, at % high.length));
   }
 
   private add(low: number, high: number): void {

@@ -42,7 +42,6 @@ const MAX_SEARCHED = 16 * MIB;
 
 class CoreWriter {
   private readonly threads: Thread[];
-  private readonly directory: string;
   private readonly space: AddressSpace;
   private readonly filter: PointerFilter;
   private readonly devices: DeviceWriter[];
@@ -58,9 +57,7 @@ class CoreWriter {
       .filter((thread) => thread.pid === pid)
       .sort((a, b) => rank(a) - rank(b));
     if (!this.threads[0]) throw new TargetError('no-process', `process ${pid} has ended`);
-    // The leader's own files go blank if it exits before the other threads.
-    this.directory = `/proc/${this.threads[0].tid}`;
-    this.space = new AddressSpace(host.memory, pid, this.directory);
+    this.space = new AddressSpace(host.memory, pid, this.threads[0].tid);
     this.filter = new PointerFilter(this.space.areas.all());
     this.devices = request.devices.map((device) => new DeviceWriter(device, out, this.filter));
   }
@@ -184,7 +181,8 @@ class CoreWriter {
   }
 
   private describe(): { earlierNotes: Buffer; manifest: Manifest } {
-    const { space, directory } = this;
+    const { space } = this;
+    const { directory } = space;
     const { host, pid, kind } = this.request;
     const threads = saveThreads(this.threads, 'all');
     const textOf = (path: string): string => decodeOsText(readFileSync(path));
