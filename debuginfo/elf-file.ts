@@ -28,7 +28,7 @@ export const MAX_SECTION_SIZE = 1 << 30;
 /** zlib's least. With room to spare in one chunk, the output is not copied again. */
 const MIN_CHUNK = 64;
 const EXTENDED_INDEX = 0xffff;
-const COMPRESSION = { zlib: 1, zstd: 2, headerSize: 24 };
+export const COMPRESSION = { zlib: 1, zstd: 2, headerSize: 24 } as const;
 
 export interface ByteSource {
   /** Throws FormatError unless the whole range is there. */

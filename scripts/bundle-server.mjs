@@ -8,7 +8,7 @@ import { build } from 'esbuild';
 /** Modules that a session without a device does not use. With all that only they import, they are half of the code. */
 const LATE = [
   /^debuginfo\/zstd\//,
-  /^debuginfo\/(code-object|host-image|dwarf\/(?!model|constants))/,
+  /^debuginfo\/(code-object|compress-sections|gdb-index-writer|host-image|dwarf\/(?!model|constants))/,
   /^plugins\/(common\/|mock\/(device|disassembler)|cuda\/saved|amd\/(?!plugin|registers))/,
   /^plugins\/cuda\/(cubin\/|dump\/|live\/(?!connection|driver-globals|host-mappings|api-errors))/,
   /^server\/accelerator\/(model\/|control\/(?!settings|terms)|dump\/(?!dump-command)|monitor\/(?!commands)|views\/separate-view)/,

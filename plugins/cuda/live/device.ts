@@ -16,6 +16,7 @@ import { ImageTable } from './image-table';
 import { RegisterFiles } from './register-files';
 import { WarpTable } from './warp-table';
 
+const PAGE = 4096n;
 const MAX_CALL_DEPTH = 4096;
 /** GPUs use no address outside these. */
 const POINTERS = { start: 1n << 32n, end: 1n << 57n };
@@ -43,6 +44,8 @@ export class CudaDevice implements Device {
   private readonly windows: GenericWindows;
   /** The one last asked about. */
   private recentWave = 0;
+  /** The latest page that has been read as global memory. A module's thousands of variables lie side by side. */
+  private globalPage?: bigint;
 
   constructor(
     private readonly api: DebugApi,
@@ -65,7 +68,10 @@ export class CudaDevice implements Device {
       images,
       warn,
       wake: () => host.wake(),
-      contextDestroyed: () => this.windows.forget(),
+      contextDestroyed: () => {
+        this.windows.forget();
+        this.globalPage = undefined;
+      },
       moved: () => this.registers.forget(),
     });
     this.disassemble = disassembler((address) => {
@@ -158,8 +164,9 @@ export class CudaDevice implements Device {
     const mayBeOurs = address >= POINTERS.start && address < POINTERS.end && this.gpus.inUse().length > 0;
     if (!mayBeOurs || this.mappings.has(address)) return undefined;
     const inWindow = this.windows.resolve(address);
-    if (inWindow || this.execution.isInStep) return inWindow ?? { space: 'global', address };
+    if (inWindow || this.execution.isInStep || address / PAGE === this.globalPage) return inWindow ?? { space: 'global', address };
     const result = this.api.attempt('readGlobalMemory', address, Buffer.alloc(1), 1);
+    if (result === RESULT.success) this.globalPage = address / PAGE;
     if (result === RESULT.success || result === RESULT.notInDeviceMemory) return { space: 'global', address };
     const anyLane = this.anyLane();
     if (anyLane) this.windows.examine(address, anyLane.warp, anyLane.lane);

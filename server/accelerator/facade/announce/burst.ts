@@ -11,6 +11,8 @@ const LONGEST_WAIT_MS = 500;
  */
 export class Burst {
   private changes = 0;
+  /** A module has come back, so each unload waits for that. */
+  private reloads = false;
   private wait?: {
     readonly timer: NodeJS.Timeout;
     readonly deadline: number;
@@ -27,7 +29,7 @@ export class Burst {
   /** Loads and unloads do not wait together. */
   note(isLoading: boolean): void {
     if (!this.wait) {
-      if (++this.changes < CHANGES_BEFORE_WAITING) return;
+      if (++this.changes < CHANGES_BEFORE_WAITING && (isLoading || !this.reloads)) return;
       const timer = setTimeout(() => {
         this.end();
         this.ended();
@@ -39,9 +41,9 @@ export class Burst {
     if (this.wait.isLoading !== isLoading || performance.now() > this.wait.deadline) this.end();
   }
 
-  /** The wait has saved the client an unload and a load, so the next change waits too. */
-  endAsWorthwhile(): void {
-    if (this.wait) this.wait.count = WORTHWHILE_CHANGES;
+  /** The wait has saved the client an unload and a load. */
+  endWithReload(): void {
+    this.reloads = true;
     this.end();
   }
 

@@ -83,7 +83,7 @@ export class Herald {
     if (!this.hasRuntimeFile && module.spaces.device.execution) announcer.news.addFile(runtimeFile());
     this.hasRuntimeFile = true;
     this.hasDeferredFiles ||= !module.spaces.device.execution && canBeDeferred(module);
-    if (isLoaded && announcer.news.revive(module)) return burst.endAsWorthwhile();
+    if (isLoaded && announcer.news.revive(module)) return burst.endWithReload();
     announcer.news.add(module, isLoaded);
     if (isLoaded && isHeavy(module) && (client !== NO_CLIENT || !acknowledge)) {
       // Translate while the program runs. Inside a read it would exceed the client's packet timeout.

@@ -4,6 +4,7 @@ import { closeSync, constants, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { AT, auxvEntry } from '../../../../debuginfo/auxv';
 import { ByteReader } from '../../../../debuginfo/byte-reader';
+import { withCompressedDebugInfo } from '../../../../debuginfo/compress-sections';
 import { ElfFile, fileSource } from '../../../../debuginfo/elf-file';
 import { FormatError } from '../../../../debuginfo/errors';
 import { native } from '../../../../native/host-addon';
@@ -37,7 +38,8 @@ export function withSymbolFiles(files: Files, announcers: () => readonly Announc
           .find(Boolean);
       if (!file) return files.open(pid, path, flags, mode);
       const fd = native.openMemoryFile();
-      writeFileSync(fd, file);
+      // Over a pipe gdb makes a system call for each byte.
+      writeFileSync(fd, withCompressedDebugInfo(file));
       return fd;
     },
   };
