@@ -85,6 +85,12 @@ export class Driver {
     }, OVERDUE_MS);
   }
 
+  /** The program has gone or is being let go, and its device must not be suspended for that. */
+  abandon(): void {
+    clearInterval(this.overdue);
+    this.scheduler.intend(HOLD);
+  }
+
   /** Returns a stop, or else keeps the device going. */
   advance(freedom: Freedom): LaneStop | undefined {
     if (freedom !== this.freedom && this.scheduler.intent.kind === 'run') this.suspend();

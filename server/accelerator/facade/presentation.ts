@@ -125,7 +125,10 @@ export class Presentation implements DeviceContext {
     this.plan = undefined;
     this.herald.end();
     this.breakpoints.clear();
-    for (const device of this.devices) device.end();
+    for (const device of this.devices) {
+      device.driver.abandon();
+      device.end();
+    }
   }
 
   insertBreakpoint(address: bigint, rule: BreakpointRule): void {
