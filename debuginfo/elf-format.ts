@@ -19,7 +19,16 @@ export const HEADER = {
   sectionNames: 62,
 } as const;
 /** Offsets in a section header. */
-export const SECTION_FIELD = { type: 4, flags: 8, address: 16, offset: 24, size: 32, link: 40, info: 44, rowSize: 56 } as const;
+export const SECTION_FIELD = {
+  type: 4,
+  flags: 8,
+  address: 16,
+  offset: 24,
+  size: 32,
+  link: 40,
+  info: 44,
+  rowSize: 56,
+} as const;
 
 export const PT = { load: 1, dynamic: 2, note: 4, programHeaders: 6, threadLocal: 7, frameIndex: 0x6474e550 } as const;
 export const DT = { needed: 1n, strings: 5n, symbols: 6n, stringsSize: 10n, debug: 21n } as const;

@@ -164,7 +164,8 @@ export class CudaDevice implements Device {
     const mayBeOurs = address >= POINTERS.start && address < POINTERS.end && this.gpus.inUse().length > 0;
     if (!mayBeOurs || this.mappings.has(address)) return undefined;
     const inWindow = this.windows.resolve(address);
-    if (inWindow || this.execution.isInStep || address / PAGE === this.globalPage) return inWindow ?? { space: 'global', address };
+    if (inWindow || this.execution.isInStep || address / PAGE === this.globalPage)
+      return inWindow ?? { space: 'global', address };
     const result = this.api.attempt('readGlobalMemory', address, Buffer.alloc(1), 1);
     if (result === RESULT.success) this.globalPage = address / PAGE;
     if (result === RESULT.success || result === RESULT.notInDeviceMemory) return { space: 'global', address };
