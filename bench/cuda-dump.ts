@@ -4,7 +4,17 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Cubin } from '../test/cuda/cubin';
 import { type WarpState, writeDump } from '../test/cuda/dump-writer';
-import { CUDA_GDB, connecting, hasCudaTools, type Link, libraryCubin, runGdb } from './cuda-tools';
+import {
+  CUDA_GDB,
+  connecting,
+  cpuTimeIn,
+  hasCudaTools,
+  type Link,
+  libraryCubin,
+  runGdb,
+  TIMES,
+  usageCommand,
+} from './cuda-tools';
 import { rowsOfFigures } from './figures';
 import { count, RESIDENT_LANES } from './lanes';
 import { expecting, type Row } from './row';
@@ -47,24 +57,33 @@ function dumpOf(write: (path: string) => void): string {
 }
 
 /** The memory is that of the process which has read the dump: the server, or cuda-gdb. */
-async function measure(server: string, dump: string, link: Link): Promise<Record<'wall' | 'megabytes', number>> {
+async function measure(
+  server: string,
+  dump: string,
+  link: Link,
+): Promise<Record<'wall' | 'cpu' | 'megabytes', number>> {
   const directory = mkdtempSync(join(dump, '../run-'));
   const [opening, reader] =
     server === CUDA_GDB
       ? [[`target cudacore ${dump}`], '$PPID']
       : [connecting(link, directory, (address) => `${server} core ${address} ${dump}`), `$(cat ${directory}/pid)`];
   const begun = performance.now();
-  const output = await runGdb(server, [...opening, 'backtrace', `shell grep VmHWM /proc/${reader}/status`]);
+  const output = await runGdb(server, [
+    ...opening,
+    'backtrace',
+    usageCommand(directory),
+    `shell grep VmHWM /proc/${reader}/status`,
+  ]);
   const wall = performance.now() - begun;
   expecting(/^#\d .* nested/m)(output);
-  return { wall, megabytes: Number(/VmHWM:\s*(\d+)/.exec(output)?.[1]) / 1024 };
+  return { wall, cpu: cpuTimeIn(output), megabytes: Number(/VmHWM:\s*(\d+)/.exec(output)?.[1]) / 1024 };
 }
 
 function rows(what: string, write: (path: string) => void, ...links: Link[]): Row[] {
   return links.flatMap((link, i) =>
     rowsOfFigures(
       { name: `Whole: a backtrace from a CUDA dump ${what}, over ${link}`, through: 'gdb', peers: [CUDA_GDB] },
-      i === 0 ? { wall: '', megabytes: ', peak memory in MB' } : { wall: '' },
+      i === 0 ? { ...TIMES, megabytes: ', peak memory in MB' } : TIMES,
       (server) => measure(server, dumpOf(write), link),
     ),
   );

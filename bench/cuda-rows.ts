@@ -3,7 +3,7 @@ import { KERNELS } from '../test/cuda/cubin';
 import { type Scenario, standIn } from '../test/cuda/stand-in';
 import { cleanUp, scratchDirectory } from '../test/support/child';
 import { placeOf } from '../test/support/programs';
-import { CUDA_GDB, connecting, hasCudaTools, libraryCubin, runGdb } from './cuda-tools';
+import { CUDA_GDB, connecting, cpuTimeIn, hasCudaTools, libraryCubin, runGdb, TIMES, usageCommand } from './cuda-tools';
 import { rowsOfFigures } from './figures';
 import { expecting, type Row } from './row';
 
@@ -15,7 +15,16 @@ async function session(server: string, scenario: Scenario, mark: string, command
   const { command, calls, ...program } = standIn({ warpsPerBlock: 1, ...scenario });
   const env = { ...program.env, TMPDIR: scratchDirectory() };
   const boundary = `shell echo ${BOUNDARY} >>$STAND_IN_DIRECTORY/calls`;
-  const script = [`break ${placeOf(KERNELS, mark)}`, 'continue', 'delete', boundary, ...commands, boundary, 'kill'];
+  const script = [
+    `break ${placeOf(KERNELS, mark)}`,
+    'continue',
+    'delete',
+    boundary,
+    ...commands,
+    boundary,
+    usageCommand(env.TMPDIR),
+    'kill',
+  ];
   const start =
     server === CUDA_GDB
       ? [`starti ${command.slice(1).join(' ')}`]
@@ -26,21 +35,24 @@ async function session(server: string, scenario: Scenario, mark: string, command
     const wall = performance.now() - begun;
     expecting(result)(output);
     const all = calls();
-    return { wall, calls: all.slice(all.indexOf(BOUNDARY) + 1, all.lastIndexOf(BOUNDARY)) };
+    return { wall, cpu: cpuTimeIn(output), calls: all.slice(all.indexOf(BOUNDARY) + 1, all.lastIndexOf(BOUNDARY)) };
   } finally {
     await cleanUp();
   }
 }
 
-const toBreakpoint = (name: string, scenario: Scenario): Row => ({
-  name: `Whole: to a breakpoint in a large CUDA -G cubin, ${name}`,
-  through: 'gdb',
-  peers: [CUDA_GDB],
-  async time(server) {
-    const code = { fixture: libraryCubin('-G', 'float'), chain: ['nested', 'middle', 'leaf'] };
-    return (await session(server, { ...scenario, code }, 'store', ['print bias'], '$1 = 5')).wall;
-  },
-});
+const toBreakpoint = (name: string, scenario: Scenario): Row[] =>
+  rowsOfFigures(
+    { name: `Whole: to a breakpoint in a large CUDA -G cubin, ${name}`, through: 'gdb', peers: [CUDA_GDB] },
+    TIMES,
+    (server) => {
+      const code = { fixture: libraryCubin('-G', 'float'), chain: ['nested', 'middle', 'leaf'] };
+      return session(server, { ...scenario, code }, 'store', ['print bias'], '$1 = 5').then(({ wall, cpu }) => ({
+        wall,
+        cpu,
+      }));
+    },
+  );
 
 const next = (name: string, from: string, to: string): Row[] =>
   rowsOfFigures(
@@ -54,8 +66,8 @@ const next = (name: string, from: string, to: string): Row[] =>
 
 export const CUDA_ROWS: readonly Row[] = hasCudaTools
   ? [
-      toBreakpoint('loaded at once', {}),
-      toBreakpoint('in 14 lazy batches', { isLazy: true, batches: 14 }),
+      ...toBreakpoint('loaded at once', {}),
+      ...toBreakpoint('in 14 lazy batches', { isLazy: true, batches: 14 }),
       ...next('on a plain line', 'store', 'barrier'),
       ...next('over a small call', 'call', 'last'),
     ]

@@ -10,6 +10,7 @@ import { compile } from '../test/support/programs';
 export const CUDA_GDB: string = join(CUDA_TOOLS, 'cuda-gdb');
 /** Without it there is neither a stand-in nor nvcc. */
 export const hasCudaTools: boolean = existsSync(CUDA_GDB);
+export const TIMES = { wall: '', cpu: ', CPU time of client and server' } as const;
 const TIMEOUT_MS = 600_000;
 
 /** Returns the name that `Cubin` takes. */
@@ -31,6 +32,19 @@ export function connecting(link: Link, directory: string, start: (address: strin
     `shell sh -c '${noted('--once --pipe 3 127.0.0.1:0')} 3>&1 >&2' >${directory}/port &`,
     `python gdb.execute('target remote 127.0.0.1:' + open('${directory}/port', 'rb', 0).read(16).decode().strip('\\0\\n'))`,
   ];
+}
+
+/** A command of gdb's that prints the state of gdb and of the server that `connecting` has started in `directory`. */
+export const usageCommand = (directory: string): string =>
+  `shell p=$(cat ${directory}/pid 2>/dev/null); for each in $PPID $p $(cat /proc/$p/task/$p/children 2>/dev/null); do echo @usage $(cut -d')' -f2 /proc/$each/stat); done`;
+
+/** The CPU time of those processes together, in ms. */
+export function cpuTimeIn(output: string): number {
+  const ticks = Array.from(
+    output.matchAll(/^@usage (?:\S+ ){11}(\d+) (\d+)/gm),
+    ([, user, system]) => Number(user) + Number(system),
+  );
+  return 10 * ticks.reduce((sum, each) => sum + each);
 }
 
 /** cuda-gdb if that is `server`, and otherwise gdb. Returns all that it has printed. */

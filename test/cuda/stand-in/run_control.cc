@@ -85,7 +85,8 @@ void AddRunControl(CUDBGAPI_st& api) {
     // cuda-gdb tries each GPU.
     if (!HasCode(dev, address)) return CUDBG_ERROR_INVALID_ADDRESS;
     SUSPENDED(dev);
-    return Require(gpu.breakpoints.insert(address).second, "a breakpoint is set once"), kOk;
+    // It also sets one again after each batch of functions.
+    return gpu.breakpoints.insert(address), kOk;
   };
   api.unsetBreakpoint = [](u32 dev, u64 address) {
     if (!HasCode(dev, address)) return CUDBG_ERROR_INVALID_ADDRESS;
