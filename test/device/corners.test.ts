@@ -190,3 +190,9 @@ for (const version of [22, 24]) {
     await lldb.transcript(`(lldb) tbreak ${at('even')}\n(lldb) continue\n(lldb) finish\n Return value: ... = 201`);
   });
 }
+
+test("gdb lists the device's registers, and no group that is empty", async () => {
+  const { gdb } = await gdbOn(corner('inlining', 2));
+  await gdb.transcript(`(gdb) tbreak ${at('stores')}\n(gdb) continue\n(gdb) info registers\n gpu_a0`);
+  expect(await gdb.command('maint print reggroups')).not.toContain('gpu');
+});
