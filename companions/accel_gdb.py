@@ -1,9 +1,10 @@
 """accel-server's companion for gdb 13 and later: `source accel_gdb.py`. See docs/companions.md.
 
-It only passes things on. Without it every result is the same, and some come later.
+It only passes things on, and is not needed for any stop or value.
 """
 
 import json
+import math
 import re
 
 import gdb
@@ -19,8 +20,7 @@ class Server:
     known = {}
 
     @classmethod
-    def current(cls):
-        connection = gdb.selected_inferior().connection
+    def of(cls, connection):
         if not isinstance(connection, gdb.RemoteTargetConnection):
             return None
         if connection.num not in cls.known:
@@ -28,6 +28,10 @@ class Server:
             is_ours = (connection.send_packet("jAddressSpacesInfo") or b"").startswith(b"[")
             cls.known[connection.num] = cls(connection) if is_ours else None
         return cls.known[connection.num]
+
+    @classmethod
+    def current(cls):
+        return cls.of(gdb.selected_inferior().connection)
 
     def __init__(self, connection):
         self.connection = connection
@@ -62,7 +66,7 @@ class Breakpoints:
 
     def __init__(self):
         self.described = {}
-        # An ignore count that has run out must not make its breakpoint plain before that has stopped.
+        # One that has had an ignore count goes on seeing every lane.
         self.counting = set()
         self.has_dprintf = False
         self.is_stale = False
@@ -101,10 +105,6 @@ class Breakpoints:
         self.tell()
 
     def stopped(self, _):
-        counted, self.counting = self.counting, set()
-        for breakpoint in gdb.breakpoints():
-            if breakpoint.number in counted:
-                self.changed(breakpoint)
         if self.is_stale:
             self.tell()
 
@@ -123,22 +123,23 @@ class Breakpoints:
             for addresses, condition, is_plain in filter(None, self.described.values())
             if not self.has_dprintf
         ]
-        try:
-            server = Server.current()
-            if server and (self.is_stale or table != server.told):
-                server.monitor("breakpoints " + json.dumps({"list": table}))
-                server.told = table
-            self.is_stale = not server
-        except gdb.error:
-            # In all-stop mode no packet can be sent while the program runs. gdb's own conditions wait as well.
-            self.is_stale = True
+        is_resending, self.is_stale = self.is_stale, not gdb.connections()
+        for connection in gdb.connections():
+            try:
+                server = Server.of(connection)
+                if server and (is_resending or table != server.told):
+                    server.monitor("breakpoints " + json.dumps({"list": table}))
+                    server.told = table
+            except gdb.error:
+                # In all-stop mode no packet can be sent while the program runs, so this waits for the stop.
+                self.is_stale = True
 
 
 class NoteDprintf(gdb.Command):
     """Tell accel-server's companion that a dprintf has been set."""
 
     def invoke(self, *_):
-        breakpoints.look_for_dprintf()
+        accel_breakpoints.look_for_dprintf()
 
 
 class Lane(gdb.Command):
@@ -192,16 +193,36 @@ class DeviceDisassembler(gdb.disassembler.Disassembler):
                 self.known[at] = (start + len(instruction["bytes"]) // 2, instruction["text"])
 
 
-breakpoints = Breakpoints()
-breakpoints.look_for_dprintf()
-Lane("lane", gdb.COMMAND_RUNNING)
-Lanes("lanes", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
-NoteDprintf("accel-note-dprintf", gdb.COMMAND_OBSCURE)
-gdb.disassembler.register_disassembler(DeviceDisassembler(), "i386:x86-64")
-gdb.execute("define hookpost-dprintf\naccel-note-dprintf\nend")
-# A device thread cannot call a function, and gdb must be able to test what the server does.
-gdb.execute("macro define isnan(x) ((x) != (x))")
-gdb.execute("macro define isinf(x) ((x) == (x) && (x) - (x) != 0)")
-gdb.execute("macro define isfinite(x) ((x) - (x) == 0)")
-for name, type_name in (("fabs", "(double)"), ("fabsf", "(float)"), ("abs", "")):
-    gdb.execute(f"macro define {name}(x) ({type_name}((x) < 0 ? -(x) : (x)))")
+class FloatFunction(gdb.Function):
+    """One of C's functions, which a device thread cannot call. gdb must be able to test what the server does."""
+
+    def __init__(self, name, body):
+        super().__init__("_accel_" + name)
+        self.name, self.body = name, body
+
+    def invoke(self, value):
+        return self.body(float(value.cast(gdb.lookup_type("double"))))
+
+
+def define_macros(objfile):
+    """Only for a program with device code, since they also stand for the host's functions of these names."""
+    if re.search(r"device-runtime$|\.preview$|^<in-memory", objfile.filename):
+        while UNDEFINED_MACROS:
+            function = UNDEFINED_MACROS.pop()
+            gdb.execute(f"macro define {function.name}(x) $_accel_{function.name}(x)")
+
+
+# gdb runs every script in one namespace, and this one may be sourced twice.
+if "accel_breakpoints" not in globals():
+    UNDEFINED_MACROS = [FloatFunction(each.__name__, each) for each in (math.isnan, math.isinf, math.isfinite, math.fabs)]
+    UNDEFINED_MACROS.append(FloatFunction("fabsf", lambda x: gdb.Value(abs(x)).cast(gdb.lookup_type("float"))))
+    gdb.events.new_objfile.connect(lambda event: define_macros(event.new_objfile))
+    accel_breakpoints = Breakpoints()
+    accel_breakpoints.look_for_dprintf()
+    Lane("lane", gdb.COMMAND_RUNNING)
+    Lanes("lanes", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
+    NoteDprintf("accel-note-dprintf", gdb.COMMAND_OBSCURE)
+    gdb.disassembler.register_disassembler(DeviceDisassembler(), "i386:x86-64")
+    gdb.execute("define hookpost-dprintf\naccel-note-dprintf\nend")
+    for objfile in gdb.objfiles():
+        define_macros(objfile)

@@ -1,6 +1,6 @@
 """accel-server's companion for lldb 22 and later: `command script import accel_lldb.py`. See docs/companions.md.
 
-It only passes things on. Without it every result is the same, and some come later.
+It only passes things on, and is not needed for any stop or value.
 """
 
 import json
@@ -10,10 +10,9 @@ import lldb
 
 FREE_RESUMES = ["process launch", "process continue"]
 STEPS = ["thread " + name for name in "step-in step-over step-out step-inst step-inst-over until continue".split()]
-EDITS = ["breakpoint " + name for name in ("set", "modify", "enable", "read", "command add", "name add", "name configure")]
+EDITS = ["breakpoint " + name for name in "set modify enable delete read".split()]
+EDITS += ["breakpoint " + name for name in ("command add", "command delete", "command list", "name add", "name configure")]
 WATCHER = "accel_server_module_watcher"
-# lldb cannot convert a float or call a function on a device thread, so the server's word must do.
-LEFT_TO_SERVER = "1 /* tested by accel-server */"
 
 
 class Refusal(Exception):
@@ -56,13 +55,12 @@ def ask(context, **request):
 
 
 def is_special(point):
-    """For a breakpoint or one of its locations."""
+    """For a breakpoint or one of its locations. Only the description tells of a script's callback."""
     text = lldb.SBStream()
-    if isinstance(point, lldb.SBBreakpoint):
-        point.GetDescription(text, False)
-    else:
-        point.GetDescription(text, lldb.eDescriptionLevelFull)
-    return point.GetIgnoreCount() or point.GetAutoContinue() or re.search("commands|tid: |index: |name: ", text.GetData())
+    point.GetDescription(text, False if isinstance(point, lldb.SBBreakpoint) else lldb.eDescriptionLevelFull)
+    has_commands = point.GetCommandLineCommands(lldb.SBStringList()) or "commands" in text.GetData()
+    has_thread = point.GetThreadID() or point.GetThreadName() or point.GetThreadIndex() not in (0, lldb.UINT32_MAX)
+    return has_commands or has_thread or point.GetIgnoreCount() or point.GetAutoContinue()
 
 
 class Breakpoints:
@@ -79,19 +77,21 @@ class Breakpoints:
         self.target = target
         self.resume = None
         self.has_told = False
-        self.overridden = []
-        # A debug adapter's have a callback that Python cannot see.
-        self.log_points = []
+        self.lifted = []
+        # The ids of those that have had a count, and of a debug adapter's log points, whose callback Python cannot see.
+        self.counted, self.log_points = set(), []
         self.all.append(self)
         run(target, f"target stop-hook add --at-initial-stop false -P {__name__}.StopHook")
 
     def before_resume(self, is_free, has_plain=True):
         MemoryCache.restore(self.target)
+        self.restore()
         self.resume = "free" if is_free else "step"
         listed = list(self.target.breakpoint_iter())
+        self.counted.update(each.GetID() for each in listed if each.GetIgnoreCount())
         if any(each.IsEnabled() and each.GetCondition() for each in listed) and not self.is_watching():
             self.watch_modules()
-        self.tell(lambda breakpoint: has_plain and breakpoint.GetID() not in self.log_points)
+        self.tell(lambda breakpoint: has_plain and breakpoint.GetID() not in [*self.counted, *self.log_points])
 
     def is_watching(self):
         """Breakpoints are resolved in order, so only the last one finds all others resolved."""
@@ -99,8 +99,7 @@ class Breakpoints:
 
     def watch_modules(self):
         resume, self.resume = self.resume, None
-        for old in [each for each in self.target.breakpoint_iter() if each.MatchesName(WATCHER)]:
-            self.target.BreakpointDelete(old.GetID())
+        self.remove_watcher()
         name = lldb.SBBreakpointName(self.target, WATCHER)
         name.SetAllowList(False)
         name.SetAllowDelete(False)
@@ -108,6 +107,15 @@ class Breakpoints:
         watcher = self.target.BreakpointCreateFromScript(f"{__name__}.ModuleWatcher", lldb.SBStructuredData(), files, files)
         watcher.AddName(WATCHER)
         self.resume = resume
+
+    def remove_watcher(self):
+        for old in [each for each in self.target.breakpoint_iter() if each.MatchesName(WATCHER)]:
+            self.target.BreakpointDelete(old.GetID())
+
+    def before_edit(self):
+        """A command that names no breakpoint would take the watcher, as the one that was made last."""
+        self.forget()
+        self.remove_watcher()
 
     def module_loaded(self):
         if self.resume and self.is_watching():
@@ -137,25 +145,36 @@ class Breakpoints:
             for breakpoint, location, address in locations
         ]
         decided = self.send(table if any(each["condition"] or each["plain"] for each in table) else [])
-        for breakpoint, location, address in locations:
-            if address in decided:
-                own = location.GetCondition()
-                self.overridden.append((location, None if own == breakpoint.GetCondition() else own))
-                location.SetCondition(LEFT_TO_SERVER)
+        for breakpoint in self.target.breakpoint_iter():
+            kept = [location for location in breakpoint if hex(location.GetLoadAddress()) not in decided]
+            if len(kept) < breakpoint.GetNumLocations() and breakpoint.GetCondition():
+                self.lift_condition(breakpoint, kept)
+
+    def lift_condition(self, breakpoint, kept):
+        """lldb cannot convert a float or call a function on a device thread. It still tests the locations in `kept`."""
+        condition = breakpoint.GetCondition()
+        heirs = [location for location in kept if location.GetCondition() == condition]
+        self.lifted.append((breakpoint, condition, heirs))
+        for location in heirs:
+            location.SetCondition(condition)
+        breakpoint.SetCondition(None)
 
     def restore(self):
-        for location, condition in self.overridden:
-            if location.GetCondition() == LEFT_TO_SERVER:
-                location.SetCondition(condition)
-        self.overridden = []
+        for breakpoint, condition, heirs in self.lifted:
+            breakpoint.SetCondition(breakpoint.GetCondition() or condition)
+            for location in heirs:
+                location.SetCondition(None)
+        self.lifted = []
 
     def send(self, table):
         """Returns the addresses whose conditions the server decides."""
         if not table and not self.has_told:
             return []
         try:
+            self.has_told = True
+            decided = json.loads(monitor(self.target, "breakpoints " + as_json({"list": table})))
             self.has_told = bool(table)
-            return json.loads(monitor(self.target, "breakpoints " + as_json({"list": table})))
+            return decided
         except Refusal:
             return []
 
@@ -225,7 +244,7 @@ def lane_command(context, argument):
     answer = ask(context, ask="focus", text=argument)
     if not argument.strip():
         return answer
-    # With a result of its own, since a script would take this stop for a crash.
+    # Its result is kept from lldb, which would end a script at this stop as at a crash.
     resumed = run(context.GetTarget(), "process continue")
     if not resumed.Succeeded():
         raise Refusal(resumed.GetError())
@@ -241,11 +260,13 @@ def lanes_command(context, argument):
 
 @command
 def resuming_command(context, argument):
-    """For debug adapters, which resume without a command. Syntax: accel-resuming free|step|later [LOG-POINT-ID...]"""
+    """For debug adapters, which resume without a command. Syntax: accel-resuming free|step|stopped [NOT-PLAIN-ID...]"""
     kind, *log_points = argument.split()
     breakpoints = Breakpoints.of(context.GetTarget())
     breakpoints.log_points = list(map(int, log_points))
-    if kind != "later":
+    if kind == "stopped":
+        breakpoints.forget()
+    else:
         breakpoints.before_resume(kind == "free")
 
 
@@ -276,5 +297,8 @@ def __lldb_init_module(debugger, _):
         before(name, lambda breakpoints, _: breakpoints.before_resume(False))
     for name in ("expression", "dwim-print"):
         before(name, lambda breakpoints, _: MemoryCache.suspend(breakpoints.target))
-    for name in EDITS:
+    for name in ("breakpoint list", "breakpoint write"):
+        # No hook runs when the program exits.
         before(name, lambda breakpoints, _: breakpoints.forget())
+    for name in EDITS:
+        before(name, lambda breakpoints, _: breakpoints.before_edit())

@@ -295,6 +295,8 @@ export interface Conventions {
   /** Whether a callee leaves the register as it was, where its call frame information is silent. */
   isPreserved(dwarfNumber: number): boolean;
   isKernel(symbol: ElfSymbol, section: Section, code: CodeObject): boolean;
+  /** For a cast to plain `char` in an expression. */
+  readonly isCharUnsigned?: boolean;
   /** Whether a kernel is the runtime's own, such as one that copies memory. `break-on-launch` leaves it out. */
   isRuntimeKernel?(name: string): boolean;
   /** The space that `DW_OP_xderef` names. Undefined means a generic pointer. */

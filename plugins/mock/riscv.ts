@@ -36,6 +36,7 @@ export const SPACES: readonly AddressSpace[] = [
 export const CONVENTIONS: Conventions = {
   instructionAlignment: 4,
   stackPointer: 2,
+  isCharUnsigned: true,
   registerName: (number) => REGISTER_NAMES[number],
   isPreserved: (number) => /^(zero|[gt]p|f?s\d+)$/.test(REGISTER_NAMES[number] ?? ''),
   isKernel: (_, section) => section.name === '.kernels',

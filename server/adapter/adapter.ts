@@ -42,6 +42,10 @@ export class Adapter {
   private abilities?: Dap.InitializeRequestArguments;
   private started?: { readonly request: Start['request']; readonly configuration: Configuration };
   private isDump = false;
+  /** The program was started for this session. */
+  private isLaunched = false;
+  /** The launch has failed, or the program has ended. */
+  private isOver = false;
   private order: Promise<unknown> = Promise.resolve();
   /** How the program was last let go, until it stops. */
   private motion?: 'free' | 'step';
@@ -49,7 +53,8 @@ export class Adapter {
   private lastThread?: number;
   /** Set during a restart, in which the adapter plays the editor's part. */
   private onInitialized?: () => void;
-  private readonly cancelled = new Set<number | string>();
+  /** The requests that are being answered in slices. lldb-dap's own are short, and are left to finish. */
+  private readonly searches = new Set<number>();
   private hasHinted = false;
 
   constructor(private readonly options: AdapterOptions) {
@@ -93,11 +98,13 @@ export class Adapter {
         await this.leave(values ?? {});
         // After the response has been written.
         return void setImmediate(this.options.finished);
+      case 'terminate':
+        return this.leave({});
       case 'pause':
         this.isPausing = true;
         return this.backend.peer.ask(command, values);
       case 'cancel':
-        return void this.cancelled.add(Number(values?.requestId ?? values?.progressId));
+        return void this.searches.delete(Number(values?.requestId ?? values?.progressId));
       case 'threads':
         return this.view.threads();
       case 'stackTrace':
@@ -133,7 +140,12 @@ export class Adapter {
     });
     this.current = { backend, view: new StopView(backend) };
     const capabilities = await backend.peer.ask<Dap.Capabilities>('initialize', abilities);
-    return { ...capabilities, supportsRestartRequest: true, supportsCancelRequest: true };
+    return {
+      ...capabilities,
+      supportsRestartRequest: true,
+      supportsCancelRequest: true,
+      supportTerminateDebuggee: false,
+    };
   }
 
   private async start(request: Start['request'], configuration: Configuration): Promise<void> {
@@ -144,20 +156,29 @@ export class Adapter {
       onEnd: (action) => backend.onEnd(action),
     });
     this.isDump = start.isDump;
-    await backend.peer.ask(start.request, start.values);
+    [this.isLaunched, this.isOver] = [start.request === 'launch', false];
+    try {
+      await backend.peer.ask(start.request, start.values);
+    } catch (error) {
+      this.isOver = true;
+      throw error;
+    }
   }
 
   /** lldb-dap has the process stopped by now, and lets it go at this request. */
   private async finishConfiguration(): Promise<void> {
-    const { monitorCommands = [], stopOnEntry } = this.started?.configuration ?? {};
+    const { monitorCommands = [], stopOnEntry, serverCommand } = this.started?.configuration ?? {};
+    if (serverCommand)
+      this.isLaunched = /response: 0/.test(await this.backend.command('process plugin packet send qAttached'));
     await unlessRefused(this.backend.monitor(`max-threads ${LISTED_WAVES}`));
     for (const command of monitorCommands) {
       const complain = ({ message }: Error): void =>
         this.editor.tell('output', { category: 'important', output: `monitor ${command}: ${message}\n` });
       await this.backend.monitor(command).catch(complain);
     }
-    if (!stopOnEntry && !this.isDump) await this.letGo('free');
-    await this.backend.peer.ask('configurationDone');
+    if (!stopOnEntry && !this.isDump) await this.prepareFor('free');
+    // A launch that has failed says why in its own response.
+    await unlessRefused(this.backend.peer.ask('configurationDone'));
     // Its first answer is the list from the time of the launch.
     await unlessRefused(this.backend.peer.ask('threads'));
   }
@@ -182,28 +203,24 @@ export class Adapter {
         this.editor.tell('breakpoint', { reason: 'changed', breakpoint });
       await Promise.all([this.finishConfiguration(), starting]);
     } catch (error) {
-      this.editor.tell('terminated');
+      await this.leave({});
       throw error;
     } finally {
       this.onInitialized = undefined;
     }
   }
 
-  /** Only the user's own wish kills a program that the adapter has not launched. */
-  private async leave({ restart, terminateDebuggee }: Dap.DisconnectArguments): Promise<void> {
-    const { current, started } = this;
-    const { pid, remote } = started?.configuration ?? {};
-    const isOurs = started?.request === 'launch' && pid === undefined && remote === undefined;
+  /** A program that was there before its server is never killed. Editors ask for that too readily, as for a restart. */
+  private async leave({ restart, terminateDebuggee = true }: Dap.DisconnectArguments): Promise<void> {
+    const { current } = this;
     this.current = this.motion = undefined;
-    if (!current) return;
-    const kills = restart ? isOurs : (terminateDebuggee ?? isOurs);
-    await unlessRefused(current.backend.peer.ask('disconnect', { terminateDebuggee: kills }));
-    await current.backend.end();
-    if (!restart) this.editor.tell('terminated');
+    await current?.backend.end(this.isLaunched && (restart || terminateDebuggee));
+    if (current && !restart) this.editor.tell('terminated');
   }
 
   private relay({ event, body }: Dap.Event): void {
     if (event === 'initialized' && this.onInitialized) return this.onInitialized();
+    if (event === 'exited') this.isOver = true;
     if (event === 'stopped') return this.stopped(body);
     if (event === 'breakpoint')
       return this.editor.tell(event, { ...body, breakpoint: this.breakpoints.shown(body.breakpoint) });
@@ -230,24 +247,31 @@ export class Adapter {
     this.hasHinted ||= unlistedWaves > 0;
   }
 
-  /** The companion tells the server of the breakpoints. Without Python it is not there, and lldb tests each lane. */
-  private async letGo(motion: Adapter['motion']): Promise<void> {
+  /** Has the companion tell the server of the breakpoints, or take that back. Without Python lldb tests each lane. */
+  private async prepareFor(motion: Adapter['motion']): Promise<void> {
     this.motion = motion;
     await unlessRefused(
-      this.backend.command(`accel-resuming ${motion ?? 'later'} ${this.breakpoints.logPoints.join(' ')}`),
+      this.backend.command(`accel-resuming ${motion ?? 'stopped'} ${this.breakpoints.ofEveryLane.join(' ')}`),
     );
   }
 
   private async setBreakpoints(command: string, values: object): Promise<unknown> {
     const body = await this.breakpoints.set(this.backend, command, values);
-    await this.letGo(this.motion);
+    await this.prepareFor(this.motion);
     return body;
   }
 
   private async resume(command: string, values: object): Promise<unknown> {
+    if (this.isOver) throw new RequestFailure('the program has ended');
+    const before = this.motion;
     this.isPausing = false;
-    await this.letGo(command === 'continue' ? 'free' : 'step');
-    return this.backend.peer.ask(command, values);
+    await this.prepareFor(command === 'continue' ? 'free' : 'step');
+    try {
+      return await this.backend.peer.ask(command, values);
+    } catch (error) {
+      await this.prepareFor(before);
+      throw error;
+    }
   }
 
   private async disassemble(values: Dap.DisassembleArguments): Promise<Dap.DisassembleResponse['body']> {
@@ -286,8 +310,9 @@ export class Adapter {
   ): Promise<Answers[Kind]> {
     const progressId = String(seq);
     let hasBar = false;
+    this.searches.add(seq);
     const onProgress = ({ done, total }: Progress): void => {
-      if (this.cancelled.delete(seq)) throw new RequestFailure('cancelled');
+      if (!this.searches.has(seq)) throw new RequestFailure('cancelled');
       if (!this.abilities?.supportsProgressReporting) return;
       const start = { title: 'Looking at lanes', requestId: seq, cancellable: true };
       const state = { progressId, message: `${done} of ${total}`, percentage: (100 * done) / total };
@@ -298,6 +323,7 @@ export class Adapter {
       const selection = await this.view.selection(frameId, threadId ?? this.lastThread);
       return await this.backend.ask<Kind>({ ...question, ...selection }, onProgress);
     } finally {
+      this.searches.delete(seq);
       if (hasBar) this.editor.tell('progressEnd', { progressId });
     }
   }

@@ -7,6 +7,8 @@ import type { Progress } from '../accelerator/monitor/survey';
 import { clientEnvironment } from '../cli/own-server';
 import { Peer, type PeerListener, RequestFailure } from './peer';
 
+const PATIENCE_MS = 30_000;
+
 export class Backend {
   readonly peer: Peer;
   private readonly child: ChildProcess;
@@ -27,10 +29,12 @@ export class Backend {
     this.cleanUps.push(action);
   }
 
-  /** At the end of its input lldb-dap kills what it has launched, and detaches from anything else. */
-  async end(): Promise<void> {
-    this.child.stdin?.end();
+  async end(terminateDebuggee: boolean): Promise<void> {
+    void unlessRefused(this.peer.ask('disconnect', { terminateDebuggee })).then(() => this.child.stdin?.end());
+    // One that is stuck, as on a link that has gone silent, must not stay for ever. Its server then cleans up.
+    const limit = setTimeout(() => this.child.kill('SIGKILL'), PATIENCE_MS);
     await this.exited;
+    clearTimeout(limit);
     this.cleanUp();
   }
 

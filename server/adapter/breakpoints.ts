@@ -9,9 +9,14 @@ export const BREAKPOINT_REQUESTS: readonly string[] = [
   'setExceptionBreakpoints',
 ];
 
+type Point = Partial<Dap.SourceBreakpoint & Dap.FunctionBreakpoint & Dap.InstructionBreakpoint>;
+
+const placeOf = ({ line, column, name, instructionReference, offset }: Point): string =>
+  `${[line, column, name, instructionReference, offset]}`;
+
 interface Values {
   readonly source?: Dap.Source;
-  readonly breakpoints?: readonly { readonly logMessage?: string; readonly hitCondition?: string }[];
+  readonly breakpoints?: readonly Point[];
 }
 
 interface Body {
@@ -33,15 +38,27 @@ export class Breakpoints {
   private lastId = 0;
 
   /** lldb-dap's ids of those that must see every lane, though lldb knows of no condition or commands. */
-  get logPoints(): number[] {
+  get ofEveryLane(): number[] {
     return [...this.settings.values()].flatMap(({ values, ids }) =>
-      ids.filter((id, i): id is number => id !== undefined && Boolean(values.breakpoints?.[i]?.logMessage)),
+      ids.filter(
+        (id, i): id is number =>
+          id !== undefined && Boolean(values.breakpoints?.[i]?.logMessage || values.breakpoints?.[i]?.hitCondition),
+      ),
     );
   }
 
   async set(backend: Backend, command: string, values: Values): Promise<Body | undefined> {
-    const body = await backend.peer.ask<Body | undefined>(command, values);
     const key = `${command} ${values.source?.path ?? values.source?.sourceReference}`;
+    const before = this.settings.get(key)?.values.breakpoints ?? [];
+    const isEdited = (point: Point): boolean =>
+      before.some((old) => placeOf(old) === placeOf(point) && old.condition !== point.condition);
+    // lldb 22 goes on running the first condition that it has compiled for a breakpoint, so that is made anew.
+    if (values.breakpoints?.some(isEdited))
+      await backend.peer.ask(command, {
+        ...values,
+        breakpoints: values.breakpoints.filter((point) => !isEdited(point)),
+      });
+    const body = await backend.peer.ask<Body | undefined>(command, values);
     this.settings.set(key, { command, values, ids: body?.breakpoints?.map(({ id }) => id) ?? [] });
     return body?.breakpoints ? { ...body, breakpoints: body.breakpoints.map((each) => this.shown(each)) } : body;
   }

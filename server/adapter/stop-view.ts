@@ -1,4 +1,5 @@
 // What the editor sees of one stop: threads, frames, and the scope that shows each local across the wave.
+import { basename } from 'node:path';
 import type { DebugProtocol as Dap } from '@vscode/debugprotocol';
 import type { Selection } from '../accelerator/monitor/arguments';
 import { foldCells } from '../accelerator/monitor/describe-values';
@@ -40,7 +41,25 @@ export class StopView {
         ? { ...frame, name: '<end of kernel>', source: undefined, line: 0, presentationHint: 'subtle' }
         : frame;
     });
-    return { ...body, stackFrames };
+    return {
+      ...body,
+      stackFrames: await Promise.all(stackFrames.map((frame) => this.withSource(frame, values.threadId))),
+    };
+  }
+
+  /** Where code has no line, lldb-dap offers its disassembly, which for a lane is filler. */
+  private async withSource(frame: Dap.StackFrame, thread: number): Promise<Dap.StackFrame> {
+    const hasLine = frame.line > 0 && !frame.source?.sourceReference;
+    if (!frame.source || hasLine || !(await this.isLane(thread))) return frame;
+    const found = await unlessRefused(
+      this.backend.ask({ ask: 'line', thread, address: frame.instructionPointerReference }),
+    );
+    return {
+      ...frame,
+      source: found ? { name: basename(found.path), path: found.path } : undefined,
+      line: found?.line ?? 0,
+      column: 0,
+    };
   }
 
   async isLane(threadId: number | undefined): Promise<boolean> {
@@ -72,7 +91,17 @@ export class StopView {
   async evaluate(values: Dap.EvaluateArguments): Promise<Dap.EvaluateResponse['body']> {
     this.exactReads ??= unlessRefused(this.backend.command('accel-evaluating'));
     await this.exactReads;
-    return this.backend.peer.ask('evaluate', values);
+    try {
+      return await this.backend.peer.ask('evaluate', values);
+    } catch (error) {
+      // lldb cannot convert a float or call `isnan` on a device thread.
+      const selection = await this.selection(values.frameId);
+      const cell =
+        selection.thread &&
+        (await unlessRefused(this.backend.ask({ ask: 'value', text: values.expression, ...selection })));
+      if (!cell || cell.isMissing) throw error;
+      return { result: cell.text, variablesReference: 0 };
+    }
   }
 
   private listThreads(): Promise<Dap.Thread[]> {

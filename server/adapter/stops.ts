@@ -16,5 +16,11 @@ export function shownStop(stop: Stop, isPausing: boolean): Stop {
     return { ...stop, reason: 'pause', description: undefined, text: undefined };
   const [, reason] = REASONS.find(([pattern]) => pattern.test(description)) ?? [];
   // An editor shows a description in place of the thread's name, which says the same after a switch.
-  return reason ? { ...stop, reason, description: reason === 'lane switch' ? undefined : description } : stop;
+  return reason
+    ? {
+        ...stop,
+        reason,
+        description: reason === 'lane switch' ? /, which is (.*)/.exec(description)?.[1] : description,
+      }
+    : stop;
 }

@@ -4,7 +4,7 @@ import { delimiter, join } from 'node:path';
 import { builtFile } from '../../native/load-addon';
 import { errnoOf } from '../target/errors';
 
-function unlessRefused<T>(request: () => T): T | undefined {
+function unlessSystemRefuses<T>(request: () => T): T | undefined {
   try {
     return request();
   } catch (error) {
@@ -17,13 +17,13 @@ function unlessRefused<T>(request: () => T): T | undefined {
 export function findClient(name: string): string | undefined {
   if (name.includes('/')) return name;
   const found = (process.env.PATH ?? '').split(delimiter).flatMap((directory) =>
-    (unlessRefused(() => readdirSync(directory)) ?? [])
+    (unlessSystemRefuses(() => readdirSync(directory)) ?? [])
       .filter((file) => file.startsWith(name) && /^(-\d+)?$/.test(file.slice(name.length)))
       .map((file) => ({
         path: join(directory, file),
         version: Number(file.slice(name.length + 1) || Number.MAX_VALUE),
       }))
-      .filter(({ path }) => unlessRefused(() => accessSync(path, constants.X_OK) ?? true)),
+      .filter(({ path }) => unlessSystemRefuses(() => accessSync(path, constants.X_OK) ?? true)),
   );
   return found.sort((a, b) => b.version - a.version)[0]?.path;
 }

@@ -1,6 +1,8 @@
 // Expressions across lanes: by monitor commands, and through the companions as `accel-server debug` loads them.
 import { once } from 'node:events';
-import { Child } from '../support/child';
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Child, scratchDirectory } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
 import { debugInBatch } from '../support/debug';
 import { Editor } from '../support/editor-client';
@@ -105,7 +107,36 @@ describe('monitor commands', () => {
       (gdb) monitor find mode == Mode::fast && narrow * coarse == -3
       32 of 32
       (gdb) monitor print twin
-      "twin" may be ::twin or ::outer::twin`);
+      (0,0,0)-(31,0,0) 1`);
+  });
+
+  test('a name is what C++ sees there: no namesake elsewhere, and no built-in that a local hides', async () => {
+    const { gdb } = await gdbOn([hostProgram('launch.c'), kernel('names.cc'), 'templates', '1', '32']);
+    const [opening, body] = ['opening', 'templates'].map((mark) => placeOf('names.cc', mark));
+    await gdb.transcript(`
+      (gdb) monitor condition ${opening} id == 7
+      (gdb) monitor condition elsewhere/${body} 0
+      (gdb) break ${opening}
+      (gdb) continue
+      thread(7,0,0)" hit
+      (gdb) delete
+      (gdb) break ${body}
+      (gdb) continue
+      hit Breakpoint 2
+      (gdb) monitor condition names.cc:999 id
+      Note: line 999 has no code
+      (gdb) monitor condition ${body} nope
+      Note: it cannot be tested on that line: no variable "nope"
+      (gdb) monitor filter secret
+      Note: ... no variable "secret"`);
+    for (const holds of [
+      'N == 4 && M == 20 && other::N == 999 && twin == 2 && ::twin == 1 && version == 6 && v1::version == 6',
+      'lane == id && kind == Kind::lane && warpSize == 8',
+      'clusterIdx == 100 + $gpu_thread',
+      '(char)200 == 200 && 0[&id] == id',
+      '(__fp16)300 * (__fp16)300 == 90000 && isinf((_Float16)300 * (_Float16)300)',
+    ])
+      expect(await gdb.monitor(`find ${holds}`)).toContain('holds in 32 of 32');
   });
 });
 
@@ -151,7 +182,7 @@ describe.each(['gdb', 'lldb'] as const)('the companion of %s', (client) => {
     expect(lanesIn(output)).toEqual(['0.0', '0.32', '0.36', '0.39', '0.80', '0.82', '0.83']);
   });
 
-  test('leaves to the client a condition that the server cannot evaluate, and a second run is as fast', async () => {
+  test('leaves to the client a condition that the server cannot evaluate, and hands over the others again in a second run', async () => {
     const set = `${client === 'gdb' ? 'set' : 'expression int'} $wanted = 3`;
     const output = await session(
       launchOf('stages', 2, 1024),
@@ -160,6 +191,7 @@ describe.each(['gdb', 'lldb'] as const)('the companion of %s', (client) => {
     );
     expect(lanesIn(output).slice(0, 3)).toEqual(['0.1000', '0.1000', '1.1000']);
     expect(lanesIn(output)[3]).toMatch(/\.3$/);
+    expect(output).not.toContain('one lane at a time');
   });
 
   test('reads the selected frame of a recursion, and keeps a fault through a switch of lanes', async () => {
@@ -175,6 +207,15 @@ describe.each(['gdb', 'lldb'] as const)('the companion of %s', (client) => {
     const after = client === 'gdb' ? ['lane 3', 'print place', 'monitor faults'] : [];
     const faulted = await debugInBatch(client, [...onCrash, ...launchOf('bad_address', 2, 64)], ['run', ...after]);
     expect(faulted).toMatch(/Switched to bad_address block\(1,0,0\) thread\(3,0,0\).*Device fault.*thread\(6,0,0\)/s);
+  });
+
+  test('a breakpoint with commands, or whose count has run out, sees every lane', async () => {
+    const script = join(scratchDirectory(), 'commands');
+    writeFileSync(script, client === 'gdb' ? 'commands 1\nprint id\nend\n' : "breakpoint command add -o 'p id' 1\n");
+    const [load, ignore] = client === 'gdb' ? ['source', 'ignore 1 3'] : ['command source', 'breakpoint modify 1 -i 3'];
+    const start = [launchOf('fill', 1, 64), breakAt(at('fill'))] as const;
+    expect(lanesIn(await session(...start, `${load} ${script}`, 'run', 'continue'))).toEqual(['0.0', '0.1']);
+    expect(lanesIn(await session(...start, ignore, 'run', 'continue'))).toEqual(['0.3', '0.4']);
   });
 
   test('attaches to several processes', async () => {
@@ -205,6 +246,28 @@ describe("gdb's companion", () => {
     ]);
     expect(output).toMatch(/#0 .*\n.*@stage4/);
     expect(output.match(/<\d>/g).sort()).toEqual(['<0>', '<1>', '<2>', '<3>']);
+  });
+
+  test('tells every connection of a change, and evaluates the argument of isnan once', async () => {
+    const command = launchOf('fill', 1, 32);
+    const [first, second] = [await serve(command), await serve(command)];
+    const gdb = await connectGdb(first.port, command[0]);
+    await gdb.transcript(`
+      (gdb) source ${ROOT}/companions/accel_gdb.py
+      (gdb) source ${ROOT}/companions/accel_gdb.py
+      (gdb) tbreak fill
+      (gdb) continue
+      (gdb) break ${at('fill')} if fabs(half) == 999
+      (gdb) set $n = 0
+      (gdb) print isnan($n++) + $n
+      = 1
+      (gdb) add-inferior -no-connection
+      (gdb) inferior 2
+      (gdb) target remote :${second.port}
+      (gdb) condition 2
+      (gdb) inferior 1
+      (gdb) continue
+      hit Breakpoint 2`);
   });
 
   test('does nothing with a server that has no devices', async () => {
@@ -286,4 +349,19 @@ describe('on a slow device, a long search shows its progress and can be interrup
     await editor.printing(/still searching/);
     expect(await editor.move('pause')).toMatchObject({ reason: 'pause', name: expect.stringContaining('fill') });
   });
+});
+
+test('lldb has its condition back at a stop and after the exit, and tests one that the server refuses', async () => {
+  const output = await debugInBatch('lldb', launchOf('fill', 1, 32), [
+    ...[`breakpoint set -y ${at('fill')} -c 'id == 3'`, 'run', 'script lldb.target.breakpoint[0].GetCondition()'],
+    ...["breakpoint modify -c 'id == sizeof(long double)' 1", 'continue'],
+    ...["breakpoint modify -c 'id == 20' 1", 'continue', 'continue', 'breakpoint list'],
+  ]);
+  expect(lanesIn(output)).toEqual(['0.3', '0.16', '0.20']);
+  expect(output).toMatch(/^'id == 3'.*exited.*Condition: id == 20/ms);
+});
+
+test("lldb's hidden breakpoint never takes a command that was meant for the user's", async () => {
+  const commands = [`breakpoint set -y ${at('fill')} -c 'id == 7'`, 'run', "breakpoint modify -c 'id == 8'"];
+  expect(await debugInBatch('lldb', launchOf('fill', 1, 32), commands)).toMatch(/error: no breakpoint specified/i);
 });

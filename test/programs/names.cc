@@ -42,3 +42,26 @@ __kernel void small_tile(int** data) {
   tile[threadIdx.x] = 100 + threadIdx.x;
   **data = tile[0];  // @tile
 }
+
+namespace other {
+int N = 999, secret = 5;
+}
+namespace outer {
+inline namespace v1 {
+int version = 6;
+}
+enum class Kind { lane = 77 };
+
+template <int M>
+struct Tiles {
+  template <int N>
+  __attribute__((noinline)) int abs(int id) {  // @opening
+    int clusterIdx = id + 100, warpSize = 8;
+    __fp16* none = nullptr;
+    Kind kind = Kind::lane;
+    return N + M + other::N + other::secret + version + clusterIdx + warpSize + !none + (int)kind;  // @templates
+  }
+};
+}  // namespace outer
+
+__kernel void templates(int** data) { **data = outer::Tiles<20>().abs<4>(threadIdx.x); }

@@ -84,6 +84,55 @@ test('a condition that is changed while the program runs takes effect', async ()
   expect((await editor.move('continue')).name).toContain('thread(7,0,0)');
 });
 
+test('an edited condition takes effect, whether the server or lldb tests the old one and the new', async () => {
+  const editor = new Editor();
+  const edit = (condition: string) => editor.setBreakpoints(FILE, ['fill', { condition }]);
+  await editor.launch(launchOf('fill', 1, 64), () => edit('id == 3'));
+  await editor.stop();
+  // The server refuses a long double.
+  for (const [condition, lane] of [
+    ['id == sizeof(long double) - 10', 6],
+    ['id == sizeof(long double) - 5', 11],
+    ['id == 40', 40],
+  ] as const) {
+    await edit(condition);
+    expect((await editor.move('continue')).name).toContain(`thread(${lane},0,0)`);
+  }
+  await expect(editor.request('next', { threadId: 1 })).rejects.toThrow();
+  await editor.request('accel/focus', { lane: '2' });
+  const [{ id: frameId }] = (await editor.stop()).frames;
+  const watch = { expression: 'isnan(half) + half * 0.5', frameId, context: 'watch' };
+  expect((await editor.request('evaluate', watch)).result).toBe('8.5');
+  await editor.request('continue', { threadId: editor.threadId });
+  await editor.event('exited');
+  await expect(editor.request('continue', { threadId: editor.threadId })).rejects.toThrow('has ended');
+});
+
+test('a lane that is switched off says so, and has a source line', async () => {
+  const editor = new Editor();
+  await editor.launch(launchOf('polling', 1, 64), () => editor.setBreakpoints(FILE, ['poll']));
+  await editor.stop();
+  await editor.request('accel/focus', { lane: '5' });
+  const { description, frames } = await editor.stop();
+  expect(description).toContain('switched off');
+  expect(frames[0].source.name).toBe(FILE);
+  expect(frames[0].line).toBeGreaterThan(lineOf(FILE, 'polled'));
+});
+
+test('no way to stop kills a job that was there before', async () => {
+  const command = launchOf('spin', 2, 32);
+  const job = new Child(command);
+  await job.waitFor(/spinning/);
+  const serverCommand = [SERVER, '--attach', '-', String(job.pid)];
+  for (const configuration of [{ pid: job.pid }, { serverCommand, program: command[0] }]) {
+    const editor = await new Editor().start('launch', configuration);
+    await editor.request('disconnect', { terminateDebuggee: true });
+    await editor.child.exited;
+  }
+  job.type('');
+  await job.waitFor(/status 0, sum 128/);
+});
+
 test('an attached job survives a restart, and an editor that vanishes', async () => {
   const job = new Child(launchOf('spin', 2, 32));
   await job.waitFor(/spinning/);

@@ -10,7 +10,6 @@ import {
 } from '../../../debuginfo/dwarf/model';
 import { typeOf } from '../../../debuginfo/dwarf/types';
 
-const AT_ENUM_CLASS = 0x6d;
 /** The toolkit's classes around 16 raw bits, and the names by which clients know their formats. */
 const FLOAT_CLASSES = new Map([
   ['__half', '_Float16'],
@@ -40,7 +39,7 @@ function mendEnumeration(enumeration: Entry): void {
     if (!last) continue;
     enumerator.attributes.set(AT.name, stringValue(last[2] as string));
     if (mangled.slice(0, last.index).endsWith(own.length + own))
-      enumeration.attributes.set(AT_ENUM_CLASS, { kind: 'flag', value: true });
+      enumeration.attributes.set(AT.enumClass, { kind: 'flag', value: true });
   }
 }
 

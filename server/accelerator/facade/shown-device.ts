@@ -145,7 +145,8 @@ export class ShownDevice {
     this.nextFocus = undefined;
     if (!lane) return undefined;
     if (led?.action?.kind === 'step' && !led.hasEnded) this.threads.moveTo(led, lane);
-    return this.report(lane.id, { kind: 'notice', description: `Switched to ${lane.name()}` });
+    const state = lane.isActive ? '' : ', which is switched off or waiting';
+    return this.report(lane.id, { kind: 'notice', description: `Switched to ${lane.name()}${state}` });
   }
 
   /** The faults that waves stand at, whether or not the client has heard of them yet. */

@@ -3,7 +3,10 @@ import type { Dim3 } from '../../../plugins/api';
 import type { LaneGroup } from '../../report/samples';
 import { hexAddress, TargetError } from '../../target/errors';
 import type { Viewpoint } from '../../target/target';
+import { LaneThread } from '../facade/lane-thread';
 import type { ShownDevice } from '../facade/shown-device';
+import { sameIndex } from '../model/coordinates';
+import { nextLineFrom, type SourceLine } from '../model/source-lines';
 import { complaint, parseJson, parseNumber } from './arguments';
 import { find, focus, Inquiry, print } from './inquiries';
 import { instructionsAround, modelWithCode } from './instructions';
@@ -55,6 +58,10 @@ export interface Answers {
   /** The frame's variables in each lane of the wave. */
   locals: readonly { readonly name: string; readonly cells: readonly Cell[] }[];
   find: readonly (Finding & { readonly device: number })[];
+  /** `text` in the selected lane alone. */
+  value: Cell | null;
+  /** The first source line from `address` on. */
+  line: SourceLine | null;
   /** Empty for an address that is not a device's. */
   instructions: readonly ShownInstruction[];
 }
@@ -103,13 +110,16 @@ function instructions(
 function* answer(inquiry: Inquiry, request: Request): Work<Answers[keyof Answers]> {
   const { ask, text = '' } = request;
   const words = text.match(/\S+/g) ?? [];
+  const note =
+    inquiry.viewpoint.thread instanceof LaneThread
+      ? ''
+      : 'A host thread is selected, so this is about the latest lane.\n';
   switch (ask) {
     case 'lanes':
-      return yield* /^\s*if\b/.test(text)
-        ? find(inquiry, [text.replace('if', '').trim()].filter(Boolean))
-        : print(inquiry, words);
+      if (/^\s*if\b/.test(text)) return yield* find(inquiry, text.replace('if', '').match(/\S+/g) ?? []);
+      return note + (yield* print(inquiry, words));
     case 'focus':
-      return focus(inquiry.devices, words, inquiry.viewpoint);
+      return note + focus(inquiry.devices, words, inquiry.viewpoint);
     case 'where':
       return inquiry.devices.flatMap(({ model }, device) =>
         laneGroupsWithFirst(model).map(({ group, first }) => ({ ...group, first: first && { device, ...first } })),
@@ -118,6 +128,15 @@ function* answer(inquiry: Inquiry, request: Request): Work<Answers[keyof Answers
       return position(inquiry);
     case 'block':
       return { ...position(inquiry), cells: yield* cellsOf(inquiry.question(text, 'block')) };
+    case 'value': {
+      const cells = yield* cellsOf(inquiry.question(text, 'wave'));
+      return cells.find(({ thread }) => sameIndex(thread, inquiry.lane.threadIndex)) ?? null;
+    }
+    case 'line': {
+      const address = parseNumber(request.address, 'the address');
+      const module = inquiry.shown.model.modules.at(address);
+      return (module && nextLineFrom(module, address)) ?? null;
+    }
     case 'locals':
       return yield* locals(inquiry);
     case 'find':

@@ -202,13 +202,13 @@ export function deviceCommands(context: CommandContext): MonitorCommand[] {
       'filter',
       'EXPR | off',
       'Stop at device breakpoints only in lanes where an expression holds',
-      (words) => filter(context.settings, words),
+      (words, from) => filter(context.settings, words, from),
     ],
     [
       'condition',
       'FILE:LINE EXPR | off',
       'The same for the breakpoint on one line',
-      (words) => condition(context.settings, words),
+      (words) => condition(context.settings, devices(), words),
     ],
     [
       'every-lane',

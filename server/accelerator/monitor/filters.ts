@@ -1,31 +1,60 @@
 // `monitor filter`, `monitor condition` and `monitor breakpoints`.
-import { basename } from 'node:path';
+
 import { hexAddress } from '../../target/errors';
+import type { Viewpoint } from '../../target/target';
 import type { LaneSettings } from '../control/settings';
+import { LaneThread } from '../facade/lane-thread';
 import type { ShownDevice } from '../facade/shown-device';
+import { AS_CONDITION, sourceFrames } from '../model/expression/lane-expression';
+import { type Scope, scopesAt } from '../model/expression/scope';
+import { ExpressionError, pointAt } from '../model/expression/syntax';
+import { addressesOfLine } from '../model/source-lines';
 import { complaint, parseJson, parseNumber } from './arguments';
 import { LaneRules, type Told } from './hit-rules';
+import { expressionOf } from './survey';
 
-export function filter(settings: LaneSettings, words: readonly string[]): string {
-  const [rules, text] = [LaneRules.of(settings), words.join(' ')];
-  if (text !== '') rules.setFilter(text === 'off' ? undefined : text);
-  return rules.filter
-    ? `Device breakpoints stop only lanes where ${rules.filter.text}\n`
-    : 'Device breakpoints stop any lane.\n';
+/** Other code may yet be loaded, so what looks like a slip gets a note, and is not refused. */
+function noteOnNames(text: string, scopes: readonly Scope[], where: string): string {
+  const condition = expressionOf(text, AS_CONDITION);
+  const results = scopes.map((scope) => condition.inScope(scope));
+  const [first] = results;
+  const isHopeless = first instanceof ExpressionError && results.every((each) => each instanceof ExpressionError);
+  return isHopeless ? `Note: it cannot be tested ${where}: ${pointAt(first, text)}\n` : '';
 }
 
-export function condition(settings: LaneSettings, words: readonly string[]): string {
-  const rules = LaneRules.of(settings);
-  if (words.length > 0) {
-    const [, file, line, text] = /^(.+?):0*(\d+) (.+)$/.exec(words.join(' ')) ?? [];
-    if (!file) throw complaint('say FILE:LINE, and then an expression or "off"');
-    rules.setFilter(text === 'off' ? undefined : text, `${basename(file)}:${line}`);
-  }
-  const lines = Array.from(
-    rules.lineFilters,
-    ([place, { text }]) => `A breakpoint at ${place} stops only lanes where ${text}\n`,
+export function filter(settings: LaneSettings, words: readonly string[], { thread }: Viewpoint): string {
+  const [rules, text] = [LaneRules.of(settings), words.join(' ')];
+  if (text !== '') rules.setFilter(text === 'off' ? undefined : text);
+  if (!rules.filter) return 'Device breakpoints stop any lane.\n';
+  const frames = thread instanceof LaneThread && !thread.hasEnded ? sourceFrames(thread.lane) : [];
+  const note = noteOnNames(
+    rules.filter.text,
+    frames.map(({ scope }) => scope),
+    'where the current lane is',
   );
-  return lines.join('') || 'No line has a condition.\n';
+  return `Device breakpoints stop only lanes where ${rules.filter.text}\n${note}`;
+}
+
+function noteOnLine(devices: readonly ShownDevice[], file: string, line: number, text: string): string {
+  const modules = devices.flatMap(({ model }) => model.modules.all());
+  const found = modules.map((module) => addressesOfLine(module, file, line)?.flatMap((pc) => scopesAt(module, pc)));
+  const scopes = found.flatMap((each) => each ?? []);
+  if (modules.length > 0 && !found.some(Boolean)) return `Note: no module that is loaded has code of ${file}.\n`;
+  if (modules.length > 0 && scopes.length === 0)
+    return `Note: line ${line} has no code of its own. Name the line that the client has put its breakpoint on.\n`;
+  return noteOnNames(text, scopes, 'on that line');
+}
+
+export function condition(settings: LaneSettings, devices: readonly ShownDevice[], words: readonly string[]): string {
+  const rules = LaneRules.of(settings);
+  const [, file, line, text = 'off'] = /^(.+?):(\d+) (.+)$/.exec(words.join(' ')) ?? [];
+  if (!file && words.length > 0) throw complaint('say FILE:LINE, and then an expression or "off"');
+  if (file) rules.setLineFilter(file, Number(line), text === 'off' ? undefined : text);
+  const lines = rules.lineFilters.map(
+    (each) => `A breakpoint at ${each.file}:${each.line} stops only lanes where ${each.text}\n`,
+  );
+  const note = file && text !== 'off' ? noteOnLine(devices, file, Number(line), text) : '';
+  return (lines.join('') || 'No line has a condition.\n') + note;
 }
 
 interface ToldBreakpoint {
@@ -63,7 +92,7 @@ export function breakpoints(settings: LaneSettings, devices: readonly ShownDevic
     const taken = devices
       .flatMap(({ model }) => model.modules.at(address) ?? [])
       .map((module) => rules.tell(module, address, told));
-    return told.decides && taken.length > 0 && !taken.includes(false);
+    return taken.length > 0 && !taken.includes(false);
   });
   return `${JSON.stringify(decided.map(([address]) => hexAddress(address)))}\n`;
 }

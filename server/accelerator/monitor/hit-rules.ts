@@ -7,6 +7,7 @@ import { scopesAt } from '../model/expression/scope';
 import { ExpressionError, pointAt } from '../model/expression/syntax';
 import { isMissingValue, type Lane } from '../model/lane';
 import type { LoadedModule } from '../model/loaded-module';
+import { isLine, linesAt } from '../model/source-lines';
 import { expressionOf } from './survey';
 
 type Condition = LaneExpression<boolean>;
@@ -25,6 +26,11 @@ export interface Told {
   readonly isPlain?: boolean;
 }
 
+interface ClientTest extends Test {
+  /** False if the names could be those of either of two functions, and it lets through what holds in one. */
+  readonly isExact: boolean;
+}
+
 interface Rule extends Told {
   readonly test?: Test;
 }
@@ -32,7 +38,7 @@ interface Rule extends Told {
 const testOf = (condition: Condition): Test => ({ text: condition.text, holds: (lane) => condition.evaluate(lane) });
 
 /** As a client would read it: in the breakpoint's own function, and never in a caller. Throws if it cannot. */
-function clientTest(conditions: readonly string[], module: LoadedModule, pc: bigint): Test {
+function clientTest(conditions: readonly string[], module: LoadedModule, pc: bigint): ClientTest {
   const all = scopesAt(module, pc);
   const scopes = all.slice(0, all.findIndex(({ startsInlinedCall }) => !startsInlinedCall) + 1);
   const readers = conditions.flatMap((text) => {
@@ -44,6 +50,7 @@ function clientTest(conditions: readonly string[], module: LoadedModule, pc: big
   });
   return {
     text: conditions.join(' or '),
+    isExact: readers.length === conditions.length,
     holds(lane) {
       const site = { lane, frame: lane.innermostFrame() };
       return readers.some((read) => read(site));
@@ -53,8 +60,7 @@ function clientTest(conditions: readonly string[], module: LoadedModule, pc: big
 
 export class LaneRules implements HitRules {
   filter?: Test;
-  /** By `file:line`. */
-  readonly lineFilters = new Map<string, Test>();
+  lineFilters: readonly (Test & { readonly file: string; readonly line: number })[] = [];
   /** They go with their module, since other code may be loaded at its address. */
   private told = new WeakMap<LoadedModule, Map<bigint, Rule>>();
   private lastComplaint?: string;
@@ -62,15 +68,19 @@ export class LaneRules implements HitRules {
   constructor(private readonly settings: LaneSettings) {}
 
   static of(settings: LaneSettings): LaneRules {
-    settings.hits ??= new LaneRules(settings);
-    return settings.hits as LaneRules;
+    const rules = settings.hits instanceof LaneRules ? settings.hits : new LaneRules(settings);
+    settings.hits = rules;
+    return rules;
   }
 
-  setFilter(text: string | undefined, place?: string): void {
-    const test = text === undefined ? undefined : testOf(expressionOf(text, AS_CONDITION));
-    if (place === undefined) this.filter = test;
-    else if (test) this.lineFilters.set(place, test);
-    else this.lineFilters.delete(place);
+  setFilter(text: string | undefined): void {
+    this.filter = text === undefined ? undefined : testOf(expressionOf(text, AS_CONDITION));
+    this.lastComplaint = undefined;
+  }
+
+  setLineFilter(file: string, line: number, text: string | undefined): void {
+    const added = text === undefined ? [] : [{ file, line, ...testOf(expressionOf(text, AS_CONDITION)) }];
+    this.lineFilters = [...this.lineFilters.filter((each) => each.file !== file || each.line !== line), ...added];
     this.lastComplaint = undefined;
   }
 
@@ -79,9 +89,9 @@ export class LaneRules implements HitRules {
     this.lastComplaint = undefined;
   }
 
-  /** Returns whether the server will test the conditions. */
+  /** Returns whether the server decides the conditions alone. */
   tell(module: LoadedModule, pc: bigint, told: Told): boolean {
-    let test: Test | undefined;
+    let test: ClientTest | undefined;
     try {
       test = told.conditions?.length ? clientTest(told.conditions, module, pc) : undefined;
     } catch (error) {
@@ -89,8 +99,9 @@ export class LaneRules implements HitRules {
       const reason = error.message.split('\n')[0];
       this.settings.lastRefusal = `the client tests ${told.conditions?.join(' or ')}, since the server cannot: ${reason}`;
     }
-    this.told.set(module, (this.told.get(module) ?? new Map()).set(pc, { ...told, test }));
-    return test !== undefined;
+    const decides = told.decides === true && test?.isExact === true;
+    this.told.set(module, (this.told.get(module) ?? new Map()).set(pc, { ...told, decides, test }));
+    return decides;
   }
 
   isPlain(module: LoadedModule, pc: bigint): boolean {
@@ -118,12 +129,9 @@ export class LaneRules implements HitRules {
   }
 
   private lineFilter(module: LoadedModule | undefined, pc: bigint): Test | undefined {
-    if (this.lineFilters.size === 0) return undefined;
-    const places = module?.code.describe(pc - module.bias) ?? [];
-    const scopes = scopesAt(module, pc);
-    // Where an inlined call starts, the pc is also on the line of that call.
-    const here = places.filter((_, depth) => scopes.slice(0, depth).every((scope) => scope.startsInlinedCall));
-    return here.map(({ place }) => this.lineFilters.get(place ?? '')).find(Boolean);
+    if (!module || this.lineFilters.length === 0) return undefined;
+    const here = linesAt(module, pc);
+    return this.lineFilters.findLast(({ file, line }) => here.some((place) => isLine(place, file, line)));
   }
 
   /** A lane that cannot be tested passes. Without `say` the client tests it again, and has its own words for that. */

@@ -6,12 +6,12 @@ import { returnAddresses } from '../facade/lane-windows';
 import type { ShownDevice } from '../facade/shown-device';
 import { type SourceFrame, sourceFrames } from '../model/expression/lane-expression';
 import type { Scope } from '../model/expression/scope';
-import { ExpressionError, parse } from '../model/expression/syntax';
+import { ExpressionError, namesIn, parse } from '../model/expression/syntax';
 import type { Lane } from '../model/lane';
 import { complaint, currentLane, namedLane, needLane, type Selection, viewpointOf } from './arguments';
 import { describeCells, describeFinding, describeSummary } from './describe-values';
 import { cellsOf, findingOf, type Question, summaryOf } from './lane-values';
-import { type Extent, type Progress, type Work, wavesIn } from './survey';
+import { type Extent, type Progress, treeOf, type Work, wavesIn } from './survey';
 
 /** lldb gives up on a reply after 5 s. */
 const SLICE_MS = 2000;
@@ -41,6 +41,7 @@ export class Inquiry {
   frame(): (SourceFrame & { readonly scope: Scope }) | undefined {
     const { own, callers } = this;
     if (!own || callers === undefined) return undefined;
+    // A client also counts `<end of kernel>`.
     const madeUp = returnAddresses(own).length + 1 - own.frames().length;
     const frames = sourceFrames(own);
     return frames[frames.length - 1 - (callers - madeUp)];
@@ -49,8 +50,7 @@ export class Inquiry {
   /** The selected frame counts only if the text has one of its variables. */
   question(text: string, extent: Extent, { model } = this.shown): Question {
     const frame = this.frame();
-    const names = [...(text.match(/(?<![.>\w])\w+|(?<=[^-]>)\w+/g) ?? []), 'this'];
-    const isLocal = names.some((name) => frame?.scope.local(name).length);
+    const isLocal = [...namesIn(treeOf(text)), 'this'].some((name) => frame?.scope.local(name));
     const waves = wavesIn(extent, model, extent === 'all' ? undefined : this.lane.wave);
     return { text, model, waves, frame: isLocal ? frame : undefined };
   }
@@ -99,7 +99,7 @@ function* describeEach<T>(
 
 export function* print(inquiry: Inquiry, words: readonly string[]): Work<string> {
   const [text, extent] = splitExtent(words);
-  if (text === '') throw complaint('say what to print, as in: print x * 2');
+  if (text === '') throw complaint('say what to print, such as x * 2');
   if (extent === 'all') return yield* describeEach(inquiry, text, summaryOf, describeSummary);
   const question = inquiry.question(text, extent);
   if (extent === 'block') return describeSummary(text, yield* summaryOf(question));
@@ -109,7 +109,7 @@ export function* print(inquiry: Inquiry, words: readonly string[]): Work<string>
 }
 
 export function find(inquiry: Inquiry, words: readonly string[]): Work<string> {
-  if (words.length === 0) throw complaint('say what to find, as in: find isnan(x)');
+  if (words.length === 0) throw complaint('say what to find, such as isnan(x)');
   return describeEach(inquiry, words.join(' '), findingOf, describeFinding);
 }
 

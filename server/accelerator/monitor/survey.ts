@@ -5,7 +5,7 @@ import { parseWindow } from '../facade/windows';
 import { lanesOf, sameBlock } from '../model/coordinates';
 import type { DeviceModel } from '../model/device-model';
 import { LaneExpression, type Reading, type SourceFrame } from '../model/expression/lane-expression';
-import { ExpressionError, pointAt, UnknownName } from '../model/expression/syntax';
+import { ExpressionError, type Node, parse, pointAt, UnknownName } from '../model/expression/syntax';
 import { isMissingValue, Lane } from '../model/lane';
 import { complaint } from './arguments';
 
@@ -29,6 +29,14 @@ export interface Visitor<T> {
 
 function explained(error: unknown, text: string): unknown {
   return error instanceof ExpressionError ? Object.assign(complaint(pointAt(error, text)), { cause: error }) : error;
+}
+
+export function treeOf(text: string): Node {
+  try {
+    return parse(text);
+  } catch (error) {
+    throw explained(error, text);
+  }
 }
 
 export function expressionOf<T>(text: string, reading: Reading<T>): LaneExpression<T> {

@@ -21,6 +21,8 @@ export interface FloatType extends Sized {
   /** The bits of the significand, with the hidden one. */
   readonly precision: number;
   readonly maxExponent: number;
+  /** It is only stored, and calculated with as a `float`. */
+  readonly isPromoted?: boolean;
 }
 
 export interface PointerType extends Sized {
@@ -74,8 +76,9 @@ export const DOUBLE: FloatType = { kind: 'float', name: 'double', size: 8, preci
 export const VOID: CType = { kind: 'opaque', name: 'void', size: 0 };
 
 /** The compilers' names, and those of the classes that CUDA, HIP and PyTorch wrap around 16 bits. */
-const SHORT_FLOATS = new Map([
-  ...['_Float16', '__fp16', 'half', '__half', 'Half'].map((name) => [name, HALF] as const),
+const SHORT_FLOATS = new Map<string, FloatType>([
+  ['__fp16', { ...HALF, isPromoted: true }],
+  ...['_Float16', 'half', '__half', 'Half'].map((name) => [name, HALF] as const),
   ...['__bf16', 'bfloat16', '__nv_bfloat16', '__hip_bfloat16', 'hip_bfloat16', 'BFloat16'].map(
     (name) => [name, BFLOAT] as const,
   ),
@@ -104,7 +107,8 @@ export const isNumber = (type: CType): type is NumberType => type.kind === 'inte
 export const isScalar = (type: CType): type is ScalarType => isNumber(type) || type.kind === 'pointer';
 
 export function promoted(type: NumberType): NumberType {
-  return type.kind === 'float' ? type : type.size < 4 ? INT : integerType(type.size, type.isSigned);
+  if (type.kind === 'float') return type.isPromoted ? FLOAT : type;
+  return type.size < 4 ? INT : integerType(type.size, type.isSigned);
 }
 
 /** The usual arithmetic conversions. Neither 16-bit format holds the other, so they meet in `float`. */

@@ -138,7 +138,9 @@ function unary(sign: string, term: Term, at: number): Term {
 
 function indexed(array: Term, index: ScalarTerm | undefined, at: number): Term {
   if (index) wholeType(index);
-  if (array.type.kind === 'array') return elementOf(array, array.type.element, index?.value ?? (() => 0), at);
+  if (array.type.kind === 'record')
+    throw new ExpressionError(`${array.type.name} is not a pointer; its members take "."`, at);
+  if (array.type.kind === 'array') return elementOf(array, array.type, index?.value ?? (() => 0), at);
   const pointer = scalar(array);
   return pointee(index && pointer.type.kind === 'pointer' ? pointerArithmetic('+', pointer, index, at) : pointer, at);
 }
@@ -186,8 +188,10 @@ function termOf(node: Node, scope: Scope): Term {
       return binary(node.sign, operand(node.left), operand(node.right), at);
     case 'choice':
       return chosen(operand(node.test), operand(node.ifTrue), operand(node.ifFalse), at);
-    case 'index':
-      return indexed(termOf(node.array, scope), operand(node.index), at);
+    case 'index': {
+      const [a, b] = [termOf(node.array, scope), termOf(node.index, scope)];
+      return a.type.kind === 'integer' ? indexed(b, scalar(a), at) : indexed(a, scalar(b), at);
+    }
     case 'call':
       return call(node.name, () => operand(node.operand), at);
     case 'cast':

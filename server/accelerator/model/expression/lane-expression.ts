@@ -6,7 +6,7 @@ import type { LoadedModule } from '../loaded-module';
 import { compile } from './compile';
 import { isTrue } from './numbers';
 import { Scope, scopesAt } from './scope';
-import { ExpressionError, parse, UnknownName } from './syntax';
+import { ExpressionError, namesIn, parse, UnknownName } from './syntax';
 import { type Site, scalar, type Term } from './terms';
 
 /** A frame as a client counts them, with inlined calls. Other lanes are looked at in their frame of that function. */
@@ -39,16 +39,12 @@ export const AS_CONDITION: Reading<boolean> = (term) => {
 
 type Compiled<T> = ((site: Site) => T) | ExpressionError;
 
-/** For an expression of coordinates alone, which spares each lane its unwinding. */
-const NO_SCOPE = new Scope(undefined, 0n);
-const NO_FRAME = undefined as unknown as Frame;
-/** A program's own variables are often called these, and then come first. */
-const MAY_BE_HIDDEN = /(?<![\w$.])lane\b|\(\s*[a-z_]\w*[\s*]*\)/i;
+/** No program has other variables by these names. */
+const COORDINATES = ['threadIdx', 'blockIdx', 'blockDim', 'gridDim'];
 
 export class LaneExpression<T> {
   private readonly compiled = new WeakMap<Scope, Compiled<T>>();
   private readonly refusals = new Set<unknown>();
-  private readonly withoutFrame?: (site: Site) => T;
   /** Lane after lane is at the same pc. */
   private recent?: { readonly pc: bigint; readonly module?: LoadedModule; readonly scopes: readonly Scope[] };
 
@@ -57,11 +53,9 @@ export class LaneExpression<T> {
     readonly text: string,
     private readonly reading: Reading<T>,
   ) {
-    parse(text);
-    const alone = this.inScope(NO_SCOPE);
-    if (MAY_BE_HIDDEN.test(text) || alone instanceof UnknownName) return;
+    const needsNoScope = namesIn(parse(text)).every((name) => COORDINATES.includes(name));
+    const alone = needsNoScope && this.inScope(new Scope(undefined, 0n));
     if (alone instanceof ExpressionError) throw alone;
-    this.withoutFrame = alone;
   }
 
   /** Whether the error is one of the text in some scope, and not of one lane's values. */
@@ -86,7 +80,6 @@ export class LaneExpression<T> {
 
   /** In the innermost frame that has all of its names, or else in `wanted`. Throws UnknownName where there is none. */
   evaluate(lane: Lane, wanted?: SourceFrame): T {
-    if (this.withoutFrame) return this.withoutFrame({ lane, frame: NO_FRAME });
     let unknown: UnknownName | undefined;
     for (let depth = 0, frame: Frame | undefined = lane.innermostFrame(); frame; frame = lane.frames()[++depth]) {
       if (wanted?.height !== undefined && wanted.height !== lane.frames().length - depth) continue;

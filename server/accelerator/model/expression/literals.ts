@@ -37,6 +37,7 @@ export function numberLiteral(written: string, at: number): Literal {
     const [, before, after = '', exponent, suffix] = hex;
     return float((Number(`0x${before}${after}`) / 16 ** after.length) * 2 ** Number(exponent), suffix);
   }
+  if (DECIMAL_FLOAT.test(text.replace(/l$/, ''))) throw new ExpressionError('cannot calculate with long double', at);
   const literal = whole && integer(whole[1] as string, whole[2] as string);
   if (!literal) throw new ExpressionError(`"${written}" is ${whole ? 'too large' : 'not a number'}`, at);
   return literal;

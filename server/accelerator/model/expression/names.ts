@@ -28,7 +28,7 @@ import {
 } from './c-types';
 import type { Scalar } from './numbers';
 import type { Declaration, Scope } from './scope';
-import { ExpressionError, TAG_KEYWORDS, TYPE_KEYWORDS, type TypeName, UnknownName } from './syntax';
+import { TAG_KEYWORDS, TYPE_KEYWORDS, type TypeName, UnknownName } from './syntax';
 import { converted, memberOf, objectAt, pointee, refusalAt, type Site, scalar, type Term } from './terms';
 
 const AXES = ['x', 'y', 'z'].map((name, axis) => ({ name, type: UNSIGNED, offset: 4 * axis }));
@@ -44,6 +44,7 @@ const VECTORS = new Map<string, (lane: Lane) => Dim3>([
 const NUMBERS = new Map<string, (lane: Lane) => number | undefined>([
   ['lane', (lane) => lane.index],
   ['$lane', (lane) => lane.index],
+  ['$gpu_thread', (lane) => lane.wave.firstThread + lane.index],
   ['warpSize', (lane) => lane.wave.width],
 ]);
 const CONSTANTS = new Map<string, readonly [ScalarType, Scalar]>([
@@ -113,15 +114,8 @@ function variable(entry: Entry, name: string, { module, pc }: Scope, at: number)
   });
 }
 
-function declared(
-  [first, ...others]: readonly Declaration[],
-  name: string,
-  scope: Scope,
-  at: number,
-): Term | undefined {
+function declared(first: Declaration | undefined, name: string, scope: Scope, at: number): Term | undefined {
   if (!first) return undefined;
-  if (others.length > 0)
-    throw new ExpressionError(`"${name}" may be ${[first, ...others].map(({ path }) => path).join(' or ')}`, at);
   if (!first.enumeration) return variable(first.entry, name, scope, at);
   const [type, value] = [fromDwarf(first.enumeration), attribute(first.entry, AT.constValue, 'constant') ?? 0n];
   const term = scalar(objectAt(type, at, () => valueLocation(value)));
@@ -135,25 +129,34 @@ function memberOfThis(name: string, scope: Scope, at: number): Term | undefined 
   return self && member && memberOf(pointee(scalar(self), at), member, at);
 }
 
+/** A vendor's header declares the coordinates too, as variables that are nowhere. */
+function outerName(name: string, scope: Scope): Declaration | undefined {
+  const found = scope.outer(name);
+  const isNowhere = found && !found.entry.attributes.has(AT.location) && !constantPlace(found.entry);
+  return isNowhere && builtIn(name, 0) ? undefined : found;
+}
+
 export function valueNamed(name: string, scope: Scope, at: number): Term {
   const term =
     declared(scope.local(name), name, scope, at) ??
     memberOfThis(name, scope, at) ??
-    // A vendor's header declares the coordinates too, as variables that are nowhere.
-    (VECTORS.has(name) || name === 'warpSize' ? undefined : declared(scope.global(name), name, scope, at)) ??
+    declared(outerName(name, scope), name, scope, at) ??
     builtIn(name, at);
   if (!term) throw new UnknownName(`no variable "${name}" is in scope`, at);
   return term;
 }
 
 export function isTypeName(name: string, scope: Scope): boolean {
-  const isValue = scope.local(name).length + scope.global(name).length > 0;
+  const isValue = scope.local(name) ?? scope.outer(name);
   return !isValue && (STANDARD_TYPES.has(name) || scope.type(name) !== undefined);
 }
 
 function programType(name: string, scope: Scope): CType | undefined {
   const entry = scope.type(name);
-  return entry && (entry.tag === TAG.typedef ? declaredType(entry) : fromDwarf(entry));
+  return (
+    entry &&
+    (entry.tag === TAG.typedef || entry.tag === TAG.templateTypeParameter ? declaredType(entry) : fromDwarf(entry))
+  );
 }
 
 function keywordType(words: readonly string[], scope: Scope): CType | undefined {
@@ -162,8 +165,7 @@ function keywordType(words: readonly string[], scope: Scope): CType | undefined 
     .filter((word) => !word.endsWith('signed'))
     .toSorted()
     .join(' ');
-  // Whether a plain `char` has a sign depends on the device.
-  if (words.join() === 'char') return programType('char', scope) ?? integerType(1, true);
+  if (words.join() === 'char') return integerType(1, !scope.module?.spaces.device.conventions.isCharUnsigned);
   if (/^(void|float|double)$/.test(words.join())) return { void: VOID, float: FLOAT, double: DOUBLE }[kind];
   if (/^(int )?long( long)?$/.test(kind)) return integerType(LONG.size, isSigned);
   const size = { char: 1, short: 2, 'int short': 2, int: 4, '': 4 }[kind];

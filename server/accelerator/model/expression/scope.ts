@@ -1,17 +1,20 @@
 // The names that code at one pc can see.
 import { AT, TAG } from '../../../../debuginfo/dwarf/constants';
 import { attribute, codeRanges, contains, type Entry } from '../../../../debuginfo/dwarf/model';
+import { typeOf } from '../../../../debuginfo/dwarf/types';
 import type { LoadedModule } from '../loaded-module';
 import { nameOf } from './c-types';
 
-export const VARIABLES: readonly number[] = [TAG.variable, TAG.formalParameter];
+const VARIABLES: readonly number[] = [TAG.variable, TAG.formalParameter];
+const VALUES: readonly number[] = [...VARIABLES, TAG.enumerator, TAG.templateValueParameter];
 const RECORDS: readonly number[] = [TAG.structureType, TAG.classType, TAG.unionType, TAG.enumerationType];
-const TYPES: readonly number[] = [...RECORDS, TAG.typedef, TAG.baseType];
+const TYPES: readonly number[] = [...RECORDS, TAG.typedef, TAG.baseType, TAG.templateTypeParameter];
+const MAX_NESTING = 32;
 
 export interface Declaration {
   readonly entry: Entry;
-  /** With its namespaces and classes, each after `::`. */
-  readonly path: string;
+  /** Each way to name it in full, such as `::ns::x`. An inline namespace or a plain `enum` may be left out. */
+  readonly paths: readonly string[];
   /** Of an enumerator. */
   readonly enumeration?: Entry;
 }
@@ -19,35 +22,58 @@ export interface Declaration {
 type Names = ReadonlyMap<string, readonly Declaration[]>;
 
 const originOf = (entry: Entry): Entry | undefined => attribute(entry, AT.abstractOrigin, 'reference');
-const namesOfUnits = new WeakMap<Entry, Names>();
+const declarationOf = (entry: Entry): Entry | undefined =>
+  originOf(entry) ?? attribute(entry, AT.specification, 'reference');
+const isTransparent = ({ tag, attributes }: Entry): boolean =>
+  attributes.has(AT.exportSymbols) || (tag === TAG.enumerationType && !attributes.has(AT.enumClass));
+const isStaticMember = ({ tag, attributes }: Entry): boolean => tag === TAG.member && attributes.has(AT.declaration);
 
 /** What `entries` declare, by the last part of each name. Functions and blocks keep theirs to themselves. */
 function declarations(entries: readonly Entry[]): Names {
-  const paths = new Map<Entry, Declaration>();
-  const visit = (entry: Entry, outer: string, parent?: Entry): void => {
+  const found = new Map<Entry, Declaration>();
+  const visit = (entry: Entry, outer: readonly string[], parent?: Entry): void => {
     const name = nameOf(entry);
-    const path = name ? `${outer}::${name}` : outer;
-    const isEnumerator = entry.tag === TAG.enumerator;
-    const isStaticMember = entry.tag === TAG.member && entry.attributes.has(AT.declaration);
-    if (name && (isEnumerator || isStaticMember || VARIABLES.includes(entry.tag) || TYPES.includes(entry.tag)))
-      paths.set(entry, { entry, path, enumeration: isEnumerator ? parent : undefined });
+    const paths = name ? outer.map((path) => `${path}::${name}`) : outer;
+    if (name && (VALUES.includes(entry.tag) || TYPES.includes(entry.tag) || isStaticMember(entry)))
+      found.set(entry, { entry, paths, enumeration: entry.tag === TAG.enumerator ? parent : undefined });
     if (entry.tag !== TAG.namespace && !RECORDS.includes(entry.tag)) return;
-    for (const child of entry.children) visit(child, path, entry);
+    const inner = name && isTransparent(entry) ? [...paths, ...outer] : paths;
+    for (const child of entry.children) visit(child, inner, entry);
   };
-  for (const entry of entries) visit(entry, '');
+  for (const entry of entries) visit(entry, ['']);
   const names = new Map<string, Declaration[]>();
-  for (const [entry, own] of paths) {
+  for (const [entry, own] of found) {
     // A definition stands outside the class or namespace that declares it.
-    const { path } = paths.get(attribute(entry, AT.specification, 'reference') ?? entry) ?? own;
-    names.set(nameOf(entry), [...(names.get(nameOf(entry)) ?? []), { ...own, path }]);
+    const { paths } = found.get(attribute(entry, AT.specification, 'reference') ?? entry) ?? own;
+    const namesakes = names.get(nameOf(entry)) ?? [];
+    namesakes.push({ ...own, paths });
+    names.set(nameOf(entry), namesakes);
   }
   return names;
 }
 
-function namesOfUnit(unit: Entry): Names {
-  const names = namesOfUnits.get(unit) ?? declarations(unit.children);
-  namesOfUnits.set(unit, names);
-  return names;
+interface Unit {
+  readonly names: Names;
+  /** Of the entries that can hold a function. */
+  readonly parents: ReadonlyMap<Entry, Entry>;
+}
+
+const knownUnits = new WeakMap<Entry, Unit>();
+
+function unitOf(root: Entry): Unit {
+  const parents = new Map<Entry, Entry>();
+  const visit = (parent: Entry): void => {
+    for (const child of parent.children) {
+      if (child.children.length === 0 && child.tag !== TAG.subprogram) continue;
+      parents.set(child, parent);
+      visit(child);
+    }
+  };
+  if (!knownUnits.has(root)) {
+    visit(root);
+    knownUnits.set(root, { names: declarations(root.children), parents });
+  }
+  return knownUnits.get(root) as Unit;
 }
 
 /** An inlined copy leaves out its static variables, and those that it has no place for. They still hide outer ones. */
@@ -69,7 +95,7 @@ export class Scope {
     readonly module: LoadedModule | undefined,
     readonly pc: bigint,
     readonly routine?: Entry,
-    private readonly unit?: Entry,
+    readonly unit?: Entry,
   ) {
     const isHere = (entry: Entry): boolean =>
       entry.tag === TAG.lexicalBlock && codeRanges(entry).some((range) => contains(range, pc));
@@ -92,33 +118,76 @@ export class Scope {
     return [...new Set(names.filter(({ entry }) => VARIABLES.includes(entry.tag)).map(({ entry }) => nameOf(entry)))];
   }
 
-  local(name: string): Declaration[] {
-    return this.find(this.blocks, name, (tag) => !TYPES.includes(tag));
+  local(name: string): Declaration | undefined {
+    return name.startsWith('::') ? undefined : findIn(this.blocks, `::${name}`, false);
   }
 
-  /** The function's own file comes first. Several results are namesakes in different namespaces. */
-  global(name: string): Declaration[] {
-    return this.find(this.files(), name, (tag) => !TYPES.includes(tag));
+  /** In the classes and namespaces around the function. One that only a `using` makes visible is not found. */
+  outer(name: string, isType = false): Declaration | undefined {
+    const tables = this.units().map(({ names }) => names);
+    if (name.startsWith('::')) return findIn(tables, name, isType);
+    for (const around of this.routine ? this.surroundings(this.routine) : []) {
+      const isNamed = around.tag === TAG.namespace || RECORDS.includes(around.tag);
+      // A class within a function has no path, and the function around a lambda gives it only its template's parameters.
+      const own =
+        around.tag === TAG.namespace ? [] : around.children.filter(({ tag }) => isNamed || !VARIABLES.includes(tag));
+      const found =
+        (isNamed ? findIn(tables, `${this.pathOf(around)}::${name}`, isType) : undefined) ??
+        findIn([declarations(own)], `::${name}`, isType);
+      if (found) return found;
+    }
+    return findIn(tables, `::${name}`, isType);
   }
 
   type(name: string): Entry | undefined {
-    return this.find([...this.blocks, ...this.files()], name, (tag) => TYPES.includes(tag))[0]?.entry;
+    return ((name.startsWith('::') ? undefined : findIn(this.blocks, `::${name}`, true)) ?? this.outer(name, true))
+      ?.entry;
   }
 
-  private files(): Names[] {
+  /** The function's own file comes first. */
+  private units(): Unit[] {
     const others = this.module?.code.units().filter((unit) => unit !== this.unit) ?? [];
-    return [...(this.unit ? [this.unit] : []), ...others].map(namesOfUnit);
+    return [...(this.unit ? [this.unit] : []), ...others].map(unitOf);
   }
 
-  private find(tables: readonly Names[], name: string, isWanted: (tag: number) => boolean): Declaration[] {
-    const fits = ({ entry, path }: Declaration): boolean =>
-      isWanted(entry.tag) && (name.startsWith('::') ? path === name : path.endsWith(`::${name}`));
-    const isDefinition = ({ entry: { attributes } }: Declaration): boolean =>
-      !attributes.has(AT.declaration) || attributes.has(AT.constValue);
-    const matches = tables.map((table) => table.get(name.split('::').at(-1) ?? '')?.filter(fits) ?? []);
-    const found = [...matches.map((each) => each.filter(isDefinition)), ...matches].find(({ length }) => length > 0);
-    return found?.filter(({ path }, i) => found.findIndex((other) => other.path === path) === i) ?? [];
+  private parentOf(entry: Entry): Entry | undefined {
+    const parent = this.units()
+      .find(({ parents }) => parents.has(entry))
+      ?.parents.get(entry);
+    return parent?.tag === TAG.compileUnit ? undefined : parent;
   }
+
+  private pathOf(entry: Entry | undefined): string {
+    return entry ? this.pathOf(this.parentOf(entry)) + (nameOf(entry) && `::${nameOf(entry)}`) : '';
+  }
+
+  /** Innermost first: the function's declaration, and what holds that, each class with its bases. */
+  private surroundings(routine: Entry): Entry[] {
+    const withBases = (entry: Entry, depth = 0): Entry[] => [
+      entry,
+      ...entry.children
+        .flatMap((child) => (child.tag === TAG.inheritance && depth < MAX_NESTING && typeOf(child)) || [])
+        .flatMap((base) => withBases(base, depth + 1)),
+    ];
+    const chain: Entry[] = [];
+    for (let entry: Entry | undefined = routine; entry && chain.length < MAX_NESTING; ) {
+      entry = declarationOf(entry) ?? this.parentOf(entry);
+      if (entry) chain.push(entry);
+    }
+    return chain.flatMap((entry) => withBases(entry));
+  }
+}
+
+/** A definition is preferred to a declaration, in whichever table it is. */
+function findIn(tables: readonly Names[], path: string, isType: boolean): Declaration | undefined {
+  const name = path.slice(path.lastIndexOf(':') + 1);
+  const matches = tables
+    .flatMap((table) => table.get(name) ?? [])
+    .filter(({ entry, paths }) => TYPES.includes(entry.tag) === isType && paths.includes(path));
+  return (
+    matches.find(({ entry: { attributes } }) => !attributes.has(AT.declaration) || attributes.has(AT.constValue)) ??
+    matches[0]
+  );
 }
 
 const NO_MODULE = [new Scope(undefined, 0n)];

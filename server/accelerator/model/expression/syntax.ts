@@ -97,6 +97,7 @@ class Parser {
 
   private unexpected(wanted: string): ExpressionError {
     const { text, at } = this.peek();
+    if (text === '"') return new ExpressionError('an expression cannot have a string', at);
     if (CHANGES.test(text)) return new ExpressionError(`"${text}" would change the program`, at);
     return new ExpressionError(`expected ${wanted}, not ${text ? `"${text}"` : 'the end'}`, at);
   }
@@ -180,4 +181,11 @@ class Parser {
 /** Without `isType` the tree may differ, but what is refused is refused in every scope. */
 export function parse(text: string, isType: (name: string) => boolean = () => false): Node {
   return new Parser(text, isType).whole();
+}
+
+/** The variables and types that the tree names. */
+export function namesIn(node: Node): string[] {
+  const own = node.kind === 'name' ? [node.text] : 'type' in node ? node.type.words : [];
+  const operands = Object.values(node).filter((part): part is Node => typeof part === 'object' && 'kind' in part);
+  return [...own, ...operands.flatMap(namesIn)];
 }

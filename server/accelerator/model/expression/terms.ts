@@ -2,7 +2,16 @@
 import { type Location, offsetBy, toWord, Unavailable } from '../../../../debuginfo/dwarf/location';
 import type { Frame } from '../../../../debuginfo/dwarf/unwind';
 import { isMissingValue, type Lane } from '../lane';
-import { type CType, INT, isScalar, type Member, type PointerType, pointerTo, type ScalarType } from './c-types';
+import {
+  type ArrayType,
+  type CType,
+  INT,
+  isScalar,
+  type Member,
+  type PointerType,
+  pointerTo,
+  type ScalarType,
+} from './c-types';
 import { converter, decoder, formatScalar, type Refusal, type Scalar } from './numbers';
 import { ExpressionError } from './syntax';
 
@@ -132,11 +141,26 @@ export function memberOf(owner: Term, member: Member, at: number): Term {
   return { type: result, at, value };
 }
 
-/** The array need not be in memory. */
-export function elementOf({ place }: Term, element: CType, index: (site: Site) => Scalar, at: number): Term {
+function spaceOf({ lane }: Site, place: Location): string | undefined {
+  return place.kind === 'memory' ? lane.model.spaces.resolve(place.address, place.space)?.space : undefined;
+}
+
+/** The array need not be in memory. An index may leave it, but not its address space. */
+export function elementOf(
+  { place }: Term,
+  { element, count }: ArrayType,
+  index: (site: Site) => Scalar,
+  at: number,
+): Term {
   const size = BigInt(element.size);
   if (!place || !size) throw new ExpressionError(`the size of ${element.name} is not known`, at);
-  return objectAt(element, at, (site) => offsetBy(place(site), BigInt(index(site)) * size));
+  return objectAt(element, at, (site) => {
+    const [start, i] = [place(site), index(site)];
+    const found = offsetBy(start, BigInt(i) * size);
+    if ((i < 0 || i >= count) && spaceOf(site, found) !== spaceOf(site, start))
+      throw new Unavailable("the element is outside the array's memory");
+    return found;
+  });
 }
 
 /** Structures and arrays as an initializer would list them. */
@@ -153,7 +177,7 @@ export function formatter(term: Term, depth = 0): (site: Site) => string {
     type.kind === 'record'
       ? type.members().map((member) => part(memberOf(term, member, at), member.name))
       : Array.from({ length: Math.min(type.count, MAX_ELEMENTS_SHOWN) }, (_, i) =>
-          part(elementOf(term, type.element, () => i, at)),
+          part(elementOf(term, type, () => i, at)),
         );
   if (type.kind === 'array' && type.count !== parts.length) parts.push(() => '...');
   return (site) => `{${parts.map((format) => format(site)).join(', ')}}`;
