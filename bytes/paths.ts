@@ -1,6 +1,6 @@
 // Node's functions that give a path back would lose those of its bytes that are not UTF-8.
-import { readlinkSync } from 'node:fs';
-import { isAbsolute, resolve } from 'node:path';
+import { existsSync, mkdirSync, readlinkSync } from 'node:fs';
+import { dirname, isAbsolute, resolve } from 'node:path';
 import { decodeOsText, encodeOsText } from './os-text';
 
 export function readLink(path: string): string {
@@ -10,4 +10,16 @@ export function readLink(path: string): string {
 /** As `resolve`. */
 export function absolutePath(...parts: string[]): string {
   return parts.some(isAbsolute) ? resolve(...parts) : resolve(readLink('/proc/self/cwd'), ...parts);
+}
+
+/** As `mkdir -p`. Node's own never returns for a path under /proc, and blames a read-only file system on the path. */
+export function makeDirectories(path: string, mode?: number): void {
+  if (existsSync(encodeOsText(path))) return;
+  makeDirectories(dirname(path), mode);
+  try {
+    mkdirSync(encodeOsText(path), mode);
+  } catch (error) {
+    // Every rank of a job makes it at the same moment.
+    if ((error as NodeJS.ErrnoException).code !== 'EEXIST') throw error;
+  }
 }

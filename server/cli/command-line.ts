@@ -10,6 +10,8 @@ import { type Address, parseAddress } from '../transport/address';
 import type { LogSettings } from './logs';
 
 export class UsageError extends Error {}
+/** A right command that cannot be carried out. Its message is all that is shown. */
+export class Refusal extends Error {}
 
 export interface ServerConfig {
   /** Whose command line it was, and so the profile of a client that does not show which it is. */

@@ -7,9 +7,16 @@ import { writeCore } from '../accelerator/dump/write/write-core';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { createHost } from '../host/host-target';
 import { say } from '../target/console';
-import { PLUGIN_OPTIONS, UsageError } from './command-line';
+import { TargetError } from '../target/errors';
+import { PLUGIN_OPTIONS, Refusal, UsageError } from './command-line';
 
 export async function dump(args: string[]): Promise<void> {
+  await attachAndWrite(args).catch((error: unknown) => {
+    throw error instanceof TargetError ? new Refusal(error.message) : error;
+  });
+}
+
+async function attachAndWrite(args: string[]): Promise<void> {
   const options = { full: { type: 'boolean' }, ...PLUGIN_OPTIONS } as const;
   const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
   const [id = '', path, extra] = positionals;

@@ -6,7 +6,7 @@ import { inheritedArguments, inheritedState } from '../host/inherited-state';
 import { startNewSession } from '../host/launcher-process';
 import { say } from '../target/console';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
-import { parseCommandLine, UsageError } from './command-line';
+import { parseCommandLine, Refusal, UsageError } from './command-line';
 import { tuneCompiler } from './compiler-flags';
 import { dap } from './dap';
 import { debug } from './debug';
@@ -75,7 +75,7 @@ function explain(error: unknown): string {
   if (errnoOf(error) === 'EADDRINUSE') return "Can't bind address: Address already in use.";
   if (error instanceof Error && 'hostname' in error) return `${error.hostname}: cannot resolve name: ${errnoOf(error)}`;
   if (error instanceof TargetError) return `${error.message}\nExiting`;
-  const isExpected = errnoOf(error) !== undefined;
+  const isExpected = error instanceof Refusal || errnoOf(error) !== undefined;
   return `accel-server: ${isExpected ? messageOf(error) : sourceTrace(error)}`;
 }
 

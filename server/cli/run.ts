@@ -1,16 +1,16 @@
 // `accel-server run`. The process that the user has started waits in native/launcher.cc until we trace it, and then
 // becomes the program. So its pid, streams, terminal, signals and exit status are the job's own.
-import { accessSync, closeSync, constants, mkdirSync, writeSync } from 'node:fs';
+import { accessSync, closeSync, constants, writeSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { encodeOsText } from '../../bytes/os-text';
-import { absolutePath } from '../../bytes/paths';
+import { absolutePath, makeDirectories } from '../../bytes/paths';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { causeOf } from '../accelerator/dump/write/write-core';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { JobWatcher } from '../snapshot/run/job-watcher';
 import { say } from '../target/console';
 import { messageOf, TargetError } from '../target/errors';
-import { PLUGIN_OPTIONS, UsageError } from './command-line';
+import { PLUGIN_OPTIONS, Refusal, UsageError } from './command-line';
 import { tuneCompiler } from './compiler-flags';
 import { HELP } from './help';
 
@@ -42,11 +42,11 @@ function answerLauncher(count: number): void {
 function prepareDirectory(given: string | undefined, warn: (message: string) => void): string {
   const directory = absolutePath(given ?? '.');
   try {
-    mkdirSync(encodeOsText(directory), { recursive: true });
-    accessSync(encodeOsText(directory), constants.W_OK | constants.X_OK);
+    makeDirectories(directory);
+    accessSync(encodeOsText(`${directory}/`), constants.W_OK | constants.X_OK);
   } catch (error) {
     const problem = `cannot write to ${directory}: ${causeOf(error)}`;
-    if (given !== undefined) throw new UsageError(problem);
+    if (given !== undefined) throw new Refusal(problem);
     warn(`${problem}. Without --out DIR, a fault leaves no core`);
   }
   return directory;

@@ -1,8 +1,9 @@
 // `accel-server where`.
-import { mkdirSync, renameSync, writeFileSync } from 'node:fs';
+import { renameSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { parseArgs } from 'node:util';
 import { encodeOsText } from '../../bytes/os-text';
+import { makeDirectories } from '../../bytes/paths';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { htmlReport } from '../report/html';
@@ -62,7 +63,7 @@ function openOutput({ out, json, html }: Given, stem: string): { write(text: str
       close: () => new Promise((resolve) => process.stdout.write('', () => resolve())),
     };
   }
-  mkdirSync(encodeOsText(out), { recursive: true });
+  makeDirectories(out);
   const path = `${out}/${stem}.${json ? 'json' : html ? 'html' : 'txt'}`;
   const parts: string[] = [];
   return {

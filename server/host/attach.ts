@@ -25,8 +25,18 @@ export function attachRestriction(): string | undefined {
   return `Yama forbids it (kernel.yama.ptrace_scope is ${scope}); set that to 0, or run the server with CAP_SYS_PTRACE`;
 }
 
+function isJobWatcher(pid: number): boolean {
+  try {
+    return /\0run\0--(job|adopt)=/.test(readFileSync(`/proc/${pid}/cmdline`, 'latin1'));
+  } catch {
+    return false; // It has gone, or is hidden from us.
+  }
+}
+
 export function explainRefusal(pid: number): string {
   const tracer = Number(statusField(pid, 'TracerPid'));
+  if (tracer && isJobWatcher(tracer))
+    return `process ${tracer} watches it for "accel-server run"; after "kill ${tracer}" the job runs on, and can be attached`;
   if (tracer) return `process ${tracer} is tracing it already; detach that debugger first`;
   if (statusField(pid, 'State')?.startsWith('Z')) return 'it has exited, and is a zombie';
   const owner = statusField(pid, 'Uid')

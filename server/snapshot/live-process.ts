@@ -8,11 +8,12 @@ import { hasOwnRoot, O_PATH, openAs } from '../host/files';
 import { type Mapping, parseMappings } from '../linux/mappings';
 import { type Environment, parseEnvironment, startingEnvironment } from '../linux/ranks';
 import { type AddressSpace, type ImageCache, MappedImages } from '../linux/stacks/mapped-images';
-import type { Calls } from '../linux/stacks/unwind';
+import { type Calls, MAX_FRAMES } from '../linux/stacks/unwind';
 import type { Stack } from '../report/samples';
 import { badAddress, unlessGone } from '../target/errors';
 
 const LOST_CALLERS = { function: '<callers unknown>' };
+const TOO_DEEP = { function: `<more than ${MAX_FRAMES} frames>` };
 
 /** The job chooses the path, and opening a device or a FIFO may have effects. */
 function openRegular(pid: number, path: string): number {
@@ -63,7 +64,7 @@ export class LiveProcess implements AddressSpace {
 
   stackOf({ pcs, reachesStart }: Calls): Stack {
     const frames = pcs.flatMap((pc) => this.images.framesAt(pc));
-    return reachesStart ? frames : [...frames, LOST_CALLERS];
+    return reachesStart ? frames : [...frames, pcs.length === MAX_FRAMES ? TOO_DEEP : LOST_CALLERS];
   }
 
   /** As it is now, if that can be found: a rank may set its own variables, or write a title over those it started with. */

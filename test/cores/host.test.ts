@@ -42,7 +42,7 @@ test('a small core has stacks, data and what they point to, for plain gdb and ll
     await gdb.transcript(IN_ANY_CORE + ['\n', ...['secret', 'sparse', 'shared', 'unreferenced'].map(missing)].join(''));
   await served.transcript(`
     (gdb) monitor why
-    is not in this dump: a small one has only what pointers lead to
+    is not in this dump: a small one has only some of what pointers lead to, and none has what is marked MADV_DONTDUMP
     (gdb) info threads
     "dumped"
     "first"
@@ -169,18 +169,21 @@ test('a dump that cannot be written says why, leaves no file and harms no job', 
   const { pid, finish } = await startJob();
   const core = scratchFile();
   writeFileSync(core, 'an earlier one');
-  const refusal = (cause: string) => ({ status: 1, output: expect.stringMatching(`^Cannot write .*: ${cause}`) });
+  const refusal = (cause: string) => ({
+    status: 1,
+    output: expect.stringMatching(`^accel-server: cannot write .*: ${cause}`),
+  });
   expect(await run(['prlimit', '--fsize=1000000', SERVER, 'dump', '--full', pid, core])).toEqual(
     refusal('file too large'),
   );
   const onSmallDisk = 'mount -t tmpfs -o size=1m none "$0" && "$@" "$0/core"; s=$?; ls -A "$0"; exit $s';
   expect(await run(['unshare', '-m', 'sh', '-c', onSmallDisk, dirname(core), SERVER, 'dump', '--full', pid])).toEqual(
-    refusal('no space left on device\nExiting\n$'),
+    refusal('no space left on device\n$'),
   );
   expect(await run([SERVER, 'dump', pid, join(core, '../no/core')])).toEqual(refusal('no such file'));
   const fifo = scratchFile();
   execFileSync('mkfifo', [fifo]);
-  expect(await run([SERVER, 'dump', pid, fifo])).toEqual(refusal('it is not a regular file'));
+  expect(await run([SERVER, 'dump', pid, fifo])).toEqual(refusal('it is a link, or no regular file'));
   expect([readdirSync(dirname(core)), readFileSync(core, 'utf8')]).toEqual([['core'], 'an earlier one']);
   await finish();
 });

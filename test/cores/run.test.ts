@@ -1,5 +1,5 @@
 // `accel-server run` on host programs: what it catches, and what it must leave as it is.
-import { chmodSync, copyFileSync, existsSync, readdirSync, readFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { Child, run, scratchDirectory } from '../support/child';
@@ -26,6 +26,9 @@ test("a thread's fault leaves a report and a core, and then kills the job", asyn
   expect(status).toBe('SIGSEGV');
   const report = readFileSync(path('txt'), 'utf8');
   expect(report).toMatch(new RegExp(`Fatal signal SIGSEGV.*0x40.*\n  store ${at('store')}\n  crash ${at('crash')}\n`));
+  expect(report.split(at('store'))).toHaveLength(2);
+  const plain = await run(['gdb', '-nx', '-batch', night, path('core')]);
+  expect(plain.output).toContain('Program terminated with signal SIGSEGV');
   expect(output).toContain(`${report}Wrote a small core of process ${job.pid} to ${path('core')}`);
   await (await gdbOnCore(path('core'))).transcript(`
     (gdb) backtrace
@@ -41,12 +44,13 @@ test.each([
   const { job, path } = start(
     'sh',
     '-c',
-    'ulimit -s 256; "$0" "$1" & echo $!; wait $!; echo status $?',
+    'ulimit -s 2048; "$0" "$1" & echo $!; wait $!; echo status $?',
     night,
     scenario,
   );
   const { status, output } = await job.finish();
   expect([status, output]).toEqual([0, expect.stringContaining('status 139')]);
+  expect(output.includes('<more than 1024 frames>')).toBe(scenario === 'overflows');
   const gdb = await gdbOnCore(path('core', Number(/^\d+$/m.exec(output))));
   await gdb.transcript(`(gdb) ${command}\n${frames}\n(gdb) backtrace -1\n main (argc=2`);
 });
@@ -69,6 +73,7 @@ test('job control and a kill reach the job, and are no fault', async () => {
   const { job, files } = start(night, 'waits');
   await job.waitFor(/ready/);
   const tracer = tracerOf(job.pid);
+  expect((await run([SERVER, 'dump', `${job.pid}`, '/none'])).output).toContain(`after "kill ${tracer}"`);
   job.process.kill('SIGSTOP');
   await reachesState(job.pid, /[tT]/);
   job.type('');
@@ -108,19 +113,22 @@ test('--timeout reports on every process and ends the job', async () => {
 
 test('a core that cannot be written does not keep the fault from the job', async () => {
   const { job, files } = start('--out', 'made/here', 'sh', '-c', 'rmdir made/here; exec "$0" crashes', night);
-  const output = expect.stringMatching(/Fatal signal[\s\S]*Cannot write .*core: no such file/);
+  const output = expect.stringMatching(/Fatal signal[\s\S]*cannot write .*core: no such file/);
   expect([await job.finish(), files()]).toEqual([{ status: 'SIGSEGV', output }, ['made']]);
 });
 
-test('what the job leaves running is let go', async () => {
-  const { job } = start(
+test('what the job leaves running is watched, and holds none of its streams', async () => {
+  const { job, files } = start(
     'sh',
     '-c',
-    'exec 3<&0; "$0" waits <&3 >log 2>&1 & echo $!; until [ -s log ]; do :; done',
+    '(for i in $(seq 600); do [ -e go ] && exec "$0" crashes; sleep 0.1; done) >/dev/null 2>&1 & echo $!',
     night,
   );
   const pid = Number((await job.finish()).output);
-  expect(existsSync(`/proc/${pid}/status`) ? tracerOf(pid) : 0).toBe(0);
+  const tracer = tracerOf(pid);
+  writeFileSync(join(readlinkSync(`/proc/${pid}/cwd`), 'go'), '');
+  await reachesState(tracer, /gone|Z/);
+  expect(files()).toContain(`${hostname()}-${pid}.core`);
 });
 
 test('LeakSanitizer works', async () => {
@@ -152,6 +160,7 @@ test.each([
   [['--dump', 'tiny', 'true'], 125, '--dump takes none, small or full'],
   [['--timeout', 'soon', 'true'], 125, '--timeout takes a number'],
   [['--out', '/dev/null/x', 'true'], 125, 'cannot write to /dev/null/x: not a directory'],
+  [['--out', '/proc/none', 'true'], 125, 'cannot write to /proc/none'],
   [['--help'], 0, 'Usage'],
 ])('run %j', async (args, status, words) => {
   expect(await start(...args).job.finish()).toEqual({ status, output: expect.stringContaining(words) });

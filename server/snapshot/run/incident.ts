@@ -58,8 +58,7 @@ function deviceFault(devices: readonly StoppedDevice[]): string[] | undefined {
   return undefined;
 }
 
-function hostFault(threads: readonly Thread[], stackOf: (tid: number) => Stack): string[] {
-  const thread = threads.find(({ reason }) => reason.kind === 'signal');
+function hostFault(thread: Thread | undefined, stackOf: (tid: number) => Stack): string[] {
   if (thread?.reason.kind !== 'signal') return [];
   const { signal, description = `signal ${signalName(signal)}` } = thread.reason;
   const heading = `Fatal ${description} in thread ${thread.tid} (${thread.name()})`;
@@ -84,19 +83,27 @@ export async function look({ task, tasks, threads, devices }: HeldProcess): Prom
     const [rank] = ranksOf([live.environment()]).ranks;
     const withPython = runsPython(native) ? await withPythonFrames(task.id, native, runSpy) : native;
     const host = withPython ?? native;
+    const faulted = ofDevice ? undefined : threads.find(({ reason }) => reason.kind === 'signal');
+    const others = host.threads.filter(({ id }) => id !== faulted?.tid);
+    // The first note is the heading of the rest.
+    const heading = ofDevice
+      ? ['all its lanes and threads, as they were at the fault']
+      : faulted
+        ? [others.length > 0 ? 'its other threads' : 'no other threads']
+        : [];
     return {
       task,
       rank,
       ...signsOfRole(native, live, devices.length > 0),
       lacksPySpy: !withPython,
-      fault: ofDevice ?? hostFault(threads, (tid) => host.threads.find(({ id }) => id === tid)?.stack ?? []),
+      fault: ofDevice ?? hostFault(faulted, (tid) => host.threads.find(({ id }) => id === tid)?.stack ?? []),
       sample: {
         pid: task.id,
         name: task.name,
         rank,
-        threads: groupThreads(task.id, host.threads),
+        threads: groupThreads(task.id, others),
         lanes: lanes.flatMap((each) => each.lanes),
-        notes: [...host.notes, ...lanes.flatMap((each) => each.notes)],
+        notes: [...heading, ...host.notes, ...lanes.flatMap((each) => each.notes)],
       },
     };
   } finally {

@@ -1,4 +1,5 @@
 // Follows a job and its children in the place of a client, until one faults or the time is up.
+import { closeSync, openSync } from 'node:fs';
 import { constants } from 'node:os';
 import { builtFile } from '../../../native/load-addon';
 import type { Plugin } from '../../../plugins/api';
@@ -10,6 +11,7 @@ import { createHost, type LinuxHost } from '../../host/host-target';
 import { spawnWithBytes } from '../../host/spawn-bytes';
 import { startingEnvironment } from '../../linux/ranks';
 import { type ClientOptions, defaultClientOptions, NO_CLIENT } from '../../target/client';
+import { STDERR } from '../../target/console';
 import { errnoOf, unlessGone } from '../../target/errors';
 import { CONTINUE, type Stop, type StopReason } from '../../target/stops';
 import type { Thread } from '../../target/target';
@@ -60,7 +62,7 @@ export class JobWatcher {
   /** Those that have been given their fatal signal. Other threads may have one too. */
   private readonly dying = new Set<number>();
   private mustHandOver = false;
-  private isOutOfTime = false;
+  private deadline?: NodeJS.Timeout;
 
   constructor(private readonly options: WatchOptions) {
     this.host = createHost({ warn: options.warn, wrapper: [], reservedDescriptors: [], exitedUnattended() {} });
@@ -75,8 +77,9 @@ export class JobWatcher {
     host.launcher.attach(options.pid);
     this.resume();
     // Signal handlers alone do not keep Node's event loop going.
-    if (options.seconds === undefined) setInterval(() => {}, 2 ** 31 - 1);
-    else setTimeout(() => this.timeIsUp(), this.timeLeft(options.seconds));
+    setInterval(() => {}, 2 ** 31 - 1);
+    if (options.seconds !== undefined)
+      this.deadline = setTimeout(() => this.timeIsUp(), this.timeLeft(options.seconds));
   }
 
   private runPlugins(): void {
@@ -144,9 +147,16 @@ export class JobWatcher {
   private exited(pid: number): void {
     this.dying.delete(pid);
     this.recorder.forget(pid);
-    // What the job leaves behind, such as an agent, must not keep its stderr open through us.
-    if ((pid === this.options.pid && !this.isOutOfTime) || this.host.threads.processes().length === 0)
-      setImmediate(() => process.exit(0));
+    if (this.host.threads.processes().length === 0) setImmediate(() => process.exit(0));
+    else if (pid === this.options.pid) this.outliveJob();
+  }
+
+  /** What the job leaves behind, such as an agent, must not be ended by us, nor keep its stderr open through us. */
+  private outliveJob(): void {
+    clearTimeout(this.deadline);
+    closeSync(STDERR);
+    // It gets the lowest free number.
+    openSync('/dev/null', 'w');
   }
 
   private leave(pid: number): void {
@@ -187,7 +197,6 @@ export class JobWatcher {
 
   private async timeIsUp(): Promise<void> {
     const pids = (): number[] => this.host.threads.processes().map(({ pid }) => pid);
-    this.isOutOfTime = true;
     await this.recorder.record(pids(), 'timeout');
     // One that is stopped would not act on it.
     for (const pid of pids()) for (const signal of ['SIGTERM', 'SIGCONT'] as const) signalUnlessGone(pid, signal);

@@ -1,10 +1,10 @@
 // Writes the reports and cores of `accel-server run`.
-import { writeFileSync } from 'node:fs';
+import { rmSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { encodeOsText } from '../../../bytes/os-text';
 import { causeOf, type DumpKind, finishWriting, writeCore } from '../../accelerator/dump/write/write-core';
 import { print, STDERR, say } from '../../target/console';
-import { messageOf } from '../../target/errors';
+import { errnoOf, messageOf } from '../../target/errors';
 import type { Host } from '../../target/host';
 import { livingThreads, rolesOf, taskOf } from '../process-tree';
 import type { FreeDevices } from './free-devices';
@@ -88,6 +88,7 @@ export class Recorder {
       });
     } catch (error) {
       this.complain(`write ${path}`, error);
+      if (isFirst && errnoOf(error) === 'ENOSPC') rmSync(encodeOsText(path), { force: true });
     }
   }
 

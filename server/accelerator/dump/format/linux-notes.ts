@@ -85,7 +85,8 @@ export function xsaveLayoutOf(area: Buffer, notes: readonly Note[]): XsaveLayout
   return { enabled, offsetOf: (each) => offsets.get(each)?.[0] ?? 0 };
 }
 
-function statusNote({ tid, signal, general, floats }: CoreThread): Buffer {
+/** Each has the signal of the process, as in the kernel's cores: gdb reports that of the last. */
+function statusNote({ tid, general, floats }: CoreThread, signal: number): Buffer {
   const status = Buffer.alloc(STATUS.size);
   for (const at of [STATUS.signalInfo, STATUS.signal]) status.writeUInt16LE(signal, at);
   status.writeUInt32LE(tid, STATUS.tid);
@@ -117,7 +118,7 @@ export function linuxNotes(process: CoreProcess): Note[] {
   const core = (type: number, content: Buffer | undefined): Note[] =>
     content ? [{ owner: 'CORE', type, content }] : [];
   return process.threads.flatMap((thread, i) => [
-    ...core(NT.status, statusNote(thread)),
+    ...core(NT.status, statusNote(thread, process.threads[0]?.signal ?? 0)),
     ...core(NT.process, i === 0 ? processNote(process) : undefined),
     ...core(NT.signal, thread.signalInfo),
     ...(i === 0 ? [...core(NT.auxv, process.auxv), ...core(NT.files, filesNote(process.files))] : []),

@@ -89,7 +89,9 @@ export function createDumpTarget(options: OpenOptions & { readonly files: Files 
   const problems = mapped?.problems() ?? [];
   for (const problem of problems.slice(0, MAX_LISTED_FILES)) warn(problem);
   if (problems.length > 0)
-    warn(`${problems.length} of its files have no symbols; --sysroot names a directory with copies of them`);
+    warn(
+      `${problems.length} of its files have no symbols; --sysroot names a directory with copies of them, and --exe the program`,
+    );
 
   const devicesOf = (plugin: Plugin): Dump['devices'] =>
     dumps.flatMap((each) => (each.plugin === plugin ? each.dump.devices : []));

@@ -38,7 +38,8 @@ export function remainsOf(
       if (memory.has(address)) return 'the file is cut short';
       if (!permissions?.includes('r')) return undefined;
       if (process.files.some(({ start, end }) => address >= start && address < end)) return `it is in ${name}`;
-      return manifest?.kind === 'small' ? 'a small one has only what pointers lead to' : 'it was left out';
+      if (manifest?.kind !== 'small') return 'it was left out';
+      return 'a small one has only some of what pointers lead to, and none has what is marked MADV_DONTDUMP';
     },
     pathOf: (address, listed) => files.shownPath(address, listed),
   };

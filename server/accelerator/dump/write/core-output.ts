@@ -27,7 +27,7 @@ export class CoreOutput {
   constructor(private readonly path: string) {
     // A rename would replace /dev/null, and not write to it.
     if (path.endsWith('/') || lstatSync(encodeOsText(path), { throwIfNoEntry: false })?.isFile() === false)
-      throw new TargetError('refused', 'it is not a regular file');
+      throw new TargetError('refused', 'it is a link, or no regular file');
     const name = `.${basename(path).slice(0, MAX_NAME)}.${process.pid}.partial`;
     this.partial = encodeOsText(join(dirname(path), name));
     this.fd = openSync(this.partial, 'wx', OWNER_ONLY);

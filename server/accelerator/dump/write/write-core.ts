@@ -243,7 +243,7 @@ export function* writeCore(request: DumpRequest): Generator<string | undefined, 
     }
   } catch (error) {
     const cause = causeOf(error);
-    throw cause ? new TargetError('refused', `Cannot write ${request.path}: ${cause}`) : error;
+    throw cause ? new TargetError('refused', `cannot write ${request.path}: ${cause}`) : error;
   } finally {
     out?.discard();
   }
