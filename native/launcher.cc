@@ -93,6 +93,42 @@ void ForkTracer() {
   sigprocmask(SIG_SETMASK, &previous, nullptr);
 }
 
+// As a container's first process we would adopt the watcher, and a job that waits for all its children would wait for
+// that. The kernel also drops the fatal signals of a traced pid 1. So we stay as an init, and return in its child.
+void ForkFromInit() {
+  sigset_t all, previous;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, &previous);
+  auto inherited = signal(SIGCHLD, SIG_DFL);
+  pid_t job = fork();
+  if (job <= 0) {
+    signal(SIGCHLD, inherited);
+    sigprocmask(SIG_SETMASK, &previous, nullptr);
+    return;
+  }
+  syscall(SYS_close_range, 0, ~0u, 0);
+  for (;;) {
+    int status;
+    for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;) {
+      if (ended == job) _exit(WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status));
+    }
+    siginfo_t info;
+    // The job gets the terminal's signals by itself.
+    if (sigwaitinfo(&all, &info) > 0 && info.si_signo != SIGCHLD && info.si_code != SI_KERNEL) kill(job, info.si_signo);
+  }
+}
+
+// For when the watcher cannot say how many arguments are the program's. It agrees with OPTIONS in server/cli/run.ts.
+int CountProgramArguments(int argc, char** argv) {
+  int i = 2;
+  while (i < argc && argv[i][0] == '-') {
+    const char* option = argv[i++];
+    if (strcmp(option, "--") == 0) break;
+    if (!strchr(option, '=') && strcmp(option, "--no-plugins") != 0) i++;
+  }
+  return argc - i;
+}
+
 // Becomes the last so many of our arguments, once the watcher traces us and has said how many.
 [[noreturn]] void BecomeJob(int channel, int argc, char** argv) {
   pid_t watcher;
@@ -102,7 +138,12 @@ void ForkTracer() {
   // Yama lets only ancestors trace. Without Yama this fails, and is not needed.
   prctl(PR_SET_PTRACER, watcher);
   send(channel, "", 1, MSG_NOSIGNAL);
-  if (!receive(&count) || count < 0 || count > argc) _exit(kNotStarted);  // The watcher has said why.
+  if (!receive(&count)) {
+    count = CountProgramArguments(argc, argv);
+    if (count <= 0) _exit(kNotStarted);
+    fputs("accel-server: the job runs unwatched: its watcher could not start\n", stderr);
+  }
+  if (count < 0 || count > argc) _exit(kNotStarted);  // The watcher has said why.
   if (count == 0) _exit(0);
   char** program = argv + argc - count;
   execvp(program[0], program);
@@ -115,17 +156,29 @@ void ForkTracer() {
 // only stderr. Descriptor 3 leads to the job; server/cli/run.ts answers there.
 void ForkWatcher(int argc, char** argv) {
   int ends[2];
+  // Or it would adopt the watcher.
+  int is_subreaper = 0;
+  prctl(PR_GET_CHILD_SUBREAPER, &is_subreaper);
+  prctl(PR_SET_CHILD_SUBREAPER, 0);
   // Without an exit signal, which the job might find pending.
   long child = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : syscall(SYS_clone, 0, 0, 0, 0, 0);
   if (child > 0) {
     close(ends[1]);
     waitpid(child, nullptr, __WALL);
+    prctl(PR_SET_CHILD_SUBREAPER, is_subreaper);
     BecomeJob(ends[0], argc, argv);
   }
   pid_t watcher = child < 0 ? -1 : fork();
   if (watcher < 0) perror("accel-server: cannot fork");
   if (watcher != 0) _exit(kNotStarted);
   setsid();
+  // Those of a batch system are meant for the job, and Node reserves much address space.
+  for (auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit limit;
+    getrlimit(resource, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(resource, &limit);
+  }
   close(ends[0]);
   int channel = fcntl(ends[1], F_DUPFD, kChannel + 1);
   close(ends[1]);
@@ -170,6 +223,8 @@ int main(int argc, char** argv) {
   bool forks = true;
   for (const char* name : {"core", "debug", "doctor", "run"}) forks &= strcmp(command, name) != 0;
   bool runs_job = strcmp(command, "run") == 0 && !(argc > 2 && strncmp(argv[2], "--adopt=", 8) == 0);
+
+  if (runs_job && getpid() == 1) ForkFromInit();
 
   static const char kSuffix[] = ".cjs";
   char script[PATH_MAX + sizeof kSuffix];

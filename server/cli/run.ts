@@ -5,16 +5,15 @@ import { parseArgs } from 'node:util';
 import { encodeOsText } from '../../bytes/os-text';
 import { absolutePath, makeDirectories } from '../../bytes/paths';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
-import { causeOf } from '../accelerator/dump/write/write-core';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { JobWatcher } from '../snapshot/run/job-watcher';
 import { say } from '../target/console';
-import { messageOf, TargetError } from '../target/errors';
+import { causeOf } from '../target/errors';
 import { PLUGIN_OPTIONS, Refusal, UsageError } from './command-line';
 import { tuneCompiler } from './compiler-flags';
 import { HELP } from './help';
 
-/** The launcher awaits a number there: how many of its last arguments are the program's, or 0 to exit with success. */
+/** The launcher awaits a number there: how many of its last arguments are the program's, 0 to exit with success, or -1 with failure. */
 const LAUNCHER = 3;
 /** What a timer can hold. */
 const MAX_SECONDS = 2_000_000;
@@ -33,26 +32,30 @@ const OPTIONS = {
   adopt: value,
 } as const;
 
+const refuse = (): void => answerLauncher(-1);
+
 function answerLauncher(count: number): void {
+  process.off('exit', refuse);
   writeSync(LAUNCHER, Int32Array.of(count));
   closeSync(LAUNCHER);
 }
 
 /** Now, and not when the job fails. */
-function prepareDirectory(given: string | undefined, warn: (message: string) => void): string {
+function prepareDirectory(given: string | undefined, isRequired: boolean, warn: (message: string) => void): string {
   const directory = absolutePath(given ?? '.');
   try {
     makeDirectories(directory);
     accessSync(encodeOsText(`${directory}/`), constants.W_OK | constants.X_OK);
   } catch (error) {
     const problem = `cannot write to ${directory}: ${causeOf(error)}`;
-    if (given !== undefined) throw new Refusal(problem);
+    if (isRequired) throw new Refusal(problem);
     warn(`${problem}. Without --out DIR, a fault leaves no core`);
   }
   return directory;
 }
 
 export function run(args: string[]): void {
+  if (args[0]?.startsWith('--job=')) process.on('exit', refuse);
   const { tokens } = parseArgs({ args, options: OPTIONS, strict: false, tokens: true });
   const end = tokens.find(({ kind }) => kind !== 'option');
   const { values } = parseArgs({ args: args.slice(0, end?.index), options: OPTIONS });
@@ -70,22 +73,14 @@ export function run(args: string[]): void {
 
   for (const signal of JOBS_OWN_SIGNALS) process.on(signal, () => {});
   const warn = (message: string): void => say(`accel-server: ${message}`);
-  const directory = prepareDirectory(values.out, warn);
+  const directory = prepareDirectory(values.out, values.out !== undefined && !adopt, warn);
   const wanted = values['no-plugins'] ? [] : values.plugin;
   const plugins = loadPlugins(wanted, BUILT_IN_PLUGINS, warn);
   const workerOptions = [`--out=${directory}`, `--dump=${dump}`, ...(wanted ?? []).map((name) => `--plugin=${name}`)];
   const pid = Number(adopt ?? values.job);
   const watcher = new JobWatcher({ pid, isAdopted: !!adopt, directory, dump, seconds, plugins, workerOptions, warn });
-  let isWatching = true;
-  try {
-    watcher.start();
-  } catch (error) {
-    if (!(error instanceof TargetError)) throw error;
-    warn(`the job runs unwatched: ${messageOf(error)}`);
-    isWatching = false;
-  }
+  watcher.start();
   if (adopt) process.kill(pid, 'SIGCONT');
   else answerLauncher(program.length);
-  if (!isWatching) process.exit(0);
   tuneCompiler();
 }

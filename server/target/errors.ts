@@ -1,3 +1,5 @@
+import { getSystemErrorMap } from 'node:util';
+
 export type TargetErrorKind =
   'no-process' | 'no-current-process' | 'no-thread' | 'no-register' | 'running' | 'bad-address' | 'no-slot' | 'refused';
 
@@ -36,4 +38,11 @@ export function messageOf(error: unknown): string {
 /** The errno name of a failed system call. */
 export function errnoOf(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException).code;
+}
+
+/** A system call's failure in the system's words, without Node's. */
+export function causeOf(error: unknown): string | undefined {
+  if (error instanceof TargetError) return error.message;
+  const { errno } = error as NodeJS.ErrnoException;
+  return errno === undefined ? undefined : getSystemErrorMap().get(errno)?.[1];
 }

@@ -101,6 +101,9 @@ test('a core that is cut short or corrupted gives the same answers, or a message
       for (const [at, value] of edits) bytes[at] = value;
       const { answers, messages } = examine(saved(bytes, path));
       expect(messages.join()).not.toMatch(/TypeError|RangeError|out of range\. It must|undefined|outside buffer/);
+      // A file that is only cut short has no wrong bytes. The first two answers are the host's.
+      if (edits.length === 0)
+        for (const i of [0, 1]) expect([undefined, 'opened', intact.answers[i]]).toContain(answers[i]);
       if (size !== null || `${answers}` !== `${intact.answers}`) expect(messages).not.toEqual([]);
     }),
     { seed: 17, numRuns: 300 },

@@ -1,5 +1,5 @@
 // `accel-server run` on host programs: what it catches, and what it must leave as it is.
-import { chmodSync, copyFileSync, readdirSync, readFileSync, readlinkSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, readdirSync, readFileSync, readlinkSync, symlinkSync, writeFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { Child, run, scratchDirectory } from '../support/child';
@@ -39,6 +39,7 @@ test("a thread's fault leaves a report and a core, and then kills the job", asyn
 
 test.each([
   ['reraises', 'backtrace', `raise_again\n<signal handler called>\nstore (place=0x40\nmain (argc=2`],
+  ['mapped-stack', 'backtrace', `<signal handler called>\nstore (place=0x0`],
   ['overflows', 'backtrace 3', '#2 ... descend (depth='],
 ])('in a child that %s, the core has the whole stack', async (scenario, command, frames) => {
   const { job, path } = start(
@@ -130,6 +131,39 @@ test('what the job leaves running is watched, and holds none of its streams', as
   await reachesState(tracer, /gone|Z/);
   expect(files()).toContain(`${hostname()}-${pid}.core`);
 });
+
+asRoot("as a container's first process it waits for no watcher, dies of its fault, and replaces no file", async () => {
+  const cwd = scratchDirectory();
+  const contained = (scenario: string) =>
+    run(['unshare', '-ipf', '--kill-child', '--mount-proc', SERVER, 'run', '--dump=full', night, scenario], { cwd });
+  expect(await contained('reaps')).toEqual({ status: 0, output: '' });
+  const stem = join(cwd, `${hostname()}-2`);
+  symlinkSync('target', `${stem}.txt`);
+  expect((await contained('odd-memory')).status).toBe(139);
+  expect(readdirSync(cwd).sort()).toEqual(['2.core', '2.txt', 'txt'].map((end) => `${hostname()}-2.${end}`));
+  await (await gdbOnCore(`${stem}.2.core`)).transcript(`
+    (gdb) print *segment
+    = 1234
+    (gdb) print hidden[0]
+    Cannot access memory`);
+});
+
+test.each([
+  ['-Sv', /^ran\n$/],
+  ['-v', /ran\n$/],
+])('under ulimit %s the job runs', async (option, output) => {
+  const script = `ulimit -c 0; ulimit ${option} 200000; exec "$0" run --dump none --no-plugins echo ran`;
+  expect(await run(['sh', '-c', script, SERVER])).toEqual({ status: 0, output: expect.stringMatching(output) });
+});
+
+test('--timeout kills a child that ignores SIGTERM, and ends a job that cannot be traced', async () => {
+  const { job } = start('--timeout=2', '--dump=none', 'sh', '-c', '(trap "" TERM; exec sleep 100) & wait');
+  const nested = start(SERVER, 'run', '--timeout=1', 'sleep', '100').job;
+  expect(await nested.finish()).toEqual({ status: 'SIGTERM', output: expect.stringContaining('runs unwatched') });
+  await new Promise((resolve) => setTimeout(resolve, 8000));
+  // The child has its streams, so this awaits that too.
+  expect((await job.finish()).status).toBe('SIGTERM');
+}, 60_000);
 
 test('LeakSanitizer works', async () => {
   const { job } = start(cpuProgram('night.c', '-fsanitize=leak'), 'waits');

@@ -7,11 +7,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/shm.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 static sigjmp_buf recovery;
 static int wakeup[2];
+int hidden[1024] __attribute__((aligned(4096))) = {7}, *segment;
 
 static int store(volatile int* place, int value) {
   return *place = value;  // @store
@@ -46,6 +49,20 @@ static void* await_wakeup(void* unused) {
 int main(int argc, char** argv) {
   const char* scenario = argv[1];
   pthread_t waiter, other;
+  if (strcmp(scenario, "reaps") == 0) return wait(NULL) != -1;
+  if (strcmp(scenario, "mapped-stack") == 0) {
+    // Before there are threads, so that it lies next to the first one's descriptor.
+    void* stack = mmap(NULL, 1 << 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    sigaltstack(&(stack_t){.ss_sp = stack, .ss_size = 1 << 16}, NULL);
+    sigaction(SIGSEGV, &(struct sigaction){.sa_handler = raise_again, .sa_flags = SA_ONSTACK | SA_NODEFER}, NULL);
+    crash(NULL);
+  }
+  if (strcmp(scenario, "odd-memory") == 0) {
+    segment = shmat(shmget(IPC_PRIVATE, 4096, 0600), NULL, 0);
+    *segment = 1234, hidden[0] = 99;
+    madvise(hidden, sizeof hidden, MADV_DONTDUMP);
+    crash(NULL);
+  }
   if (pipe(wakeup) < 0) return 1;
   pthread_create(&waiter, NULL, await_wakeup, NULL);
   if (strcmp(scenario, "crashes") == 0) {

@@ -8,14 +8,16 @@ import { AcceleratedProgram } from '../../accelerator/program';
 import type { ProgramView } from '../../accelerator/views/view';
 import { GDB } from '../../clients/profile';
 import { createHost, type LinuxHost } from '../../host/host-target';
+import { statusField } from '../../host/proc-fields';
 import { spawnWithBytes } from '../../host/spawn-bytes';
 import { startingEnvironment } from '../../linux/ranks';
 import { type ClientOptions, defaultClientOptions, NO_CLIENT } from '../../target/client';
 import { STDERR } from '../../target/console';
-import { errnoOf, unlessGone } from '../../target/errors';
+import { errnoOf, messageOf, TargetError, unlessGone } from '../../target/errors';
 import { CONTINUE, type Stop, type StopReason } from '../../target/stops';
 import type { Thread } from '../../target/target';
 import { workerEnvironment } from '../devices';
+import { livingThreads } from '../process-tree';
 import { FreeDevices } from './free-devices';
 import { atFirstUse } from './one-process';
 import { Recorder, type RecordOptions } from './recorder';
@@ -25,6 +27,7 @@ const { SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIG
 /** Those whose default action is a core dump. The others are how jobs are told to end. */
 const FATAL = [SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS];
 const GRACE_MS = 10_000;
+const POLL_MS = 100;
 const HAND_OVER: StopReason = { kind: 'notice', description: 'another process has the plugin' };
 const LEAK_CHECK: StopReason = { kind: 'notice', description: 'LeakSanitizer is about to trace the process' };
 
@@ -48,7 +51,7 @@ function signalUnlessGone(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch (error) {
-    if (errnoOf(error) !== 'ESRCH') throw error;
+    if (errnoOf(error) !== 'ESRCH' && errnoOf(error) !== 'EPERM') throw error;
   }
 }
 
@@ -63,6 +66,8 @@ export class JobWatcher {
   private readonly dying = new Set<number>();
   private mustHandOver = false;
   private deadline?: NodeJS.Timeout;
+  /** While the job's first process runs untraced, this awaits its end. */
+  private poll?: NodeJS.Timeout;
 
   constructor(private readonly options: WatchOptions) {
     this.host = createHost({ warn: options.warn, wrapper: [], reservedDescriptors: [], exitedUnattended() {} });
@@ -74,12 +79,18 @@ export class JobWatcher {
     this.runPlugins();
     host.connect({ ...NO_CLIENT, options: clientOptions(), stopped: (stop) => this.stopped(stop) });
     process.on('exit', () => host.shutDown());
-    host.launcher.attach(options.pid);
-    this.resume();
     // Signal handlers alone do not keep Node's event loop going.
     setInterval(() => {}, 2 ** 31 - 1);
     if (options.seconds !== undefined)
       this.deadline = setTimeout(() => this.timeIsUp(), this.timeLeft(options.seconds));
+    try {
+      host.launcher.attach(options.pid);
+      this.resume();
+    } catch (error) {
+      if (!(error instanceof TargetError)) throw error;
+      options.warn(`the job runs unwatched: ${messageOf(error)}`);
+      this.left(options.pid);
+    }
   }
 
   private runPlugins(): void {
@@ -147,13 +158,20 @@ export class JobWatcher {
   private exited(pid: number): void {
     this.dying.delete(pid);
     this.recorder.forget(pid);
-    if (this.host.threads.processes().length === 0) setImmediate(() => process.exit(0));
-    else if (pid === this.options.pid) this.outliveJob();
+    if (pid === this.options.pid) this.outliveJob();
+    this.exitIfIdle();
+  }
+
+  private exitIfIdle(): void {
+    if (this.host.threads.processes().length === 0 && !(this.poll && this.deadline))
+      setImmediate(() => process.exit(0));
   }
 
   /** What the job leaves behind, such as an agent, must not be ended by us, nor keep its stderr open through us. */
   private outliveJob(): void {
     clearTimeout(this.deadline);
+    clearInterval(this.poll);
+    this.poll = undefined;
     closeSync(STDERR);
     // It gets the lowest free number.
     openSync('/dev/null', 'w');
@@ -161,7 +179,13 @@ export class JobWatcher {
 
   private leave(pid: number): void {
     this.host.execution.detach(pid, false);
-    if (this.host.threads.processes().length === 0) setImmediate(() => process.exit(0));
+    this.left(pid);
+  }
+
+  private left(pid: number): void {
+    const hasEnded = (): boolean => livingThreads(pid).length === 0;
+    if (pid === this.options.pid) this.poll = setInterval(() => hasEnded() && this.exited(pid), POLL_MS);
+    this.exitIfIdle();
   }
 
   private givesPrivileges(thread: Thread, path: string): boolean {
@@ -184,10 +208,14 @@ export class JobWatcher {
     const worker = spawnWithBytes([builtFile('accel-server'), ...args], environment, {
       stdio: ['ignore', 'ignore', 'inherit'],
     });
-    worker.on('error', (error) => {
-      options.warn(`process ${pid} runs unwatched: ${error.message}`);
+    const giveUp = (cause: string): void => {
+      if (statusField(pid, 'TracerPid') !== '0' || !statusField(pid, 'State')?.startsWith('T')) return;
+      options.warn(`process ${pid} runs unwatched: ${cause}`);
       signalUnlessGone(pid, 'SIGCONT');
-    });
+    };
+    worker.on('error', (error) => giveUp(error.message));
+    // We reap every child, so Node never hears of the worker's end.
+    setTimeout(giveUp, GRACE_MS, 'its watcher has not started');
   }
 
   /** In milliseconds. Node's clock starts with its process. */
@@ -196,8 +224,10 @@ export class JobWatcher {
   }
 
   private async timeIsUp(): Promise<void> {
-    const pids = (): number[] => this.host.threads.processes().map(({ pid }) => pid);
-    await this.recorder.record(pids(), 'timeout');
+    const traced = (): number[] => this.host.threads.processes().map(({ pid }) => pid);
+    const pids = (): number[] => [...traced(), ...(this.poll ? [this.options.pid] : [])];
+    if (this.poll) this.options.warn(`process ${this.options.pid} has run out of time, unwatched`);
+    await this.recorder.record(traced(), 'timeout');
     // One that is stopped would not act on it.
     for (const pid of pids()) for (const signal of ['SIGTERM', 'SIGCONT'] as const) signalUnlessGone(pid, signal);
     setTimeout(() => {

@@ -20,6 +20,8 @@ export interface SavedLaunch extends Launch {
   readonly isListed: boolean;
   /** A state record with the memory that its waves share. */
   readonly state?: Blob;
+  /** The generic pointer to address 0 of each space, for its lanes. */
+  readonly bases?: readonly Omit<PointerWindow, 'size'>[];
 }
 
 export interface SavedWave extends Omit<Wave, 'launch'> {
@@ -95,6 +97,7 @@ const launch = object<SavedLaunch>({
   cluster: optional(dim3),
   isListed: flag,
   state: optional(blob),
+  bases: optional(list(object<Omit<PointerWindow, 'size'>>({ space: text, base: word }))),
 });
 
 const wave = object<SavedWave>({

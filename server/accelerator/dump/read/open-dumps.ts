@@ -2,9 +2,8 @@
 import { FormatError } from '../../../../debuginfo/errors';
 import type { Dump, Plugin } from '../../../../plugins/api';
 import { signalName } from '../../../linux/describe-fault';
-import { messageOf, TargetError } from '../../../target/errors';
+import { causeOf, messageOf, TargetError } from '../../../target/errors';
 import type { PluginSet } from '../../plugin-loader';
-import { causeOf } from '../write/write-core';
 import { type DumpedProcess, openProcess, programAddress } from './dumped-process';
 import { MappedFiles } from './mapped-files';
 import { restoreDevice } from './saved-device';

@@ -40,6 +40,7 @@ class RestoredDevice implements Device {
   private readonly byId = new Map<number, RestoredWave>();
   private readonly registerIndexes: ReadonlyMap<string, number>;
   private readonly records = new Map<Blob, StateRecord>();
+  /** The addresses of all device-wide spaces are pointers, so one address is one byte whichever space names it. */
   private readonly global: DumpedMemory;
   private readonly bySpace = new Map<string, DumpedMemory>();
 
@@ -132,8 +133,9 @@ class RestoredDevice implements Device {
     return undefined;
   }
 
-  makePointer({ space, address }: SpaceAddress): bigint {
-    const window = this.saved.windows.find((each) => each.space === space);
+  makePointer({ space, address }: SpaceAddress, lane: LaneId): bigint {
+    const own = this.byId.get(lane.wave)?.launch.bases ?? [];
+    const window = [...own, ...this.saved.windows].find((each) => each.space === space);
     if (!window) throw new Error(`the dump does not say what a pointer to ${space} memory would be`);
     return window.base + address;
   }

@@ -41,8 +41,8 @@ function parseArea(text: string): Area[] {
     ...mapping,
     isDumpable: flags.includes('rd') && !flags.some((flag) => ['dd', 'io', 'pf'].includes(flag)),
     hasOwnPages: /^(Anonymous|Swap): +[1-9]/m.test(text),
-    // With `um` the program itself fills missing pages in, through userfaultfd.
-    isAnonymous: mapping.inode === 0 && mapping.name !== '[vdso]' && !flags.includes('um'),
+    // With `um` the program itself fills missing pages in, through userfaultfd. System V memory has its id for an inode.
+    isAnonymous: mapping.inode === 0 && !mapping.isShared && mapping.name !== '[vdso]' && !flags.includes('um'),
   }));
 }
 
@@ -83,6 +83,11 @@ export class AddressSpace {
   /** Whether it is a part of a program or a library, whose unchanged pages a debugger takes from the file. */
   isOfElfFile(area: Area): boolean {
     return !area.isShared && this.elfFiles.has(fileKey(area));
+  }
+
+  /** Whether its file has the right bytes for all of it that a dump lacks. */
+  mayBeReadFromFile(area: Area): boolean {
+    return this.isOfElfFile(area) && (area.isDumpable || !area.hasOwnPages);
   }
 
   /** Without breakpoints. It is short or empty where the memory ends, and valid until the next read. */

@@ -1,5 +1,6 @@
 // The file that a core is written into. It has another name until it is whole.
-import { closeSync, ftruncateSync, lstatSync, openSync, renameSync, rmSync, writeSync } from 'node:fs';
+import { randomBytes } from 'node:crypto';
+import { closeSync, fdatasyncSync, ftruncateSync, lstatSync, openSync, renameSync, rmSync, writeSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { encodeOsText } from '../../../../bytes/os-text';
 import { native } from '../../../../native/host-addon';
@@ -7,7 +8,7 @@ import { TargetError } from '../../../target/errors';
 import { PAGE } from '../format/linux-notes';
 import { type Blob, checksum } from '../format/manifest';
 
-const OWNER_ONLY = 0o600;
+export const OWNER_ONLY = 0o600;
 const MAX_NAME = 40;
 const ZERO_PAGE = Buffer.alloc(PAGE);
 
@@ -28,7 +29,7 @@ export class CoreOutput {
     // A rename would replace /dev/null, and not write to it.
     if (path.endsWith('/') || lstatSync(encodeOsText(path), { throwIfNoEntry: false })?.isFile() === false)
       throw new TargetError('refused', 'it is a link, or no regular file');
-    const name = `.${basename(path).slice(0, MAX_NAME)}.${process.pid}.partial`;
+    const name = `.${basename(path).slice(0, MAX_NAME)}.${randomBytes(6).toString('hex')}.partial`;
     this.partial = encodeOsText(join(dirname(path), name));
     this.fd = openSync(this.partial, 'wx', OWNER_ONLY);
     process.on('exit', this.discard);
@@ -69,8 +70,9 @@ export class CoreOutput {
     return [offset, bytes.length, checksum(bytes).toString('hex')];
   }
 
-  finish(): void {
+  finish(isDurable = false): void {
     ftruncateSync(this.fd as number, this.size);
+    if (isDurable) fdatasyncSync(this.fd as number);
     // A network file system may tell only now that it is full.
     this.close();
     renameSync(this.partial, encodeOsText(this.path));

@@ -96,7 +96,7 @@ export class DeviceWriter {
         const shared = reader.sharedMemory(wave, 'block');
         blocks.set(block, shared.length > 0 ? write({ memory: shared }) : undefined);
       }
-      if (isFirst) this.findWindows(wave);
+      if (isFirst) launches[index] = { ...(launches[index] as SavedLaunch), bases: this.findWindows(wave) };
       without += Number(!hasRoom);
       const { id, blockIndex, blockSize, firstThread, width, pc, reachedPc, cluster, live, active, atBarrier } = wave;
       const facts = { id, blockIndex, blockSize, firstThread, width, pc, reachedPc, cluster, live, active, atBarrier };
@@ -178,13 +178,14 @@ export class DeviceWriter {
     return this.out.addBlob(this.record.finish());
   }
 
-  private findWindows({ id, live }: Wave): void {
+  private findWindows({ id, live }: Wave): SavedLaunch['bases'] {
     const lane = { wave: id, lane: lanesOf(live)[0] ?? 0 };
-    for (const { name: space, scope } of this.model.plugin.spaces) {
+    return this.model.plugin.spaces.flatMap(({ name: space, scope }) => {
       const start = { space, address: 0n };
       const base = scope === 'device' ? undefined : unlessMissing(() => this.model.device.makePointer(start, lane));
       if (base) this.examine(base);
-    }
+      return base ? { space, base } : [];
+    });
   }
 
   /** Learns what the device takes a word for. Returns whether it leads into a space of which there are many copies. */

@@ -103,8 +103,10 @@ export function threadMemory(space: AddressSpace, { pid, tid, registers }: Threa
   const threads = area && overlap(area, { start: 0n, end: locals.end });
   const own = [main, threads].find((each) => each && sp >= each.start - OVERFLOW && sp < each.end);
   const isInOwn = own && (own === main || own.end - sp < 128n * THREAD_STACK);
+  // A mapped stack for signals may have merged with the area of the first thread's descriptor.
+  const first = main && tid === pid && own !== main ? [main] : [];
   if (isInOwn && (sp >= own.start || !space.areas.at(sp)?.isDumpable))
-    return [{ ...own, start: sp - RED_ZONE }, locals];
+    return [{ ...own, start: sp - RED_ZONE }, ...first, locals];
   // On another stack, as in a signal's handler, the frames go on somewhere in its own.
   const usual = tid === pid ? main : threads && overlap(threads, { start: descriptor - THREAD_STACK, end: locals.end });
   const current = space.areas.at(sp);

@@ -1,19 +1,18 @@
 // Writes a stopped process and its devices as one core file. docs/core-format.md describes it.
 import { readFileSync, statSync } from 'node:fs';
 import { hostname } from 'node:os';
-import { getSystemErrorMap } from 'node:util';
 import { decodeOsText } from '../../../../bytes/os-text';
 import type { Range } from '../../../../debuginfo/dwarf/model';
 import { PROGRAM_HEADER_SIZE } from '../../../../debuginfo/elf-format';
 import { encodeNotes } from '../../../../debuginfo/elf-notes';
 import { byAddress, RangeTable } from '../../../../debuginfo/range-table';
 import { version } from '../../../../package.json';
-import { TargetError, unlessGone } from '../../../target/errors';
+import { causeOf, TargetError, unlessGone } from '../../../target/errors';
 import { MemoryReader } from '../../../target/memory-reader';
 import type { Target, Thread } from '../../../target/target';
 import { linuxNotes, PAGE } from '../format/linux-notes';
 import { type Manifest, manifestNote } from '../format/manifest';
-import { AddressSpace, overlap, sizeOf } from './address-space';
+import { AddressSpace, sizeOf } from './address-space';
 import { CoreOutput } from './core-output';
 import { DeviceWriter, PRIVATE_BUDGET, type StoppedDevice } from './device-writer';
 import { PREAMBLE_SIZE, preamble, programHeaders } from './elf-core';
@@ -30,6 +29,8 @@ export interface DumpRequest {
   readonly devices: readonly StoppedDevice[];
   readonly path: string;
   readonly kind: DumpKind;
+  /** Wait for the disk. After a crash of the machine, blocks that had not reached it may read as zeros. */
+  readonly isDurable?: boolean;
 }
 
 const [KIB, MIB] = [1 << 10, 1 << 20];
@@ -108,7 +109,7 @@ class CoreWriter {
     out.write(0, preamble(tableOffset, loads.length + 1));
     // A process that is killed meanwhile seems to have untouched memory.
     if (!space.read(parts[0]?.start ?? 0n, 1).length) throw new TargetError('no-process', 'the process has ended');
-    out.finish();
+    out.finish(request.isDurable);
     return manifest.warnings;
   }
 
@@ -125,12 +126,14 @@ class CoreWriter {
     const [onHost, onDevice]: [selection.Part[], Range[]] = [[], []];
     for (const [i, { model }] of this.request.devices.entries()) {
       for (const range of model.device.globalMemory?.() ?? []) {
-        const area = this.space.areas.at(range.start);
-        if (area?.permissions.includes('r') && !model.device.resolvePointer(range.start)) {
-          if (!kept.at(range.start)) onHost.push({ ...(overlap(area, range) as Range), area });
-          continue;
+        for (let { start } = range; start < range.end; ) {
+          const area = this.space.areas.at(start);
+          const { end } = area && area.end < range.end ? area : range;
+          if (!area?.permissions.includes('r') || model.device.resolvePointer(start))
+            onDevice.push(...(yield* (this.devices[i] as DeviceWriter).writeGlobalMemory({ start, end })));
+          else if (!kept.at(start)) onHost.push({ start, end, area });
+          start = end;
         }
-        onDevice.push(...(yield* (this.devices[i] as DeviceWriter).writeGlobalMemory(range)));
       }
     }
     return { onHost, onDevice };
@@ -193,7 +196,9 @@ class CoreWriter {
       command: textOf(`${directory}/cmdline`).replaceAll('\0', ' ').trimEnd(),
       auxv: host.loader.auxv(pid),
       // A debugger would take what the dump lacks from any file that is listed, which is right only for these.
-      files: space.areas.all().flatMap((area) => (space.isOfElfFile(area) ? { ...area, name: area.name ?? '' } : [])),
+      files: space.areas
+        .all()
+        .flatMap((area) => (space.mayBeReadFromFile(area) ? { ...area, name: area.name ?? '' } : [])),
       threads,
     });
     const devices = this.devices.map((device) => device.finish());
@@ -212,13 +217,6 @@ class CoreWriter {
       },
     };
   }
-}
-
-/** A system call's failure in the system's words, without Node's. */
-export function causeOf(error: unknown): string | undefined {
-  if (error instanceof TargetError) return error.message;
-  const { errno } = error as NodeJS.ErrnoException;
-  return errno === undefined ? undefined : getSystemErrorMap().get(errno)?.[1];
 }
 
 /**
@@ -250,9 +248,9 @@ export function* writeCore(request: DumpRequest): Generator<string | undefined, 
 }
 
 /** Takes `writeCore` to its end, with no turn of the event loop. */
-export function finishWriting(steps: ReturnType<typeof writeCore>, progress: (line: string) => void): string[] {
+export function finishWriting(steps: ReturnType<typeof writeCore>, progress?: (line: string) => void): string[] {
   for (let step = steps.next(); ; step = steps.next()) {
     if (step.done) return step.value;
-    if (step.value) progress(step.value);
+    if (step.value) progress?.(step.value);
   }
 }
