@@ -16,6 +16,7 @@ const FILL = `kernels.c:${FILL_LINE}`;
 
 /** `cpu` is that of all the server's threads, in ms, and includes its spinning for the client's next packet. */
 type Figures = Record<'wall' | 'cpu' | 'megabytes', number>;
+const COMPANION = { gdb: 'source companions/accel_gdb.py', lldb: 'command script import companions/accel_lldb.py' };
 const WALL = { wall: '' };
 const CPU = { cpu: ", the server's CPU time" };
 const MEMORY = { megabytes: ", the server's peak memory in MB" };
@@ -197,16 +198,16 @@ export const DEVICE_ROWS: readonly Row[] = [
       command: launchOf('fill', GRID_LANES),
       before:
         client === 'gdb'
-          ? ['source companions/accel_gdb.py', ...breakAt(client, `${FILL} if ${LAST_HALF}`)]
-          : ['command script import companions/accel_lldb.py', `breakpoint set -y ${FILL} -c '${LAST_HALF}'`],
+          ? [COMPANION.gdb, ...breakAt(client, `${FILL} if ${LAST_HALF}`)]
+          : [COMPANION.lldb, `breakpoint set -y ${FILL} -c '${LAST_HALF}'`],
       timed: ['continue'],
       check: expecting('block(1023,0,0) thread(1023,0,0)'),
     }),
   ),
   ...scripted(`\`find\` among ${count(RESIDENT_LANES)} lanes`, { ...WALL, ...CPU }, (client) => ({
     command: launchOf('fill', RESIDENT_LANES),
-    before: [...breakAt(client, FILL), 'continue'],
-    timed: [monitor(client, `find ${ONE_RESIDENT}`)],
+    before: [COMPANION[client], ...breakAt(client, FILL), 'continue'],
+    timed: [`lanes if ${ONE_RESIDENT}`],
     check: expecting(...FOUND),
   })),
   ...scripted(
@@ -214,8 +215,8 @@ export const DEVICE_ROWS: readonly Row[] = [
     { ...WALL, ...CPU },
     (client) => ({
       command: launchOf('spin', RESIDENT_LANES),
-      before: [...breakAt(client, 'await'), 'continue'],
-      timed: [monitor(client, 'find id == 200001')],
+      before: [COMPANION[client], ...breakAt(client, 'await'), 'continue'],
+      timed: ['lanes if id == 200001'],
       check: expecting(...FOUND),
     }),
   ),

@@ -59,7 +59,7 @@ test('VS Code debugs a kernel, from the first click to a dump', async () => {
 
   await page.mouse.click(...(await gutter(store)), { button: 'right' });
   await (await see('.monaco-menu .action-label', 'Edit Breakpoint')).click({ delay: 200 });
-  await page.locator('.breakpoint-widget').waitFor();
+  await page.locator('.breakpoint-widget .monaco-editor.focused').waitFor();
   await page.keyboard.insertText('isnan(ratio)');
   await page.keyboard.press('Enter');
   await page.locator('.glyph-margin-widgets .codicon-debug-breakpoint-conditional').waitFor();
