@@ -13,11 +13,17 @@ export const hasCudaTools: boolean = existsSync(CUDA_GDB);
 export const TIMES = { wall: '', cpu: ', CPU time of client and server' } as const;
 const TIMEOUT_MS = 600_000;
 
+const TOOLKIT = join(CACHE, 'cuda/nvcc');
+
+function toolkit(): string {
+  if (!existsSync(join(TOOLKIT, 'complete'))) execFileSync('plugins/cuda/fetch-nvcc.sh', { stdio: 'inherit' });
+  return join(TOOLKIT, 'bin');
+}
+
 /** Returns the name that `Cubin` takes. */
 export function libraryCubin(option: '-G' | '-lineinfo', ...types: string[]): string {
-  execFileSync('plugins/cuda/fetch-nvcc.sh', { stdio: 'inherit' });
   const flags = ['-cubin', '-arch=sm_90', option, `-DTYPES=${types.join('\\,')}`];
-  const path = compile(join(CACHE, 'cuda/nvcc/bin/nvcc'), '../../bench/programs/library.cu', flags, 'library.cubin');
+  const path = compile(join(toolkit(), 'nvcc'), '../../bench/programs/library.cu', flags, 'library.cubin');
   return path.replace(/\.cubin$/, '');
 }
 
@@ -30,7 +36,7 @@ export function connecting(link: Link, directory: string, start: (address: strin
   execFileSync('mkfifo', [`${directory}/port`]);
   return [
     `shell sh -c '${noted('--once --pipe 3 127.0.0.1:0')} 3>&1 >&2' >${directory}/port &`,
-    `python gdb.execute('target remote 127.0.0.1:' + open('${directory}/port', 'rb', 0).read(16).decode().strip('\\0\\n'))`,
+    `python gdb.execute('target remote 127.0.0.1:' + open('${directory}/port', 'rb', 0).read(16).decode().split('\\0')[0])`,
   ];
 }
 
@@ -61,7 +67,7 @@ export async function runGdb(
   const { stdout, stderr } = await promisify(execFile)(
     server === CUDA_GDB ? CUDA_GDB : 'gdb',
     ['-nx', '-batch', ...settings, ...commands.flatMap((command) => ['-ex', command]), ...args],
-    { env: { ...process.env, ...env, PATH: `${process.env.PATH}:${CUDA_TOOLS}` }, timeout: TIMEOUT_MS },
+    { env: { ...process.env, ...env, PATH: `${process.env.PATH}:${CUDA_TOOLS}:${toolkit()}` }, timeout: TIMEOUT_MS },
   );
   return stdout + stderr;
 }
