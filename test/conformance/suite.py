@@ -52,7 +52,7 @@ def sources(suite):
     with open(CACHE / f"{suite.name}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         install(suite.packages)
-        version = installed_version(suite.packages[0])
+        version = suite.version() if hasattr(suite, "version") else installed_version(suite.packages[0])
         tree = CACHE / f"{suite.name}-{version.rpartition(':')[2].replace('~', '-')}"
         if not tree.exists():
             print("unpacking the test suite into", tree)
