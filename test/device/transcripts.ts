@@ -29,8 +29,13 @@ export function transcripts(vendor: string, { lanes, launchOf, prepare }: Rig, c
     const suffix = client.startsWith('lldb') ? 'f' : '';
     await driver.breakAt(FILE, 'fill', `half == 1.5${suffix} || half >= 5.0${suffix}`);
     const ids = [];
-    while (!EXITED.test(await driver.move('continue'))) ids.push(Number(await driver.value('id')));
-    expect(ids.sort((a, b) => a - b)).toEqual([3, 10, 11]);
+    const wanted = [3, 10, 11];
+    for (let said = await driver.move('continue'); !EXITED.test(said); said = await driver.move('continue')) {
+      const id = Number(await driver.value('id'));
+      // lldb gives a condition half a second. After a longer stall it stops for that lane and the next, and says why.
+      if (wanted.includes(id) || !/Reached timeout while|temporary region for the result/.test(said)) ids.push(id);
+    }
+    expect(ids.sort((a, b) => a - b)).toEqual(wanted);
   });
 
   transcript(

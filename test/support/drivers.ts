@@ -134,10 +134,13 @@ export async function dapDriver(port: number, program: string): Promise<Driver> 
       for (const file of lines.keys()) await setLines(file, []);
     },
     async move(motion) {
+      const before = dap.printed().length;
       await dap.request({ step: 'stepIn', finish: 'stepOut' }[motion] ?? motion, { threadId });
       const { event, body } = await dap.event('stopped', 'exited');
       threadId = body.threadId;
-      return event === 'exited' ? `exited with status = ${body.exitCode}` : body.description;
+      return event === 'exited'
+        ? `exited with status = ${body.exitCode}`
+        : `${body.description}${dap.printed().slice(before)}`;
     },
     frames: async () =>
       (await stack())
