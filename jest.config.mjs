@@ -10,5 +10,6 @@ export default {
   reporters: ['default', '<rootDir>/test/support/summary-reporter.cjs'],
   // A test waits for events, so this is only how long a hang takes to show.
   testTimeout: 120_000,
-  maxWorkers: 2,
+  // Tests wait for clients and servers much of the time, so two cores carry three.
+  maxWorkers: 3,
 };

@@ -53,9 +53,9 @@ test('the page has a grid of ranks by group, and a tree that opens and closes; n
   expect(colours.filter((colour) => colour === colours[19])).toHaveLength(1);
   expect(await page.locator('.gap').first().textContent()).toBe('No snapshot from gpu0005.');
   expect(await page.locator('img').count()).toBe(0);
-  expect(await page.getByText(name).isVisible()).toBe(true);
+  expect(await page.locator('.tree').getByText(name).isVisible()).toBe(true);
   await page.locator('.tree summary', { hasText: 'main main.cc:31' }).click();
-  expect(await page.getByText(name).isVisible()).toBe(false);
+  expect(await page.locator('.tree').getByText(name).isVisible()).toBe(false);
   await page.locator('.tree summary', { hasText: 'pool pool.cc:10' }).click();
   expect(await page.locator('.tree').getByText('futex_wait').locator('visible=true').count()).toBe(1);
 });

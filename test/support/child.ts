@@ -119,7 +119,7 @@ export class Child {
   /** Waits for the end of its output too. */
   async finish(): Promise<{ status: number | string; output: string }> {
     await this.output.waitFor(/(?!)/).catch((error) => {
-      if (error.message.includes(' hangs ')) throw error;
+      if (error.message.includes(' hangs without ')) throw error;
     });
     return { status: await this.exited, output: this.output.all };
   }

@@ -5,7 +5,6 @@ import {
   closeSync,
   constants,
   fstatSync,
-  mkdirSync,
   openSync,
   readdirSync,
   readSync,
@@ -14,6 +13,7 @@ import {
 } from 'node:fs';
 import { constants as os } from 'node:os';
 import { decodeOsText, encodeOsText } from '../../../bytes/os-text';
+import { makeDirectories } from '../../../bytes/paths';
 import { hex, textToHex } from '../../../protocol/encoding';
 import { hexNumber, hexText, named, wire } from '../../../protocol/syntax';
 import { errnoOf, TargetError } from '../../target/errors';
@@ -141,7 +141,7 @@ export const platformFilePackets: Packet[] = [
     summary: 'Makes a directory, and those above it.',
     needs: 'platform',
     run: (_, [bits, name], platform) =>
-      errnoReply(() => mkdirSync(platform.resolve(name), { mode: bits & 0o7777, recursive: true })),
+      errnoReply(() => makeDirectories(decodeOsText(platform.resolve(name)), bits & 0o7777)),
   }),
   packet({
     syntax: wire`qPlatform_chmod:${mode},${path}`,
