@@ -1,5 +1,5 @@
 import { fstatSync, readSync } from 'node:fs';
-import { inflateSync } from 'node:zlib';
+import { inflate, inflateSync, type ZlibOptions } from 'node:zlib';
 import { ByteReader } from './byte-reader';
 import {
   DT,
@@ -56,14 +56,15 @@ export function fileSource(fd: number): ByteSource {
   });
 }
 
+const zlibOptions = (size: number): ZlibOptions => ({ maxOutputLength: size || 1, chunkSize: size + MIN_CHUNK });
+
 function decompress(section: Section, bytes: Buffer): Buffer {
   const header = new ByteReader(bytes).take(COMPRESSION.headerSize);
   const [method, size] = [header.take(8).number(4), header.number(8)];
   const data = bytes.subarray(COMPRESSION.headerSize);
   if (size > MAX_SECTION_SIZE) throw new FormatError(`${section.name} is larger than 1 GiB`);
   try {
-    if (method === COMPRESSION.zlib)
-      return inflateSync(data, { maxOutputLength: size || 1, chunkSize: size + MIN_CHUNK });
+    if (method === COMPRESSION.zlib) return inflateSync(data, zlibOptions(size));
     if (method === COMPRESSION.zstd) return unzstd(data, size);
   } catch (error) {
     throw new FormatError(`cannot decompress ${section.name}: ${(error as Error).message}`);
@@ -76,6 +77,7 @@ export class ElfFile {
   private readonly header: Buffer;
   private sectionTable?: Section[];
   private loads?: Segment[];
+  private readonly inflated = new Map<Section, Buffer>();
 
   constructor(private readonly source: ByteSource) {
     this.header = source.read(0, HEADER_SIZE);
@@ -104,8 +106,22 @@ export class ElfFile {
   /** Decompressed. Empty for a section that is absent. */
   data(section: Section | undefined): Buffer {
     if (!section || section.type === SHT.nobits) return Buffer.alloc(0);
+    const ready = this.inflated.get(section);
+    if (ready) return ready;
     const bytes = this.source.read(section.offset, section.size);
     return section.flags & SHF.compressed ? decompress(section, bytes) : bytes;
+  }
+
+  /** Does the work of `data` for a zlib section on another thread. Any error is left for `data` to find. */
+  async inflateAhead(section: Section | undefined): Promise<void> {
+    if (!section || !(section.flags & SHF.compressed) || section.size < COMPRESSION.headerSize) return;
+    const [bytes, size] = [this.source.read(section.offset, section.size), this.dataSize(section)];
+    if (bytes.readUInt32LE() !== COMPRESSION.zlib || size > MAX_SECTION_SIZE) return;
+    await new Promise((resolve) => {
+      inflate(bytes.subarray(COMPRESSION.headerSize), zlibOptions(size), (error, data) =>
+        resolve(error ?? this.inflated.set(section, data)),
+      );
+    });
   }
 
   /** As `data`, for a large section of which little is needed. A range that goes past its end is cut short. */

@@ -16,6 +16,8 @@ export interface DebugFiles {
 /** DT_STRTAB, DT_HASH, DT_GNU_HASH and DT_VERSYM. */
 const TABLE_TAGS = [DT.strings, 4n, 0x6ffffef5n, 0x6ffffff0n];
 
+const LARGE_SECTIONS = ['.debug_info', '.debug_line'];
+
 interface Frames {
   rulesAt(pc: bigint): FrameRules | undefined;
 }
@@ -60,6 +62,8 @@ function dynamicSymbols(elf: ElfFile, bias: bigint): SymbolIndex | undefined {
 }
 
 export class HostImage {
+  /** Starts to decompress its debug information in the background. */
+  readonly prepare: () => Promise<unknown> | undefined;
   private readonly frames: (() => Frames | undefined)[];
   private readonly symbols: (() => SymbolIndex | undefined)[];
   private readonly sources: () => SourceIndex | undefined;
@@ -72,6 +76,9 @@ export class HostImage {
     bias = 0n,
   ) {
     const debugFile = once(() => (unlessDamaged(() => elf.section('.debug_info')) ? elf : files.separate()));
+    this.prepare = once(() =>
+      Promise.allSettled(LARGE_SECTIONS.map((name) => debugFile()?.inflateAhead(debugFile()?.section(name)))),
+    );
     this.frames = [
       once(() => unlessDamaged(() => indexedFrames(elf)) ?? framesIn(elf, '.eh_frame')),
       once(() => unlessDamaged(() => framesIn(elf, '.debug_frame')) ?? framesIn(debugFile(), '.debug_frame')),

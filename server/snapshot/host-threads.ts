@@ -83,7 +83,8 @@ function unwindSleeper(live: LiveProcess, tid: number): Calls | undefined {
   return after?.sp === before.sp && after.pc === before.pc ? calls : undefined;
 }
 
-export function sampleThreads(live: LiveProcess, tasks: readonly Task[]): ThreadsOfProcess {
+export async function sampleThreads(live: LiveProcess, tasks: readonly Task[]): Promise<ThreadsOfProcess> {
+  const prepared = live.images.prepare();
   const calls = new Map<number, Calls | undefined>();
   const states = new Map(tasks.map(({ id, state }) => [id, STATES[state] ?? 'asleep']));
   const midTransfer = tasks.filter(({ id, state }) => state === 'S' && isMidTransfer(id)).map(({ id }) => id);
@@ -120,6 +121,7 @@ export function sampleThreads(live: LiveProcess, tasks: readonly Task[]): Thread
       notes.add(`${CANNOT_ATTACH}, so running threads have no stacks: ${explainRefusal(live.pid)}`);
   }
 
+  await prepared;
   const stacks = new Map<string, Stack>();
   const threads = tasks.flatMap(({ id, name, cpuTicks }): ThreadSample[] => {
     if (!calls.has(id)) return [];

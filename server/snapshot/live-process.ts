@@ -7,7 +7,7 @@ import { readEnvironment } from '../../plugins/common/environment';
 import { hasOwnRoot, O_PATH, openAs } from '../host/files';
 import { type Mapping, parseMappings } from '../linux/mappings';
 import { type Environment, parseEnvironment, startingEnvironment } from '../linux/ranks';
-import { type AddressSpace, type ImageCache, MappedImages } from '../linux/stacks/mapped-images';
+import { type AddressSpace, type ImageCache, isLibcCode, MappedImages } from '../linux/stacks/mapped-images';
 import { type Calls, MAX_FRAMES } from '../linux/stacks/unwind';
 import type { Stack } from '../report/samples';
 import { badAddress, unlessGone } from '../target/errors';
@@ -76,12 +76,10 @@ export class LiveProcess implements AddressSpace {
     };
     const variable = (mapping: Mapping | undefined): bigint | undefined =>
       mapping && (this.images.findVariable('__environ', mapping) ?? this.images.findVariable('environ', mapping));
-    const code = this.mappings.filter(({ permissions }) => permissions.includes('x'));
     const program = this.programPath();
     // A program that names the variable has the only live copy.
     const address =
-      variable(code.find(({ name }) => name === program)) ??
-      variable(code.find(({ name = '' }) => /\/libc[.-]/.test(name)));
+      variable(this.mappings.find(({ name }) => name === program)) ?? variable(this.mappings.find(isLibcCode));
     const entries = address === undefined ? undefined : unlessGone(() => readEnvironment(address, read));
     return entries?.length ? parseEnvironment(entries) : startingEnvironment(this.tid);
   }

@@ -57,7 +57,7 @@ function weave(native: Stack, { frames }: SpiedThread): Stack {
 export async function withPythonFrames(
   pid: number,
   sample: ThreadsOfProcess,
-  run: SpyRunner = promisify(execFile),
+  run: SpyRunner = (...args) => promisify(execFile)(...args),
 ): Promise<ThreadsOfProcess | undefined> {
   if (!hasPySpy()) return undefined;
   let spied: readonly SpiedThread[];

@@ -82,7 +82,7 @@ async function sampleProcess(task: Task, cache: ImageCache, options: SamplingOpt
   if (!threads[0]) return undefined;
   if (await isMemoryLocked(threads)) return unread(task, LOCKED);
   const live = new LiveProcess(task.id, threads[0].id, cache);
-  const native = sampleThreads(live, threads);
+  const native = await sampleThreads(live, threads);
   const environment = live.environment();
   live.close();
   const hasDevices = hasRuntime(live.mappings, options.loaded);

@@ -153,6 +153,10 @@ export class ImageCache {
   }
 }
 
+export function isLibcCode({ name = '', permissions }: Mapping): boolean {
+  return permissions.includes('x') && /\/libc[.-]/.test(name);
+}
+
 const NO_CODE: readonly StackFrame[] = [{ function: '??' }];
 
 export class MappedImages {
@@ -183,6 +187,12 @@ export class MappedImages {
   framesAt(pc: bigint): readonly StackFrame[] {
     const place = this.locate(pc);
     return place?.named.framesAt(place.address) ?? NO_CODE;
+  }
+
+  /** Nearly every stack goes through the C library, whose debug information distributions compress. */
+  prepare(): Promise<unknown> | undefined {
+    const libc = this.space.mappings.find(isLibcCode);
+    return libc && this.imageAt(libc)?.image.prepare();
   }
 
   /** The address of a variable that the mapping's file exports. */
