@@ -1,3 +1,4 @@
+import { altered } from '../device/altered';
 import { placeOf } from '../support/programs';
 import { MODELS } from './simulator/models';
 import { amdHost, amdKernel, gdbOnAmd, onEachGpu } from './support';
@@ -37,6 +38,14 @@ onEachGpu((gpu) => {
         [],
       ]);
     }
+  });
+
+  test.each([true, false])('its name says so if that cannot be told: %s', async (isLost) => {
+    const command = [amdHost('launch.c'), amdKernel(gpu, FILE, '-O0'), 'part', '1', `${lanes}`];
+    const { gdb } = await gdbOnAmd(gpu, command, ...(isLost ? altered({ refuses: 'inferLanePc' }, 'amd') : []));
+    await gdb.transcript(`(gdb) tbreak ${placeOf(FILE, 'visit')}\n(gdb) continue\n(gdb) set $lane = 4`);
+    const row = /^\*.*/m.exec(await gdb.command('info threads'))[0];
+    expect([row, row.includes('thread(4,0,0) (switched off, shown where its wave is)')]).toEqual([row, isLost]);
   });
 
   test("a watchpoint on a lane's stack stops for that lane alone", async () => {

@@ -68,7 +68,8 @@ describe.each(Object.keys(MPIS))('%s', (name) => {
     const report = await reportWith([ODD_LANE, REDUCING], () => start(documented(MPIS[name].line)).finish(), 3);
     expect(report).toMatch(/^8 ranks on 4 nodes\n\nrank 3 \(pid \d+ on node\d\)/m);
     for (const node of NODES) on(node, 'pkill -USR1 -x solver');
-    expect((await job.finish()).output.match(/has 2048/g)).toHaveLength(8);
+    // Not for its exit: over TCP, MPICH 4.0 often hangs in MPI_Finalize, also in a job that nobody has looked at.
+    await job.waitFor(/(has 2048.*?){8}/s);
   });
 });
 

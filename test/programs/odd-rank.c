@@ -38,10 +38,13 @@ int main(int argc, char** argv) {
   for (int i = 1; i <= THREADS; i++) sum += data[i];
 #ifdef WITH_MPI
   MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);  // @reduce
-  MPI_Finalize();
 #else
   while (!is_released) usleep(20000);  // @wait
 #endif
   printf("rank %d has %d\n", rank, sum);
+  fflush(stdout);
+#ifdef WITH_MPI
+  MPI_Finalize();
+#endif
   return 0;
 }

@@ -98,7 +98,8 @@ export class LaneThread extends FacadeThread {
 
   name(): string {
     this.label ||= unlessMissing(() => this.lane.name()) ?? '';
-    return this.label;
+    const isPlaceUnknown = !this.hasEnded && unlessMissing(() => this.lane.isPlaceUnknown);
+    return isPlaceUnknown ? `${this.label} (switched off, shown where its wave is)` : this.label;
   }
 
   /** Before and after the lane moves. A stack that has become shorter shows which function has returned. */

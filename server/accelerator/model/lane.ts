@@ -36,6 +36,16 @@ export class Lane implements Machine {
     return device.callStack ? device.lanePc(this.id) : (this.frames()[0] as Frame).pc;
   }
 
+  /** It is switched off, and nothing tells where it will go on. Its frames are its wave's. */
+  get isPlaceUnknown(): boolean {
+    return (
+      !this.isActive &&
+      !this.model.device.callStack &&
+      this.frames()[0]?.waitsAt === undefined &&
+      this.pc === this.wave.pc
+    );
+  }
+
   get threadIndex(): Dim3 {
     return unflatten(this.wave.firstThread + this.index, this.wave.blockSize);
   }
