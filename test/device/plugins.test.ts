@@ -17,7 +17,9 @@ describe('runtime breakpoints that the server owns', () => {
   test('are set by name and address, also in a library that is opened late, and the user sees none', async () => {
     const { gdb, server } = await gdbOn(basics(), ...OBSERVER);
     await gdb.transcript('(gdb) handle SIGUSR1 nostop\n(gdb) continue\n exited with code 03');
-    await server.waitFor(/add, with worker\n.*worker\n.*library_value is 11\ncounter 100, caught 10\n.*stop gone/);
+    // The program's line comes through another pipe, so it has no place among the plugin's.
+    await server.waitFor(/add, with worker\n.*worker\n.*library_value is 11\n(counter .*\n)?.*stop gone/);
+    if (!server.output.all.includes('counter 100, caught 10')) await server.waitFor(/counter 100, caught 10/);
   });
 
   test("share an address with the user's, and are hit once", async () => {

@@ -1,7 +1,7 @@
 // Signals arrive as they were sent: once, in order, with their code and value, and when the client said.
 import { attachToAwkward, awkward, expectUnharmed } from '../host/support';
 import { connectGdb, connectLldb } from '../support/command-client';
-import { addressOf, attachTo, listThreads, reachesState } from '../support/processes';
+import { addressOf, attachTo, becomesIdle, listThreads, reachesState } from '../support/processes';
 import { placeOf } from '../support/programs';
 import { LLDB_FEATURES, littleEndian, RawClient, stopFields } from '../support/raw-client';
 import { serve } from '../support/server';
@@ -69,7 +69,8 @@ test("a SIGINT that nobody has seen arrives after a detach, though gdb's list of
   await client.ask('QProgramSignals:e');
   client.send('c');
   await reachesState(job.pid, /S/);
-  // The server then finds the detach and the signal at once, and looks at packets first.
+  await becomesIdle(server.tracer);
+  // The server then finds the detach and the signal at once, and its event loop looks at packets first.
   process.kill(server.tracer, 'SIGSTOP');
   await reachesState(server.tracer, /T/);
   job.process.kill('SIGINT');

@@ -30,6 +30,12 @@ export async function reachesState(pid: number, states: RegExp): Promise<void> {
   while (!states.test(stateOf(pid) ?? 'gone')) await new Promise((resolve) => setTimeout(resolve, 2));
 }
 
+/** Until the server sleeps in its event loop (`epoll_wait` or `epoll_pwait`), and no longer in a wait for its tracees. */
+export async function becomesIdle(pid: number): Promise<void> {
+  while (!/^(232|281) /.test(readFileSync(`/proc/${pid}/syscall`, 'utf8')))
+    await new Promise((resolve) => setTimeout(resolve, 2));
+}
+
 export async function listThreads(client: RawClient): Promise<string[]> {
   return (await client.ask('qfThreadInfo')).slice(1).split(',');
 }
