@@ -6,7 +6,7 @@ import { Child, scratchDirectory } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
 import { debugInBatch } from '../support/debug';
 import { Editor } from '../support/editor-client';
-import { ROOT } from '../support/paths';
+import { lldbCommand, ROOT } from '../support/paths';
 import { cpuProgram, hostProgram, kernel, launchOf, placeOf } from '../support/programs';
 import { serve } from '../support/server';
 import { altered } from './altered';
@@ -332,6 +332,29 @@ describe('on a slow device, a long search shows its progress and can be interrup
       (gdb) set var id = 0
       (gdb) monitor more
       the lanes have changed`);
+  });
+
+  // Only on a terminal does lldb pass Ctrl-C on to a running process.
+  test('in lldb', async () => {
+    const lldb = new Child([
+      'script',
+      '-qfec',
+      `exec ${lldbCommand(22)} -x --no-use-colors ${command[0]}`,
+      '/dev/null',
+    ]);
+    const answers = async (keys: string, pattern: RegExp) => {
+      lldb.process.stdin.write(keys);
+      await lldb.waitFor(pattern);
+    };
+    await lldb.waitFor(/Current executable/);
+    await answers(`gdb-remote 127.0.0.1:${(await slowServer()).port}\n`, /_start/);
+    lldb.type(`command script import ${ROOT}/companions/accel_lldb.py`);
+    await answers(`breakpoint set -y ${at('fill')} -c 'half < 0'\n`, /pending/);
+    await answers('continue\n', /still searching: \d+ lanes have been passed over/);
+    await answers('\x03', /name = 'fill .*stop reason = signal SIGSTOP/);
+    await answers('lanes if half < 0\n', /Looked at \d+ of \d+ lanes/);
+    await answers('\x03', /Interrupted/);
+    await answers('p blockDim.x\n', /\) 1024/);
   });
 
   test('in an editor', async () => {
