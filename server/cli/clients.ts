@@ -2,16 +2,7 @@
 import { accessSync, constants, readdirSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { builtFile } from '../../native/load-addon';
-import { errnoOf } from '../target/errors';
-
-function unlessSystemRefuses<T>(request: () => T): T | undefined {
-  try {
-    return request();
-  } catch (error) {
-    if (errnoOf(error)) return undefined;
-    throw error;
-  }
-}
+import { unlessSystemRefuses } from '../target/errors';
 
 /** The name itself, or else the newest of those that distributions number, such as `lldb-22`. */
 export function findClient(name: string): string | undefined {

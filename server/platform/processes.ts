@@ -3,23 +3,13 @@ import { closeSync, openSync, readdirSync, readFileSync, readSync } from 'node:f
 import { decodeOsText } from '../../bytes/os-text';
 import { readLink } from '../../bytes/paths';
 import { DELETED_SUFFIX } from '../linux/mappings';
-import { errnoOf } from '../target/errors';
+import { unlessSystemRefuses } from '../target/errors';
 import type { ListedProcess } from '../target/platform';
 import { TRIPLE } from '../target/x86-64-layout';
 
 /** By `e_machine`. */
 const TRIPLES: Readonly<Record<number, string>> = { 3: 'i386-pc-linux-gnu', 62: TRIPLE };
 const MACHINE_OFFSET = 18;
-
-/** Undefined for what has gone, or is not ours to look at. */
-function ifReadable<T>(read: () => T): T | undefined {
-  try {
-    return read();
-  } catch (error) {
-    if (errnoOf(error)) return undefined;
-    throw error;
-  }
-}
 
 function tripleOf(program: string): string | undefined {
   const [fd, machine] = [openSync(program, 'r'), Buffer.alloc(2)];
@@ -32,7 +22,7 @@ function tripleOf(program: string): string | undefined {
 }
 
 export function describeProcess(pid: number): ListedProcess | undefined {
-  return ifReadable(() => {
+  return unlessSystemRefuses(() => {
     const status = decodeOsText(readFileSync(`/proc/${pid}/status`));
     const field = (name: string): string => new RegExp(`^${name}:\\s*(.*)$`, 'm').exec(status)?.[1] ?? '';
     if (field('State').startsWith('Z')) return undefined;
@@ -40,7 +30,7 @@ export function describeProcess(pid: number): ListedProcess | undefined {
       field(name).split('\t').map(Number),
     );
     const link = `/proc/${pid}/exe`;
-    const target = ifReadable(() => readLink(link)) ?? field('Name');
+    const target = unlessSystemRefuses(() => readLink(link)) ?? field('Name');
     const isDeleted = target.endsWith(DELETED_SUFFIX);
     return {
       pid,
@@ -54,7 +44,7 @@ export function describeProcess(pid: number): ListedProcess | undefined {
       argv: decodeOsText(readFileSync(`/proc/${pid}/cmdline`))
         .split('\0')
         .slice(0, -1),
-      triple: ifReadable(() => tripleOf(link)),
+      triple: unlessSystemRefuses(() => tripleOf(link)),
       isTraced: field('TracerPid') !== '0',
     };
   });
@@ -66,6 +56,8 @@ export function listProcesses(): ListedProcess[] {
 }
 
 export function accountName(kind: 'user' | 'group', id: number): string | undefined {
-  const rows = ifReadable(() => decodeOsText(readFileSync(kind === 'user' ? '/etc/passwd' : '/etc/group')).split('\n'));
+  const rows = unlessSystemRefuses(() =>
+    decodeOsText(readFileSync(kind === 'user' ? '/etc/passwd' : '/etc/group')).split('\n'),
+  );
   return rows?.map((row) => row.split(':')).find(([, , number]) => number === String(id))?.[0];
 }

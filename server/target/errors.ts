@@ -23,6 +23,16 @@ export function unlessGone<T>(request: () => T): T | undefined {
   }
 }
 
+/** Undefined where a system call fails, as for a file that has gone or is not ours to look at. */
+export function unlessSystemRefuses<T>(request: () => T): T | undefined {
+  try {
+    return request();
+  } catch (error) {
+    if (errnoOf(error)) return undefined;
+    throw error;
+  }
+}
+
 export function hexAddress(address: bigint): string {
   return `0x${address.toString(16)}`;
 }
