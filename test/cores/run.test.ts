@@ -160,7 +160,6 @@ test('--timeout kills a child that ignores SIGTERM, and ends a job that cannot b
   const { job } = start('--timeout=2', '--dump=none', 'sh', '-c', '(trap "" TERM; exec sleep 100) & wait');
   const nested = start(SERVER, 'run', '--timeout=1', 'sleep', '100').job;
   expect(await nested.finish()).toEqual({ status: 'SIGTERM', output: expect.stringContaining('runs unwatched') });
-  await new Promise((resolve) => setTimeout(resolve, 8000));
   // The child has its streams, so this awaits that too.
   expect((await job.finish()).status).toBe('SIGTERM');
 }, 60_000);

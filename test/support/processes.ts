@@ -26,14 +26,17 @@ export function stateOf(pid: number): string | undefined {
 }
 
 /** The kernel sends no event to a process that is neither the parent nor the tracer, so this polls. */
-export async function reachesState(pid: number, states: RegExp): Promise<void> {
-  while (!states.test(stateOf(pid) ?? 'gone')) await new Promise((resolve) => setTimeout(resolve, 2));
+async function until(holds: () => boolean): Promise<void> {
+  while (!holds()) await new Promise((resolve) => setTimeout(resolve, 2));
+}
+
+export function reachesState(pid: number, states: RegExp): Promise<void> {
+  return until(() => states.test(stateOf(pid) ?? 'gone'));
 }
 
 /** Until the server sleeps in its event loop (`epoll_wait` or `epoll_pwait`), and no longer in a wait for its tracees. */
-export async function becomesIdle(pid: number): Promise<void> {
-  while (!/^(232|281) /.test(readFileSync(`/proc/${pid}/syscall`, 'utf8')))
-    await new Promise((resolve) => setTimeout(resolve, 2));
+export function becomesIdle(pid: number): Promise<void> {
+  return until(() => /^(232|281) /.test(readFileSync(`/proc/${pid}/syscall`, 'utf8')));
 }
 
 export async function listThreads(client: RawClient): Promise<string[]> {
