@@ -1,47 +1,62 @@
-// Bundles the server as two scripts, each with V8's code for it. server/cli/boot.ts loads the second at its first use.
+// Bundles the server as scripts, each with V8's code for it. server/cli/boot.ts loads all but the first at their first use.
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
 import { build } from 'esbuild';
 
-/** Modules that a session without a device does not use. With all that only they import, they are half of the code. */
-const LATE = [
-  /^debuginfo\/zstd\//,
-  /^debuginfo\/(code-object|compress-sections|gdb-index-writer|host-image|dwarf\/(?!model|constants))/,
-  /^plugins\/(common\/|mock\/(device|disassembler)|cuda\/saved|amd\/(?!plugin|registers))/,
-  /^plugins\/cuda\/(cubin\/|dump\/|live\/(?!connection|driver-globals|host-mappings|api-errors))/,
-  /^server\/accelerator\/(model\/|control\/(?!settings|terms)|dump\/(?!dump-command)|monitor\/(?!commands)|views\/separate-view)/,
-  /^server\/accelerator\/facade\/(?!presentation|presented-memory|client-breakpoints|intents|facade-thread|symbol-file|windows|announce\/(?!runtime-file))/,
-  /^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|platform|run|where)$/,
-];
+/** A session without a device needs only the first. A module that no pattern names goes to the first script that imports it. */
+const SCRIPTS = {
+  server: [],
+  'late-dwarf': [
+    /^debuginfo\/zstd\//,
+    /^debuginfo\/(code-object|compress-sections|gdb-index-writer|host-image|dwarf\/(?!model|constants))/,
+    /^plugins\/common\//,
+  ],
+  'late-commands': [/^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|platform|run|where)$/],
+  'late-devices': [
+    /^plugins\/mock\/(device|disassembler)/,
+    /^server\/accelerator\/(model\/|control\/(?!settings|terms)|monitor\/(?!commands)|views\/separate-view)/,
+    /^server\/accelerator\/facade\/(?!presentation|presented-memory|client-breakpoints|intents|facade-thread|symbol-file|windows|announce\/(?!runtime-file))/,
+  ],
+  'late-cores': [/^server\/accelerator\/dump\/(?!dump-command)/],
+  'late-cuda': [/^plugins\/cuda\/(saved|cubin\/|dump\/|live\/(?!connection|driver-globals|host-mappings|api-errors))/],
+  'late-amd': [/^plugins\/amd\/(?!plugin|registers)/],
+};
+/** boot.ts has these, and offers them. */
+const BOOT_MODULES = ['native/load-addon', 'server/cli/engine-flags'];
 
-const idOf = (path) => path.replace(/\.ts$/, '');
-const specifier = (id) => JSON.stringify(/\/|\.json$/.test(id) ? `./${id}` : id);
+const specifier = (id) => JSON.stringify(`./${id}`);
 
-/** Returns the modules that the script holds, and those that it takes from the other. */
-async function bundle(options, name, lines, other, isInOther) {
-  const taken = new Set();
+function entryOf(name, offered) {
+  const ids = [...offered].sort();
+  // The offers come first, and so are ready even if another script is needed while this one is still loading.
+  if (name === 'server')
+    return [...ids.map((id) => `export * as "${id}" from ${specifier(id)};`), "import './server/cli/main';"];
+  // Each is initialized only when it is used.
+  return ['module.exports = {', ...ids.map((id) => `get "${id}"() { return require(${specifier(id)}); },`), '};'];
+}
+
+/** `scriptFor` says which script holds a module that this one imports. */
+function bundle(options, name, offered, scriptFor) {
   const leaveOut = ({ path, resolveDir }) => {
-    const id = path.startsWith('.') ? idOf(relative('.', join(resolveDir, path))) : path;
-    if (!isInOther(id)) return undefined;
-    taken.add(id);
-    return { path: `${other}:${id}`, external: true };
+    if (resolveDir.includes('/node_modules/')) return undefined;
+    const id = relative('.', join(resolveDir, path));
+    const script = scriptFor(id);
+    return script === name ? undefined : { path: `${script}:${id}`, external: true };
   };
-  const { metafile } = await build({
+  return build({
     ...options,
-    stdin: { contents: lines.join('\n'), resolveDir: '.' },
+    stdin: { contents: entryOf(name, offered).join('\n'), resolveDir: '.' },
     outfile: `dist/${name}.js`,
-    metafile: true,
     sourcemap: 'external',
     sourcesContent: false,
     external: ['@serialport/*'],
     supported: { 'dynamic-import': false },
     banner: { js: '(function (require, module, __dirname) {"use strict";' },
     footer: { js: '})' },
-    plugins: [{ name: 'parts', setup: (hooks) => hooks.onResolve({ filter: /./ }, leaveOut) }],
+    plugins: [{ name: 'scripts', setup: (hooks) => hooks.onResolve({ filter: /^\./ }, leaveOut) }],
   });
-  return { held: new Set(Object.keys(metafile.inputs).map(idOf)), taken };
 }
 
 /** Every function is compiled now, and none at its first call. */
@@ -54,18 +69,23 @@ function saveCode(name) {
 }
 
 export async function bundleServer(options) {
-  const isLate = (id) => LATE.some((pattern) => pattern.test(id));
-  const start = "import './server/cli/main';";
-  const { held, taken } = await bundle(options, 'server', [start], 'late', isLate);
-  // Each is initialized only when it is used.
-  const offers = [...taken].sort().map((id) => `get "${id}"() { return require(${specifier(id)}); },`);
-  const late = await bundle(options, 'late', ['module.exports = {', ...offers, '};'], 'server', (id) => held.has(id));
-  // These come first, and so are ready even if the second script is needed while the first is still loading.
-  const shared = [...late.taken].sort().map((id) => `export * as "${id}" from ${specifier(id)};`);
-  await bundle(options, 'server', [...shared, start], 'late', isLate);
-  saveCode('server');
-  setFlagsFromString(
-    JSON.parse(readFileSync('server/cli/compiler-flags.json'))[parseInt(process.versions.node, 10)] ?? '',
-  );
-  saveCode('late');
+  const names = Object.keys(SCRIPTS);
+  const holders = new Map(BOOT_MODULES.map((id) => [id, 'boot']));
+  const offers = new Map(names.map((name) => [name, new Set()]));
+  // A script is built again when another wants more of it.
+  const due = new Set(names);
+  while (due.size > 0) {
+    const name = names.find((each) => due.has(each));
+    due.delete(name);
+    await bundle(options, name, offers.get(name), (id) => {
+      const holder = holders.get(id) ?? names.find((each) => SCRIPTS[each].some((it) => it.test(id))) ?? name;
+      holders.set(id, holder);
+      if (holder !== name && offers.get(holder)?.has(id) === false) {
+        offers.get(holder).add(id);
+        due.add(holder);
+      }
+      return holder;
+    });
+  }
+  for (const name of names) saveCode(name);
 }

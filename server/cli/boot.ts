@@ -2,28 +2,34 @@
 
 import { readFileSync } from 'node:fs';
 import { Script } from 'node:vm';
-import { builtFile, holdBuiltFiles } from '../../native/load-addon';
-import { tuneCompiler } from './compiler-flags';
+import * as builtFiles from '../../native/load-addon';
+import * as engineFlags from './engine-flags';
+
+const { builtFile, holdBuiltFiles } = builtFiles;
+const { tuneEngine, withDefaultFlags } = engineFlags;
+
+/** Those that the server itself loads or starts only when it needs them. */
+const LATE_FILES = /^late-|(?<!^host)\.node$|\.map$|-debug\.so$|^accel-guardian$/;
 
 type Exports = Record<string, object>;
 
 const scripts = new Map<string, { exports: Exports }>();
-const modules = new Map<string, object>();
+const modules = new Map<string, object>([
+  ['boot:native/load-addon', builtFiles],
+  ['boot:server/cli/engine-flags', engineFlags],
+]);
 
 /** Returns the script's modules, by their paths. */
 function load(name: string): Exports {
   const module = scripts.get(name) ?? { exports: {} };
   if (!scripts.has(name)) {
     scripts.set(name, module);
-    // A cache fits only the flags that it was saved under.
-    if (name === 'late') tuneCompiler();
     const filename = `bundle:${name}`;
     const cachedData = readFileSync(builtFile(`${name}.cache`));
-    const run = new Script(readFileSync(builtFile(`${name}.js`), 'latin1'), {
-      filename,
-      cachedData,
-    }).runInThisContext();
-    run(requireLazily, module, __dirname);
+    const source = readFileSync(builtFile(`${name}.js`), 'latin1');
+    const script = withDefaultFlags(() => new Script(source, { filename, cachedData }));
+    if (name !== 'server') tuneEngine('optimizeLater');
+    script.runInThisContext()(requireLazily, module, __dirname);
   }
   return module.exports;
 }
@@ -35,14 +41,15 @@ function standIn(find: () => object): object {
   return module;
 }
 
-/** Node's own modules, and those of the other script, cost nothing until they are used. */
+/** Node's own modules, and those of the other scripts, cost nothing until they are used. */
 function requireLazily(id: string): object {
-  const [script = '', path = ''] = id.split(':');
-  if (!['node', 'server', 'late'].includes(script)) return require(id);
-  const module = modules.get(id) ?? standIn(() => (script === 'node' ? require(id) : load(script)[path]));
+  const [script = '', path] = id.split(':');
+  if (path === undefined) return require(id);
+  const module =
+    modules.get(id) ?? standIn(() => (script === 'node' ? withDefaultFlags(() => require(id)) : load(script)[path]));
   modules.set(id, module);
   return module;
 }
 
-holdBuiltFiles(/^late\.(js|cache)$/);
+holdBuiltFiles(LATE_FILES);
 load('server');

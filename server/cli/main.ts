@@ -1,17 +1,16 @@
 import { constants } from 'node:os';
 import { Writable } from 'node:stream';
-import { holdBuiltFiles } from '../../native/load-addon';
 import { version } from '../../package.json';
 import { inheritedArguments, inheritedState } from '../host/inherited-state';
 import { startNewSession } from '../host/launcher-process';
 import { say } from '../target/console';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import { parseCommandLine, Refusal, UsageError } from './command-line';
-import { tuneCompiler } from './compiler-flags';
 import { dap } from './dap';
 import { debug } from './debug';
 import { doctor } from './doctor';
 import { dump } from './dump';
+import { tuneEngine } from './engine-flags';
 import { HELP } from './help';
 import { platform, platformRun } from './platform';
 import { run } from './run';
@@ -20,8 +19,6 @@ import { sourceTrace } from './stack-trace';
 import { where } from './where';
 
 const STDOUT = 1;
-/** Those that the server itself loads or starts only when it needs them. */
-const LATE_FILES = /(?<!^host)\.node$|\.map$|-debug\.so$|^accel-guardian$/;
 
 /** Each way out goes through the 'exit' event, where programs are killed or cleaned. */
 function handleSignals(): void {
@@ -48,7 +45,6 @@ function replaceStderr(): void {
 async function main(): Promise<void> {
   handleSignals();
   replaceStderr();
-  holdBuiltFiles(LATE_FILES);
   const commandLine = inheritedArguments();
   const [command, ...rest] = commandLine;
   if (command === 'doctor') return say(doctor(rest), STDOUT);
@@ -57,7 +53,7 @@ async function main(): Promise<void> {
   if (command === 'debug') process.exit(await debug(rest));
   if (command === 'dump') return dump(rest).then(() => process.exit(0));
   if (command === 'run') return run(rest);
-  if (command === 'platform-run') return platformRun(rest).then(tuneCompiler);
+  if (command === 'platform-run') return platformRun(rest);
   const config = command === 'platform' || command === 'p' ? await platform(rest) : parseCommandLine(commandLine);
   if (!config) return;
   if (config === 'help') return say(HELP.trimEnd(), STDOUT);
@@ -65,7 +61,7 @@ async function main(): Promise<void> {
   if (config.newSession) startNewSession();
   await new Server(config).start();
   // Not sooner: other flags void the code caches of Node's own modules.
-  tuneCompiler();
+  tuneEngine('optimizeLater');
 }
 
 function explain(error: unknown): string {

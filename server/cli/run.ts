@@ -10,7 +10,6 @@ import { JobWatcher } from '../snapshot/run/job-watcher';
 import { say } from '../target/console';
 import { causeOf } from '../target/errors';
 import { PLUGIN_OPTIONS, Refusal, UsageError } from './command-line';
-import { tuneCompiler } from './compiler-flags';
 import { HELP } from './help';
 
 /** The launcher awaits a number there: how many of its last arguments are the program's, 0 to exit with success, or -1 with failure. */
@@ -82,5 +81,4 @@ export function run(args: string[]): void {
   watcher.start();
   if (adopt) process.kill(pid, 'SIGCONT');
   else answerLauncher(program.length);
-  tuneCompiler();
 }

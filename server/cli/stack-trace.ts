@@ -3,7 +3,7 @@ import { readFileSync } from 'node:fs';
 import { SourceMap } from 'node:module';
 import { builtFile } from '../../native/load-addon';
 
-const PLACE_IN_BUNDLE = /bundle:(server|late):(\d+):(\d+)/g;
+const PLACE_IN_BUNDLE = /bundle:([\w-]+):(\d+):(\d+)/g;
 const maps = new Map<string, SourceMap>();
 
 export function sourceTrace(error: unknown): string {

@@ -17,6 +17,7 @@ import { Progress } from '../snapshot/progress';
 import { sampleJob } from '../snapshot/sample-job';
 import { say } from '../target/console';
 import { UsageError } from './command-line';
+import { tuneEngine } from './engine-flags';
 import { HELP } from './help';
 
 const DEVICE_SECONDS = 60;
@@ -125,6 +126,7 @@ async function sample(given: Given, pids: readonly number[]): Promise<number> {
     return 1;
   }
 
+  tuneEngine('collectLater');
   const header = { host: hostname(), time: new Date().toISOString() };
   const output = openOutput(given, `${header.host}-${tasks[0]?.id ?? 0}`);
   const writer = given.json ? new SnapshotWriter(output.write) : undefined;

@@ -1,9 +1,9 @@
 // What the server leaves out, keeps or sends ahead to save time, compared with the plain way.
-import { copyFileSync, cpSync, readFileSync, rmSync } from 'node:fs';
+import { copyFileSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { scratchDirectory } from '../support/child';
+import { run, scratchDirectory } from '../support/child';
 import { Gdb, gdbOn, Lldb } from '../support/command-client';
-import { DIST, SERVER } from '../support/paths';
+import { DIST, ROOT, SERVER } from '../support/paths';
 import { addressOf } from '../support/processes';
 import { cpuProgram } from '../support/programs';
 import { LLDB_FEATURES, RawClient, stopFields } from '../support/raw-client';
@@ -49,10 +49,9 @@ describe('a program that uses no accelerator', () => {
     expect(new Set(found)).toEqual(new Set(['host.node']));
   });
 
-  test('is debugged without the script for devices (see LATE in scripts/bundle-server.mjs)', async () => {
+  test('is debugged without the late scripts (see scripts/bundle-server.mjs)', async () => {
     const directory = scratchDirectory();
-    cpSync(DIST, directory, { recursive: true, filter: (path) => !basename(path).startsWith('.') });
-    rmSync(join(directory, 'late.js'));
+    cpSync(DIST, directory, { recursive: true, filter: (path) => !/^(\.|late-)/.test(basename(path)) });
     const [server, program] = [join(directory, 'accel-server'), cpuProgram('basics.c')];
     const gdb = new Gdb(program);
     await gdb.transcript(`
@@ -141,3 +140,18 @@ test.each(['main', 'add', 'raise'])(
     }
   },
 );
+
+test("V8's flags are put back to those that the code caches were saved under", async () => {
+  const script = join(scratchDirectory(), 'flags.ts');
+  writeFileSync(
+    script,
+    `import { cachedDataVersionTag as tag } from 'node:v8';
+    import { tuneEngine, withDefaultFlags } from '${ROOT}/server/cli/engine-flags';
+    const saved = tag();
+    tuneEngine('optimizeLater');
+    tuneEngine('collectLater');
+    console.log(withDefaultFlags(tag) === saved, tag() === saved);`,
+  );
+  const { output } = await run([process.execPath, 'scripts/run-ts.mjs', script], { cwd: ROOT });
+  expect(output).toBe(`true ${!process.versions.node.startsWith('20.')}\n`);
+});

@@ -61,7 +61,7 @@ test('a server whose package is upgraded goes on with the files that it started 
   cpSync(DIST, installed, { recursive: true });
   const server = new Child([join(installed, 'accel-server'), '--multi', ':0']);
   const port = Number((await server.waitFor(/port (\d+)\n/))[1]);
-  for (const name of ['late.js', 'late.cache', 'mock.node', 'libmockaccel-debug.so', 'accel-guardian']) {
+  for (const name of ['late-devices.js', 'late-dwarf.cache', 'mock.node', 'libmockaccel-debug.so', 'accel-guardian']) {
     rmSync(join(installed, name));
     writeFileSync(join(installed, name), 'of another version');
   }
