@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Unpacks a client that is newer than the system's Debian into the user's cache, and installs nothing.
 # It needs a newer C library too, so it is started through the loader that comes with it.
-# Usage: fetch-client.sh gdb-18|lldb-23|lldb-24|r2
+# Usage: fetch-client.sh gdb-18|gdbserver-18|lldb-23|lldb-24|r2
 set -euo pipefail
 . "$(dirname "$0")/debian-suites.sh"
 client=$1
@@ -11,6 +11,7 @@ launcher=$root/bin/$client
 
 case $client in
   gdb-*) packages=(gdb) program=(usr/bin/gdb --data-directory "$root/usr/share/gdb") ;;
+  gdbserver-*) packages=(gdbserver) program=(usr/bin/gdbserver) ;;
   # The program needs links that only the second package has.
   r2) packages=(radare2 libradare2-dev) program=(usr/bin/radare2) ;;
   *) packages=("$client") program=("usr/lib/llvm-${client#*-}/bin/lldb") ;;

@@ -61,10 +61,11 @@ def sources(suite):
     return tree
 
 
-def isolate():
+def isolate(hide_debug_files=False):
     """Go on as the init of new process and network namespaces, where allowed.
 
     Some tests kill a process id that they read through the server, which may be wrong.
+    Without the C library's debug files, a client needs a third less processor time.
     """
     libc = ctypes.CDLL(None, use_errno=True)
     resource.setrlimit(resource.RLIMIT_CORE, (0, resource.getrlimit(resource.RLIMIT_CORE)[1]))
@@ -80,6 +81,8 @@ def isolate():
     if (libc.mount(None, b"/", None, 0x44000, None)  # MS_REC | MS_PRIVATE
             or libc.mount(b"proc", b"/proc", b"proc", 0, None)):
         sys.exit(f"cannot mount a private /proc: {os.strerror(ctypes.get_errno())}")
+    if hide_debug_files:
+        libc.mount(b"none", b"/usr/lib/debug", b"tmpfs", 0, None)
     with socket.socket() as s:
         fcntl.ioctl(s, 0x8914, struct.pack("16sH22x", b"lo", 1))  # SIOCSIFFLAGS, IFF_UP
 
@@ -107,9 +110,13 @@ def start_afresh():
         signal.signal(number, signal.SIG_DFL)
 
 
+def log_file(logs, test):
+    return logs / (test.replace("/", "_") + ".log")
+
+
 def run_test(suite, tree, server, test, logs, timeout):
     """Run one test file; return (names of passed cases, descriptions of everything else)."""
-    log = logs / (test.replace("/", "_") + ".log")
+    log = log_file(logs, test)
     log.write_text("")
     with tempfile.TemporaryDirectory(prefix="suite") as work, open(log, "a") as out:
         launcher = Path(work, "server")
@@ -166,13 +173,25 @@ def main(suite):
                         help="part of a name in the list, or the full name of any other test")
     parser.add_argument("--list", metavar="FILE", type=Path, default=HERE / f"{suite.name}.list",
                         help="the tests to run; their baseline is FILE with the suffix .baseline")
-    parser.add_argument("--timeout", metavar="SECONDS", type=float, default=suite.timeout,
-                        help="for each test file (default %(default)s)")
+    parser.add_argument("--timeout", metavar="SECONDS", type=float,
+                        help=f"for each test file (default {suite.timeout}, and 600 with --whole)")
     parser.add_argument("--record", metavar="FILE", type=Path,
                         help="run everything twice and write what passed both times as a baseline")
+    parser.add_argument("--whole", metavar="DIRECTORY", type=Path,
+                        help="run the whole suite, or its files that match a TEST, except those with a result there")
+    parser.add_argument("--again", action="store_true", help="with --whole: also run files that have a result")
+    parser.add_argument("--jobs", metavar="N", type=int, default=os.cpu_count(),
+                        help="with --whole: files at work at a time (default %(default)s); 0 only reports")
     args = parser.parse_intermixed_args()
     sys.stdout.reconfigure(line_buffering=True)
     server = os.path.abspath(shutil.which(args.server) or parser.error(f"cannot run {args.server}"))
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
+    tree = sources(suite)
+    if args.whole:
+        import whole
+        whole.main(suite, tree, server, args)
+
     tests = list(rows(args.list))
     if args.tests:
         tests = list(dict.fromkeys(
@@ -181,10 +200,8 @@ def main(suite):
         parser.error(f"{args.list} names no test")
     baseline_file = args.list.with_suffix(".baseline")
     baseline = rows(baseline_file) if baseline_file.exists() and not args.record else {}
+    timeout = args.timeout or suite.timeout
 
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda number, _: sys.exit(128 + number))
-    tree = sources(suite)
     isolate()
     logs = Path(tempfile.mkdtemp(prefix=f"{suite.name}-suite-logs-"))
     try:
@@ -197,9 +214,9 @@ def main(suite):
     recorded = []
     for test in tests:
         start = time.monotonic()
-        passed, failed = ([], []) if refusal else run_test(suite, tree, server, test, logs, args.timeout)
+        passed, failed = ([], []) if refusal else run_test(suite, tree, server, test, logs, timeout)
         if args.record and passed:
-            again = run_test(suite, tree, server, test, logs, args.timeout)
+            again = run_test(suite, tree, server, test, logs, timeout)
             if entry := suite.baseline_entry((passed, failed), again):
                 recorded.append(" ".join([test, *entry]) + "\n")
                 baseline[test] = entry
