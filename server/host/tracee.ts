@@ -20,8 +20,6 @@ export type KernelState = 'running' | 'signal' | 'paused' | 'in-syscall' | 'grou
 /** Unless the client has said otherwise, a detach takes these for the debugger's own once it has heard of them. */
 const WITHHELD_SIGNALS = [SIGNAL.SIGTRAP, SIGNAL.SIGINT, SIGNAL.SIGSTOP];
 
-/** gdb lists all threads at every stop, and finding a thread's core costs several times as much as the rest. */
-const MAX_THREADS_WITH_CORES = 64;
 /** The second and the 39th field of a `stat` file. */
 const NAME_AND_CORE = /\((.*)\)(?: \S+){36} (\d+)/s;
 
@@ -116,8 +114,6 @@ export class Tracee implements Thread {
 
   details(): ThreadDetails {
     if (this.state !== 'running') this.handle ??= threadHandle(this);
-    const tellsCore = this.process.threads.size <= MAX_THREADS_WITH_CORES || this.reason.kind !== 'none';
-    if (!tellsCore) return { name: this.name(), handle: this.handle };
     this.statFile ??= new ThreadFile(this.pid, this.tid, 'stat');
     const [, name = '', core] = NAME_AND_CORE.exec(this.statFile.read()) ?? [];
     return { name: this.name(name), core, handle: this.handle };

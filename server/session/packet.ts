@@ -22,6 +22,8 @@ interface Description<Values> {
   readonly advertises?: string | ((features: Features) => readonly (string | false)[]);
   /** gdb takes `E.text` for this packet even where it has not asked for error messages. */
   readonly errorsInWords?: boolean;
+  /** While there is no program, that is the error, whatever else is wrong with the packet. */
+  readonly actsOnProgram?: boolean;
 }
 
 export interface Packet extends Description<unknown> {
@@ -45,6 +47,7 @@ export function packet<Values, Needs extends keyof Target = 'threads'>(
     summary: definition.summary,
     advertises: definition.advertises,
     errorsInWords: definition.errorsInWords,
+    actsOnProgram: definition.actsOnProgram,
     needs: definition.needs,
     handle(session, payload) {
       const capability = session.target[this.needs ?? 'threads'] as Target[Needs];

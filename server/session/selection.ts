@@ -1,5 +1,5 @@
 import { ALL, ANY, matchesThread, type ThreadId } from '../../protocol/thread-id';
-import { TargetError } from '../target/errors';
+import { noProgram, TargetError } from '../target/errors';
 import type { Thread, ThreadTable, Viewpoint } from '../target/target';
 
 /** The thread that `H` or the last stop chose, for the packets that name none. */
@@ -13,7 +13,7 @@ export class Selection {
   get pid(): number {
     const processes = this.threads.processes();
     const process = processes.find(({ pid }) => pid === this.general.pid) ?? processes[0];
-    if (!process) throw new TargetError('no-current-process', 'no program is being debugged');
+    if (!process) throw noProgram();
     return process.pid;
   }
 

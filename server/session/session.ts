@@ -7,7 +7,7 @@ import { MAX_PAYLOAD } from '../../protocol/framing';
 import { formatThreadId } from '../../protocol/thread-id';
 import type { ClientProfile } from '../clients/profile';
 import type { Client } from '../target/client';
-import { errnoOf, messageOf, TargetError } from '../target/errors';
+import { errnoOf, messageOf, noProgram, TargetError } from '../target/errors';
 import type { RegisterInfo } from '../target/registers';
 import type { Stop } from '../target/stops';
 import type { LaunchSettings, MonitorCommand, Target } from '../target/target';
@@ -115,7 +115,8 @@ export class Session implements Client {
     try {
       return entry ? entry.handle(this, payload) : UNSUPPORTED;
     } catch (error) {
-      return this.fail(error, entry?.errorsInWords);
+      const lacksProgram = entry?.actsOnProgram && this.target.threads.processes().length === 0;
+      return this.fail(lacksProgram ? noProgram() : error, entry?.errorsInWords);
     }
   }
 

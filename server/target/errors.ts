@@ -37,6 +37,10 @@ export function hexAddress(address: bigint): string {
   return `0x${address.toString(16)}`;
 }
 
+export function noProgram(): TargetError {
+  return new TargetError('no-current-process', 'no program is being debugged');
+}
+
 export function badAddress(address: bigint): TargetError {
   return new TargetError('bad-address', `cannot access memory at ${hexAddress(address)}`);
 }

@@ -115,6 +115,24 @@ test('the thread list has cores, and handles that are pthread_t', async () => {
     2`);
 });
 
+test('a long thread list has the core of every thread', async () => {
+  const command = [':0', cpuProgram('threads.c'), 'rest', '100'];
+  const server = await startServer(command, { prefix: ['taskset', '-c', '0'] });
+  const gdb = await connectGdb(server.port, cpuProgram('threads.c'));
+  await gdb.transcript(`
+    (gdb) break ready
+    (gdb) continue
+    (gdb) pipe maintenance packet qXfer:threads:read::0,10000 | grep -o 'core="0"' | wc -l
+    101`);
+});
+
+test('without a program, that is the complaint about any packet that needs one', async () => {
+  const server = await startServer(['--multi', ':0']);
+  const client = await RawClient.connect(server.port, `${GDB_FEATURES};error-message+`);
+  for (const packet of ['m10,1', 'Z0,10,1', 'Z2,ten,1', 'X10,1:too long', 'C', 'T7'])
+    expect([packet, await client.ask(packet)]).toEqual([packet, 'E01']);
+});
+
 describe('arguments', () => {
   async function extended(...line: string[]) {
     const cwd = scratchDirectory();

@@ -57,6 +57,7 @@ export const breakpointPackets: Packet[] = [
   packet({
     syntax: wire`Z0,${address},${kind}${breakpointBytecode}`,
     summary: 'Sets a breakpoint. Its conditions and `dprintf` commands run in the server.',
+    actsOnProgram: true,
     needs: 'breakpoints',
     advertises: ({ profile }) =>
       profile.knowsGdbExtensions ? ['swbreak+', 'hwbreak+', 'ConditionalBreakpoints+', 'BreakpointCommands+'] : [],
@@ -68,6 +69,7 @@ export const breakpointPackets: Packet[] = [
   packet({
     syntax: wire`z0,${address},${kind}`,
     summary: 'Removes it.',
+    actsOnProgram: true,
     needs: 'breakpoints',
     run({ selection }, [at], breakpoints) {
       if (!selection.hasUntoldExit) breakpoints.remove(selection.pid, at);
@@ -77,6 +79,7 @@ export const breakpointPackets: Packet[] = [
   packet({
     syntax: wire`Z${watchType},${address},${length}${breakpointBytecode}`,
     summary: 'Sets a hardware breakpoint, or a write, read or access watchpoint.',
+    actsOnProgram: true,
     needs: 'watchpoints',
     run(session, [on, at, size, bytecode], watchpoints) {
       // x86 cannot trap reads alone.
@@ -89,6 +92,7 @@ export const breakpointPackets: Packet[] = [
   packet({
     syntax: wire`z${watchType},${address},${length}`,
     summary: 'Removes it.',
+    actsOnProgram: true,
     needs: 'watchpoints',
     run({ selection }, [on, at, size], watchpoints) {
       if (!selection.hasUntoldExit) watchpoints.remove(selection.pid, { on, address: at, length: size });

@@ -112,11 +112,13 @@ export const memoryPackets: Packet[] = [
   packet({
     syntax: wire`M${address},${length}:${hexBytes}${space}${threadSuffix}`,
     summary: 'Writes memory from hex.',
+    actsOnProgram: true,
     run: (session, [at, size, bytes, id, thread]) => write(session, { at, space: id, thread }, size, bytes),
   }),
   packet({
     syntax: wire`X${address},${length}:${binary}`,
     summary: 'Writes memory from binary.',
+    actsOnProgram: true,
     run: (session, [at, size, bytes]) => write(session, { at }, size, bytes),
   }),
   packet({

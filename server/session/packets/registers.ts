@@ -79,6 +79,7 @@ export const registerPackets: Packet[] = [
   packet({
     syntax: wire`G${hexBytes}${threadSuffix}`,
     summary: 'Writes them.',
+    actsOnProgram: true,
     run(session, [bytes, id]) {
       const { registers } = session.selection.thread(id);
       const infos = bulkRegisters(session);

@@ -3,7 +3,7 @@ import { resumeActions, type WireAction } from '../../../protocol/resume-actions
 import { flag, hexNumber, list, named, optional, wire } from '../../../protocol/syntax';
 import { ALL, ANY, matchesThread } from '../../../protocol/thread-id';
 import { THREAD_OPTION, threadOptions, type WireThreadOptions } from '../../../protocol/thread-options';
-import { TargetError } from '../../target/errors';
+import { noProgram, TargetError } from '../../target/errors';
 import { CONTINUE, type ResumeAction, type ResumePlan, RUN_ALL, type Stop } from '../../target/stops';
 import type { Execution, Thread } from '../../target/target';
 import type { Reply } from '../connection';
@@ -67,8 +67,7 @@ function resume(session: Session, execution: Execution, actions: readonly WireAc
   const plan = planFor(session, actions);
   if (!options.nonStop) {
     const processes = target.threads.processes();
-    if (processes.length === 0 && !target.threads.hasUntoldExit?.())
-      throw new TargetError('no-current-process', 'no program is being debugged');
+    if (processes.length === 0 && !target.threads.hasUntoldExit?.()) throw noProgram();
     if (session.awaited && actions.some(({ kind }) => kind === 'stop')) return stopAll(session, execution, plan);
     const named = (): Set<number> =>
       new Set(target.threads.list().flatMap((thread) => (plan.actionFor(thread) ? thread.pid : [])));
@@ -147,8 +146,7 @@ function haltReason(session: Session): Reply {
   target.execution?.freeze();
   session.awaited = undefined;
   const stop = currentStop(session);
-  if (!stop && options.profile.assumesProcessExists)
-    throw new TargetError('no-current-process', 'no program is being debugged');
+  if (!stop && options.profile.assumesProcessExists) throw noProgram();
   if (stop && options.notifiesStops) stops.events = session.withOtherThreads(stop);
   // lldb then reads the list of libraries, and takes the first for its program if it has none.
   const isNews = target.loader.namesProgram && options.profile.readsStopReasons && !session.lastStop;
@@ -220,6 +218,7 @@ export const runControlPackets: Packet[] = [
   packet({
     syntax: wire`C${signal}`,
     summary: 'Continues with a signal.',
+    actsOnProgram: true,
     needs: 'execution',
     run: (session, [number], execution) => resumeSelected(session, execution, 'continue', number),
   }),
@@ -232,6 +231,7 @@ export const runControlPackets: Packet[] = [
   packet({
     syntax: wire`S${signal}`,
     summary: 'Steps with a signal.',
+    actsOnProgram: true,
     needs: 'execution',
     run: (session, [number], execution) => resumeSelected(session, execution, 'step', number),
   }),

@@ -91,7 +91,7 @@ export const threadPackets: Packet[] = [
     run({ target: { threads } }, [id]) {
       const thread = threads.find(id.tid);
       if (thread && matchesThread(id, thread)) return OK;
-      return id.pid === undefined || threads.processes().some(({ pid }) => pid === id.pid) ? 'E02' : 'E01';
+      return threads.processes().some(({ pid }) => pid === (id.pid ?? pid)) ? 'E02' : 'E01';
     },
   }),
   packet({
