@@ -56,8 +56,14 @@ export function expeditedRegisters(
   return values;
 }
 
+const memoryField = (address: bigint, bytes: Buffer): string => `memory:0x${hex(address)}=${bytes.toString('hex')};`;
+
 /** The top of the stack, and the variables and links of the innermost frames. The parts do not overlap. */
 export function stackFields(memory: Memory, thread: Thread): string {
+  const madeUp = thread.stackTop?.();
+  if (madeUp) return memoryField(madeUp.address, madeUp.bytes);
+  // Only host threads have signal information, and a real stack.
+  if (!thread.signalInfo) return '';
   let fields = '';
   unlessGone(() => {
     const top = thread.registers.read('rsp')?.readBigUInt64LE() ?? 0n;
@@ -67,7 +73,7 @@ export function stackFields(memory: Memory, thread: Thread): string {
     // Without frame pointers `rbp` may point anywhere, even at a device's registers.
     for (let left = LINKED_FRAMES, least = top; ; ) {
       const bytes = memory.read({ pid: thread.pid, thread }, start, Number(end - start));
-      fields += `memory:0x${hex(start)}=${bytes.toString('hex')};`;
+      fields += memoryField(start, bytes);
       if (bytes.length < end - start) return;
       for (; left > 0 && frame >= least && frame >= start && frame + FRAME_LINK <= end; left--) {
         least = frame + FRAME_LINK;

@@ -93,7 +93,9 @@ function lldbReason(reason: StopReason): { reason?: string; description?: string
 
 /** An entry of `jThreadsInfo`; with `brief`, of `jstopinfo`. */
 export function threadInfoJson(session: Session, thread: Thread, brief: boolean): JsonObject {
+  const stack = brief ? undefined : thread.stackTop?.();
   return {
+    memory: stack && [{ address: stack.address, bytes: stack.bytes.toString('hex') }],
     name: thread.name() || undefined,
     ...lldbReason(thread.reason),
     registers: brief
@@ -138,8 +140,7 @@ export function threadStopReply(session: Session, thread: Thread, listsThreads: 
     keyValues(/^[\w. ]*$/.test(name) ? { name: name || undefined } : { hexname: textToHex(name) }),
     listsThreads ? threadListFields(session, thread.pid) : '',
     registers,
-    // Only host threads have signal information, and a stack that costs nothing to read.
-    listsThreads && thread.signalInfo ? stackFields(session.target.memory, thread) : '',
+    listsThreads ? stackFields(session.target.memory, thread) : '',
     keyValues({
       reason: words.reason,
       description: words.description && textToHex(words.description),

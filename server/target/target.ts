@@ -43,6 +43,8 @@ export interface Thread {
   readonly registers: Registers;
   readonly signalInfo?: { read(): Buffer; write(bytes: Buffer): void };
   name(): string;
+  /** The top of a made-up stack, which a client would ask for at every stop. */
+  stackTop?(): { readonly address: bigint; readonly bytes: Buffer } | undefined;
 }
 
 export interface ThreadDetails {

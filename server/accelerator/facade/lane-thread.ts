@@ -1,6 +1,7 @@
 import type { Entry, Range } from '../../../debuginfo/dwarf/model';
 import type { LaneId } from '../../../plugins/api';
 import { TargetError } from '../../target/errors';
+import { wordBytes } from '../../target/registers';
 import type { ResumeAction } from '../../target/stops';
 import type { DeviceModel } from '../model/device-model';
 import { type Lane, unlessMissing } from '../model/lane';
@@ -9,6 +10,9 @@ import { FacadeThread, REGISTER_PREFIX } from './facade-thread';
 import { focusValue, type LaneWindows, laneAtFocus, returnAddresses } from './lane-windows';
 import { RETURN_REGISTERS, returnRegisters } from './return-value';
 import { END_OF_KERNEL, stackPointer } from './windows';
+
+/** lldb looks at a thread's callers whenever it steps or lists it. */
+const EXPEDITED_FRAMES = 4;
 
 export interface LaneThreadOwner {
   readonly pid: number;
@@ -68,6 +72,12 @@ export class LaneThread extends FacadeThread {
 
   returnAddresses(): readonly bigint[] {
     return unlessMissing(() => returnAddresses(this.lane)) ?? [];
+  }
+
+  stackTop(): { address: bigint; bytes: Buffer } | undefined {
+    const returns = this.hasEnded ? [] : this.returnAddresses().slice(0, EXPEDITED_FRAMES);
+    if (returns.length === 0) return undefined;
+    return { address: this.stackPointer, bytes: Buffer.concat(returns.map((address) => wordBytes(address))) };
   }
 
   /** The line of the frame's own function, outside any inlined call, with the depth of the stack. */

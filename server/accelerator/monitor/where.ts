@@ -41,8 +41,8 @@ function sameCalls(a: readonly Call[], b: readonly Call[]): boolean {
 export function collectLanes(model: DeviceModel, print?: Progress): LanePositions {
   const { device, modules } = model;
   const known = new Map<string, Position>();
-  // In the order of their threads, which a device need not keep.
-  const waves = model.waves().sort((a, b) => a.firstThread - b.firstThread);
+  // In the device's own order, in which a plugin may fetch many at once.
+  const waves = model.waves();
   let progressAt = performance.now() + PROGRESS_MS;
   let last: { pc: bigint; calls?: readonly Call[]; position: Position } | undefined;
   return waves.map((wave, done) => {
@@ -82,10 +82,9 @@ function groupLanes({ device, modules }: DeviceModel, waves: LanePositions): Nam
     sets.set(position, group.lanes);
     return group.lanes;
   };
-  for (const { wave, positions } of waves) {
+  for (const { wave, positions } of waves.toSorted((a, b) => a.wave.firstThread - b.wave.firstThread)) {
     const indexes = lanesOf(wave.live);
-    for (const [i, position] of positions.entries())
-      (sets.get(position) ?? setFor(position)).add(wave, indexes[i] ?? 0);
+    positions.forEach((position, i) => void (sets.get(position) ?? setFor(position)).add(wave, indexes[i] ?? 0));
   }
   const listed = [...groups.values()].sort((a, b) => b.lanes.count - a.lanes.count);
   return listed.map(({ stack, state, lanes }) => ({
