@@ -33,6 +33,8 @@ export const SECTION_FIELD = {
 export const PT = { load: 1, dynamic: 2, note: 4, programHeaders: 6, threadLocal: 7, frameIndex: 0x6474e550 } as const;
 export const DT = { needed: 1n, strings: 5n, symbols: 6n, stringsSize: 10n, debug: 21n } as const;
 export const SHT = { progbits: 1, symtab: 2, strtab: 3, dynamic: 6, note: 7, nobits: 8, dynsym: 11 } as const;
+/** By the type of their section: with an addend, and without. */
+export const RELOCATION_SIZES: Readonly<Record<number, number>> = { 4: 24, 9: 16 };
 export const PF = { execute: 1, write: 2, read: 4 } as const;
 export const SHF = { write: 1, alloc: 2, execute: 4, compressed: 0x800 } as const;
 export const STT = { object: 1, function: 2, indirectFunction: 10 } as const;

@@ -67,6 +67,8 @@ export interface EmbeddedCode {
   readonly completeUnits?: Conventions['completeUnits'];
   /** Of the file's functions, those that only launch a kernel, and that clients take for it by its name or its lines. */
   launchStubs(functions: readonly ElfSymbol[]): readonly ElfSymbol[];
+  /** Matches the host functions that give the runtime the addresses of the placeholders for the device's variables. */
+  readonly registrars?: RegExp;
 }
 
 export interface Dump {

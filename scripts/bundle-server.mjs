@@ -16,7 +16,7 @@ const SCRIPTS = {
   'late-commands': [/^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|platform|run|where)$/],
   'late-devices': [
     /^plugins\/mock\/(device|disassembler)/,
-    /^server\/accelerator\/(model\/|control\/(?!settings|terms)|monitor\/(?!commands)|views\/separate-view)/,
+    /^server\/accelerator\/(model\/|control\/(?!settings|terms)|monitor\/(?!commands)|views\/(separate-view|placeholders))/,
     /^server\/accelerator\/facade\/(?!presentation|presented-memory|client-breakpoints|intents|facade-thread|symbol-file|windows|announce\/(?!runtime-file))/,
   ],
   'late-cores': [/^server\/accelerator\/dump\/(?!dump-command)/],

@@ -97,6 +97,7 @@ export const plugin: Plugin = {
     },
     completeUnits: (units) => completeUnits(units),
     launchStubs: (functions) => functions.filter(({ name }) => name.includes('__device_stub__')),
+    registrars: /^__hip_(register_globals|module_ctor)/,
   },
   get registers() {
     registers ??= listRegisters();

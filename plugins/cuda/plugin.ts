@@ -35,6 +35,7 @@ export const plugin: Plugin = {
     modules: (section) => embeddedCubins(section),
     completeUnits: (units, code) => CONVENTIONS.completeUnits?.(units, code) ?? units,
     launchStubs: (functions) => launchStubs(functions),
+    registrars: /__nv_cudaEntityRegisterCallback|__sti____cudaRegisterAll|^__cuda_(register_globals|module_ctor)/,
   },
   registers: REGISTERS,
   spaces: SPACES,

@@ -72,6 +72,11 @@ export class PluginSession implements HostProgram {
     this.reader = new MemoryReader(host.memory, { pid });
   }
 
+  /** So that one which no device has is known not to be loaded. A dump may lack the device. */
+  get seesEveryModule(): boolean {
+    return !this.isOver && this.host.launcher !== undefined;
+  }
+
   start(): void {
     this.attempt('cannot start', () => {
       this.instance = this.plugin.start(this);

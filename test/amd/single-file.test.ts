@@ -46,7 +46,7 @@ withHip('before the program runs', () => {
         (gdb) continue
         Temporary breakpoint 4, main
         (gdb) print counter
-        = 0
+        = 100
         (gdb) continue
         exited normally`);
       await server.waitFor(/result 127/);
@@ -102,6 +102,38 @@ withHip('before the program runs', () => {
   test("`break-on-launch` leaves out the runtime's own kernels", async () => {
     const { raw } = await start('gdb 13', 22);
     await raw.transcript('(gdb) monitor break-on-launch on\n(gdb) continue\n "fill block(0,0,0) thread(0,0,0)"');
+  });
+});
+
+withHip('in a host frame', () => {
+  test.each([
+    ['gdb 13', ['-O0']],
+    ['lldb', ['-O2']],
+  ])("%s shows and sets the device's variables, and the host's own of the same name", async (client, flags) => {
+    const program = hipProgram('variables', 22, ...flags);
+    const { raw, driver, server } = await start(client, 22, 'gfx942', program);
+    const valuesAt = async (mark: string) => {
+      await driver.breakAt(hipSource('variables'), mark);
+      await driver.move('continue');
+      const values = [];
+      for (const name of ['counter', 'weights[2]', 'on_both']) values.push(await driver.value(name));
+      return values;
+    };
+    expect(await valuesAt('unloaded')).toEqual(['7', '3', '1']);
+    if (client !== 'lldb')
+      await raw.transcript('(gdb) print place\n Cannot access memory\n(gdb) monitor why\n not loaded');
+    expect(await valuesAt('between')).toEqual(['10', '3', '1']);
+    expect(await driver.value('*place')).toBe('10');
+    await raw.transcript(
+      client === 'lldb'
+        ? '(lldb) watchpoint set variable counter\n creation failed'
+        : '(gdb) watch counter\n(gdb) continue\n Could not insert',
+    );
+    await server.waitFor(/select a lane to watch it/);
+    await driver.deleteBreakpoints();
+    await driver.assign('counter', '50');
+    await driver.move('continue');
+    await server.waitFor(/result 53/);
   });
 });
 

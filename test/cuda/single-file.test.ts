@@ -56,6 +56,23 @@ test('lldb takes them too', async () => {
     exited with status = 0`);
 });
 
+test("a host frame shows a device's variable's first value only until its module is loaded", async () => {
+  const gdb = await connectGdb(...(await launch()));
+  // The stand-in has no memory for a module's variables.
+  await gdb.transcript(`
+    (gdb) break hidden
+    (gdb) break nested
+    (gdb) continue
+    (gdb) print table
+    = {10, 20, 30, 40}
+    (gdb) set $placeholder = &table
+    (gdb) continue
+    hit Breakpoint 2
+    (gdb) thread 1
+    (gdb) print *$placeholder
+    Cannot access memory`);
+});
+
 test('a host thread can still step into the stub and finish back into it, and an overload is no stub', async () => {
   const gdb = await connectGdb(...(await launch()));
   await gdb.transcript(`

@@ -1,13 +1,19 @@
 // In a cubin on disk every section is at 0. The driver places them when it loads one, and so does this.
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
-import { HEADER, SECTION_HEADER_SIZE, type Section, SHF, SHT, SYMBOL_SIZE } from '../../../debuginfo/elf-format';
+import {
+  HEADER,
+  RELOCATION_SIZES,
+  SECTION_HEADER_SIZE,
+  type Section,
+  SHF,
+  SHT,
+  SYMBOL_SIZE,
+} from '../../../debuginfo/elf-format';
 import { FormatError } from '../../../debuginfo/errors';
 
 const CODE_ALIGNMENT = 128;
 const SECTION_ADDRESS_AT = 16;
 const SYMBOL = { sectionAt: 6, valueAt: 8 };
-/** The sizes of the entries of SHT_RELA and SHT_REL. */
-const RELOCATION_SIZES: Readonly<Record<number, number>> = { 4: 24, 9: 16 };
 /** R_CUDA_64 and R_CUDA_G64. The others change instructions. */
 const ADDRESS_RELOCATIONS = [2, 4];
 

@@ -1,7 +1,7 @@
 // Some devices of one process, as one client sees them: their threads, their modules, and when they run.
 import { type Client, NO_CLIENT } from '../../target/client';
 import { say } from '../../target/console';
-import { messageOf, TargetError } from '../../target/errors';
+import { TargetError } from '../../target/errors';
 import type { ResumePlan, Stop, StopReason } from '../../target/stops';
 import type { BreakpointRule, Target, Thread, Watch } from '../../target/target';
 import type { LaneSettings } from '../control/settings';
@@ -100,6 +100,16 @@ export class Presentation implements DeviceContext {
     this.settings.lastRefusal = cause;
   }
 
+  /** Neither client shows the words of an error about memory or a watchpoint. */
+  explaining<T>(request: () => T): T {
+    try {
+      return request();
+    } catch (error) {
+      if (error instanceof TargetError) this.explain(error.message);
+      throw error;
+    }
+  }
+
   wake(): void {
     if (this.isWakeDue) return;
     this.isWakeDue = true;
@@ -145,10 +155,9 @@ export class Presentation implements DeviceContext {
       for (const { watches } of this.devices) watches.update();
     };
     try {
-      apply(isOn);
+      this.explaining(() => apply(isOn));
     } catch (error) {
       apply(false);
-      this.explain(messageOf(error));
       throw error;
     }
   }
@@ -212,7 +221,8 @@ export class Presentation implements DeviceContext {
     return stop;
   }
 
-  private byFocus(): ShownDevice[] {
+  /** The one that the user last worked with comes first. */
+  byFocus(): ShownDevice[] {
     return this.devices.toSorted((a, b) => b.threads.touchedAt - a.threads.touchedAt);
   }
 

@@ -3,7 +3,7 @@ import { contains, type Range } from '../../../debuginfo/dwarf/model';
 import { RangeTable } from '../../../debuginfo/range-table';
 import type { SpaceAddress } from '../../../plugins/api';
 import type { ClientProfile } from '../../clients/profile';
-import { badAddress, hexAddress, messageOf, TargetError, unlessGone } from '../../target/errors';
+import { badAddress, hexAddress, TargetError, unlessGone } from '../../target/errors';
 import type { MemoryRegion, Target, Viewpoint } from '../../target/target';
 import type { DeviceModel } from '../model/device-model';
 import type { Lane } from '../model/lane';
@@ -40,23 +40,14 @@ export class PresentedMemory {
       // Conditions and unwinders try addresses that the user has never asked about.
       const tag = parseWindow(address)?.tag;
       const isAsked = from.thread?.tid !== 0 && tag !== WINDOW.stack && (tag ?? this.isOnDevice(address));
-      throw isAsked ? this.explained(error) : error;
+      if (isAsked && error instanceof TargetError) this.presentation.explain(error.message);
+      throw error;
     }
   }
 
   write(from: Viewpoint, address: bigint, bytes: Buffer): void {
-    const window = parseWindow(address);
-    try {
-      if (window) return this.writeWindow(window, bytes);
-      if (this.codeAt(address)) throw new TargetError('refused', 'device code cannot be changed');
-      if (this.presentation.devices.length > 0 && !this.scratch.at(address))
-        refuseWindows(bytes, (word) => this.isLaneAddress(word));
-      const place = this.deviceMemoryAt(from, address);
-      if (place) return place.model.device.writeMemory(place.at, bytes, place.lane?.id);
-    } catch (error) {
-      throw this.explained(error);
-    }
-    this.host.memory.write(from, address, bytes);
+    if (!this.presentation.explaining(() => this.writeDevice(from, address, bytes)))
+      this.host.memory.write(from, address, bytes);
   }
 
   region(pid: number, address: bigint): MemoryRegion {
@@ -105,6 +96,21 @@ export class PresentedMemory {
     return place.model.device.readMemory(place.at, Math.min(length, room), place.lane?.id);
   }
 
+  /** Returns false, and writes nothing, for the host's memory. */
+  private writeDevice(from: Viewpoint, address: bigint, bytes: Buffer): boolean {
+    const window = parseWindow(address);
+    if (window) {
+      this.writeWindow(window, bytes);
+      return true;
+    }
+    if (this.codeAt(address)) throw new TargetError('refused', 'device code cannot be changed');
+    if (this.presentation.devices.length > 0 && !this.scratch.at(address))
+      refuseWindows(bytes, (word) => this.isLaneAddress(word));
+    const place = this.deviceMemoryAt(from, address);
+    place?.model.device.writeMemory(place.at, bytes, place.lane?.id);
+    return place !== undefined;
+  }
+
   private readHost(from: Viewpoint, address: bigint, length: number): Buffer {
     const patches = [...this.vdsoPatches(), ...this.presentation.herald.announcer.patches()];
     return applyPatches(this.host.memory.read(from, address, length), address, patches);
@@ -128,12 +134,6 @@ export class PresentedMemory {
     const { readsLines } = this.presentation.client.options.profile;
     const endsLine = length < CACHE_LINE && (address + BigInt(length)) % BigInt(CACHE_LINE) === 0n;
     return readsLines && endsLine && unlessGone(() => this.readDevice(from, address - 1n, 1))?.length === 1;
-  }
-
-  /** Neither client shows the words of a memory error. */
-  private explained(error: unknown): unknown {
-    if (error instanceof TargetError) this.presentation.explain(messageOf(error));
-    return error;
   }
 
   private vdsoPatches(): Patch[] {

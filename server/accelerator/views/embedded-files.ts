@@ -3,14 +3,17 @@ import { basename } from 'node:path';
 import { contains, type Range } from '../../../debuginfo/dwarf/model';
 import { ElfFile, fileSource } from '../../../debuginfo/elf-file';
 import { STT } from '../../../debuginfo/elf-format';
-import type { EmbeddedCode, Plugin } from '../../../plugins/api';
+import type { EmbeddedCode } from '../../../plugins/api';
 import { messageOf, unlessGone } from '../../target/errors';
 import type { Host, HostFile } from '../../target/host';
+import { MemoryReader } from '../../target/memory-reader';
 import { wordBytes, wordValue } from '../../target/registers';
 import type { Thread } from '../../target/target';
 import { ModuleGroup } from '../facade/announce/module-group';
 import type { ModuleNews } from '../facade/announce/module-news';
 import { writePreview } from '../facade/preview';
+import type { PluginSession } from '../plugin-session';
+import { dataRanges, findPlaceholders, type Placeholder } from './placeholders';
 
 /** `finish` from this deep in the runtime still finds its way back to a stub. */
 const SEARCHED_STACK = 256 << 10;
@@ -18,11 +21,21 @@ const SEARCHED_STACK = 256 << 10;
 /** A host file with one vendor's code in it. */
 interface Carrier {
   readonly file: HostFile;
+  readonly session: PluginSession;
   readonly embedded: EmbeddedCode;
   readonly stubs: readonly Range[];
+  /** Where it may have placeholders that a client can name. They are sought when one of these is first read. */
+  readonly data: readonly Range[];
+  placeholders?: readonly Placeholder[];
   /** Only with lines of its own can a host file attract a breakpoint that is meant for a kernel. */
   needsPreview: boolean;
   preview?: ModuleGroup;
+}
+
+export interface KnownPlaceholder extends Placeholder {
+  readonly session: PluginSession;
+  /** Nothing then tells which of the device's variables is its own. */
+  readonly hasNamesake: boolean;
 }
 
 const isSame = (a: HostFile, b: HostFile): boolean => a.bias === b.bias && a.path === b.path;
@@ -36,7 +49,7 @@ export class EmbeddedFiles {
   constructor(
     private readonly host: Host,
     private readonly pid: number,
-    private readonly plugins: readonly Plugin[],
+    private readonly sessions: readonly PluginSession[],
     private readonly news: ModuleNews,
     private readonly warn: (message: string) => void,
   ) {}
@@ -50,7 +63,7 @@ export class EmbeddedFiles {
     for (const file of files.filter((each) => !this.examined.has(each))) {
       this.examined.add(file);
       if (this.carriers.some((carrier) => isSame(carrier.file, file))) continue;
-      this.carriers.push(...this.plugins.flatMap(({ embedded }) => this.examine(file, embedded)));
+      this.carriers.push(...this.sessions.flatMap((session) => this.examine(file, session)));
     }
   }
 
@@ -85,6 +98,26 @@ export class EmbeddedFiles {
     return stub !== undefined && !this.host.threads.list().some(needsIt);
   }
 
+  placeholdersIn(address: bigint, length: number): KnownPlaceholder[] {
+    const overlaps = ({ start, end }: Range): boolean => address < end && start - address < length;
+    if (!this.carriers.some(({ data }) => data.some(overlaps))) return [];
+    const all = this.carriers.flatMap((carrier) => this.placeholdersOf(carrier));
+    return this.carriers.flatMap(({ session, placeholders = [] }) =>
+      placeholders.filter(overlaps).map((each) => {
+        const hasNamesake = all.some(({ name, start }) => name === each.name && start !== each.start);
+        return { ...each, session, hasNamesake };
+      }),
+    );
+  }
+
+  private placeholdersOf(carrier: Carrier): readonly Placeholder[] {
+    const { file, embedded, data } = carrier;
+    const reader = new MemoryReader(this.host.memory, { pid: this.pid });
+    const find = (elf: ElfFile): Placeholder[] => findPlaceholders(elf, file.bias, embedded, (at) => reader.word(at));
+    carrier.placeholders ??= (data.length > 0 && this.attempt(file, embedded, find)) || [];
+    return carrier.placeholders;
+  }
+
   /** The stub's own address is on stacks too, as the name of its kernel. */
   private returnsTo({ registers }: Thread, address: bigint, stub: Range): boolean {
     const stackPointer = address === stub.start ? undefined : registers.read('rsp');
@@ -92,14 +125,18 @@ export class EmbeddedFiles {
     return stack?.includes(wordBytes(address)) ?? false;
   }
 
-  private examine(file: HostFile, embedded: EmbeddedCode | undefined): Carrier[] {
+  private examine(file: HostFile, session: PluginSession): Carrier[] {
+    const { embedded } = session.plugin;
     if (!embedded) return [];
     const look = (elf: ElfFile): Carrier[] => {
       const functions = elf.symbols().filter(({ type, section }) => type === STT.function && section !== 0);
       const stubs = embedded
         .launchStubs(functions)
         .map(({ value, size }) => ({ start: file.bias + value, end: file.bias + value + BigInt(size) }));
-      return [{ file, embedded, stubs, needsPreview: elf.section('.debug_line') !== undefined }];
+      const hasLines = elf.section('.debug_line') !== undefined;
+      return [
+        { file, session, embedded, stubs, data: hasLines ? dataRanges(elf, file.bias) : [], needsPreview: hasLines },
+      ];
     };
     return this.attempt(file, embedded, look) ?? [];
   }

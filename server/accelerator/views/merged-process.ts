@@ -7,6 +7,7 @@ import { DESCRIPTOR_SIZE, JIT_DESCRIPTOR, JIT_FUNCTION, type JitHook, libraryHoo
 import { Presentation } from '../facade/presentation';
 import { PresentedMemory } from '../facade/presented-memory';
 import type { AcceleratedProgram } from '../program';
+import { DeviceVariables } from './device-variables';
 import { EmbeddedFiles } from './embedded-files';
 import { programAndLoader } from './first-libraries';
 
@@ -14,6 +15,7 @@ export class MergedProcess {
   readonly presentation: Presentation;
   readonly memory: PresentedMemory;
   readonly embedded: EmbeddedFiles;
+  readonly variables: DeviceVariables;
   private ownHook?: JitHook;
 
   constructor(
@@ -24,14 +26,14 @@ export class MergedProcess {
   ) {
     this.presentation = new Presentation(program.pid, host, settings, wake);
     this.memory = new PresentedMemory(host, this.presentation);
-    const plugins = program.sessions.map(({ plugin }) => plugin);
     this.embedded = new EmbeddedFiles(
       host,
       program.pid,
-      plugins,
+      program.sessions,
       this.presentation.herald.announcer.news,
       program.warn,
     );
+    this.variables = new DeviceVariables(this.memory, this.presentation, this.embedded);
     this.embedded.update();
   }
 

@@ -183,7 +183,7 @@ export class MergedView implements View {
   }
 
   private memory(): Memory {
-    const of = (pid: number): Memory => this.engage(pid)?.memory ?? this.host.memory;
+    const of = (pid: number): Memory => this.engage(pid)?.variables ?? this.host.memory;
     return {
       read: (from, address, length) => of(from.pid).read(from, address, length),
       write: (from, address, bytes) => of(from.pid).write(from, address, bytes),
@@ -220,6 +220,7 @@ export class MergedView implements View {
           return process.presentation.insertBreakpoint(watch.address, rule);
         }
         const onDevices = watch.on === 'execute' ? undefined : process?.presentation;
+        process?.variables.refuseWatch(watch.address, watch.length);
         onDevices?.setWatch(watch, true);
         try {
           if (!parseWindow(watch.address)) watchpoints.insert(pid, watch, rule);
