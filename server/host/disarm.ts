@@ -20,6 +20,7 @@ export function disarmStopped(table: ProcessTable, collector: EventCollector): v
       if (thread.loadedWatches !== NO_SLOTS) disableWatches(thread.tid);
       thread.loadedWatches = NO_SLOTS;
       if (thread.isStepping && !thread.isInVfork) unlessGone(() => clearTrapFlag(thread, collector));
+      if (thread.state === 'signal') unlessGone(() => thread.guardSignal());
     }
   }
 }

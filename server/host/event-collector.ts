@@ -26,7 +26,7 @@ import type { Tracee } from './tracee';
 import { cloneFlags, SYSCALL, syscallNumber, TRAP } from './x86-64/abi';
 import { takeTriggeredSlot } from './x86-64/debug-registers';
 import { whileDumpable } from './x86-64/inject-syscall';
-import { resumeInterruptedWait } from './x86-64/interrupted-wait';
+import { resumeEndlessWait, resumeInterruptedWait } from './x86-64/interrupted-wait';
 
 const CLONE_VM = 0x100n;
 const STOP_SIGNALS = [SIGNAL.SIGSTOP, SIGNAL.SIGTSTP, SIGNAL.SIGTTIN, SIGNAL.SIGTTOU];
@@ -141,8 +141,10 @@ export class EventCollector {
     thread.registers.forget();
     if (thread.needsOptions) setOptions(thread);
     // Under a tracer even a signal that is ignored interrupts a wait.
-    if (this.table.client.options.staysUnnoticed && thread.state !== 'in-syscall')
-      resumeInterruptedWait(thread.registers);
+    if (status.kind === 'paused' || (status.kind === 'signal' && status.signal !== SIGNAL.SIGTRAP)) {
+      if (this.table.client.options.staysUnnoticed) resumeInterruptedWait(thread.registers);
+      else resumeEndlessWait(thread.registers);
+    }
     if (thread.action) this.table.waiting.add(thread);
     if (!this.listener.threadChanged(thread, status)) this.recordStop(thread, status);
     if (thread.signals.hasPostponed) thread.signals.resumePostponed();

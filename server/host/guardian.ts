@@ -1,9 +1,12 @@
-// The server's side of native/guardian.cc: a journal of the bytes that we have replaced.
+// The server's side of native/guardian.cc: a journal of the bytes that we have replaced, and of the signals that
+// we hold back.
 import { closeSync } from 'node:fs';
 import { native } from '../../native/host-addon';
 import { builtFile } from '../../native/load-addon';
+import type { Thread } from '../target/target';
 
-const ENTRY_SIZE = 16;
+const ENTRY_SIZE = 48;
+const INFO_OFFSET = 16;
 
 export class Guardian {
   private readonly descriptors: ReturnType<typeof native.startGuardian>;
@@ -16,9 +19,14 @@ export class Guardian {
 
   /** Must come before the byte is written. */
   note(address: bigint, original: number, ours: number): void {
-    const slot = this.slots.get(address) ?? this.freeSlots.pop() ?? this.slots.size;
-    this.slots.set(address, slot);
-    this.write(slot, address, original, ours);
+    this.write(this.slotFor(address), address, (entry, at) => entry.set([original, ours], at));
+  }
+
+  /** `info` is its `siginfo_t`. Returns the way to forget it. */
+  noteSignal({ pid, tid }: Thread, info: Buffer): () => void {
+    const key = -BigInt(tid);
+    this.write(this.slotFor(key), (BigInt(pid) << 32n) | BigInt(tid), (entry) => info.copy(entry, INFO_OFFSET));
+    return () => this.forget(key);
   }
 
   forget(address: bigint): void {
@@ -30,13 +38,20 @@ export class Guardian {
   }
 
   dismiss(): void {
+    this.slots.clear();
     closeSync(this.descriptors.journal);
     closeSync(this.descriptors.lifeline);
   }
 
-  private write(slot: number, address: bigint, ...bytes: number[]): void {
+  private slotFor(key: bigint): number {
+    const slot = this.slots.get(key) ?? this.freeSlots.pop() ?? this.slots.size;
+    this.slots.set(key, slot);
+    return slot;
+  }
+
+  private write(slot: number, place: bigint, fill?: (entry: Buffer, at: number) => void): void {
     const entry = Buffer.alloc(ENTRY_SIZE);
-    entry.set(bytes, entry.writeBigUInt64LE(address));
+    fill?.(entry, entry.writeBigUInt64LE(place));
     native.writeAt(this.descriptors.journal, entry, BigInt(slot * ENTRY_SIZE));
   }
 }

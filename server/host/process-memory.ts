@@ -2,20 +2,12 @@ import { closeSync, openSync } from 'node:fs';
 import { native } from '../../native/host-addon';
 import { badAddress } from '../target/errors';
 import type { Hook } from '../target/host';
-import type { BreakpointRule } from '../target/target';
+import type { BreakpointRule, Thread } from '../target/target';
+import { CodeCopies } from './code-copies';
 import { Guardian } from './guardian';
-import { isExecutableAt, placesAfterRemap } from './live-mappings';
+import { isExecutableAt } from './live-mappings';
 import { holds, Patches } from './patches';
-import {
-  EXCERPT_REACH,
-  type Excerpt,
-  isCopyOf,
-  isReplaced,
-  isUnchanged,
-  middleOf,
-  readExcerpt,
-  type Site,
-} from './site';
+import { EXCERPT_REACH, type Excerpt, isReplaced, isUnchanged, middleOf, readExcerpt, type Site } from './site';
 import { BREAKPOINT_INSTRUCTION } from './x86-64/abi';
 
 const NO_FILE = -1;
@@ -33,6 +25,9 @@ export class ProcessMemory {
   private readonly retired = new Map<bigint, Site>();
   /** While this is off, the memory holds nothing of ours. */
   private isArmed = true;
+  /** The code of a breakpoint has gone from its place, perhaps to another. */
+  private mayHaveMoved = false;
+  private copies = new CodeCopies();
   private users = 1;
   private guardian?: Guardian;
 
@@ -77,12 +72,12 @@ export class ProcessMemory {
   copyFor(pid: number, keepsBreakpoints: boolean): ProcessMemory {
     const copy = ProcessMemory.openIfPossible(pid, this.outlivesServer);
     copy.isArmed = false;
+    copy.copies = this.copies;
     this.patches.undoIn(copy.fd);
     // Those nearby are taken for traps of ours while each is judged.
     const inherited = new Map([...this.retired, ...this.sites]);
     for (const site of inherited.values()) {
       const now = copy.excerptAt(site.address, inherited);
-      if (!now && this.sites.get(site.address) === site) copy.cleanAfterRemap(site);
       if (!now || copy.isReplacedBy(site, now)) continue;
       const original = middleOf(site.code);
       if (middleOf(now) === BREAKPOINT_INSTRUCTION) copy.writeByte(site.address, original);
@@ -162,6 +157,7 @@ export class ProcessMemory {
       site.hooks.clear();
       this.removeRule(site.address);
     }
+    this.cleanCopies('anywhere');
   }
 
   /** Puts the original byte back for a while, and returns the way to end that. */
@@ -180,6 +176,7 @@ export class ProcessMemory {
     if (!this.isArmed) return;
     this.patches.undoAll();
     for (const site of this.sites.values()) if (site.lifts === 0) this.takeOut(site);
+    if (this.mayHaveMoved) this.cleanCopies('in-code');
     this.isArmed = false;
   }
 
@@ -203,7 +200,7 @@ export class ProcessMemory {
    */
   claimTrapAt(address: bigint): boolean {
     if (this.sites.has(address) || (this.retired.has(address) && !this.holdsTrap(address))) return true;
-    return this.cleanCopy(address, [...this.sites.values(), ...this.retired.values()]);
+    return this.cleanCopy(address, true);
   }
 
   /** For a site whose trap has just been hit. */
@@ -216,6 +213,11 @@ export class ProcessMemory {
     this.startGuardian()?.note(address, this.read(address, 1).readUInt8(), byte);
     this.write(address, Buffer.of(byte));
     return () => this.guardian?.forget(address);
+  }
+
+  /** For a signal that the thread is held for. Returns the way to stop guarding it. */
+  guardSignal(thread: Thread, info: Buffer): (() => void) | undefined {
+    return this.startGuardian()?.noteSignal(thread, info);
   }
 
   private isPlanted(site: Site): boolean {
@@ -245,13 +247,14 @@ export class ProcessMemory {
     if (isUnchanged(this.fd, site.code, expected)) return true;
     const now = this.excerptAt(site.address, this.sites);
     if (!now || middleOf(now) !== expected || this.isReplacedBy(site, now)) {
-      if (this.isPlanted(site)) this.cleanAfterRemap(site);
+      this.mayHaveMoved ||= this.isPlanted(site);
       this.retire(site);
       return false;
     }
     // Small changes must not add up to what looks like a replacement.
     now.bytes[now.at] = original;
     site.code = now;
+    this.copies.remember(this.pid, now);
     return true;
   }
 
@@ -259,15 +262,16 @@ export class ProcessMemory {
     return !now.bytes.equals(code.bytes) && isReplaced(code, now, () => isExecutableAt(this.pid, address));
   }
 
-  /** Returns whether the trap at `address` came from one of these, and has been taken out. */
-  private cleanCopy(address: bigint, sites: readonly Site[]): boolean {
+  /** Returns whether the trap at `address` is a copy of one of ours, and has been taken out. */
+  private cleanCopy(address: bigint, isCode: boolean): boolean {
     const code = this.holdsTrap(address) && !this.sites.has(address) ? readExcerpt(this.fd, address) : undefined;
-    const source = code && sites.find((site) => site.address !== address && isCopyOf(site.code, code));
-    return source !== undefined && this.writeByte(address, middleOf(source.code));
+    const original = code && this.copies.originalOf(code, isCode);
+    return original !== undefined && this.writeByte(address, original);
   }
 
-  private cleanAfterRemap(site: Site): void {
-    for (const address of placesAfterRemap(this.pid, site.address)) this.cleanCopy(address, [site]);
+  private cleanCopies(scope: 'in-code' | 'anywhere'): void {
+    this.mayHaveMoved = false;
+    for (const { address, isCode } of this.copies.suspects(this.pid, this.fd, scope)) this.cleanCopy(address, isCode);
   }
 
   private takeOut(site: Site): void {
@@ -285,6 +289,7 @@ export class ProcessMemory {
       this.guardian?.forget(address);
       throw badAddress(address);
     }
+    this.copies.remember(this.pid, code);
     const site = { address, code, hooks: new Set<Hook>(), lifts: 0 };
     this.sites.set(address, site);
     return site;

@@ -70,6 +70,7 @@ export class ProcessTable implements ThreadTable {
     this.waiting.delete(thread);
     thread.process.threads.delete(thread);
     this.untoldClones.delete(thread);
+    thread.stopGuardingSignal();
     thread.closeFiles();
   }
 

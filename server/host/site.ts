@@ -51,9 +51,9 @@ export function middleOf({ bytes, at }: Excerpt): number {
   return bytes[at] as number;
 }
 
-type Code = Pick<Excerpt, 'bytes' | 'at'>;
+export type Code = Pick<Excerpt, 'bytes' | 'at'>;
 
-function startsFiller({ bytes, at }: Code): boolean {
+export function startsFiller({ bytes, at }: Code): boolean {
   for (let i = 1; i <= FILLER_RUN; i++) if (bytes[at + i] !== BREAKPOINT_INSTRUCTION) return false;
   return true;
 }
@@ -98,18 +98,4 @@ export function isReplaced(old: Code, now: Code, isExecutable: () => boolean): b
   if (keepsOpcodes(old, now)) return false;
   // New code has no trap of its own where an instruction starts, unless as filler that never runs.
   return !isExecutable() || (differing.length === sides.length && isOperand(now));
-}
-
-/** Whether `code` is that of a site with our trap in it, moved or copied to another address. */
-export function isCopyOf(original: Code, code: Code): boolean {
-  const before = Math.min(original.at, code.at);
-  const length = before + Math.min(original.bytes.length - original.at, code.bytes.length - code.at);
-  const ours = Buffer.from(original.bytes.subarray(original.at - before, original.at - before + length));
-  if (length <= EXCERPT_REACH || ours[before] === BREAKPOINT_INSTRUCTION) return false;
-  ours[before] = BREAKPOINT_INSTRUCTION;
-  // Other breakpoints nearby have come along.
-  return (
-    ours.every((byte, i) => [byte, BREAKPOINT_INSTRUCTION].includes(code.bytes[code.at - before + i] as number)) &&
-    !startsFiller(code)
-  );
 }

@@ -70,6 +70,7 @@ export class Tracee implements Thread {
   readonly nameFile: ThreadFile;
   private statFile?: ThreadFile;
   private handle?: string;
+  private forgetSignal?: () => void;
 
   constructor(
     readonly process: HostProcess,
@@ -131,19 +132,34 @@ export class Tracee implements Thread {
 
   /** For a detach or a lost client: the signal that the thread is stopped for goes to the program, if it should. */
   passOnSignal(): void {
-    const { pending, signals } = this;
-    const untold = pending?.kind === 'signal' ? pending.signal : undefined;
-    const signal = untold ?? signals.reported;
-    if (signal === undefined) return;
-    if (untold) this.pending = undefined;
-    signals.reported = undefined;
+    const number = this.signalForProgram();
+    if (this.pending?.kind === 'signal') this.pending = undefined;
+    this.signals.reported = undefined;
+    if (number !== undefined) this.signals.deliver({ number });
+  }
+
+  /** The kernel drops that signal if we die, so until the thread's release the guardian would send it again. */
+  guardSignal(): void {
+    if (this.forgetSignal) return;
+    const number = this.signals.due?.number ?? this.signalForProgram();
+    const info = number === undefined ? undefined : this.signalInfo.read();
+    if (info && info.readInt32LE() === number) this.forgetSignal = this.process.memory.guardSignal(this, info);
+  }
+
+  stopGuardingSignal(): void {
+    this.forgetSignal?.();
+    this.forgetSignal = undefined;
+  }
+
+  private signalForProgram(): number | undefined {
+    const untold = this.pending?.kind === 'signal' ? this.pending.signal : undefined;
+    const signal = untold ?? this.signals.reported;
     // A real fault comes again by itself, unless it was how gdb ends a function call: by a return to the stack.
-    if (this.state !== 'signal' || isRealFault(this.tid, signal)) return;
+    if (signal === undefined || this.state !== 'signal' || isRealFault(this.tid, signal)) return undefined;
     const { passedSignals, programSignals } = this.process.owner.client.options;
     const isWanted = programSignals?.has(signal) ?? (untold || !WITHHELD_SIGNALS.includes(signal));
     // gdb leaves SIGINT out for servers that interrupt by it. This one does not, so one that nobody has seen is the program's.
-    if (isWanted || (untold && (passedSignals.has(signal) || signal === SIGNAL.SIGINT)))
-      signals.deliver({ number: signal });
+    return isWanted || (untold && (passedSignals.has(signal) || signal === SIGNAL.SIGINT)) ? signal : undefined;
   }
 
   raise(signal: number): boolean {
@@ -158,6 +174,7 @@ export class Tracee implements Thread {
       watches.load(this.tid);
       this.loadedWatches = watches.slots;
     }
+    this.stopGuardingSignal();
     ptrace(request, this.tid, 0, this.signals.due?.number ?? 0);
     this.signals.due = undefined;
     this.isStepping = request === PTRACE.singleStep;

@@ -63,3 +63,16 @@ test.each([
   expect(changedCode(job.pid)).toEqual([]);
   await expectUnharmed(job);
 });
+
+test('the signal that a thread was stopped for arrives once, with its value', async () => {
+  const { job, server, client } = await attachToAwkward('one-signal');
+  job.type('');
+  expect(await client.ask('c')).toMatch(/^T30/);
+  const guardian = guardianOf(server.tracer);
+  // The job would be over before the guardian has acted.
+  process.kill(job.pid, 'SIGSTOP');
+  process.kill(server.tracer, 'SIGKILL');
+  await reachesState(guardian, /Z|gone/);
+  process.kill(job.pid, 'SIGCONT');
+  await expectUnharmed(job, 1);
+});

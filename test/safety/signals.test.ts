@@ -1,8 +1,9 @@
 // Signals arrive as they were sent: once, in order, with their code and value, and when the client said.
+import { readdirSync } from 'node:fs';
 import { attachToAwkward, awkward, expectUnharmed } from '../host/support';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { addressOf, attachTo, becomesIdle, listThreads, reachesState } from '../support/processes';
-import { placeOf } from '../support/programs';
+import { cpuProgram, placeOf } from '../support/programs';
 import { LLDB_FEATURES, littleEndian, RawClient, stopFields } from '../support/raw-client';
 import { serve } from '../support/server';
 
@@ -160,4 +161,21 @@ describe("the program's own trap instruction", () => {
     await gdb.transcript('(gdb) break *own_trap if is_done == 7\n(gdb) continue\n exited normally');
     await expectUnharmed(job);
   });
+});
+
+test('waits without a time-out go on after stops and after a signal that is ignored', async () => {
+  const { job, server } = await attachTo([cpuProgram('waits.c')]);
+  const client = await RawClient.connect(server.port);
+  await client.ask('QPassSignals:1c');
+  const threads = readdirSync(`/proc/${job.pid}/task`).map(Number);
+  for (let stops = 0; stops < 3; stops++) {
+    client.send('c');
+    await Promise.all(threads.map((tid) => reachesState(tid, /S/)));
+    for (const tid of stops === 1 ? threads : []) process.kill(tid, 'SIGWINCH');
+    client.write('\x03');
+    expect(await client.reply()).toMatch(/^T02/);
+  }
+  await client.ask('D');
+  job.type('');
+  expect(await job.finish()).toEqual({ status: 0, output: expect.stringContaining('epoll_wait 1, sigwaitinfo 10') });
 });

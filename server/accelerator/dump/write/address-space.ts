@@ -1,5 +1,5 @@
 // A live process's memory as a dump must treat it: what may be read, and what has never been touched.
-import { closeSync, constants, fstatSync, openSync, readFileSync, readSync, statSync } from 'node:fs';
+import { closeSync, constants, fstatSync, openSync, readFileSync, statSync } from 'node:fs';
 import { decodeOsText, encodeOsText } from '../../../../bytes/os-text';
 import type { Range } from '../../../../debuginfo/dwarf/model';
 import { MAGIC } from '../../../../debuginfo/elf-format';
@@ -18,9 +18,6 @@ export interface Area extends Mapping {
   readonly isAnonymous: boolean;
 }
 
-/** In the upper half of an entry of /proc/PID/pagemap. */
-const PAGE_IS = { present: 1 << 31, swapped: 1 << 30, ofFile: 1 << 29 };
-const PAGES_AT_ONCE = 1 << 16;
 const NOTHING = Buffer.alloc(0);
 
 export const sizeOf = ({ start, end }: Range): number => Number(end - start);
@@ -93,28 +90,6 @@ export class AddressSpace {
   /** Without breakpoints. It is short or empty where the memory ends, and valid until the next read. */
   read(address: bigint, length: number): Buffer {
     return unlessGone(() => this.memory.read({ pid: this.pid }, address, length)) ?? NOTHING;
-  }
-
-  /** The runs of pages that are in memory or swapped out. With 'own', only those that are not a file's. */
-  *touched(range: Range, which: 'any' | 'own'): Iterable<Range> {
-    const fd = openSync(`${this.directory}/pagemap`, 'r');
-    try {
-      const [first, count] = [Number(range.start / BigInt(PAGE)), sizeOf(range) / PAGE];
-      const entries = new Int32Array(2 * Math.min(count, PAGES_AT_ONCE));
-      const excluded = which === 'own' ? PAGE_IS.ofFile : 0;
-      const addressOf = (page: number): bigint => range.start + BigInt(page * PAGE);
-      let start = -1;
-      for (let page = 0; page <= count; page++) {
-        if (page % PAGES_AT_ONCE === 0) readSync(fd, entries, 0, entries.byteLength, 8 * (first + page));
-        const state = page < count ? (entries[2 * (page % PAGES_AT_ONCE) + 1] as number) : 0;
-        const isIn = (state & (PAGE_IS.present | PAGE_IS.swapped)) !== 0 && (state & excluded) === 0;
-        if (isIn === start >= 0) continue;
-        if (!isIn) yield { start: addressOf(start), end: addressOf(page) };
-        start = isIn ? page : -1;
-      }
-    } finally {
-      closeSync(fd);
-    }
   }
 
   /** Undefined where the file has no path and we lack CAP_CHECKPOINT_RESTORE. */

@@ -1,6 +1,8 @@
 // Copies the host's memory into a core.
+
 import { closeSync, readSync } from 'node:fs';
 import type { Range } from '../../../../debuginfo/dwarf/model';
+import { touchedPages } from '../../../linux/page-map';
 import { PAGE } from '../format/linux-notes';
 import { type AddressSpace, sizeOf } from './address-space';
 import type { CoreOutput } from './core-output';
@@ -47,7 +49,7 @@ export function* copyPart(space: AddressSpace, part: Part, out: CoreOutput, how?
 
   if (how === 'read-all' || !(area.isAnonymous || area.isShared)) yield* fromProcess(part);
   else if (area.isAnonymous)
-    for (const run of area.hasOwnPages ? space.touched(part, 'any') : []) yield* fromProcess(run);
+    for (const run of area.hasOwnPages ? touchedPages(space.tid, part, 'any') : []) yield* fromProcess(run);
   else {
     // Reading a hole of shared memory through the process would fill it, at the job's expense.
     const fd = space.openFileOf(area);
@@ -56,7 +58,7 @@ export function* copyPart(space: AddressSpace, part: Part, out: CoreOutput, how?
       buffer.subarray(0, readSync(fd as number, buffer, 0, length, area.fileOffset + Number(at - area.start)));
     try {
       let start = part.start;
-      for (const run of [...space.touched(part, 'any'), { start: part.end, end: part.end }]) {
+      for (const run of [...touchedPages(space.tid, part, 'any'), { start: part.end, end: part.end }]) {
         if (fd === undefined) lost.push({ start, end: run.start });
         else yield* copy({ start, end: run.start }, fromFile);
         yield* fromProcess(run);

@@ -1,4 +1,5 @@
 // Which of the host's memory a dump always has.
+
 import type { Range } from '../../../../debuginfo/dwarf/model';
 import { bufferSource, ElfFile } from '../../../../debuginfo/elf-file';
 import { PF, PT, type Segment } from '../../../../debuginfo/elf-format';
@@ -6,6 +7,7 @@ import { FormatError } from '../../../../debuginfo/errors';
 import { byAddress } from '../../../../debuginfo/range-table';
 import { listLibraries } from '../../../linux/link-map';
 import { DELETED_SUFFIX } from '../../../linux/mappings';
+import { touchedPages } from '../../../linux/page-map';
 import { MemoryReader } from '../../../target/memory-reader';
 import { wordValue } from '../../../target/registers';
 import type { Thread } from '../../../target/target';
@@ -67,7 +69,7 @@ export function changedCode(space: AddressSpace): Range[] {
   const changed = space.areas.all().filter((area) => area.hasOwnPages && space.isOfElfFile(area));
   return [
     ...[...space.elfHeaders.keys()].map(({ start }) => ({ start, end: start + BigInt(PAGE) })),
-    ...changed.flatMap((area) => [...space.touched(area, 'own')]),
+    ...changed.flatMap((area) => [...touchedPages(space.tid, area, 'own')]),
     ...space.areas.all().filter(({ name }) => name === '[vdso]'),
   ];
 }
