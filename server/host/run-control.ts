@@ -218,7 +218,11 @@ export class RunControl implements HostExecution, CollectorListener {
   /** Gives a stop that the server made to a thread, a resumed one if it can. */
   private blame(reason: StopReason): boolean {
     const free = this.table.list().filter((thread) => !thread.pending && thread.hit === undefined);
-    const stopped = free.filter((thread) => thread.state !== 'running');
+    // The newest program comes first. The user most likely has it selected, and gdb switches to the one that stops.
+    const newest = this.table.processes().findLast(({ origin }) => origin === 'request')?.pid;
+    const stopped = free
+      .filter((thread) => thread.state !== 'running')
+      .sort((a, b) => Number(b.pid === newest) - Number(a.pid === newest));
     // A thread that cannot be stopped comes last: it has no registers to show.
     const thread = stopped.find((candidate) => candidate.action) ?? (this.plan && (stopped[0] ?? free[0]));
     if (!thread) return false;
@@ -307,11 +311,22 @@ export class RunControl implements HostExecution, CollectorListener {
     for (const thread of this.table.waiting) {
       if (this.filter.settle(thread) && (!chosen || thread.action?.kind === 'step')) chosen = thread;
     }
+    if (chosen?.pending?.kind === 'breakpoint') chosen = this.watchpointHitBeside(chosen) ?? chosen;
     const departure = this.takeDeparture();
     if (departure) return departure;
     if (!chosen || !this.table.waiting.has(chosen)) return this.checkNothingResumed();
     this.takeEvent(chosen);
     return { kind: 'thread', thread: chosen };
+  }
+
+  /**
+   * Another thread's write that has been caught meanwhile goes first. At the loader's breakpoint gdb reads watched
+   * values anew, and would then take that hit for one that has changed nothing.
+   */
+  private watchpointHitBeside({ process, action, loadedWatches }: Tracee): Tracee | undefined {
+    if (!this.plan || loadedWatches.length === 0 || action?.kind === 'step') return undefined;
+    this.collector.stop(process.threads);
+    return [...this.table.waiting].find((each) => each.pending?.kind === 'watchpoint' && this.filter.settle(each));
   }
 
   /** While gdb runs a thread alone, as past a breakpoint, the exit of another process would make it wait for ever. */

@@ -115,6 +115,11 @@ test('the thread list has cores, and handles that are pthread_t', async () => {
     2`);
 });
 
+inGdb18('gdb 18 reads the thread-local variables of a static program', async () => {
+  const { gdb } = await gdb18([cpuProgram('spawner.c', '-static')]);
+  await gdb.transcript(`(gdb) break ${at('working')}\n(gdb) continue\n(gdb) print own\n = 5`);
+});
+
 test('a long thread list has the core of every thread', async () => {
   const command = [':0', cpuProgram('threads.c'), 'rest', '100'];
   const server = await startServer(command, { prefix: ['taskset', '-c', '0'] });

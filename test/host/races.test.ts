@@ -43,6 +43,25 @@ describe('threads on one breakpoint', () => {
     expect(new Set(hits.slice(0, 290)).size).toBeGreaterThan(1);
   });
 
+  test('are told of only after every watched write that has been made', async () => {
+    const client = await RawClient.connect((await serve([threads(), 'cross', '200'])).port);
+    const [code, calls] = [addressOf(threads(), 'crossed'), addressOf(threads(), 'calls')];
+    await client.ask(`Z0,${code},1`);
+    await client.ask(`Z2,${calls},4`);
+    let writes = 0;
+    for (let stop = await client.ask('vCont;c'); !stop.startsWith('W'); stop = await client.ask('vCont;c')) {
+      if (stop.includes('watch:')) {
+        writes++;
+        continue;
+      }
+      expect(Buffer.from(await client.ask(`m${calls},4`), 'hex').readInt32LE()).toBe(writes);
+      await client.ask(`z0,${code},1`);
+      expect(await client.ask(`vCont;s:${stopFields(stop).thread}`)).not.toContain('watch:');
+      await client.ask(`Z0,${code},1`);
+    }
+    expect(writes).toBe(1000);
+  });
+
   test('are left unharmed by a detach, 200 times over', async () => {
     const server = await startServer(['--multi', ':0']);
     const client = await RawClient.connect(server.port);
@@ -57,6 +76,15 @@ describe('threads on one breakpoint', () => {
       expect(await job.finish()).toEqual({ status: 0, output: 'ready\n10000 calls, 0 signals\n' });
     }
   });
+});
+
+test('an interrupt is told of in the newest of several programs', async () => {
+  const client = await RawClient.connect((await startServer(['--multi', ':0'])).port);
+  const start = async () => stopFields(await client.ask(`vRun;${toHex(threads())};${toHex('gated')}`)).thread;
+  const started = [await start(), await start(), await start()];
+  client.send('vCont;c');
+  client.write('\x03');
+  expect(stopFields(await client.reply()).thread).toBe(started[2]);
 });
 
 describe('eight threads vfork while a ninth crosses a breakpoint', () => {

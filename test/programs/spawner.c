@@ -5,6 +5,7 @@
 
 volatile int has_run;
 pthread_t thread;
+__thread int own = 5;
 
 static void* work(void* ends_process) {
   has_run = 1;                // @working

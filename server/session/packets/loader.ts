@@ -47,7 +47,8 @@ function libraryList(session: Session): string {
     throw new TargetError('refused', 'the program is not dynamically linked');
   }
   const [program, ...libraries] = target.loader.libraries(selection.pid);
-  const main = profile.knowsLinkerNamespaces && program ? hexAddress(program.linkMap) : undefined;
+  // Given the link map of a static program, gdb 18 finds none of its thread-local variables.
+  const main = profile.knowsLinkerNamespaces && program?.dynamic ? hexAddress(program.linkMap) : undefined;
   // XML cannot carry such a path. Refused the list, clients read it from the program's memory.
   if (!libraries.every(({ path }) => isUtf8Text(path)))
     throw new TargetError('refused', "a library's path is not UTF-8");
