@@ -165,6 +165,39 @@ class Lanes(gdb.Command):
         print(ask_about_selection(ask="lanes", text=argument), end="")
 
 
+class InfoRegisters(gdb.Command):
+    """List of integer registers and their contents, for the selected stack frame.
+    Usage: info registers [REGISTER | GROUP]...
+    The group "gpu" has the registers of the selected lane."""
+
+    def invoke(self, argument, _):
+        # On x86-64 gdb ignores the groups that a server names. `all-registers` differs only without an argument.
+        try:
+            if argument.strip() == "gpu":
+                self.show_lane()
+            else:
+                gdb.execute("info all-registers " + (argument or "general"))
+        except gdb.error as error:
+            raise gdb.GdbError(str(error))
+
+    def complete(self, _, word):
+        architecture = gdb.selected_inferior().architecture()
+        names = [each.name for each in (*architecture.registers(), *architecture.register_groups())]
+        return [name for name in (*names, "gpu") if name.startswith(word or "")]
+
+    def show_lane(self):
+        frame = gdb.selected_frame()
+        if frame.read_register("sp") != gdb.newest_frame().read_register("sp"):
+            raise gdb.GdbError("A lane's registers are those of its innermost frame. Select that.")
+        names = [each.name for each in frame.architecture().registers() if re.match("gpu_|lane$", each.name)]
+        lines = gdb.execute("info all-registers " + " ".join(names), to_string=True).splitlines() if names else []
+        known = [line for line in lines if "<unavailable>" not in line]
+        if known:
+            print("\n".join(known))
+        else:
+            gdb.execute("monitor registers")
+
+
 class DeviceDisassembler(gdb.disassembler.Disassembler):
     def __init__(self):
         super().__init__("accel-server")
@@ -221,6 +254,7 @@ if "accel_breakpoints" not in globals():
     accel_breakpoints.look_for_dprintf()
     Lane("lane", gdb.COMMAND_RUNNING)
     Lanes("lanes", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
+    InfoRegisters("info registers", gdb.COMMAND_STATUS)
     NoteDprintf("accel-note-dprintf", gdb.COMMAND_OBSCURE)
     gdb.disassembler.register_disassembler(DeviceDisassembler(), "i386:x86-64")
     gdb.execute("define hookpost-dprintf\naccel-note-dprintf\nend")

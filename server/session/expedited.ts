@@ -60,10 +60,9 @@ const memoryField = (address: bigint, bytes: Buffer): string => `memory:0x${hex(
 
 /** The top of the stack, and the variables and links of the innermost frames. The parts do not overlap. */
 export function stackFields(memory: Memory, thread: Thread): string {
-  const madeUp = thread.stackTop?.();
-  if (madeUp) return memoryField(madeUp.address, madeUp.bytes);
   // Only host threads have signal information, and a real stack.
-  if (!thread.signalInfo) return '';
+  if (!thread.signalInfo)
+    return (thread.stackTop?.() ?? []).map(({ address, bytes }) => memoryField(address, bytes)).join('');
   let fields = '';
   unlessGone(() => {
     const top = thread.registers.read('rsp')?.readBigUInt64LE() ?? 0n;

@@ -93,9 +93,10 @@ function lldbReason(reason: StopReason): { reason?: string; description?: string
 
 /** An entry of `jThreadsInfo`; with `brief`, of `jstopinfo`. */
 export function threadInfoJson(session: Session, thread: Thread, brief: boolean): JsonObject {
-  const stack = brief ? undefined : thread.stackTop?.();
+  const memory = brief ? [] : [...(thread.stackTop?.() ?? []), ...(thread.takeSpaceEnds?.() ?? [])];
   return {
-    memory: stack && [{ address: stack.address, bytes: stack.bytes.toString('hex') }],
+    memory:
+      memory.length > 0 ? memory.map(({ address, bytes }) => ({ address, bytes: bytes.toString('hex') })) : undefined,
     name: thread.name() || undefined,
     ...lldbReason(thread.reason),
     registers: brief

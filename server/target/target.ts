@@ -44,7 +44,14 @@ export interface Thread {
   readonly signalInfo?: { read(): Buffer; write(bytes: Buffer): void };
   name(): string;
   /** The top of a made-up stack, which a client would ask for at every stop. */
-  stackTop?(): { readonly address: bigint; readonly bytes: Buffer } | undefined;
+  stackTop?(): MemoryExcerpt[];
+  /** Memory that must be sent with a stop that the user sees, since the client cannot read it rightly by itself. */
+  takeSpaceEnds?(): MemoryExcerpt[];
+}
+
+export interface MemoryExcerpt {
+  readonly address: bigint;
+  readonly bytes: Buffer;
 }
 
 export interface ThreadDetails {

@@ -8,6 +8,7 @@ import { debugInBatch } from '../support/debug';
 import { Editor } from '../support/editor-client';
 import { lldbCommand, ROOT } from '../support/paths';
 import { cpuProgram, hostProgram, kernel, launchOf, placeOf } from '../support/programs';
+import { withGdb } from '../support/requires';
 import { serve } from '../support/server';
 import { altered } from './altered';
 import { lanesIn } from './user';
@@ -269,6 +270,28 @@ describe("gdb's companion", () => {
       (gdb) continue
       hit Breakpoint 2`);
   });
+
+  for (const gdbVersion of [13, 18]) {
+    withGdb(gdbVersion)(`lists a lane's registers as the group gpu in gdb ${gdbVersion}`, async () => {
+      const command = launchOf('stages', 1, 8);
+      const gdb = await connectGdb((await serve(command)).port, command[0], { gdbVersion });
+      await gdb.transcript(`
+        (gdb) source ${ROOT}/companions/accel_gdb.py
+        (gdb) tbreak stages
+        (gdb) continue
+        (gdb) break *triple if threadIdx.x == 5
+        (gdb) continue
+        (gdb) info registers
+        rax
+        (gdb) up
+        (gdb) info registers gpu
+        those of its innermost frame
+        (gdb) down`);
+      const listed = await gdb.command('info registers gpu');
+      expect(listed).toMatch(/^lane +0x5 .*^gpu_a0 +0x5 /ms);
+      expect(listed).not.toContain('rax');
+    });
+  }
 
   test('does nothing with a server that has no devices', async () => {
     const program = cpuProgram('basics.c');

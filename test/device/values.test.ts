@@ -113,7 +113,19 @@ for (const version of [22, 24]) {
       (lldb) memory read --size 4 --count 1 &tile[90]
       error:
       (lldb) expression tile[200]
-      error:`);
+      error:
+      (lldb) expression tile[90]
+      error:
+      (lldb) expression tile[63]
+      = 163
+      (lldb) expression tile[63] = 5
+      (lldb) expression tile[63] + tile[0]
+      = 105
+      (lldb) next
+      (lldb) expression tile[90]
+      error:
+      (lldb) expression tile[63]
+      = 5`);
   });
 }
 

@@ -10,6 +10,7 @@ import { LaneHandles } from './lane-handles';
 import { LaneThread, type LaneThreadOwner } from './lane-thread';
 import { LaneWindows } from './lane-windows';
 import type { DeviceContext } from './shown-device';
+import { SpaceEnds } from './space-ends';
 
 export const MAX_THREADS = 256;
 /** Up to this many waves, every one is listed. Beyond it, waves at one pc are folded into one thread. */
@@ -22,6 +23,7 @@ let touches = 0;
 export class DeviceThreads implements LaneThreadOwner {
   readonly pid: number;
   readonly handles: LaneHandles;
+  readonly spaceEnds = new SpaceEnds();
   readonly pinned = new Set<LaneThread>();
   /** Stands for each lane in turn while a condition is tested. */
   readonly probe: LaneThread;
@@ -61,14 +63,14 @@ export class DeviceThreads implements LaneThreadOwner {
   }
 
   list(): LaneThread[] {
-    for (const thread of this.known()) this.find(thread.tid);
+    for (const thread of this.byTid.values()) if (!this.isAlive(thread)) this.drop(thread);
     if (this.foldedAt !== this.model.epoch) this.fold();
     return this.known();
   }
 
   find(tid: number): LaneThread | undefined {
     const thread = this.byTid.get(tid);
-    if (!thread || thread.hasEnded || this.model.lane(thread.id)) return thread;
+    if (!thread || this.isAlive(thread)) return thread;
     this.drop(thread);
     return undefined;
   }
@@ -155,6 +157,11 @@ export class DeviceThreads implements LaneThreadOwner {
 
   stepsEveryThreadPast(pc: bigint): boolean {
     return this.context.client.options.profile.takesAllStops && this.context.breakpoints.mayBeAt(pc);
+  }
+
+  /** One whose lane has ended in a step lasts until it is resumed. */
+  private isAlive({ id, hasEnded }: LaneThread): boolean {
+    return hasEnded || hasLane(this.model.wave(id.wave)?.live ?? 0n, id.lane);
   }
 
   private add(thread: LaneThread): void {

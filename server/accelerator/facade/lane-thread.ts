@@ -3,12 +3,15 @@ import type { LaneId } from '../../../plugins/api';
 import { TargetError } from '../../target/errors';
 import { wordBytes } from '../../target/registers';
 import type { ResumeAction } from '../../target/stops';
+import type { MemoryExcerpt } from '../../target/target';
+import { hasLane } from '../model/coordinates';
 import type { DeviceModel } from '../model/device-model';
 import { type Lane, unlessMissing } from '../model/lane';
 import { FOCUS_FIELDS } from './builtins';
 import { FacadeThread, REGISTER_PREFIX } from './facade-thread';
 import { focusValue, type LaneWindows, laneAtFocus, returnAddresses } from './lane-windows';
 import { RETURN_REGISTERS, returnRegisters } from './return-value';
+import type { SpaceEnds } from './space-ends';
 import { END_OF_KERNEL, stackPointer } from './windows';
 
 /** lldb looks at a thread's callers whenever it steps or lists it. */
@@ -18,6 +21,7 @@ export interface LaneThreadOwner {
   readonly pid: number;
   readonly model: DeviceModel;
   readonly handles: { of(lane: Lane): number };
+  readonly spaceEnds: SpaceEnds;
   windowsOf(lane: Lane): LaneWindows;
   allowsDisplacement(to: bigint): boolean;
   /** Whether the client would step a thread past `pc` although it has not been reported there. */
@@ -74,10 +78,17 @@ export class LaneThread extends FacadeThread {
     return unlessMissing(() => returnAddresses(this.lane)) ?? [];
   }
 
-  stackTop(): { address: bigint; bytes: Buffer } | undefined {
+  stackTop(): MemoryExcerpt[] {
     const returns = this.hasEnded ? [] : this.returnAddresses().slice(0, EXPEDITED_FRAMES);
-    if (returns.length === 0) return undefined;
-    return { address: this.stackPointer, bytes: Buffer.concat(returns.map((address) => wordBytes(address))) };
+    if (returns.length === 0) return [];
+    return [{ address: this.stackPointer, bytes: Buffer.concat(returns.map((address) => wordBytes(address))) }];
+  }
+
+  /** For every listed thread it would cost each stop too much. */
+  takeSpaceEnds(): MemoryExcerpt[] {
+    const { owner } = this;
+    if (this.reason.kind === 'none' || this.hasEnded) return [];
+    return unlessMissing(() => owner.spaceEnds.send(owner.windowsOf(this.lane))) ?? [];
   }
 
   /** The line of the frame's own function, outside any inlined call, with the depth of the stack. */
@@ -150,7 +161,9 @@ export class LaneThread extends FacadeThread {
   }
 
   protected get shownPc(): bigint {
-    const pc = this.hasEnded ? END_OF_KERNEL : this.lane.pc;
+    // Each of lldb's steps asks for that of every thread.
+    const wave = this.hasEnded ? undefined : this.owner.model.wave(this.id.wave);
+    const pc = wave && hasLane(wave.active, this.id.lane) ? wave.pc : this.hasEnded ? END_OF_KERNEL : this.lane.pc;
     return this.passedAt === pc || (this.reportedAt !== pc && this.owner.stepsEveryThreadPast(pc)) ? pc + 1n : pc;
   }
 

@@ -78,7 +78,11 @@ export class LaneWindows {
     const { spaces } = this.lane.model;
     const at = spaces.privateAddress(address, dwarfSpace);
     const skew = at && this.readsLines ? Number(BigInt.asUintN(64, -this.lane.startOf(at)) % BigInt(CACHE_LINE)) : 0;
-    return at ? spaceWindow(spaces.list, at, this.handle, skew) : address;
+    return at ? this.addressIn(at, skew) : address;
+  }
+
+  addressIn(at: SpaceAddress, skew: number): bigint {
+    return spaceWindow(this.lane.model.spaces.list, at, this.handle, skew);
   }
 
   /** Gives an address to a result that is in registers, for as long as the lane is stopped. */

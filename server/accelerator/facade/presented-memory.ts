@@ -189,6 +189,10 @@ export class PresentedMemory {
     // Stand-in threads have the stack of handle 0, with nothing on it.
     if (window.tag === WINDOW.stack && window.handle === 0) return Buffer.alloc(length);
     const { threads, lane } = this.laneOf(window);
+    const { sent } = threads.spaceEnds;
+    if (length > CACHE_LINE) sent.clear();
+    if (length === CACHE_LINE && sent.has(address))
+      throw new TargetError('bad-address', 'that reaches past the end of its address space');
     if (window.tag !== WINDOW.stack && from.thread !== threads.probe) threads.handles.keep(window.handle);
     return threads.windowsOf(lane).read(window, length);
   }
@@ -196,6 +200,7 @@ export class PresentedMemory {
   private writeWindow(window: WindowAddress, bytes: Buffer): void {
     const { threads, lane } = this.laneOf(window);
     const windows = threads.windowsOf(lane);
+    threads.spaceEnds.sent.clear();
     if (window.tag !== WINDOW.builtins) return windows.write(window, bytes, (word) => this.isLaneAddress(word));
     const thread = threads.ofLane(lane.id);
     if (!thread) throw new TargetError('refused', 'only a thread can be moved to another lane');

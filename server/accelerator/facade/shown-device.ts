@@ -76,6 +76,7 @@ export class ShownDevice {
   apply(plan: ResumePlan): boolean {
     const { threads, context } = this;
     const { nonStop } = context.client.options;
+    threads.spaceEnds.sent.clear();
     const stopsAll = plan.actionFor(threads.probe)?.kind === 'stop';
     const resumed: LaneThread[] = [];
     for (const thread of stopsAll ? threads.list() : threads.known()) {
@@ -84,7 +85,10 @@ export class ShownDevice {
       if (action?.kind === 'stop') {
         if (thread.isRunning && threads.find(thread.tid)) this.halted.push(this.release(thread, NO_REASON));
       } else if (action && !thread.isRunning) {
-        resumed.push(Object.assign(thread, { action, isRunning: true, reason: NO_REASON }));
+        thread.action = action;
+        thread.isRunning = true;
+        thread.reason = NO_REASON;
+        resumed.push(thread);
         if (thread.hasEnded && action.kind !== 'step') threads.drop(thread);
       }
     }
@@ -108,6 +112,7 @@ export class ShownDevice {
   /** For a new client. */
   startOver(): void {
     this.nextFocus = undefined;
+    this.threads.spaceEnds.sent.clear();
     this.halted.length = this.repeatedHits = 0;
     for (const thread of [...this.threads.pinned]) this.threads.unpin(thread);
     this.driver.scheduler.forgetStep();
@@ -267,6 +272,9 @@ export class ShownDevice {
   }
 
   private release(thread: LaneThread, reason: StopReason): LaneThread {
-    return Object.assign(thread, { reason, action: undefined, isRunning: false, isAlone: false });
+    thread.reason = reason;
+    thread.action = undefined;
+    thread.isRunning = thread.isAlone = false;
+    return thread;
   }
 }
