@@ -4,6 +4,7 @@ import { native } from '../../native/host-addon';
 import { describeFault, isFaultSignal } from '../linux/describe-fault';
 import { TargetError, unlessGone } from '../target/errors';
 import type { ExitStatus, StopReason } from '../target/stops';
+import { standsForBreakpoint } from './describe-fault';
 import { HostProcess } from './host-process';
 import { statusField } from './proc-fields';
 import type { ProcessTable } from './process-table';
@@ -211,7 +212,8 @@ export class EventCollector {
     if (thread.signals.recognize(signal)) return;
     const { passedSignals, profile, staysUnnoticed } = this.table.client.options;
     // A client that steps must see the signal, or it would find itself in the handler without knowing why.
-    const isPassed = passedSignals.has(signal) && thread.action?.kind !== 'step';
+    const isPassed =
+      passedSignals.has(signal) && thread.action?.kind !== 'step' && !standsForBreakpoint(thread, signal);
     const isHarmless = staysUnnoticed && !isPassed && thread.signals.survives(signal);
     if (isPassed || isHarmless || (profile.hidesLibcSignals && LIBC_SIGNALS.includes(signal))) {
       if (STOP_SIGNALS.includes(signal)) thread.process.obeysJobControl = true;

@@ -2,6 +2,7 @@
 import { TargetError } from '../target/errors';
 import type { StopReason } from '../target/stops';
 import type { Departures } from './departures';
+import { standsForBreakpoint } from './describe-fault';
 import type { EventCollector } from './event-collector';
 import type { ProcessTable } from './process-table';
 import type { Tracee } from './tracee';
@@ -63,6 +64,7 @@ export class EventFilter {
       case 'signal':
         // The client that wanted to see it may have gone since.
         if (thread.action?.kind === 'step' || !options.passedSignals.has(reason.signal)) return true;
+        if (standsForBreakpoint(thread, reason.signal)) return true;
         thread.pending = undefined;
         if (thread.state === 'signal') thread.signals.deliver({ number: reason.signal });
         return false;

@@ -17,6 +17,7 @@ import { EventFilter } from './event-filter';
 import { finishSignals } from './finish-signals';
 import { HandlerRuns } from './handler-run';
 import type { HostProcess } from './host-process';
+import { OwedInterrupt } from './owed-interrupt';
 import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, SIGNAL, signalCode, type WaitStatus } from './ptrace';
 import { Pump } from './pump';
@@ -37,11 +38,7 @@ export class RunControl implements HostExecution, CollectorListener {
   /** In all-stop mode, the resume that the client awaits a stop for. */
   private plan?: ResumePlan;
   private stepOver?: StepOver;
-  /**
-   * gdb's interrupt may cross a stop that gdb then resumes from unseen, such as a step, and it sends no second one.
-   * So it is owed until it is reported, or the user has seen some other stop.
-   */
-  private interruptOwedAt?: number;
+  private readonly owedInterrupt = new OwedInterrupt();
   private holds = 0;
   private readonly filter: EventFilter;
   private readonly pump: Pump;
@@ -83,15 +80,17 @@ export class RunControl implements HostExecution, CollectorListener {
     for (const thread of halting) thread.pending ??= NO_REASON;
     // The client may name only threads that have just exited.
     this.lostResumedThread ||= !nonStop;
-    if (this.interruptOwedAt === this.table.listings) this.interrupt();
+    if (!nonStop && this.owedInterrupt.resumedBy(this.table.client)) this.interrupt();
     this.schedule();
   }
 
   interrupt(): void {
     const running = this.table.list().filter((thread) => thread.action);
     if (this.table.client.options.nonStop) running.length = Math.min(running.length, 1);
-    else if (this.table.client.options.profile.interruptsOnce) this.interruptOwedAt = this.table.listings;
-    if (!this.table.client.options.nonStop && !this.plan) return;
+    else {
+      this.owedInterrupt.askedBy(this.table.client);
+      if (!this.plan || this.isPassingBreakpointElsewhere(running)) return;
+    }
     this.collector.stop(running);
     this.blame({ kind: 'interrupt' });
     this.schedule();
@@ -215,11 +214,25 @@ export class RunControl implements HostExecution, CollectorListener {
     this.filter.stepEnded(thread);
   }
 
+  /** It is the one to interrupt: the user most likely has it selected, and gdb switches to the one that stops. */
+  private newestProgram(): number | undefined {
+    return this.table.processes().findLast(({ origin }) => origin === 'request')?.pid;
+  }
+
+  /** That takes one instruction, so an interrupt can wait for gdb's next resume. */
+  private isPassingBreakpointElsewhere([thread, ...others]: readonly Tracee[]): boolean {
+    const isPassing = thread?.leaving?.isSyscall === false && !thread.action?.range && others.length === 0;
+    return (
+      isPassing &&
+      this.table.client.options.profile.interruptsOnce &&
+      thread.pid !== (this.newestProgram() ?? thread.pid)
+    );
+  }
+
   /** Gives a stop that the server made to a thread, a resumed one if it can. */
   private blame(reason: StopReason): boolean {
     const free = this.table.list().filter((thread) => !thread.pending && thread.hit === undefined);
-    // The newest program comes first. The user most likely has it selected, and gdb switches to the one that stops.
-    const newest = this.table.processes().findLast(({ origin }) => origin === 'request')?.pid;
+    const newest = this.newestProgram();
     const stopped = free
       .filter((thread) => thread.state !== 'running')
       .sort((a, b) => Number(b.pid === newest) - Number(a.pid === newest));
@@ -234,7 +247,10 @@ export class RunControl implements HostExecution, CollectorListener {
 
   private afterDeparture(): void {
     this.lostResumedThread = false;
-    if (this.table.processes().length === 0) this.plan = undefined;
+    if (this.table.processes().length === 0) {
+      this.plan = undefined;
+      this.owedInterrupt.settle();
+    }
     this.schedule();
   }
 
@@ -351,7 +367,7 @@ export class RunControl implements HostExecution, CollectorListener {
     }
     const clone = reason.kind === 'clone' && this.table.byTid.get(reason.tid);
     if (clone) this.table.untoldClones.delete(clone);
-    if (reason.kind === 'interrupt') this.interruptOwedAt = undefined;
+    if (reason.kind === 'interrupt') this.owedInterrupt.settle();
     thread.wasGroupStopped = reason.kind === 'signal' && thread.state === 'paused';
     if (reason.kind === 'signal' && thread.state === 'signal') thread.signals.reported = reason.signal;
     thread.reason = reason;
@@ -380,6 +396,7 @@ export class RunControl implements HostExecution, CollectorListener {
     }
     this.table.waiting.clear();
     for (const { memory } of this.table.byPid.values()) if (isAllStopped) memory.forgetRetired();
+    if (stop?.kind === 'exited' && this.table.processes().length === 0) this.owedInterrupt.settle();
     this.disarm();
     this.plan = undefined;
   }

@@ -87,6 +87,18 @@ test('an interrupt is told of in the newest of several programs', async () => {
   expect(stopFields(await client.reply()).thread).toBe(started[2]);
 });
 
+test('a function can be called while SIGSEGV is passed to the program', async () => {
+  const { gdb } = await gdbOn([threads(), 'cross', '1']);
+  await gdb.transcript(`
+    (gdb) handle SIGSEGV nostop noprint pass
+    (gdb) break main
+    (gdb) continue
+    (gdb) print is("a", "a")
+    = 1
+    (gdb) continue
+    exited normally`);
+});
+
 describe('eight threads vfork while a ninth crosses a breakpoint', () => {
   const command = () => [threads(), 'vfork', '200'];
 
@@ -127,6 +139,24 @@ describe('an interrupt', () => {
     await client.ask('s');
     client.write('\x03');
     expect(await client.ask('c')).toMatch(/^T02/);
+  });
+
+  test('that crosses the stop of a breakpoint whose commands continue is not lost', async () => {
+    const client = await RawClient.connect((await serve([threads(), 'cross', '1'])).port);
+    const code = addressOf(threads(), 'crossed');
+    await client.ask(`Z0,${code},1`);
+    await client.ask('vCont;c');
+    client.write('\x03');
+    await listThreads(client);
+    await client.ask(`z0,${code},1`);
+    expect(await client.ask('vCont;c')).toMatch(/^T02/);
+    expect(await client.ask('vCont;c')).toMatch(/^W00/);
+  });
+
+  test('that comes before any resume is not kept for the first', async () => {
+    const client = await RawClient.connect((await serve([threads(), 'cross', '1'])).port);
+    client.write('\x03');
+    expect(await client.ask('c')).toMatch(/^W00/);
   });
 
   test('just after resuming 2,000 threads gives exactly one stop, every time', async () => {
