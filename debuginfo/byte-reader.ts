@@ -38,6 +38,8 @@ export class ByteReader {
 
   /** For sizes and offsets, which fit a number. */
   number(size: number): number {
+    if (size === 8)
+      return this.buffer.readUInt32LE(this.skip(8)) + 2 ** 32 * this.buffer.readUInt32LE(this.position - 4);
     return size > 6 ? Number(this.unsigned(size)) : this.buffer.readUIntLE(this.skip(size), size);
   }
 

@@ -38,6 +38,8 @@ const FIXED_VALUES: Readonly<Record<string, bigint>> = {
 let cpuRegisterSizes: Map<string, number> | undefined;
 
 function cpuRegisterSize(key: string): number | undefined {
+  // A stop needs no other, and the layouts take a millisecond to make.
+  if (GENERAL_REGISTER.test(key)) return 8;
   const everything = { avx: true, avx512: true, protectionKeys: true };
   cpuRegisterSizes ??= new Map(
     [...x86Layout('gdb', everything), ...x86Layout('lldb', everything)].map((info) => [info.key, info.size]),

@@ -12,7 +12,7 @@ import { IDLE_PC } from '../windows';
 import { Announcer } from './announcer';
 import { Burst } from './burst';
 import { asLibrary, loaderBreakpoints } from './libraries';
-import { isHeavy, ModuleGroup } from './module-group';
+import { isHeavy, ModuleGroup, translateAhead } from './module-group';
 import { lineForHeavy } from './progress';
 import { runtimeFile } from './runtime-file';
 
@@ -94,6 +94,8 @@ export class Herald {
     const mayWait = acknowledge && plan?.freesProcess(pid) && !client.options.nonStop && !announcer.usesLoader;
     if (mayWait && !this.isPresent) burst.note(isLoaded);
     if (burst.isOn && announcer.news.isFull) burst.end();
+    // After its own acknowledgement, so that the program works meanwhile.
+    if (burst.isOn && isLoaded && client !== NO_CLIENT) this.acknowledgements.push(() => translateAhead(module));
   }
 
   /** lldb sends no breakpoint again in a child that it follows, and keeps the parent's symbol files. */

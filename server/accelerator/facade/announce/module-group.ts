@@ -12,7 +12,7 @@ import { padded, WINDOW, windowAddress } from '../windows';
 
 export const MAX_GROUP = 128;
 /** A file is written when the client asks for it, and clients wait only a few seconds for an answer. */
-const MAX_WEIGHT = 1 << 20;
+export const MAX_WEIGHT = 1 << 20;
 /** Well below what ELF's 16 bits can number. */
 const MAX_SECTIONS = 16_384;
 let lastSerial = 0;
@@ -26,6 +26,21 @@ function withoutUnwritable(part: SymbolFilePart): SymbolFilePart {
 /** Such a module has a file to itself, which is best written ahead. */
 export function isHeavy({ code }: LoadedModule): boolean {
   return code.weight > MAX_WEIGHT;
+}
+
+const translatedAhead = new WeakMap<LoadedModule, SymbolFilePart>();
+
+/** For a module that will be in a file with others, while the program loads the next. */
+export function translateAhead(module: LoadedModule): void {
+  if (isHeavy(module) || singleFiles.has(module.image)) return;
+  translatedAhead.set(module, translateModule(module));
+  module.code.release();
+}
+
+function takeTranslation(module: LoadedModule): SymbolFilePart {
+  const part = translatedAhead.get(module) ?? translateModule(module);
+  translatedAhead.delete(module);
+  return part;
 }
 
 export class ModuleGroup {
@@ -113,7 +128,7 @@ export class ModuleGroup {
   }
 
   private write(): Buffer {
-    const parts = this.modules.map(translateModule);
+    const parts = this.modules.map(takeTranslation);
     try {
       return writeSymbolFile(parts);
     } catch (error) {

@@ -1,6 +1,6 @@
 // Which symbol files a client has, and which it must get or give up to match the modules that are loaded.
 import type { LoadedModule } from '../../model/loaded-module';
-import { MAX_GROUP, ModuleGroup } from './module-group';
+import { MAX_GROUP, MAX_WEIGHT, ModuleGroup } from './module-group';
 
 export interface Change {
   readonly group: ModuleGroup;
@@ -31,7 +31,9 @@ export class ModuleNews {
 
   /** Whether the modules that wait fill one file. */
   get isFull(): boolean {
-    return this.unheard.size >= MAX_GROUP || this.nextGroup(MAX_GROUP).modules.length < this.unheard.size;
+    let weight = 0;
+    for (const { code } of this.unheard.keys()) weight += code.weight;
+    return this.unheard.size >= MAX_GROUP || weight > MAX_WEIGHT;
   }
 
   /** A module that comes back unchanged and to the same place is no news to a client that has yet to hear of its unload. */
