@@ -69,6 +69,8 @@ export interface EmbeddedCode {
   launchStubs(functions: readonly ElfSymbol[]): readonly ElfSymbol[];
   /** Matches the host functions that give the runtime the addresses of the placeholders for the device's variables. */
   readonly registrars?: RegExp;
+  /** For a placeholder whose variable the runtime moves: the host's symbol that then points to it. */
+  pointerTo?(placeholder: string): string | undefined;
 }
 
 export interface Dump {

@@ -9,7 +9,7 @@ import {
   type PluginInstance,
 } from '../api';
 import { ApiErrorWatch } from './api-errors';
-import { completeUnits } from './complete-units';
+import { completeUnits, pointerToManaged } from './complete-units';
 import { openCore } from './core-file';
 import { openDbgapi } from './dbgapi';
 import { LiveSession } from './live-session';
@@ -98,6 +98,7 @@ export const plugin: Plugin = {
     completeUnits: (units) => completeUnits(units),
     launchStubs: (functions) => functions.filter(({ name }) => name.includes('__device_stub__')),
     registrars: /^__hip_(register_globals|module_ctor)/,
+    pointerTo: (placeholder) => pointerToManaged(placeholder),
   },
   get registers() {
     registers ??= listRegisters();

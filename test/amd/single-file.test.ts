@@ -108,7 +108,7 @@ withHip('before the program runs', () => {
 withHip('in a host frame', () => {
   test.each([
     ['gdb 13', ['-O0']],
-    ['lldb', ['-O2']],
+    ['lldb', ['-Xarch_host', '-O2']],
   ])("%s shows and sets the device's variables, and the host's own of the same name", async (client, flags) => {
     const program = hipProgram('variables', 22, ...flags);
     const { raw, driver, server } = await start(client, 22, 'gfx942', program);
@@ -116,13 +116,13 @@ withHip('in a host frame', () => {
       await driver.breakAt(hipSource('variables'), mark);
       await driver.move('continue');
       const values = [];
-      for (const name of ['counter', 'weights[2]', 'on_both']) values.push(await driver.value(name));
+      for (const name of ['counter', 'weights[2]', 'on_both', 'launches']) values.push(await driver.value(name));
       return values;
     };
-    expect(await valuesAt('unloaded')).toEqual(['7', '3', '1']);
+    expect(await valuesAt('unloaded')).toEqual(['7', '3', '1', '20']);
     if (client !== 'lldb')
       await raw.transcript('(gdb) print place\n Cannot access memory\n(gdb) monitor why\n not loaded');
-    expect(await valuesAt('between')).toEqual(['10', '3', '1']);
+    expect(await valuesAt('between')).toEqual(['10', '3', '1', '21']);
     expect(await driver.value('*place')).toBe('10');
     await raw.transcript(
       client === 'lldb'
@@ -132,6 +132,8 @@ withHip('in a host frame', () => {
     await server.waitFor(/select a lane to watch it/);
     await driver.deleteBreakpoints();
     await driver.assign('counter', '50');
+    expect(await valuesAt('add')).toEqual(['50', '3', '2', '22']);
+    await driver.deleteBreakpoints();
     await driver.move('continue');
     await server.waitFor(/result 53/);
   });

@@ -30,7 +30,8 @@ function contextOf(module: LoadedModule): ModuleContext {
       // The linker gives a variable that it has discarded the address 0.
       if (address === bias && dwarfSpace === undefined) return [];
       const at = unlessMissing(() => spaces.privateAddress(address, dwarfSpace) ?? 'shared by all');
-      if (typeof at !== 'object') return at ? [operation(OP.addr, address)] : [];
+      // Given an address alone, gdb would take a host's variable of the same name for a copy of this one, and show that.
+      if (typeof at !== 'object') return at ? [operation(OP.addr, address), operation(OP.plusUconst, 0)] : [];
       // Parameters may start anywhere, so lldb may need a skew that is known only when they are read.
       if (hasFrame && spaces.named(at.space).scope === 'launch') return undefined;
       return inLaneWindow(spaceWindow(spaces.list, at, 0, 0));

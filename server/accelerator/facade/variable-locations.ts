@@ -110,6 +110,8 @@ function isInMemory(piece: Expression): boolean {
 function translatePiece(piece: Expression, scope: Scope, value: Shape): Expression {
   const last = piece.at(-1);
   if (!last) return [];
+  // The client can follow a pointer at a fixed address by itself, also where there is no frame.
+  if (piece.length === 2 && piece[0]?.code === OP.addr && last.code === OP.deref) return piece;
   const fixed = fixedLocation(piece);
   if (fixed?.kind === 'undefined') return [];
   const direct = fixed?.kind === 'memory' && scope.staticAddress(fixed.address, fixed.space, scope.slots !== undefined);

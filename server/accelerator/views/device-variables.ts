@@ -1,5 +1,6 @@
 // The host's memory with each `__device__` variable in place of its placeholder.
 import { TargetError, unlessGone } from '../../target/errors';
+import { MemoryReader } from '../../target/memory-reader';
 import type { Memory, MemoryRegion, Viewpoint } from '../../target/target';
 import { applyPatches } from '../facade/announce/jit-hooks';
 import type { Presentation } from '../facade/presentation';
@@ -68,7 +69,8 @@ export class DeviceVariables implements Memory {
 
   /** On the device that the user last worked with, of those that have it. Undefined if none has loaded it. */
   private placeOf(placeholder: KnownPlaceholder): bigint | undefined {
-    const { session, hasNamesake } = placeholder;
+    const { session, hasNamesake, pointer } = placeholder;
+    if (pointer) return new MemoryReader(this.memory, { pid: session.pid }).word(pointer) || undefined;
     const ambiguous = 'and several have that name, so select a lane';
     if (hasNamesake) throw refusal(placeholder, ambiguous);
     for (const { model } of this.presentation.byFocus().filter(({ model }) => model.plugin === session.plugin)) {

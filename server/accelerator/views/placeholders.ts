@@ -11,6 +11,8 @@ export interface Placeholder extends Range {
   readonly name: string;
   /** Its value until its module is loaded. Absent where that holds an address. */
   readonly initial?: Buffer;
+  /** For a variable that the runtime moves: where the host has its address, or 0 until then. */
+  readonly pointer?: bigint;
 }
 
 const DATA_SECTIONS = ['.bss', '.data', '.rodata'];
@@ -75,7 +77,8 @@ export function findPlaceholders(
   readWord: (address: bigint) => bigint,
 ): Placeholder[] {
   const entryOfGot = (at: number): number => Number(readWord(bias + BigInt(at)) - bias);
-  let sought = (embedded.registrars ? registeredSymbols(elf, embedded.registrars, entryOfGot) : [])
+  const registered = embedded.registrars ? registeredSymbols(elf, embedded.registrars, entryOfGot) : [];
+  let sought = registered
     .map((symbol) => ({
       name: sourceName(symbol),
       start: bias + symbol.value,
@@ -89,7 +92,14 @@ export function findPlaceholders(
     const variables = module.symbols().filter(({ type }) => type === STT.object);
     sought = sought.filter((placeholder) => {
       const variable = variables.find((symbol) => isFor(symbol, placeholder));
-      if (variable) found.push({ ...placeholder, initial: initialValue(module, variable) });
+      const pointerName = variable && embedded.pointerTo?.(variable.name);
+      const pointer = pointerName ? registered.find(({ name }) => name === pointerName) : undefined;
+      if (variable)
+        found.push({
+          ...placeholder,
+          initial: initialValue(module, variable),
+          pointer: pointer && bias + pointer.value,
+        });
       return !variable;
     });
     if (sought.length === 0) break;

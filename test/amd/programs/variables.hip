@@ -4,6 +4,7 @@
 
 __device__ int counter = 7;
 __device__ int* place = &counter;
+__managed__ int launches = 20;
 __constant__ int weights[4] = {1, 2, 3, 4};
 
 // Each side has its own.
@@ -13,7 +14,10 @@ __device__ int on_both = 2;
 int on_both = 1;
 #endif
 
-__global__ void add(int* out) { *out = *place += weights[2]; }
+__global__ void add(int* out) {
+  launches++;
+  *out = *place += weights[2];  // @add
+}
 
 int main() {
   int *device, result;

@@ -18,6 +18,12 @@ static struct {
   const char* name;
 } names[MAX_NAMES];
 static int name_count;
+static struct managed {
+  void** pointer;
+  const void* initial;
+  const char* name;
+  size_t size;
+} managed;
 static ma_dim3 next_grid, next_block;
 
 void* __hipRegisterFatBinary(const char* const* wrapper) {
@@ -33,6 +39,10 @@ void __hipRegisterFunction(void* handle, const void* host, const char* name) {
 }
 
 void __hipRegisterVar(void* handle, const void* host, const char* name) { __hipRegisterFunction(handle, host, name); }
+
+void __hipRegisterManagedVar(void* handle, void** pointer, const void* initial, const char* name, size_t size) {
+  managed = (struct managed){pointer, initial, name, size};
+}
 
 static const char* name_of(const void* host) {
   for (int i = 0; i < name_count; i++)
@@ -58,6 +68,10 @@ static ma_module* module(void) {
   // The bundle's segment lies as far into memory as into the file.
   if (!loaded && dladdr(image, &file))
     loaded = load_code(image, size, realpath(file.dli_fname, NULL), image - (char*)file.dli_fbase);
+  if (managed.pointer && !*managed.pointer) {
+    *managed.pointer = memcpy(ma_alloc(managed.size), managed.initial, managed.size);
+    memcpy(find_symbol(loaded, managed.name), managed.pointer, sizeof(void*));
+  }
   return loaded;
 }
 
