@@ -8,7 +8,7 @@ export type ClientName = 'gdb' | 'lldb';
 export interface Script {
   readonly command: readonly string[];
   readonly before?: readonly string[];
-  /** Without it the whole run is timed, with the server started by the client as users do. */
+  /** Without it the whole run is timed, with the start of the server. The client starts it, unless gdb is given a link. */
   readonly timed?: readonly string[];
   readonly after?: readonly string[];
   readonly attach?: number;
@@ -49,16 +49,19 @@ async function runClient(
   return stdout + stderr;
 }
 
-async function timeWhole(client: ClientName, server: string, { command, before = [], check }: Script): Promise<number> {
+async function timeWhole(client: ClientName, server: string, script: Script): Promise<number> {
+  const { command, before = [], check } = script;
   const [program = '', ...args] = command;
+  const begun = performance.now();
+  const link = client === 'gdb' ? await openLink(script.link ?? 'stdio', server, client, command) : undefined;
   const start =
-    client === 'gdb'
-      ? ['set sysroot /', `target remote | ${server} - ${command.join(' ')}`]
+    link
+      ? ['set sysroot /', `target remote ${link.address}`]
       : [`settings set target.run-args ${args.join(' ')}`];
   const lines = client === 'gdb' ? before : before.with(before.indexOf('continue'), 'run');
-  const begun = performance.now();
   const output = await runClient(client, program, [...start, ...lines], server);
   const took = performance.now() - begun;
+  await link?.close();
   check(output);
   return took;
 }

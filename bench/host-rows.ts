@@ -5,6 +5,7 @@ import { readFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { type ClientName, type Script, timeScript } from './clients';
 import type { LinkName } from './links';
+import { onOneCore } from './one-core';
 import { DIRECTORY, LIBRARIES, linkedWith, WORK } from './programs';
 import { expecting, type Row } from './row';
 import { GDBSERVER, LLDB_SERVER } from './servers';
@@ -88,28 +89,7 @@ function transportRows(words: string, link: LinkName, client: ClientName): Row[]
   ].filter(({ through }) => through === client);
 }
 
-export const HOST_ROWS: readonly Row[] = [
-  ...rows('Whole: run to main, exit', UNSIZED, () => ({
-    command: work('visits', 1),
-    before: [...runTo('main'), 'continue'],
-    check: expecting(/exited (normally|with status = 0)/),
-  })),
-  ...rows('Whole: a short script', UNSIZED, () => ({
-    command: work('visits', 3),
-    before: SHORT_SCRIPT,
-    check: expecting('index=1'),
-  })),
-  ...rows('The same over a 10 ms link', UNSIZED, () => OVER_SLOW_LINK),
-  ...rows('The packets of that', UNSIZED, () => ({ ...OVER_SLOW_LINK, countsPackets: true })).map((row) => ({
-    ...row,
-    unit: 'packets',
-  })),
-  ...rows('Whole: linked libraries', [LIBRARIES / 10, LIBRARIES / 10], (n, say) => ({
-    command: [linkedWith(n), 'visits', '1'],
-    before: [...runTo('main'), say('info sharedlibrary', 'image list')],
-    check: expecting(`libpart${n - 1}.so`),
-  })),
-  ...rows('`dlopen` libraries', [8, 8], (n) => toTheEnd('dlopen', n, [])),
+const PER_STOP_ROWS: readonly Row[] = [
   ...rows('Step by instruction', [200, 100], stepping),
   ...rows('`next` over a loop', [200, 30], (n) => ({
     command: work('loop', n),
@@ -143,13 +123,6 @@ export const HOST_ROWS: readonly Row[] = [
     ...toTheEnd('visits', n, ['set can-use-hw-watchpoints 0', 'watch watched', 'ignore 3 99999'], `hit ${n} times`),
     after: ['info breakpoints'],
   })),
-  ...rows('Dump MiB', [4, 4], (n, say) => dumping(n * MIB, say)),
-  ...rows('Start threads, backtrace all', [100, 100], (n, say) => ({
-    command: work('start', n),
-    before: [...runTo('begin'), 'b end'],
-    timed: ['continue', say('thread apply all bt', 'bt all')],
-    check: (output) => assert.equal(output.match(/(in |`)rest ?\(/g)?.length, n),
-  })),
   ...rows('5 continues among threads', [100, 100], (n) => ({
     command: work('resting', n),
     before: runTo('visit'),
@@ -162,6 +135,51 @@ export const HOST_ROWS: readonly Row[] = [
       say('handle SIGUSR1 nostop noprint pass', 'process handle SIGUSR1 -s false -n false -p true'),
     ]),
   ),
+];
+
+export const HOST_ROWS: readonly Row[] = [
+  ...rows('Whole: run to main, exit', UNSIZED, () => ({
+    command: work('visits', 1),
+    before: [...runTo('main'), 'continue'],
+    check: expecting(/exited (normally|with status = 0)/),
+  })),
+  ...rows('Whole: a short script', UNSIZED, () => ({
+    command: work('visits', 3),
+    before: SHORT_SCRIPT,
+    check: expecting('index=1'),
+  })),
+  ...rows('The same over TCP', [undefined], () => ({
+    command: work('visits', 3),
+    before: SHORT_SCRIPT,
+    link: 'tcp',
+    check: expecting('index=1'),
+  })),
+  ...rows('The same over a 10 ms link', UNSIZED, () => OVER_SLOW_LINK),
+  ...rows('The packets of that', UNSIZED, () => ({ ...OVER_SLOW_LINK, countsPackets: true })).map((row) => ({
+    ...row,
+    unit: 'packets',
+  })),
+  ...rows('Whole: linked libraries', [LIBRARIES / 10, LIBRARIES / 10], (n, say) => ({
+    command: [linkedWith(n), 'visits', '1'],
+    before: [...runTo('main'), say('info sharedlibrary', 'image list')],
+    check: expecting(`libpart${n - 1}.so`),
+  })),
+  ...rows('`dlopen` libraries', [8, 8], (n) => toTheEnd('dlopen', n, [])),
+  ...PER_STOP_ROWS,
+  ...PER_STOP_ROWS.map(onOneCore),
+  ...rows('Dump MiB', [4, 4], (n, say) => dumping(n * MIB, say)),
+  ...rows('Start threads, backtrace all', [100, 100], (n, say) => ({
+    command: work('start', n),
+    before: [...runTo('begin'), 'b end'],
+    timed: ['continue', say('thread apply all bt', 'bt all')],
+    check: (output) => assert.equal(output.match(/(in |`)rest ?\(/g)?.length, n),
+  })),
+  ...rows('List threads', [500, 500], (n, say) => ({
+    command: work('resting', n),
+    before: runTo('visit'),
+    timed: [say('info threads', 'thread list')],
+    check: (output) => assert(Number(output.match(/^[ *] +(\d+ +Thread |thread #)/gm)?.length) > n),
+  })),
   ...transportRows('a Unix socket', 'unix', 'lldb'),
   ...transportRows('stdio', 'stdio', 'gdb'),
   ...transportRows('a pseudo-terminal', 'serial', 'gdb'),
