@@ -54,10 +54,9 @@ async function timeWhole(client: ClientName, server: string, script: Script): Pr
   const [program = '', ...args] = command;
   const begun = performance.now();
   const link = client === 'gdb' ? await openLink(script.link ?? 'stdio', server, client, command) : undefined;
-  const start =
-    link
-      ? ['set sysroot /', `target remote ${link.address}`]
-      : [`settings set target.run-args ${args.join(' ')}`];
+  const start = link
+    ? ['set sysroot /', `target remote ${link.address}`]
+    : [`settings set target.run-args ${args.join(' ')}`];
   const lines = client === 'gdb' ? before : before.with(before.indexOf('continue'), 'run');
   const output = await runClient(client, program, [...start, ...lines], server);
   const took = performance.now() - begun;

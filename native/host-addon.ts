@@ -23,7 +23,8 @@ export interface HostAddon {
   /** Returns the tid that changed state, or 0 if none did in time. */
   wait(tid: number, timeoutMicroseconds: number, status: Int32Array): number;
   /** Returns 0 if nothing came in time. */
-  receiveSoon(nonBlockingFd: number, into: Uint8Array, microseconds: number): number;
+  /** A character for each byte. Empty if none came in time, and at the end of the stream. */
+  receiveSoon(nonBlockingFd: number, microseconds: number): string;
   sendNow(nonBlockingFd: number, bytes: Uint8Array, length: number): number;
   /** While this is off, a child's stop raises no SIGCHLD. Node must be listening for that signal already. */
   hearStops(on: boolean): number;

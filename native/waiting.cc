@@ -127,11 +127,13 @@ Value Wait(const CallbackInfo& info) {
 }
 
 Value ReceiveSoon(const CallbackInfo& info) {
-  Bytes into = View(info[1]);
+  static char bytes[1 << 16];
   pollfd input{Int(info[0]), POLLIN, 0};
   auto has_come = [&](bool may_block) { return poll(&input, 1, may_block ? -1 : 0) > 0; };
-  if (!WaitUntil(has_come, 300us, microseconds(Word(info[2])))) return Result(info, 0);
-  return Result(info, read(input.fd, into.data, into.size));
+  ssize_t count = WaitUntil(has_come, 300us, microseconds(Word(info[1]))) ? read(input.fd, bytes, sizeof bytes) : 0;
+  napi_value text;
+  napi_create_string_latin1(info.Env(), bytes, std::max<ssize_t>(count, 0), &text);
+  return Value(info.Env(), text);
 }
 
 // Exits still raise SIGCHLD: without it, Node would wait for ever for a tool that a plugin runs.

@@ -5,13 +5,11 @@ export const PACKET_SIZE = 0x20000;
 /** Launch packets carry a whole command line, however long, so the hard limit is far above PACKET_SIZE. */
 export const MAX_PAYLOAD = 16 << 20;
 
-const DOLLAR = 0x24;
-const HASH = 0x23;
-const CONTROL_C = 0x03;
-const MINUS = 0x2d;
+const CONTROL_C = '\x03';
+const CHECKSUM_SIZE = 2;
 
 export interface FrameListener {
-  packet(payload: string, checksumMatches: boolean): void;
+  packet(payload: string, digits: string): void;
   oversizedPacket(): void;
   interrupt(): void;
   retransmit(): void;
@@ -23,6 +21,10 @@ function checksum(payload: string): string {
   return hexByte(sum);
 }
 
+export function checksumMatches(payload: string, digits: string): boolean {
+  return digits.toLowerCase() === checksum(payload);
+}
+
 export function framePacket(payload: string): string {
   return `$${payload}#${checksum(payload)}`;
 }
@@ -31,7 +33,7 @@ export function frameNotification(payload: string): string {
   return `%${payload}#${checksum(payload)}`;
 }
 
-/** Splits a byte stream, chunked in any way, into packets. */
+/** Splits a byte stream, chunked in any way, into packets. A chunk has a character for each byte. */
 export class FrameDecoder {
   private state: 'between' | 'payload' | 'checksum' = 'between';
   private payload = '';
@@ -40,29 +42,27 @@ export class FrameDecoder {
 
   constructor(private readonly listener: FrameListener) {}
 
-  feed(chunk: Buffer): void {
+  feed(chunk: string): void {
     for (let at = 0; at < chunk.length; ) {
-      if (this.state === 'payload') at = this.takePayload(chunk, at);
-      else this.takeByte(chunk[at++] as number);
+      if (this.state === 'between') {
+        const character = chunk[at++];
+        if (character === '$') this.state = 'payload';
+        else if (character === CONTROL_C) this.listener.interrupt();
+        else if (character === '-') this.listener.retransmit();
+      } else if (this.state === 'payload') {
+        const hash = chunk.indexOf('#', at);
+        const end = hash < 0 ? chunk.length : hash;
+        this.oversized ||= this.payload.length + end - at > MAX_PAYLOAD;
+        this.payload = this.oversized ? '' : this.payload + chunk.slice(at, end);
+        if (hash >= 0) this.state = 'checksum';
+        at = end + 1;
+      } else {
+        const end = at + CHECKSUM_SIZE - this.digits.length;
+        this.digits += chunk.slice(at, end);
+        at = end;
+        if (this.digits.length === CHECKSUM_SIZE) this.finishPacket();
+      }
     }
-  }
-
-  private takePayload(chunk: Buffer, start: number): number {
-    const hash = chunk.indexOf(HASH, start);
-    const end = hash < 0 ? chunk.length : hash;
-    this.oversized ||= this.payload.length + end - start > MAX_PAYLOAD;
-    this.payload = this.oversized ? '' : this.payload + chunk.toString('latin1', start, end);
-    if (hash >= 0) this.state = 'checksum';
-    return end + 1;
-  }
-
-  private takeByte(byte: number): void {
-    if (this.state === 'checksum') {
-      this.digits += String.fromCharCode(byte);
-      if (this.digits.length === 2) this.finishPacket();
-    } else if (byte === DOLLAR) this.state = 'payload';
-    else if (byte === CONTROL_C) this.listener.interrupt();
-    else if (byte === MINUS) this.listener.retransmit();
   }
 
   private finishPacket(): void {
@@ -71,6 +71,6 @@ export class FrameDecoder {
     this.payload = this.digits = '';
     this.oversized = false;
     if (oversized) this.listener.oversizedPacket();
-    else this.listener.packet(payload, digits.toLowerCase() === checksum(payload));
+    else this.listener.packet(payload, digits);
   }
 }

@@ -22,7 +22,7 @@ export interface Syntax<Values> {
 
 type ValuesOf<Fields> = { [K in keyof Fields]: Fields[K] extends Field<infer T> ? T : never };
 
-function quote(literal: string): string {
+export function quote(literal: string): string {
   return literal.replace(/[^\w]/g, '\\$&');
 }
 

@@ -2,6 +2,7 @@
 
 import { now } from '../../native/clock';
 import { native } from '../../native/host-addon';
+import { beforeSleep, soon } from '../target/soon';
 import type { EventCollector } from './event-collector';
 
 /** After a resume most stops come sooner than the event loop could be woken for them. */
@@ -27,22 +28,30 @@ export class Pump {
   schedule(): void {
     if (this.isDue) return;
     this.isDue = true;
-    process.nextTick(() => this.burst(PATIENCE_MICROSECONDS));
+    soon(this.startBurst);
   }
+
+  private readonly startBurst = (): void => this.burst(PATIENCE_MICROSECONDS);
+
+  /** Only the event loop needs a signal, and a client that steps sends its next resume before that has a turn. */
+  private readonly listenForStops = (): void => {
+    if (this.isDue || this.hearsStops) return;
+    this.hearStops(true);
+    if (this.collector.collect(0)) this.schedule();
+  };
 
   private burst(firstWait: number): void {
     this.isDue = false;
     const deadline = now() + BURST_MS;
     for (let wait = firstWait; ; wait = PATIENCE_MICROSECONDS) {
       // A signal for each stop would cost more than the stop itself.
-      if (wait > 0) this.hearStops(false);
+      if (wait > 0 && this.hearsStops) this.hearStops(false);
       const { count } = this.collector;
       const expectsMore = this.proceed();
       // It may have taken events itself, and nothing else will call attention to those.
       if (this.collector.count === count && !this.collector.collect(expectsMore ? wait : 0)) {
-        if (this.hearsStops) return;
-        this.hearStops(true);
-        if (!this.collector.collect(0)) return;
+        if (!this.hearsStops) beforeSleep(this.listenForStops);
+        return;
       }
       if (now() > deadline) break;
     }
@@ -52,7 +61,7 @@ export class Pump {
   }
 
   private hearStops(on: boolean): void {
-    if (on !== this.hearsStops) native.hearStops(on);
+    native.hearStops(on);
     this.hearsStops = on;
   }
 }

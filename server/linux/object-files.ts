@@ -1,4 +1,5 @@
 // The files of a process's program and libraries. Lookups come in runs, so each stays open and parsed until the run is over.
+
 import { closeSync, fstatSync } from 'node:fs';
 import { ElfFile, fileSource } from '../../debuginfo/elf-file';
 import { PT } from '../../debuginfo/elf-format';
@@ -6,6 +7,7 @@ import { FormatError } from '../../debuginfo/errors';
 import { native } from '../../native/host-addon';
 import { errnoOf, TargetError } from '../target/errors';
 import type { MemoryReader } from '../target/memory-reader';
+import { soon } from '../target/soon';
 import type { MemoryRegion } from '../target/target';
 
 const COMPARED_BYTES = 1024;
@@ -75,7 +77,7 @@ export class ObjectFiles {
     if (this.files.size === MAX_OPEN_FILES) this.closeAll();
     const fd = this.image.open(object);
     file = { fd, isSmall: fstatSync(fd).size <= smallFile.length };
-    if (this.files.set(key, file).size === 1) process.nextTick(() => this.closeAll());
+    if (this.files.set(key, file).size === 1) soon(() => this.closeAll());
     return file;
   }
 

@@ -1,7 +1,7 @@
 // Packets over a byte stream: acknowledgements, retransmission and the packet log.
 import type { Duplex } from 'node:stream';
 import { native } from '../../native/host-addon';
-import { FrameDecoder, frameNotification } from '../../protocol/framing';
+import { checksumMatches, FrameDecoder, frameNotification } from '../../protocol/framing';
 import { Link } from './link';
 
 /** Bulk bytes, which the addon encodes. */
@@ -44,13 +44,15 @@ export class Connection {
     // All of that comes in one chunk, and gets one answer.
     let greeting: string | undefined;
     const decoder = new FrameDecoder({
-      packet: (payload, checksumMatches) => {
+      packet: (payload, digits) => {
         log.write?.('<-', payload);
-        if (payload === greeting) return;
-        greeting = this.acknowledges && checksumMatches && payload.startsWith('qSupported') ? payload : undefined;
         // Without acknowledgements there is no way to ask again, and clients then send any checksum.
-        if (this.acknowledges) this.link.write(checksumMatches ? ACK : NAK);
-        if (checksumMatches || !this.acknowledges) listener.packet(payload);
+        if (!this.acknowledges) return listener.packet(payload);
+        if (payload === greeting) return;
+        const isWhole = checksumMatches(payload, digits);
+        greeting = isWhole && payload.startsWith('qSupported') ? payload : undefined;
+        this.link.write(isWhole ? ACK : NAK);
+        if (isWhole) listener.packet(payload);
       },
       oversizedPacket: () => {
         if (this.acknowledges) this.link.write(ACK);

@@ -5,24 +5,25 @@ import type { Duplex } from 'node:stream';
 import { now } from '../../native/clock';
 import { descriptorOf } from '../../native/descriptor';
 import { native } from '../../native/host-addon';
+import { soon } from '../target/soon';
 
 const PATIENCE_MICROSECONDS = 1000;
 /** The event loop gets a turn this often, for other connections, timers and the program's output. */
 const BURST_MS = 5;
-const incoming = Buffer.allocUnsafeSlow(1 << 16);
 
 export class Link {
   private state: 'idle' | 'due' | 'receiving' | 'answered' = 'idle';
   private burstEnd = 0;
+  private usedStream = false;
 
   constructor(
     private readonly stream: Duplex,
-    private readonly received: (chunk: Buffer) => void,
+    private readonly received: (chunk: string) => void,
     closed: () => void,
   ) {
     stream.on('data', (chunk: Buffer) => {
       this.burstEnd = now() + BURST_MS;
-      received(chunk);
+      received(chunk.toString('latin1'));
     });
     stream.on('error', () => stream.destroy());
     stream.on('end', () => stream.destroy());
@@ -32,13 +33,16 @@ export class Link {
 
   /** The stream still owns the bytes of a write that it could not finish at once. */
   get isBackedUp(): boolean {
-    return this.stream.writableLength > 0;
+    this.usedStream &&= this.stream.writableLength > 0;
+    return this.usedStream;
   }
 
   write(bytes: Buffer, length: number = bytes.length): void {
     const socket = this.isBackedUp ? undefined : descriptorOf(this.stream);
     const sent = socket === undefined ? 0 : Math.max(native.sendNow(socket, bytes, length), 0);
-    if (sent < length && !this.stream.destroyed) this.stream.write(bytes.subarray(sent, length));
+    if (sent === length || this.stream.destroyed) return;
+    this.usedStream = true;
+    this.stream.write(bytes.subarray(sent, length));
   }
 
   /**
@@ -50,7 +54,7 @@ export class Link {
     if (isAnswer && this.state !== 'idle') this.state = 'answered';
     else {
       this.state = 'due';
-      process.nextTick(this.listen);
+      soon(this.listen);
     }
   }
 
@@ -69,7 +73,7 @@ export class Link {
   private receive(): void {
     const fd = descriptorOf(this.stream);
     if (fd === undefined || this.isBackedUp || this.stream.readableLength > 0 || now() > this.burstEnd) return;
-    const count = native.receiveSoon(fd, incoming, PATIENCE_MICROSECONDS);
-    if (count > 0) this.received(incoming.subarray(0, count));
+    const chunk = native.receiveSoon(fd, PATIENCE_MICROSECONDS);
+    if (chunk) this.received(chunk);
   }
 }

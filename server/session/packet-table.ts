@@ -1,3 +1,4 @@
+import { quote } from '../../protocol/syntax';
 import type { Packet } from './packet';
 import { acceleratorPackets } from './packets/accelerators';
 import { breakpointPackets } from './packets/breakpoints';
@@ -25,37 +26,26 @@ export const PACKETS_BY_SUBJECT: Readonly<Record<string, readonly Packet[]>> = {
   Accelerators: acceleratorPackets,
 };
 
-const isLetter = (code: number): boolean => (code | 0x20) >= 0x61 && (code | 0x20) <= 0x7a;
-
-interface Candidate {
-  readonly prefix: string;
-  /** More letters make it another packet's name, as `qCRC` is not `qC`. */
-  readonly endsName: boolean;
-  readonly entry: Packet;
+/** More letters make it another packet's name, as `qCRC` is not `qC`. */
+function patternOf({ prefix, valueFollowsName }: Packet['syntax']): string {
+  return quote(prefix) + (!valueFollowsName && /[a-z]$/i.test(prefix) ? '(?![A-Za-z])' : '');
 }
 
 export class PacketTable {
   readonly all: readonly Packet[];
-  /** By first character, longest prefix first: `MultiMemRead` must not be taken for `M`. */
-  private readonly byInitial = new Map<number, Candidate[]>();
+  private readonly byPrefix = new Map<string | undefined, Packet>();
+  private readonly prefixes: RegExp;
 
   /** `disabled` has prefixes of packets to treat as unknown. */
   constructor(disabled: readonly string[] = [], packets: readonly Packet[] = Object.values(PACKETS_BY_SUBJECT).flat()) {
     this.all = packets.filter(({ syntax }) => !disabled.some((prefix) => syntax.prefix.startsWith(prefix)));
-    for (const entry of this.all.toSorted((a, b) => b.syntax.prefix.length - a.syntax.prefix.length)) {
-      const { prefix, valueFollowsName } = entry.syntax;
-      const candidates = this.byInitial.get(prefix.charCodeAt(0)) ?? [];
-      candidates.push({ prefix, endsName: !valueFollowsName && isLetter(prefix.charCodeAt(prefix.length - 1)), entry });
-      this.byInitial.set(prefix.charCodeAt(0), candidates);
-    }
+    // The longest comes first: `MultiMemRead` must not be taken for `M`.
+    const sorted = this.all.toSorted((a, b) => b.syntax.prefix.length - a.syntax.prefix.length);
+    for (const entry of sorted.toReversed()) this.byPrefix.set(entry.syntax.prefix, entry);
+    this.prefixes = new RegExp(`^(?:${sorted.map(({ syntax }) => patternOf(syntax)).join('|')})`);
   }
 
   find(payload: string): Packet | undefined {
-    return this.byInitial
-      .get(payload.charCodeAt(0))
-      ?.find(
-        ({ prefix, endsName }) =>
-          payload.startsWith(prefix) && !(endsName && isLetter(payload.charCodeAt(prefix.length))),
-      )?.entry;
+    return this.byPrefix.get(this.prefixes.exec(payload)?.[0]);
   }
 }

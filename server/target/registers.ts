@@ -26,6 +26,8 @@ export interface Registers {
   read(key: string): Buffer | undefined;
   /** The same as hex digits, where that is quicker. */
   readHex?(key: string): string | undefined;
+  /** Those of a list that is asked for again and again, joined. `other` gives the digits of one that is not quick. */
+  readAllHex?(infos: readonly RegisterInfo[], other: (info: RegisterInfo) => string): string;
   write(key: string, bytes: Buffer): void;
   /** Returns a function that puts every register back. */
   save(): () => void;

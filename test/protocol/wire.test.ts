@@ -1,7 +1,7 @@
 import fc from 'fast-check';
 import { native } from '../../native/host-addon';
 import { escapeBinary, MalformedPacket, unescapeBinary } from '../../protocol/encoding';
-import { FrameDecoder, framePacket, MAX_PAYLOAD } from '../../protocol/framing';
+import { checksumMatches, FrameDecoder, framePacket, MAX_PAYLOAD } from '../../protocol/framing';
 import { decodeJson, encodeJson } from '../../protocol/json';
 import { fromProtocolSignal, toProtocolSignal } from '../../protocol/signals';
 import { formatThreadId, parseThreadId } from '../../protocol/thread-id';
@@ -18,12 +18,12 @@ const bytes = fc
 function decode(chunks: readonly Buffer[]) {
   const events = [];
   const decoder = new FrameDecoder({
-    packet: (payload, isGood) => events.push(isGood ? payload : { bad: payload }),
+    packet: (payload, digits) => events.push(checksumMatches(payload, digits) ? payload : { bad: payload }),
     oversizedPacket: () => events.push({ oversized: true }),
     interrupt: () => events.push({ interrupt: true }),
     retransmit: () => events.push({ retransmit: true }),
   });
-  for (const chunk of chunks) decoder.feed(chunk);
+  for (const chunk of chunks) decoder.feed(chunk.toString('latin1'));
   return events;
 }
 

@@ -6,6 +6,7 @@ import type { AcceleratorLoader } from '../../target/accelerators';
 import { type Client, NO_CLIENT } from '../../target/client';
 import type { Host } from '../../target/host';
 import type { RegisterInfo } from '../../target/registers';
+import { soon } from '../../target/soon';
 import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop, type StopReason } from '../../target/stops';
 import type { Breakpoints, MonitorCommand, Target, Thread, ThreadTable } from '../../target/target';
 import { type LaneSettings, resetSettings } from '../control/settings';
@@ -81,11 +82,11 @@ export class DeviceTarget {
     this.isAwaited = true;
     this.presentation.resume(plan);
     this.owner.deviceChanged(this, 'resumed');
-    process.nextTick(() => this.poll());
+    soon(() => this.poll());
   }
 
   private interrupt(): void {
-    process.nextTick(() => this.stopFor({ kind: 'interrupt' }));
+    soon(() => this.stopFor({ kind: 'interrupt' }));
   }
 
   stopFor(reason: StopReason): void {

@@ -1,6 +1,8 @@
 // One resume and one stop for host and devices together.
+
 import { type Client, NO_CLIENT } from '../../target/client';
 import type { Host } from '../../target/host';
+import { soon } from '../../target/soon';
 import { type ExitStatus, NO_REASON, type ResumePlan, RUN_ALL, type Stop } from '../../target/stops';
 import type { Execution, Thread } from '../../target/target';
 import type { Herald } from '../facade/announce/herald';
@@ -51,13 +53,13 @@ export class MergedExecution implements Execution {
     this.excused = undefined;
     const processes = [...this.processes.values()];
     const isShared = processes.filter(({ presentation }) => presentation.resume(plan)).length > 0;
-    if (this.postponed) return process.nextTick(() => this.poll());
+    if (this.postponed) return soon(() => this.poll());
     if (this.call?.isOver) this.call = undefined;
     for (const { presentation } of this.client.options.nonStop || isShared ? [] : processes)
       this.call ??= HostCall.startingIn(presentation, this.host);
     this.call?.resumed();
     // Queued ahead of the host's own start: a device that has a stop ready spares the host a start and a stop.
-    if (processes.some(({ presentation }) => presentation.hasWork)) process.nextTick(() => this.poll());
+    if (processes.some(({ presentation }) => presentation.hasWork)) soon(() => this.poll());
     this.host.execution.resume({ actionFor: plan.actionFor, freesProcess: plan.freesProcess, isShared });
     this.inheritances.clear();
   }

@@ -1,9 +1,10 @@
 import { native } from '../../../native/host-addon';
 import { GENERAL, type GeneralRegister, OFFSET, WORDS } from '../../linux/x86-64/user-registers';
 import { TargetError } from '../../target/errors';
-import { type Registers, wordBytes } from '../../target/registers';
+import { type RegisterInfo, type Registers, wordBytes } from '../../target/registers';
 import { check, PTRACE, ptrace } from '../ptrace';
 import { sleepingRegisters } from '../stuck-thread';
+import { runsOf } from './register-runs';
 import { CPU, FLOAT_REGISTER_SET, floatRegister, MAX_AREA_SIZE } from './xsave';
 
 const CODE_SEGMENT_64 = 0x33n;
@@ -26,7 +27,7 @@ export class ThreadRegisters implements Registers {
   private readonly words = Buffer.allocUnsafe(8 * WORDS.length);
   private wordsAreCurrent = false;
   private digits?: string;
-  private floatArea?: { readonly bytes: Buffer; digits?: string };
+  private floatArea?: Buffer;
 
   private readonly tid: number;
 
@@ -44,7 +45,7 @@ export class ThreadRegisters implements Registers {
 
   forget(): void {
     this.wordsAreCurrent = false;
-    this.floatArea = undefined;
+    this.floatArea = this.digits = undefined;
   }
 
   get(name: GeneralRegister): bigint {
@@ -60,16 +61,25 @@ export class ThreadRegisters implements Registers {
     const place = GENERAL.get(key);
     if (place) return this.general().subarray(place.offset, place.offset + place.size);
     if (key === SHADOW_STACK_POINTER) return this.readShadowStackPointer();
-    return floatRegister(key)?.read(this.floats().bytes);
+    return floatRegister(key)?.read(this.floats());
   }
 
   readHex(key: string): string | undefined {
-    if (this.owner.isStuck) return this.readAsleep(key)?.toString('hex');
     const place = GENERAL.get(key);
-    if (!place) return this.floatHex(key);
-    const words = this.general();
-    this.digits ??= words.toString('hex');
+    if (!place || this.digits === undefined) {
+      if (!place || this.owner.isStuck) return this.read(key)?.toString('hex');
+      this.digits = this.general().toString('hex');
+    }
     return this.digits.slice(2 * place.offset, 2 * (place.offset + place.size));
+  }
+
+  readAllHex(infos: readonly RegisterInfo[], other: (info: RegisterInfo) => string): string {
+    if (this.owner.isStuck) return infos.map(other).join('');
+    const areas = { general: this.general().toString('hex'), float: this.floats().toString('hex') };
+    let digits = '';
+    for (const run of runsOf(infos))
+      digits += typeof run === 'string' ? run : 'area' in run ? areas[run.area].slice(run.start, run.end) : other(run);
+    return digits;
   }
 
   write(key: string, bytes: Buffer): void {
@@ -89,7 +99,7 @@ export class ThreadRegisters implements Registers {
       this.wordsAreCurrent = false;
     } else if (key === SHADOW_STACK_POINTER) this.storeSet(NT_X86_SHSTK, bytes);
     else {
-      const area = this.floats().bytes;
+      const area = this.floats();
       floatRegister(key)?.write(area, bytes);
       this.storeFloats(area);
     }
@@ -106,7 +116,7 @@ export class ThreadRegisters implements Registers {
   /** As `save`, for the server's own use. */
   snapshot(): () => void {
     const words = Buffer.from(this.general());
-    const floats = Buffer.from(this.floats().bytes);
+    const floats = Buffer.from(this.floats());
     const shadowStackPointer = this.readShadowStackPointer();
     return () => {
       this.forget();
@@ -138,22 +148,13 @@ export class ThreadRegisters implements Registers {
     if (this.wordsAreCurrent) return this.words;
     check(ptrace(PTRACE.getRegisters, this.tid, 0, this.words), this.tid);
     this.wordsAreCurrent = true;
-    this.digits = undefined;
     return this.words;
   }
 
-  private floatHex(key: string): string | undefined {
-    const register = floatRegister(key);
-    if (!register?.readHex) return this.read(key)?.toString('hex');
-    const area = this.floats();
-    area.digits ??= area.bytes.toString('hex');
-    return register.readHex(area.digits);
-  }
-
-  private floats(): NonNullable<ThreadRegisters['floatArea']> {
+  private floats(): Buffer {
     if (!this.floatArea) {
       const size = native.transferRegisterSet(PTRACE.getRegisterSet, this.tid, FLOAT_REGISTER_SET, floatScratch);
-      this.floatArea = { bytes: Buffer.from(floatScratch.subarray(0, check(size, this.tid))) };
+      this.floatArea = Buffer.from(floatScratch.subarray(0, check(size, this.tid)));
     }
     return this.floatArea;
   }

@@ -42,8 +42,8 @@ interface Slice {
 
 export interface FloatRegister {
   read(area: Buffer): Buffer;
-  /** From the whole area in hex. */
-  readHex?(digits: string): string;
+  /** If the value is just these, and zeros after them. */
+  readonly slices?: readonly Slice[];
   write(area: Buffer, bytes: Buffer): void;
 }
 
@@ -55,11 +55,7 @@ function sliced(slices: readonly Slice[], size = slices.reduce((sum, slice) => s
         slices.map((slice) => area.subarray(slice.offset, slice.offset + slice.size)),
         size,
       ),
-    readHex(digits) {
-      let value = '';
-      for (const slice of slices) value += digits.slice(2 * slice.offset, 2 * (slice.offset + slice.size));
-      return value.padEnd(2 * size, '0');
-    },
+    slices,
     write(area, bytes) {
       let from = 0;
       for (const slice of slices) {

@@ -29,10 +29,13 @@ function numbered<T>(registers: readonly T[], number: number): T {
   return found;
 }
 
+const bulkByLayout = new WeakMap<readonly RegisterInfo[], readonly RegisterInfo[]>();
+
 function bulkRegisters({ registerLayout, options }: Session): readonly RegisterInfo[] {
+  const bulk = bulkByLayout.get(registerLayout) ?? registerLayout.filter((info) => !info.onDemand);
+  bulkByLayout.set(registerLayout, bulk);
   // A gdb without XML rejects anything past its fixed layout.
-  const end = options.xml ? registerLayout.length : registerLayout.findIndex(({ name }) => name === 'gs_base') + 1;
-  return registerLayout.slice(0, end).filter((info) => !info.onDemand);
+  return options.xml ? bulk : bulk.slice(0, bulk.findIndex(({ name }) => name === 'gs_base') + 1);
 }
 
 function hexValue({ registers }: Thread, { key, size, sliceOf }: RegisterInfo): string {
@@ -71,9 +74,8 @@ export const registerPackets: Packet[] = [
       if (session.selection.hasUntoldExit)
         return bulkRegisters(session).reduce((all, { size }) => all + '00'.repeat(size), '');
       const thread = session.selection.thread(id);
-      return bulkRegisters(session)
-        .map((info) => hexValue(thread, info))
-        .join('');
+      const [infos, one] = [bulkRegisters(session), (info: RegisterInfo): string => hexValue(thread, info)];
+      return thread.registers.readAllHex?.(infos, one) ?? infos.map(one).join('');
     },
   }),
   packet({

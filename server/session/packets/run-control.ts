@@ -153,8 +153,14 @@ function haltReason(session: Session): Reply {
   return stop ? session.adoptStop(stop) + (isNews ? 'library:;' : '') : 'W00';
 }
 
-function signalSet(features: Features, signals: readonly number[]): Set<number> {
+/** gdb sends the same two lists at each breakpoint that it passes, and the packet keeps what it has parsed. */
+const signalSets = new WeakMap<readonly number[], { readonly profile: object; readonly set: ReadonlySet<number> }>();
+
+function signalSet(features: Features, signals: readonly number[]): ReadonlySet<number> {
+  const known = signalSets.get(signals);
+  if (known?.profile === features.profile) return known.set;
   const set = new Set<number>();
+  signalSets.set(signals, { profile: features.profile, set });
   for (const signal of signals) {
     const ours = signalFromClient(features, signal);
     if (ours !== undefined) set.add(ours);
