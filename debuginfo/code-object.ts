@@ -13,6 +13,8 @@ import {
   type Range,
   stringValue,
 } from './dwarf/model';
+import { readSplitUnit } from './dwarf/split-units';
+import type { DwarfSections } from './dwarf/unit';
 import { bufferSource, ElfFile } from './elf-file';
 import { type ElfSymbol, type Section, SHF, STT } from './elf-format';
 import { FormatError } from './errors';
@@ -172,15 +174,15 @@ export class CodeObject {
         this.problem ??= message;
       };
       const sections = new Map<string, Buffer>();
-      const units = readDebugInfo(
-        (name) => {
-          if (!sections.has(name)) sections.set(name, this.elf.data(this.elf.section(name)));
-          return sections.get(name) as Buffer;
-        },
-        this.weight > LAZY_WEIGHT ? damaged : undefined,
+      const section = (name: string): Buffer => {
+        if (!sections.has(name)) sections.set(name, this.elf.data(this.elf.section(name)));
+        return sections.get(name) as Buffer;
+      };
+      const units = readDebugInfo(section, this.weight > LAZY_WEIGHT ? damaged : undefined);
+      return this.completeUnits(
+        units.map((unit, i) => this.joinSplit(section, unit, i)),
+        this,
       );
-      for (const unit of units) this.detachSkeleton(unit);
-      return this.completeUnits(units, this);
     });
     return this.cachedUnits;
   }
@@ -228,13 +230,20 @@ export class CodeObject {
   }
 
   /** A unit of `-gsplit-dwarf` has its lines here, and the rest in a file that the device does not load. */
-  private detachSkeleton(unit: Entry): void {
-    const file = SPLIT_ATTRIBUTES.map((name) => attribute(unit, name, 'string')).find(Boolean);
-    if (!file) return;
+  private joinSplit(sections: DwarfSections, skeleton: Entry, index: number): Entry {
+    const file = SPLIT_ATTRIBUTES.map((name) => attribute(skeleton, name, 'string')).find(Boolean);
+    if (!file) return skeleton;
+    let unit = skeleton;
+    try {
+      unit = readSplitUnit(sections, skeleton, index, file, checkFits);
+    } catch (error) {
+      if (!(error instanceof FormatError)) throw error;
+      this.problem ??= `its variables and types are in ${file}, but ${error.message}`;
+    }
     for (const name of SPLIT_ATTRIBUTES) unit.attributes.delete(name);
     const [source] = attribute(unit, AT.statementList, 'lines')?.files ?? [];
     if (!unit.attributes.has(AT.name)) unit.attributes.set(AT.name, stringValue(source?.name ?? file));
-    this.problem ??= `its variables and types are in ${file}, which is not read. Build it without -gsplit-dwarf`;
+    return unit;
   }
 
   /** The function that holds `pc`, and then the inlined calls in it that do. */

@@ -4,7 +4,14 @@ import { FormatError } from '../errors';
 import { FORM } from './constants';
 import type { Encoding } from './unit';
 
-const UNIT_TYPE = { compile: 1, partial: 3, skeleton: 4 };
+const UNIT_TYPE = { compile: 1, partial: 3, skeleton: 4, split: 5 };
+
+interface UnitHeader {
+  readonly encoding: Encoding;
+  readonly abbreviations: number;
+  /** What a skeleton and its split unit share. */
+  readonly splitId?: bigint;
+}
 
 export interface Abbreviation {
   readonly tag: number;
@@ -25,7 +32,7 @@ export function readAbbreviations(reader: ByteReader): Map<number, Abbreviation>
   return table;
 }
 
-export function readUnitHeader(body: ByteReader, offsetSize: number): { encoding: Encoding; abbreviations: number } {
+export function readUnitHeader(body: ByteReader, offsetSize: number): UnitHeader {
   const version = body.number(2);
   if (version < 2 || version > 5) throw new FormatError(`unsupported DWARF version ${version}`);
   if (version < 5) {
@@ -34,6 +41,6 @@ export function readUnitHeader(body: ByteReader, offsetSize: number): { encoding
   }
   const [type, addressSize, abbreviations] = [body.u8(), body.u8(), body.number(offsetSize)];
   if (!Object.values(UNIT_TYPE).includes(type)) throw new FormatError('DWARF type units are not supported');
-  if (type === UNIT_TYPE.skeleton) body.skip(8);
-  return { abbreviations, encoding: { version, offsetSize, addressSize } };
+  const splitId = type >= UNIT_TYPE.skeleton ? body.unsigned(8) : undefined;
+  return { abbreviations, splitId, encoding: { version, offsetSize, addressSize } };
 }

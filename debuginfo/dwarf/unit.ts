@@ -5,8 +5,12 @@ import { AT, FORM } from './constants';
 import { decodeExpression, type ExpressionUnit } from './expression-codec';
 import type { LocationEntry, Range } from './model';
 
-/** Returns a section's bytes by name, such as `.debug_info`; empty if there is none. */
-export type DwarfSections = (name: string) => Buffer;
+export interface DwarfSections {
+  /** Returns a section's bytes by name, such as `.debug_info`; empty if there is none. */
+  (name: string): Buffer;
+  /** For the sections of a split unit: the bases that its own first entry leaves out. */
+  readonly skeleton?: ReadonlyMap<number, RawValue>;
+}
 
 export interface Encoding {
   readonly version: number;
@@ -145,7 +149,11 @@ export class Unit implements ExpressionUnit {
   }
 
   private base(name: number): number {
-    return Number(this.root.get(name)?.value ?? 0);
+    return Number(this.ofRoot(name)?.value ?? 0);
+  }
+
+  private ofRoot(name: number): RawValue | undefined {
+    return this.root.get(name) ?? this.sections.skeleton?.get(name);
   }
 
   private tableEntry(section: string, baseName: number, index: number, size: number): bigint {
@@ -162,7 +170,7 @@ export class Unit implements ExpressionUnit {
 
   /** After each range, `reader` stands at what follows it in the entry. */
   private list(reader: ByteReader, isLocations: boolean): Iterable<Range> {
-    const lowPc = this.root.get(AT.lowPc);
+    const lowPc = this.ofRoot(AT.lowPc);
     const base = (lowPc && this.address(lowPc)) ?? 0n;
     return this.encoding.version < 5 ? this.pairList(reader, base) : this.taggedList(reader, base, isLocations);
   }

@@ -1,6 +1,6 @@
 // No value is invented, and none is another lane's.
 import { execFileSync } from 'node:child_process';
-import { readFileSync, writeFileSync } from 'node:fs';
+import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { scratchDirectory } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
@@ -170,20 +170,45 @@ withGdb(18)("gdb's DAP mode lists a device frame's globals", async () => {
 });
 
 describe('a kernel file', () => {
-  test.each(['4', '5'])('with split DWARF %s has its lines, and the server says where the rest is', async (version) => {
-    const [host, , ...rest] = launchOf('fill', 1, 8);
+  async function stopInSplit(flags: string[], change = (_dwo: string, _compile: (...flags: string[]) => void) => {}) {
+    const [host, , ...rest] = views(1, 8);
     const [object, file] = ['kernel.o', 'kernel.elf'].map((name) => join(scratchDirectory(), name));
     // The system's clang cannot split RISC-V's debug information.
-    const compile = (...args: string[]) =>
+    const cc = (...args: string[]) =>
       execFileSync(join(DIST, 'mockaccel-cc'), ['--device', ...args], {
         env: { ...process.env, MOCKACCEL_CLANG: 'clang-22' },
       });
-    compile('-c', '-gsplit-dwarf', `-gdwarf-${version}`, source('kernels.c'), '-o', object);
-    compile(object, '-o', file);
-    const server = await serve([host, file, ...rest]);
-    const gdb = await connectGdb(server.port, host);
-    await gdb.transcript(`(gdb) break ${placeOf('kernels.c', 'fill')}\n(gdb) continue\n hit Breakpoint 1, fill ()`);
-    expect(gdb.child.output.all).toMatch(/variables and types are in \S+\.dwo/);
+    const compile = (...more: string[]) => cc('-c', '-g', '-gsplit-dwarf', ...more, source('views.c'), '-o', object);
+    compile(...flags);
+    cc(object, '-o', file);
+    change(object.replace(/o$/, 'dwo'), compile);
+    const gdb = await connectGdb((await serve([host, file, ...rest])).port, host);
+    await gdb.transcript(`
+      (gdb) monitor filter threadIdx.x == 3
+      (gdb) break ${at('use')}
+      (gdb) continue
+       hit Breakpoint 1, use (`);
+    return gdb;
+  }
+
+  test.each(['-O0', '-O2'])('with split DWARF has its variables, at %s', async (level) => {
+    const gdb = await stopInSplit([level]);
+    await gdb.transcript(`
+      (gdb) print {id, closure->views[1]->data[3], everywhere[0]}
+      = {3, 17, 7}
+      (gdb) up
+      ${at('call')}
+      (gdb) print {numbers[3], tile[2]}
+      = {17, 102}`);
+  });
+
+  test.each<[string, ...Parameters<typeof stopInSplit>]>([
+    ['only a file of DWARF 5 can be read', ['-gdwarf-4'], undefined],
+    ['it cannot be opened', [], (dwo) => rmSync(dwo)],
+    ['it is from another build', [], (_, compile) => compile('-O2')],
+  ])('with split DWARF has its lines alone if %s', async (cause, flags, change) => {
+    const gdb = await stopInSplit(flags, change);
+    expect(gdb.child.output.all).toMatch(new RegExp(`variables and types are in \\S+\\.dwo, but ${cause}`));
   });
 
   test('whose compressed sections are too large is refused before they are unpacked', async () => {
