@@ -66,9 +66,9 @@ static inline void ma_expect_message(int fd) {
   for (int i = 0; i < POLLS && poll(&input, 1, 0) == 0; i++) continue;
 }
 
-/* Sends the message and receives the reply. Returns the size of its data, or -1. */
+/* Sends the message, if any, and receives the reply. Returns the size of its data, or -1. */
 static inline ssize_t ma_exchange(int fd, const struct msghdr* request, int64_t* result, void* data, size_t room) {
-  if (TEMP_FAILURE_RETRY(sendmsg(fd, request, MSG_NOSIGNAL)) < 0) return -1;
+  if (request && TEMP_FAILURE_RETRY(sendmsg(fd, request, MSG_NOSIGNAL)) < 0) return -1;
   ma_expect_message(fd);
   struct iovec parts[] = {{result, sizeof *result}, {data, room}};
   ssize_t size = TEMP_FAILURE_RETRY(readv(fd, parts, 2));

@@ -143,6 +143,8 @@ int madbg_notifier(madbg_session* session);
 /* Returns the size of the output, or -errno: ESRCH for no such wave or lane, EFAULT, EINVAL, EBUSY while the device
  * runs, and EPIPE or ETIMEDOUT when it is lost. `output` has room for MADBG_MAX_DATA bytes. */
 long madbg_perform(madbg_session* session, const madbg_request* request, const void* input, size_t size, void* output);
+/* For a request that only reads. The device answers meanwhile, which saves the wait if it is the next one performed. */
+void madbg_ask_ahead(madbg_session* session, const madbg_request* request);
 
 #ifdef __cplusplus
 }

@@ -7,6 +7,8 @@
 
 struct madbg_session {
   int requests, notifier;
+  bool is_ahead;
+  madbg_request ahead;
 };
 
 static long exchange(int fd, const struct msghdr* request, void* output) {
@@ -36,7 +38,7 @@ madbg_session* madbg_attach(const char* endpoint) {
     free(session);
     return NULL;
   }
-  *session = (madbg_session){ma_connect(endpoint), ends[0]};
+  *session = (madbg_session){.requests = ma_connect(endpoint), .notifier = ends[0]};
   struct timeval patience = {.tv_sec = 4};
   bool is_connected =
       session->requests >= 0 && setsockopt(session->requests, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) == 0;
@@ -56,8 +58,19 @@ void madbg_detach(madbg_session* session) {
 
 int madbg_notifier(madbg_session* session) { return session->notifier; }
 
+void madbg_ask_ahead(madbg_session* session, const madbg_request* request) {
+  if (session->is_ahead) return;
+  session->ahead = *request;
+  session->is_ahead = send(session->requests, request, sizeof *request, MSG_NOSIGNAL) >= 0;
+}
+
 long madbg_perform(madbg_session* session, const madbg_request* request, const void* input, size_t size, void* output) {
   if (size > MADBG_MAX_DATA) return -EINVAL;
+  if (session->is_ahead) {
+    session->is_ahead = false;
+    long result = exchange(session->requests, NULL, output);
+    if (result == -ETIMEDOUT || memcmp(request, &session->ahead, sizeof *request) == 0) return result;
+  }
   struct iovec parts[] = {{(void*)request, sizeof *request}, {(void*)input, size}};
   return exchange(session->requests, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, output);
 }

@@ -15,6 +15,7 @@ decltype(&madbg_attach) attach;
 decltype(&madbg_detach) detach;
 decltype(&madbg_notifier) notifier;
 decltype(&madbg_perform) perform;
+decltype(&madbg_ask_ahead) ask_ahead;
 
 madbg_session* Session(const Value& value) { return value.As<Napi::External<madbg_session>>().Data(); }
 
@@ -24,6 +25,7 @@ Value Load(const CallbackInfo& info) {
   library.Bind(detach, "madbg_detach");
   library.Bind(notifier, "madbg_notifier");
   library.Bind(perform, "madbg_perform");
+  library.Bind(ask_ahead, "madbg_ask_ahead");
   return info.Env().Undefined();
 }
 
@@ -43,13 +45,25 @@ Value OpenNotifier(const CallbackInfo& info) {
   return Napi::Number::New(info.Env(), fcntl(notifier(Session(info[0])), F_DUPFD_CLOEXEC, 0));
 }
 
-Value Perform(const CallbackInfo& info) {
-  Bytes header = View(info[1]), input = View(info[2]), output = View(info[3]);
+madbg_request Request(const Value& value) {
+  Bytes header = View(value);
   madbg_request request;
-  if (header.size != sizeof request || output.size < MADBG_MAX_DATA)
-    throw Napi::RangeError::New(info.Env(), "bad buffer");
+  if (header.size != sizeof request) throw Napi::RangeError::New(value.Env(), "bad request");
   memcpy(&request, header.data, sizeof request);
+  return request;
+}
+
+Value Perform(const CallbackInfo& info) {
+  madbg_request request = Request(info[1]);
+  Bytes input = View(info[2]), output = View(info[3]);
+  if (output.size < MADBG_MAX_DATA) throw Napi::RangeError::New(info.Env(), "bad buffer");
   return Napi::Number::New(info.Env(), perform(Session(info[0]), &request, input.data, input.size, output.data));
+}
+
+Value AskAhead(const CallbackInfo& info) {
+  madbg_request request = Request(info[1]);
+  ask_ahead(Session(info[0]), &request);
+  return info.Env().Undefined();
 }
 
 Napi::Object Init(Napi::Env, Napi::Object exports) {
@@ -58,6 +72,7 @@ Napi::Object Init(Napi::Env, Napi::Object exports) {
   Export<Detach>(exports, "detach");
   Export<OpenNotifier>(exports, "openNotifier");
   Export<Perform>(exports, "perform");
+  Export<AskAhead>(exports, "askAhead");
   return exports;
 }
 

@@ -16,6 +16,7 @@ const OPERATIONS = [
   'readWave', 'writeRegister', 'callStacks', 'readMemory', 'readAllLocals', 'writeMemory', 'insertBreakpoint',
   'removeBreakpoint', 'setWatches', 'deliverFault', 'readColumn', 'allocations', 'commonStacks',
 ] as const;
+type Operation = (typeof OPERATIONS)[number];
 const FIRST_OPERATION = 0x100;
 export const EVENT = {
   breakpoint: 1,
@@ -55,6 +56,7 @@ interface Addon {
   detach(session: Handle): void;
   openNotifier(session: Handle): number;
   perform(session: Handle, request: Uint8Array, input: Uint8Array, output: Uint8Array): number;
+  askAhead(session: Handle, request: Uint8Array): void;
 }
 
 export interface Request {
@@ -85,16 +87,9 @@ export class DebugSession {
   }
 
   /** The result is valid until the next call. */
-  perform(operation: (typeof OPERATIONS)[number], fields: Request = {}, input: Buffer = NO_INPUT): Buffer {
-    const { request } = this;
+  perform(operation: Operation, fields: Request = {}, input: Buffer = NO_INPUT): Buffer {
     if (!this.handle) throw new Error(FAILURES.EPIPE);
-    request.writeUInt32LE(FIRST_OPERATION + OPERATIONS.indexOf(operation), 0);
-    request.writeUInt32LE(fields.space ?? 0, 4);
-    request.writeUInt32LE(fields.lane ?? 0, 8);
-    request.writeUInt32LE(fields.count ?? 0, 12);
-    request.writeUIntLE(fields.wave ?? 0, 16, 6);
-    request.writeBigUInt64LE(BigInt(fields.address ?? 0), 24);
-    const size = this.addon.perform(this.handle, request, input, this.output);
+    const size = this.addon.perform(this.handle, this.encode(operation, fields), input, this.output);
     if (size >= 0) return this.output.subarray(0, size);
     const code = getSystemErrorName(size);
     // A late answer would be taken for the next request's.
@@ -102,10 +97,26 @@ export class DebugSession {
     throw new Error(FAILURES[code] ?? code);
   }
 
+  /** For a read that is likely to be performed next. */
+  askAhead(operation: Operation, fields: Request): void {
+    if (this.handle) this.addon.askAhead(this.handle, this.encode(operation, fields));
+  }
+
   close(): void {
     if (this.handle) this.addon.detach(this.handle);
     this.handle = undefined;
     this.notifier.destroy();
+  }
+
+  private encode(operation: Operation, fields: Request): Buffer {
+    const { request } = this;
+    request.writeUInt32LE(FIRST_OPERATION + OPERATIONS.indexOf(operation), 0);
+    request.writeUInt32LE(fields.space ?? 0, 4);
+    request.writeUInt32LE(fields.lane ?? 0, 8);
+    request.writeUInt32LE(fields.count ?? 0, 12);
+    request.writeUIntLE(fields.wave ?? 0, 16, 6);
+    request.writeBigUInt64LE(BigInt(fields.address ?? 0), 24);
+    return request;
   }
 }
 

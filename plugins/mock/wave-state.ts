@@ -23,6 +23,9 @@ export class WaveState {
   ) {
     this.likelyChunk = previous?.likelyChunk ?? LOCAL_SIZE - LOCAL_CHUNK;
     const reply = session.perform('readWave', this.localRequest(this.likelyChunk));
+    // A dump goes through the waves in order.
+    if (previous?.wave === wave - 1 && previous.localChunks.size === 1)
+      session.askAhead('readWave', { ...this.localRequest(this.likelyChunk), wave: wave + 1 });
     const stacksAt = REGISTER_FILE.size + LANES * LOCAL_CHUNK;
     this.registers = Buffer.from(reply.subarray(0, stacksAt));
     this.localChunks.set(this.likelyChunk, this.registers.subarray(REGISTER_FILE.size));

@@ -3,6 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { closeSync, fdatasyncSync, ftruncateSync, lstatSync, openSync, renameSync, rmSync, writeSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { encodeOsText } from '../../../../bytes/os-text';
+import { ByteWriter } from '../../../../debuginfo/byte-writer';
 import { native } from '../../../../native/host-addon';
 import { TargetError } from '../../../target/errors';
 import { PAGE } from '../format/linux-notes';
@@ -10,6 +11,7 @@ import { type Blob, checksum } from '../format/manifest';
 
 export const OWNER_ONLY = 0o600;
 const MAX_NAME = 40;
+const BATCH = 256 << 10;
 const ZERO_PAGE = Buffer.alloc(PAGE);
 
 function isZeroPage(bytes: Buffer, at: number): boolean {
@@ -24,6 +26,9 @@ export class CoreOutput {
   written = 0;
   private readonly partial: Buffer;
   private fd?: number;
+  /** Blobs that follow each other, from `batchAt` on. There is one for each wave. */
+  private readonly batch = new ByteWriter();
+  private batchAt = 0;
 
   constructor(private readonly path: string) {
     // A rename would replace /dev/null, and not write to it.
@@ -66,11 +71,15 @@ export class CoreOutput {
 
   addBlob(bytes: Buffer): Blob {
     const offset = this.reserve(bytes.length);
-    this.write(offset, bytes);
+    if (offset !== this.batchAt + this.batch.length || this.batch.length + bytes.length > BATCH) this.flush();
+    if (this.batch.length === 0) this.batchAt = offset;
+    if (bytes.length > BATCH) this.write(offset, bytes);
+    else this.batch.bytes(bytes);
     return [offset, bytes.length, checksum(bytes).toString('hex')];
   }
 
   finish(isDurable = false): void {
+    this.flush();
     ftruncateSync(this.fd as number, this.size);
     if (isDurable) fdatasyncSync(this.fd as number);
     // A network file system may tell only now that it is full.
@@ -84,6 +93,11 @@ export class CoreOutput {
     rmSync(this.partial, { force: true });
     this.close();
   };
+
+  private flush(): void {
+    this.write(this.batchAt, this.batch.finish());
+    this.batch.length = 0;
+  }
 
   private close(): void {
     const { fd } = this;
