@@ -39,7 +39,10 @@ foreach(build ${plugin_builds})
   include(${build})
 endforeach()
 
-add_executable(accel-server native/launcher.cc)
+file(GLOB sentry_sources CONFIGURE_DEPENDS native/sentry/*.cc)
+add_executable(accel-server native/launcher.cc ${sentry_sources})
+# Loading the C++ library would double the time that it takes to start.
+target_compile_options(accel-server PRIVATE -fno-exceptions)
 target_link_options(accel-server PRIVATE -Wl,--as-needed)
 
 add_executable(accel-guardian native/guardian.cc)

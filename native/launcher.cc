@@ -18,6 +18,8 @@
 #include <cstring>
 #include <initializer_list>
 
+#include "sentry/sentry.h"
+
 namespace {
 
 // As for timeout(1): the exit status of a `run` that has failed before its job began.
@@ -118,17 +120,6 @@ void ForkFromInit() {
   }
 }
 
-// For when the watcher cannot say how many arguments are the program's. It agrees with OPTIONS in server/cli/run.ts.
-int CountProgramArguments(int argc, char** argv) {
-  int i = 2;
-  while (i < argc && argv[i][0] == '-') {
-    const char* option = argv[i++];
-    if (strcmp(option, "--") == 0) break;
-    if (!strchr(option, '=') && strcmp(option, "--no-plugins") != 0) i++;
-  }
-  return argc - i;
-}
-
 // Becomes the last so many of our arguments, once the watcher traces us and has said how many.
 [[noreturn]] void BecomeJob(int channel, int argc, char** argv) {
   pid_t watcher;
@@ -139,7 +130,7 @@ int CountProgramArguments(int argc, char** argv) {
   prctl(PR_SET_PTRACER, watcher);
   send(channel, "", 1, MSG_NOSIGNAL);
   if (!receive(&count)) {
-    count = CountProgramArguments(argc, argv);
+    count = sentry::ParseRequest(argc, argv).program_arguments;
     if (count <= 0) _exit(kNotStarted);
     fputs("accel-server: the job runs unwatched: its watcher could not start\n", stderr);
   }
@@ -153,7 +144,7 @@ int CountProgramArguments(int argc, char** argv) {
 }
 
 // For `run`. Returns in the watcher, which is no child of the job, is not in its session, and has of its descriptors
-// only stderr. Descriptor 3 leads to the job; server/cli/run.ts answers there.
+// only stderr. Descriptor 3 leads to the job; the sentry or server/cli/run.ts answers there.
 void ForkWatcher(int argc, char** argv) {
   int ends[2];
   // Or it would adopt the watcher.
@@ -245,12 +236,16 @@ int main(int argc, char** argv) {
   arguments[0] = node;
   arguments[1] = script;
   char job[32];
-  snprintf(job, sizeof job, "--job=%d", getpid());
+  pid_t self = getpid();
+  snprintf(job, sizeof job, "--job=%d", self);
   for (int i = 1, next = 2; i < argc; i++) {
     arguments[next++] = argv[i];
     if (runs_job && i == 1) arguments[next++] = job;
   }
-  if (runs_job) ForkWatcher(argc, argv);
+  if (runs_job) {
+    ForkWatcher(argc, argv);
+    sentry::Watch(self, kChannel, sentry::ParseRequest(argc, argv), script, environment);
+  }
   if (forks) ForkTracer();
   execvpe(node, arguments, environment);
   perror("accel-server: cannot start node (Node 20 or later must be on PATH)");

@@ -1,5 +1,6 @@
-// `accel-server run`. The process that the user has started waits in native/launcher.cc until we trace it, and then
-// becomes the program. So its pid, streams, terminal, signals and exit status are the job's own.
+// `accel-server run`. The process that the user has started waits in native/launcher.cc until it is traced, and then
+// becomes the program. So its pid, streams, terminal, signals and exit status are the job's own. Mostly native/sentry/
+// has been its tracer, and has started us for a reason.
 import { accessSync, closeSync, constants, writeSync } from 'node:fs';
 import { parseArgs } from 'node:util';
 import { encodeOsText } from '../../bytes/os-text';
@@ -7,6 +8,7 @@ import { absolutePath, makeDirectories } from '../../bytes/paths';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
 import { loadPlugins } from '../accelerator/plugin-loader';
 import { JobWatcher } from '../snapshot/run/job-watcher';
+import { readSentryRecord } from '../snapshot/run/sentry';
 import { say } from '../target/console';
 import { causeOf } from '../target/errors';
 import { PLUGIN_OPTIONS, Refusal, UsageError } from './command-line';
@@ -26,8 +28,9 @@ const OPTIONS = {
   dump: { ...value, default: 'small' },
   ...PLUGIN_OPTIONS,
   help: { type: 'boolean', short: 'h' },
-  // From the launcher, and from a watcher that hands a stopped process over.
+  // From the launcher, from the sentry, and from a watcher that hands a stopped process over.
   job: value,
+  sentry: value,
   adopt: value,
 } as const;
 
@@ -40,14 +43,14 @@ function answerLauncher(count: number): void {
 }
 
 /** Now, and not when the job fails. */
-function prepareDirectory(given: string | undefined, isRequired: boolean, warn: (message: string) => void): string {
+function prepareDirectory(given: string | undefined, warn: (message: string) => void): string {
   const directory = absolutePath(given ?? '.');
   try {
     makeDirectories(directory);
     accessSync(encodeOsText(`${directory}/`), constants.W_OK | constants.X_OK);
   } catch (error) {
     const problem = `cannot write to ${directory}: ${causeOf(error)}`;
-    if (isRequired) throw new Refusal(problem);
+    if (given !== undefined) throw new Refusal(problem);
     warn(`${problem}. Without --out DIR, a fault leaves no core`);
   }
   return directory;
@@ -63,22 +66,23 @@ export function run(args: string[]): void {
     say(HELP.trimEnd());
     return answerLauncher(0);
   }
-  const { dump, adopt } = values;
+  const { dump, adopt, sentry } = values;
+  const isRunning = Boolean(adopt ?? sentry);
   const seconds = values.timeout === undefined ? undefined : Number(values.timeout);
-  if (program.length === 0 && !adopt) throw new UsageError('run takes a program');
+  if (program.length === 0 && !isRunning) throw new UsageError('run takes a program');
   if (dump !== 'none' && dump !== 'small' && dump !== 'full') throw new UsageError('--dump takes none, small or full');
   if (seconds !== undefined && !(seconds > 0 && seconds <= MAX_SECONDS))
     throw new UsageError(`--timeout takes a number of seconds, above 0 and up to ${MAX_SECONDS}`);
 
   for (const signal of JOBS_OWN_SIGNALS) process.on(signal, () => {});
   const warn = (message: string): void => say(`accel-server: ${message}`);
-  const directory = prepareDirectory(values.out, values.out !== undefined && !adopt, warn);
+  const directory = isRunning ? absolutePath(values.out ?? '.') : prepareDirectory(values.out, warn);
   const wanted = values['no-plugins'] ? [] : values.plugin;
   const plugins = loadPlugins(wanted, BUILT_IN_PLUGINS, warn);
   const workerOptions = [`--out=${directory}`, `--dump=${dump}`, ...(wanted ?? []).map((name) => `--plugin=${name}`)];
   const pid = Number(adopt ?? values.job);
   const watcher = new JobWatcher({ pid, isAdopted: !!adopt, directory, dump, seconds, plugins, workerOptions, warn });
-  watcher.start();
+  watcher.start(sentry ? readSentryRecord(Number(sentry)) : undefined);
   if (adopt) process.kill(pid, 'SIGCONT');
-  else answerLauncher(program.length);
+  if (!isRunning) answerLauncher(program.length);
 }

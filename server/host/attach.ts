@@ -27,7 +27,7 @@ export function attachRestriction(): string | undefined {
 
 function isJobWatcher(pid: number): boolean {
   try {
-    return /\0run\0--(job|adopt)=/.test(readFileSync(`/proc/${pid}/cmdline`, 'latin1'));
+    return /accel-server(\.cjs)?\0run\0/.test(readFileSync(`/proc/${pid}/cmdline`, 'latin1'));
   } catch {
     return false; // It has gone, or is hidden from us.
   }
@@ -51,7 +51,7 @@ export function explainRefusal(pid: number): string {
 }
 
 /** The leader comes first, as the one least likely to go. The directory is read in the order of its names. */
-function threadIds(pid: number): number[] {
+export function threadIds(pid: number): number[] {
   try {
     const rank = (tid: number): number => (tid === pid ? 0 : tid);
     return readdirSync(`/proc/${pid}/task`)

@@ -235,7 +235,8 @@ export class EventCollector {
   private recordChild(parent: Tracee, event: 'fork' | 'vfork' | 'clone'): void {
     const isVfork = event === 'vfork';
     const tid = eventMessage(parent.tid);
-    if (tid === undefined) return;
+    // A takeover may have found the child before this event.
+    if (tid === undefined || this.table.byTid.has(tid)) return;
     const first = this.early.get(tid) ?? waitFor(tid, SLEEPER_TIMEOUT_MS * 1000)?.status;
     this.early.delete(tid);
     parent.isInVfork = isVfork;

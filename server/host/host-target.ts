@@ -17,6 +17,7 @@ import { OS_TABLES } from './os-data';
 import type { ProcessMemory } from './process-memory';
 import { ProcessTable } from './process-table';
 import { RunControl } from './run-control';
+import { type TracedProcess, takeOver } from './take-over';
 import { TerminalSession } from './terminal-session';
 import { callUnseen, runUnseen } from './unseen-run';
 import { WatchedObjects } from './watched-objects';
@@ -30,6 +31,8 @@ export interface LinuxHost extends Host {
   readonly terminal: TerminalSession;
   /** Has a process whose threads are all stopped allow our descendants to trace it, which Yama would forbid. */
   admitTracers(pid: number): void;
+  /** For processes that this one traced before its exec. They are left stopped. */
+  takeOver(processes: readonly TracedProcess[]): void;
   /** For the server's exit: launched programs are killed, and attached ones are cleaned and run on. */
   shutDown(): void;
 }
@@ -185,6 +188,7 @@ export function createHost(options: HostOptions): LinuxHost {
       const thread = [...table.process(pid).threads].find(({ state }) => state === 'signal' || state === 'paused');
       if (thread) injectSyscall(thread, control.collector, SYSCALL.prctl, [PR_SET_PTRACER, BigInt(process.pid)]);
     },
+    takeOver: (processes) => takeOver(processes, table, control),
     takeInterestIn: (pid) => table.announce(table.process(pid)),
     observe(observer) {
       table.observer = observer;

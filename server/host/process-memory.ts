@@ -53,6 +53,19 @@ export class ProcessMemory {
     }
   }
 
+  /** From the tracer that this process was before its exec. Its trap stays in place, and is ours from now on. */
+  static inherit(pid: number, fd: number, trap: bigint, original: number): ProcessMemory {
+    const memory = new ProcessMemory(pid, fd, true);
+    // The descriptor reads nothing if the program has been replaced since.
+    const code = readExcerpt(fd, trap);
+    if (!code || trap === 0n) return memory;
+    code.bytes[code.at] = original;
+    memory.copies.remember(pid, code);
+    memory.sites.set(trap, { address: trap, code, hooks: new Set([() => undefined]), lifts: 0 });
+    memory.startGuardian();
+    return memory;
+  }
+
   /** If not, every read and write fails. */
   get isAccessible(): boolean {
     return this.fd !== NO_FILE;

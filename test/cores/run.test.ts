@@ -7,11 +7,15 @@ import { SERVER } from '../support/paths';
 import { reachesState } from '../support/processes';
 import { cpuProgram, placeOf } from '../support/programs';
 import { asRoot } from '../support/requires';
-import { gdbOnCore } from './support';
+import { gdbOnCore, tracerOf, unprivileged } from './support';
 
 const night = cpuProgram('night.c');
 const at = (mark: string) => placeOf('night.c', mark);
-const tracerOf = (pid: number) => Number(/TracerPid:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]);
+/** With a plugin named, Node is the tracer from the start. */
+const TRACERS = [
+  ['the sentry', []],
+  ['Node', ['--plugin=mock']],
+];
 
 function start(...args: string[]) {
   const cwd = scratchDirectory();
@@ -56,12 +60,6 @@ test.each([
   await gdb.transcript(`(gdb) ${command}\n${frames}\n(gdb) backtrace -1\n main (argc=2`);
 });
 
-test('signals that the program handles or ignores are no fault, and no wait is cut short', async () => {
-  const { job, files } = start(night, 'recovers');
-  job.type('');
-  expect([await job.finish(), files()]).toEqual([{ status: 0, output: 'ready\nunharmed\n' }, []]);
-});
-
 test('the job has the pid, streams, signals, limits, bytes and exit status that it would have had', async () => {
   const script = `printf '%s|' "$@"; env; ls /proc/self/fd; grep '^Sig[BI]' /proc/self/status; echo $PPID; ulimit -n; cat; exit 7`;
   const outer = String.raw`trap '' USR1; ulimit -Sn 500; exec 7</dev/null; export V=$'\xff' NODE_OPTIONS=--x; unset _ SHLVL
@@ -70,29 +68,37 @@ test('the job has the pid, streams, signals, limits, bytes and exit status that 
   expect(await result(SERVER, 'run', '--')).toEqual({ ...(await result()), status: 7 });
 });
 
-test('job control and a kill reach the job, and are no fault', async () => {
-  const { job, files } = start(night, 'waits');
-  await job.waitFor(/ready/);
-  const tracer = tracerOf(job.pid);
-  expect((await run([SERVER, 'dump', `${job.pid}`, '/none'])).output).toContain(`after "kill ${tracer}"`);
-  job.process.kill('SIGSTOP');
-  await reachesState(job.pid, /[tT]/);
-  job.type('');
-  job.process.kill('SIGTERM');
-  job.process.kill('SIGCONT');
-  expect([await job.finish(), files()]).toEqual([{ status: 'SIGTERM', output: 'ready\n' }, []]);
-  await reachesState(tracer, /gone|Z/);
-});
+describe.each(TRACERS)('under %s', (_, options) => {
+  test('signals that the program handles or ignores are no fault, and no wait is cut short', async () => {
+    const { job, files } = start(...options, night, 'recovers');
+    job.type('');
+    expect([await job.finish(), files()]).toEqual([{ status: 0, output: 'ready\nunharmed\n' }, []]);
+  });
 
-test.each(['SIGTERM', 'SIGKILL', 'SIGUSR2'])('the job outlives a %s for its watcher', async (signal) => {
-  const { job } = start(night, 'waits');
-  await job.waitFor(/ready/);
-  const tracer = tracerOf(job.pid);
-  const guardians = readFileSync(`/proc/${tracer}/task/${tracer}/children`, 'utf8').trim().split(' ').map(Number);
-  process.kill(tracer, signal);
-  if (signal !== 'SIGUSR2') for (const pid of [tracer, ...guardians]) await reachesState(pid, /gone|Z/);
-  job.type('');
-  expect(await job.finish()).toEqual({ status: 0, output: 'ready\nunharmed\n' });
+  test('job control and a kill reach the job, and are no fault', async () => {
+    const { job, files } = start(...options, night, 'waits');
+    await job.waitFor(/ready/);
+    const tracer = tracerOf(job.pid);
+    expect((await run([SERVER, 'dump', `${job.pid}`, '/none'])).output).toContain(`after "kill ${tracer}"`);
+    job.process.kill('SIGSTOP');
+    await reachesState(job.pid, /[tT]/);
+    job.type('');
+    job.process.kill('SIGTERM');
+    job.process.kill('SIGCONT');
+    expect([await job.finish(), files()]).toEqual([{ status: 'SIGTERM', output: 'ready\n' }, []]);
+    await reachesState(tracer, /gone|Z/);
+  });
+
+  test.each(['SIGTERM', 'SIGKILL', 'SIGUSR2'])('the job outlives a %s for its watcher', async (signal) => {
+    const { job } = start(...options, night, 'waits');
+    await job.waitFor(/ready/);
+    const tracer = tracerOf(job.pid);
+    const guardians = readFileSync(`/proc/${tracer}/task/${tracer}/children`, 'utf8').trim().split(' ').map(Number);
+    process.kill(tracer, signal);
+    if (signal !== 'SIGUSR2') for (const pid of [tracer, ...guardians]) await reachesState(pid, /gone|Z/);
+    job.type('');
+    expect(await job.finish()).toEqual({ status: 0, output: 'ready\nunharmed\n' });
+  });
 });
 
 test('--timeout reports on every process and ends the job', async () => {
@@ -171,19 +177,11 @@ test('LeakSanitizer works', async () => {
 });
 
 asRoot('a set-user-ID program has its privileges', async () => {
-  const cwd = scratchDirectory();
-  const { status } = await run(['cp', '-r', join(SERVER, '..'), join(cwd, 'dist')]);
-  for (const [from, name, mode] of [
-    ['/usr/bin/id', 'id', 0o4755],
-    [process.execPath, 'node', 0o755],
-  ]) {
-    copyFileSync(from, join(cwd, name));
-    chmodSync(join(cwd, name), mode);
-  }
-  chmodSync(cwd, 0o777);
-  const options = { cwd, uid: 65534, gid: 65534, env: { PATH: `${cwd}:/usr/bin` } };
+  const options = unprivileged();
+  copyFileSync('/usr/bin/id', join(options.cwd, 'id'));
+  chmodSync(join(options.cwd, 'id'), 0o4755);
   const result = await run(['dist/accel-server', 'run', 'sh', '-c', './id -u; ./id -ru'], options);
-  expect([status, result.output.replace(/.*run unwatched\n/g, '')]).toEqual([0, '0\n65534\n']);
+  expect(result.output.replace(/.*run unwatched\n/g, '')).toBe('0\n65534\n');
 });
 
 test.each([

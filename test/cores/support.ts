@@ -1,8 +1,9 @@
+import { chmodSync, copyFileSync, cpSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child, run, scratchDirectory } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { type Driver, gdbDriver, lldbDriver } from '../support/drivers';
-import { SERVER } from '../support/paths';
+import { DIST, SERVER } from '../support/paths';
 import { cpuProgram } from '../support/programs';
 import { startServer } from '../support/server';
 
@@ -43,4 +44,16 @@ export async function observe(driver: Driver, expressions: Expressions, commands
 export async function driversOn(args: string[], env = {}): Promise<Driver[]> {
   const port = async () => (await serveCore(args, env)).port;
   return [gdbDriver(await connectGdb(await port())), lldbDriver(await connectLldb(await port()))];
+}
+
+export const tracerOf = (pid: number) =>
+  Number(/TracerPid:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))[1]);
+
+/** Options for a command of an ordinary user, in a directory that has `dist` and Node. */
+export function unprivileged() {
+  const cwd = scratchDirectory();
+  cpSync(DIST, join(cwd, 'dist'), { recursive: true });
+  copyFileSync(process.execPath, join(cwd, 'node'));
+  chmodSync(cwd, 0o777);
+  return { cwd, uid: 65534, gid: 65534, env: { PATH: `${cwd}:/usr/bin` } };
 }

@@ -21,6 +21,7 @@ import { livingThreads } from '../process-tree';
 import { FreeDevices } from './free-devices';
 import { atFirstUse } from './one-process';
 import { Recorder, type RecordOptions } from './recorder';
+import type { SentryRecord } from './sentry';
 import { lacksPrivileges, repeatExec } from './set-user-id';
 
 const { SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS } = constants.signals;
@@ -32,6 +33,7 @@ const HAND_OVER: StopReason = { kind: 'notice', description: 'another process ha
 const LEAK_CHECK: StopReason = { kind: 'notice', description: 'LeakSanitizer is about to trace the process' };
 
 export interface WatchOptions extends RecordOptions {
+  /** The job's first process, or 0 if that has ended. */
   readonly pid: number;
   /** It is a program already, which another watcher has handed over. Otherwise it is our launcher. */
   readonly isAdopted: boolean;
@@ -65,6 +67,7 @@ export class JobWatcher {
   /** Those that have been given their fatal signal. Other threads may have one too. */
   private readonly dying = new Set<number>();
   private mustHandOver = false;
+  private isTakingOver = false;
   private deadline?: NodeJS.Timeout;
   /** While the job's first process runs untraced, this awaits its end. */
   private poll?: NodeJS.Timeout;
@@ -74,7 +77,7 @@ export class JobWatcher {
     this.recorder = new Recorder(this.host, this.devices, options);
   }
 
-  start(): void {
+  start(sentry?: SentryRecord): void {
     const { host, options } = this;
     this.runPlugins();
     host.connect({ ...NO_CLIENT, options: clientOptions(), stopped: (stop) => this.stopped(stop) });
@@ -83,6 +86,7 @@ export class JobWatcher {
     setInterval(() => {}, 2 ** 31 - 1);
     if (options.seconds !== undefined)
       this.deadline = setTimeout(() => this.timeIsUp(), this.timeLeft(options.seconds));
+    if (sentry) return this.takeOver(sentry);
     try {
       host.launcher.attach(options.pid);
       this.resume();
@@ -93,6 +97,22 @@ export class JobWatcher {
     }
   }
 
+  private takeOver({ processes, guardian, mustLeave }: SentryRecord): void {
+    const { seconds } = this.options;
+    this.host.takeOver(processes);
+    signalUnlessGone(guardian, 'SIGKILL');
+    if (mustLeave) process.exit(0);
+    this.recorder.earlierStates = new Map(processes.flatMap(({ threads }) => threads));
+    setImmediate(() => this.recorder.earlierStates.clear());
+    this.isTakingOver = true;
+    this.resume();
+    this.isTakingOver = false;
+    if (seconds === undefined || this.timeLeft(seconds) > 1) return;
+    // Before any thread runs again.
+    clearTimeout(this.deadline);
+    void this.timeIsUp();
+  }
+
   private runPlugins(): void {
     const { host, devices, programs, served } = this;
     const { plugins, isAdopted, warn } = this.options;
@@ -101,12 +121,14 @@ export class JobWatcher {
       this.mustHandOver = served.get(plugin) !== pid;
       return !this.mustHandOver;
     };
-    const loaded = plugins.loaded.map((plugin) =>
-      plugin.servesOneProcess ? atFirstUse(plugin, (pid) => mayServe(plugin, pid)) : plugin,
-    );
+    const forProgram = (plugin: Plugin): Plugin => {
+      if (plugin.servesOneProcess) return atFirstUse(plugin, (pid) => mayServe(plugin, pid));
+      // The sentry has let no runtime run.
+      return this.isTakingOver ? atFirstUse(plugin, () => true) : plugin;
+    };
     const unchecked = new WeakSet<AcceleratedProgram>();
     const view: ProgramView = {
-      programStarted: (program) => void unchecked.add(program),
+      programStarted: (program) => this.awaitLeakCheck(program.pid) || unchecked.add(program),
       programEnded() {},
       librariesChanged: (program) => unchecked.delete(program) && this.awaitLeakCheck(program.pid),
       addDevice: ({ pid }, model) => devices.add(pid, model),
@@ -120,8 +142,14 @@ export class JobWatcher {
     };
     host.observe({
       programStarted(pid, origin) {
-        if (origin !== 'request' || isAdopted)
+        if (origin === 'request' && !isAdopted) return;
+        const loaded = plugins.loaded.map(forProgram);
+        try {
           programs.set(pid, new AcceleratedProgram(pid, origin, host, { ...plugins, loaded }, view, warn));
+        } catch (error) {
+          // It has been killed, or is not dumpable and so closed to us.
+          if (!errnoOf(error) && !(error instanceof TargetError)) throw error;
+        }
       },
       programEnded(pid, cause) {
         programs.get(pid)?.end(cause);
@@ -131,13 +159,14 @@ export class JobWatcher {
     });
   }
 
-  /** LeakSanitizer traces its own process at the exit, and fails the job if it cannot. */
-  private awaitLeakCheck(pid: number): void {
+  /** LeakSanitizer traces its own process at the exit, and fails the job if it cannot. Returns whether it is there. */
+  private awaitLeakCheck(pid: number): boolean {
     const objects = this.host.objects(pid);
     const checks = ['libasan.so', 'liblsan.so'].some((name) => objects.usesLibrary(name));
     const exit =
       (checks || objects.findSymbol('__lsan_do_leak_check', 'libclang_rt')) && objects.findSymbol('exit', 'libc.so');
     if (exit) this.host.addHook(pid, exit, () => LEAK_CHECK);
+    return Boolean(exit);
   }
 
   private stopped(stop: Stop): void {

@@ -7,7 +7,7 @@ import { type DumpKind, finishWriting, writeCore } from '../../accelerator/dump/
 import { print, STDERR } from '../../target/console';
 import { causeOf, errnoOf, messageOf } from '../../target/errors';
 import type { Host } from '../../target/host';
-import { livingThreads, rolesOf, taskOf } from '../process-tree';
+import { livingThreads, rolesOf, type Task, taskOf } from '../process-tree';
 import type { FreeDevices } from './free-devices';
 import { type HeldProcess, look, reportOn, type Seen } from './incident';
 
@@ -24,6 +24,8 @@ export interface RecordOptions {
 export type Incident = 'device-fault' | 'signal' | 'timeout';
 
 export class Recorder {
+  /** By thread, the states from before a stop that has not ended yet. */
+  earlierStates = new Map<number, string>();
   private readonly reports = new Map<number, number>();
   /** The paths of each process's files, without their suffixes. */
   private readonly stems = new Map<number, string>();
@@ -48,7 +50,10 @@ export class Recorder {
    */
   async record(pids: readonly number[], incident: Incident): Promise<void> {
     if (incident === 'device-fault' && pids.some((pid) => (this.reports.get(pid) ?? 0) >= MAX_REPORTS)) return;
-    const before = pids.flatMap((pid) => taskOf(pid) ?? []).map((task) => ({ task, tasks: livingThreads(task.id) }));
+    const asItWas = (task: Task): Task => ({ ...task, state: this.earlierStates.get(task.id) ?? task.state });
+    const before = pids
+      .flatMap((pid) => taskOf(pid) ?? [])
+      .map((task) => ({ task, tasks: livingThreads(task.id).map(asItWas) }));
     const release = this.host.execution.hold();
     await this.saveAll(before, incident).catch((error: unknown) => this.complain('record the job', error));
     release();

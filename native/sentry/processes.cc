@@ -1,0 +1,212 @@
+#include "processes.h"
+
+#include <fcntl.h>
+#include <link.h>
+#include <sched.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+#include "elf_file.h"
+#include "signs.h"
+#include "tracee.h"
+
+namespace sentry {
+namespace {
+
+constexpr uint8_t kTrap = 0xcc, kReturn = 0xc3;
+constexpr uint8_t kMarkedReturn[] = {0xf3, 0x0f, 0x1e, 0xfa, kReturn};  // endbr64 comes first.
+constexpr size_t kPage = 4096;
+constexpr rlim_t kOtherDescriptors = 16;
+// A list that the program has damaged may have no end.
+constexpr int kMaxLibraries = 1 << 16, kMaxNamespaces = 256;
+
+template <typename T>
+bool Read(int memory, uint64_t address, T* value) {
+  return pread(memory, value, sizeof *value, address) == sizeof *value;
+}
+
+bool WriteByte(int memory, uint64_t address, uint8_t byte) { return pwrite(memory, &byte, 1, address) == 1; }
+
+bool Holds(int memory, const LoaderTrap& trap) {
+  uint64_t code;
+  return trap.address && Read(memory, trap.address, &code) && code == ((trap.code & ~0xffull) | kTrap);
+}
+
+uint64_t AuxiliaryValue(pid_t pid, uint64_t type) {
+  Elf64_auxv_t entries[64] = {};
+  int fd = OpenOf(pid, O_RDONLY, "auxv");
+  Read(fd, 0, &entries);
+  close(fd);
+  auto entry = std::ranges::find(entries, type, &Elf64_auxv_t::a_type);
+  return entry == std::end(entries) ? 0 : entry->a_un.a_val;
+}
+
+bool MayGivePrivileges(pid_t pid) {
+  struct stat file {};
+  int fd = OpenOf(pid, O_PATH, "exe");
+  fstat(fd, &file);
+  close(fd);
+  return ((file.st_mode & S_ISUID) && file.st_uid != geteuid()) ||
+         ((file.st_mode & S_ISGID) && file.st_gid != getegid());
+}
+
+// Fails for any loader that is not as expected.
+bool PlantTrap(Process& process, const ElfFile& loader, uint64_t bias, uint64_t function) {
+  uint64_t rendezvous = loader.Find("_r_debug");
+  LoaderTrap trap{function + bias, 0, 0, rendezvous + bias};
+  uint8_t page[kPage];
+  size_t at = trap.address % kPage;
+  if (!function || !rendezvous || !Read(process.memory, trap.address, &trap.code)) return false;
+  if (!Read(process.memory, trap.address - at, &page)) return false;
+  if (page[at] != kReturn && memcmp(&trap.code, kMarkedReturn, sizeof kMarkedReturn) != 0) return false;
+  page[at] = kTrap;
+  size_t way_out = std::ranges::find(page, kReturn) - page;
+  if (way_out == kPage) return false;
+  trap.way_out = trap.address - at + way_out;
+  process.trap = trap;  // First, for the guardian.
+  if (!WriteByte(process.memory, trap.address, kTrap)) process.trap = {};
+  return process.trap.address;
+}
+
+bool IsSign(int memory, const link_map& library) {
+  char path[PATH_MAX + 1];
+  // Most paths are short.
+  for (size_t size : {256, PATH_MAX}) {
+    path[std::max<ssize_t>(pread(memory, path, size, reinterpret_cast<off_t>(library.l_name)), 0)] = '\0';
+    if (strlen(path) < size) break;
+  }
+  const char* name = basename(path);
+  return std::ranges::any_of(kLibraries, [&](const char* sign) {
+    size_t length = strlen(sign);
+    return strncmp(name, sign, length) == 0 && (name[length] == '\0' || name[length] == '.');
+  });
+}
+
+// Looks at a library and all after it. `last` and `before_last` follow along.
+bool HasSign(int memory, uint64_t next, uint64_t& last, uint64_t& before_last) {
+  link_map library;
+  for (int count = 0; next && count < kMaxLibraries && Read(memory, next, &library); count++) {
+    if (IsSign(memory, library)) return true;
+    last = next;
+    before_last = reinterpret_cast<uint64_t>(library.l_prev);
+    next = reinterpret_cast<uint64_t>(library.l_next);
+  }
+  return false;
+}
+
+}  // namespace
+
+bool Processes::Start(pid_t job) {
+  rlimit files;
+  getrlimit(RLIMIT_NOFILE, &files);
+  files.rlim_cur = files.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &files);
+  void* shared = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED || files.rlim_cur <= kOtherDescriptors) return false;
+  shared_ = static_cast<Shared*>(shared);
+  capacity_ = std::min(kCapacity, files.rlim_cur - kOtherDescriptors);
+  Add(job);
+  // It has our descriptors as they come and go. Without an exit signal it is left out of our waits.
+  pid_t self = getpid();
+  guardian_ = static_cast<pid_t>(syscall(SYS_clone, CLONE_FILES, 0, 0, 0, 0));
+  if (guardian_ == 0) Guard(self);
+  return guardian_ > 0;
+}
+
+void Processes::Guard(pid_t sentry) const {
+  prctl(PR_SET_NAME, "accel-guardian");
+  sigset_t all;
+  sigfillset(&all);
+  sigprocmask(SIG_BLOCK, &all, nullptr);
+  prctl(PR_SET_PDEATHSIG, SIGTERM);
+  while (getppid() == sentry) sigwaitinfo(&all, nullptr);
+  for (const Process& process : All()) {
+    const auto& trap = process.trap;
+    if (process.pid && Holds(process.memory, trap)) WriteByte(process.memory, trap.address, trap.code & 0xff);
+  }
+  _exit(0);
+}
+
+Process* Processes::Find(pid_t pid) const {
+  auto process = std::ranges::find(All(), pid, &Process::pid);
+  return pid == 0 || process == All().end() ? nullptr : &*process;
+}
+
+Process* Processes::Add(pid_t pid) {
+  size_t index = std::ranges::find(All(), 0, &Process::pid) - All().begin();
+  if (index == capacity_) return nullptr;
+  shared_->slots[index] = {pid, -1, false, {}, 0, 0};
+  shared_->used = std::max(shared_->used, index + 1);
+  return &shared_->slots[index];
+}
+
+void Processes::Remove(Process& process) {
+  process.pid = 0;
+  close(process.memory);
+}
+
+bool Processes::Forked(pid_t pid, pid_t stopped) {
+  const Process* parent = Find(Status(pid).Number("PPid"));
+  Process* child = Add(pid);
+  if (!child) return false;
+  int& memory = child->memory = OpenOf(pid, O_RDWR, "mem");
+  child->shares_memory = ChildSharesMemory(stopped, memory < 0 && parent ? parent->memory : memory);
+  if (parent) child->trap = parent->trap;
+  if (memory < 0 && child->trap.address && !child->shares_memory) memory = OpenUndumpableMemory(pid);
+  if (memory < 0 || Holds(memory, child->trap)) return true;
+  // After CLONE_PARENT, or its maker's death, its parent is another.
+  auto maker = std::ranges::find_if(All(), [&](const Process& other) { return Holds(memory, other.trap); });
+  child->trap = maker == All().end() ? LoaderTrap{} : maker->trap;
+  return true;
+}
+
+bool Processes::Executed(Process& process) {
+  pid_t pid = process.pid;
+  close(process.memory);
+  process = {pid, -1, false, {}, 0, 0};
+  if (MayGivePrivileges(pid)) return false;
+  process.memory = OpenOf(pid, O_RDWR, "mem");
+  ElfFile program(OpenOf(pid, O_RDONLY, "exe"));
+  // The watcher could not look into it either.
+  if (process.memory < 0 || !program.IsValid()) return true;
+  if (program.Find(kSymbols)) return false;
+  constexpr char kFunction[] = "_dl_debug_state";
+  if (const char* path = program.Interpreter()) {
+    ElfFile loader(OpenOf(pid, O_RDONLY, *path == '/' ? "root" : "cwd/", path));
+    return loader.IsValid() && PlantTrap(process, loader, AuxiliaryValue(pid, AT_BASE), loader.Find(kFunction));
+  }
+  // A static program may have a loader in it, or be one.
+  uint64_t function = program.Find(kFunction);
+  return !function || PlantTrap(process, program, AuxiliaryValue(pid, AT_ENTRY) - program.Entry(), function);
+}
+
+bool Processes::LibrariesChanged(Process& process) {
+  int memory = process.memory;
+  uint64_t rendezvous = process.trap.rendezvous;
+  r_debug list;
+  if (!Read(memory, rendezvous, &list)) return true;
+  if (list.r_state == r_debug::RT_DELETE) process.last = 0;
+  if (list.r_state != r_debug::RT_CONSISTENT) return true;
+  // Libraries are added at the end, so that n loads cost O(n). Only a filter moves an old one.
+  link_map last;
+  bool goes_on = Read(memory, process.last, &last) && reinterpret_cast<uint64_t>(last.l_prev) == process.before_last;
+  auto first = reinterpret_cast<uint64_t>(goes_on ? last.l_next : list.r_map);
+  if (HasSign(memory, first, process.last, process.before_last)) return false;
+  // From version 2 on, a pointer to the list of dlmopen's next namespace follows.
+  for (int count = 0; list.r_version >= 2 && count < kMaxNamespaces; count++) {
+    if (!Read(memory, rendezvous + sizeof list, &rendezvous) || !Read(memory, rendezvous, &list)) break;
+    uint64_t unused;
+    if (HasSign(memory, reinterpret_cast<uint64_t>(list.r_map), unused, unused)) return false;
+  }
+  return true;
+}
+
+}  // namespace sentry

@@ -1,0 +1,202 @@
+#include "sentry.h"
+
+#include <fcntl.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdio>
+
+#include "processes.h"
+#include "tracee.h"
+#include "watcher.h"
+
+namespace sentry {
+namespace {
+
+constexpr int kOptions =
+    PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
+// Those whose default action is a core dump, as in server/snapshot/run/job-watcher.ts.
+constexpr int kFatal[] = {SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS};
+constexpr double kSoon = 0.001;
+
+volatile sig_atomic_t must_leave = false;
+
+double Now() {
+  timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
+}
+
+// The alarm comes again and again, since one just before a wait would not end that. 0 turns it off.
+void SetAlarm(double seconds) {
+  auto microseconds = static_cast<long>(1e6 * seconds);
+  itimerval timer{{0, 10'000}, {microseconds / 1'000'000, microseconds % 1'000'000}};
+  setitimer(ITIMER_REAL, &timer, nullptr);
+}
+
+void Handle(int number, void (*handler)(int)) {
+  struct sigaction action = {};
+  action.sa_handler = handler;
+  sigaction(number, &action, nullptr);
+}
+
+void HandleSignals() {
+  // A batch system sends some of these to every process of a job, to warn it.
+  for (int number : {SIGUSR1, SIGUSR2, SIGXCPU, SIGPIPE}) Handle(number, SIG_IGN);
+  Handle(SIGALRM, [](int) {});
+  for (int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
+    if (number == SIGHUP && signal(number, SIG_IGN) == SIG_IGN) continue;  // Under nohup
+    Handle(number, [](int) {
+      must_leave = true;
+      SetAlarm(kSoon);
+    });
+  }
+}
+
+bool IsFatal(pid_t tid, int signal) {
+  if (std::ranges::find(kFatal, signal) == std::end(kFatal)) return false;
+  Status status(tid);
+  return !((status.Number("SigCgt", 16) | status.Number("SigIgn", 16)) >> (signal - 1) & 1);
+}
+
+class Sentry {
+ public:
+  Sentry(pid_t job, const Request& request, const Watcher& watcher, Processes& processes)
+      : job_(job), request_(request), watcher_(watcher), processes_(processes) {}
+
+  [[noreturn]] void Run() {
+    if (request_.seconds > 0) deadline_ = Now() + request_.seconds;
+    SetAlarm(request_.seconds > 0 ? std::max(request_.seconds, kSoon) : 0);
+    for (;;) {
+      if (must_leave || (deadline_ && Now() >= deadline_)) {
+        CallWatcher();
+        if (!must_leave) kill(job_, SIGTERM);
+        _exit(1);
+      }
+      // An event stays until its thread is resumed: for the watcher, and so that our death would lose no signal.
+      siginfo_t event;
+      if (waitid(P_ALL, 0, &event, WEXITED | WNOWAIT) < 0) {
+        if (errno != EINTR) _exit(0);
+      } else if (event.si_code == CLD_TRAPPED) {
+        Stopped(event.si_pid, event.si_status >> 8, event.si_status & 0xff);
+      } else {
+        Ended(event.si_pid);
+      }
+    }
+  }
+
+ private:
+  void Stopped(pid_t tid, int event, int signal) {
+    switch (event) {
+      case 0:
+        if (signal != kSyscallStop) return Signalled(tid, signal);
+        break;
+      case PTRACE_EVENT_STOP:
+        // A child's first stop can come before its parent's event. It will be waited for again.
+        if (IsNewProcess(tid)) return Adopt(tid, tid);
+        ResumeInterruptedWait(tid);
+        if (signal != SIGTRAP) return void(Ptrace(PTRACE_LISTEN, tid));
+        break;
+      case PTRACE_EVENT_EXEC:
+        if (Process* process = processes_.Find(tid); process && !processes_.Executed(*process)) CallWatcher();
+        break;
+      default:
+        unsigned long message = 0;
+        Ptrace(PTRACE_GETEVENTMSG, tid, &message);
+        auto child = static_cast<pid_t>(message);
+        // It may have come and gone already.
+        siginfo_t unused;
+        if (child && IsNewProcess(child) && waitid(P_PID, child, &unused, WEXITED | WNOHANG | WNOWAIT) == 0)
+          Adopt(child, tid);
+    }
+    Ptrace(PTRACE_CONT, tid);
+  }
+
+  bool IsNewProcess(pid_t tid) const { return IsProcess(tid) && !processes_.Find(tid); }
+
+  void Adopt(pid_t child, pid_t stopped) {
+    if (processes_.Forked(child, stopped)) return;
+    CallWatcher();
+    _exit(1);
+  }
+
+  void Signalled(pid_t tid, int signal) {
+    if (signal == SIGTRAP && PassLoaderTrap(tid)) return;
+    if (IsFatal(tid, signal)) CallWatcher();
+    // Under a tracer even a signal that is ignored interrupts a wait.
+    ResumeInterruptedWait(tid);
+    Ptrace(PTRACE_CONT, tid, signal);
+  }
+
+  // Returns false if the thread has stopped for another trap.
+  bool PassLoaderTrap(pid_t tid) {
+    Process* process = processes_.Find(IsProcess(tid) ? tid : Status(tid).Number("Tgid"));
+    user_regs_struct registers;
+    siginfo_t info;
+    if (Ptrace(PTRACE_GETREGS, tid, &registers) < 0 || Ptrace(PTRACE_GETSIGINFO, tid, &info) < 0) return true;
+    if (!process || info.si_code != SI_KERNEL || registers.rip - 1 != process->trap.address) return false;
+    bool needs_watcher = !processes_.LibrariesChanged(*process);
+    registers.rip = process->trap.way_out;
+    Ptrace(PTRACE_SETREGS, tid, &registers);
+    // It then stops again before its next instruction, but with no signal that could kill it.
+    if (needs_watcher) Ptrace(PTRACE_INTERRUPT, tid);
+    Ptrace(PTRACE_CONT, tid);
+    if (needs_watcher) CallWatcher();
+    return true;
+  }
+
+  void Ended(pid_t tid) {
+    siginfo_t unused;
+    waitid(P_PID, tid, &unused, WEXITED | WNOHANG);
+    if (Process* process = processes_.Find(tid)) processes_.Remove(*process);
+    if (tid != job_) return;
+    // What the job leaves behind must not be ended by us, nor keep its stderr open through us.
+    job_ = 0;
+    deadline_ = 0;
+    SetAlarm(0);
+    dup2(STDIN_FILENO, STDERR_FILENO);
+  }
+
+  // Returns only if there is none any more.
+  void CallWatcher() {
+    if (!watcher_.IsStillThere()) {
+      if (!has_warned_) fputs("accel-server: the job runs unwatched: Node or accel-server has been removed\n", stderr);
+      has_warned_ = true;
+      return;
+    }
+    for (int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM}) Handle(number, SIG_IGN);
+    SetAlarm(0);
+    request_.seconds = deadline_ ? std::max(deadline_ - Now(), kSoon) : 0;
+    watcher_.Become(job_, request_, processes_, must_leave);
+  }
+
+  pid_t job_;  // 0 once it has ended
+  Request request_;
+  const Watcher& watcher_;
+  Processes& processes_;
+  double deadline_ = 0;
+  bool has_warned_ = false;
+};
+
+}  // namespace
+
+void Watch(pid_t job, int channel, Request request, const char* script, char** environment) {
+  Watcher watcher(script, environment);
+  Processes processes;
+  if (!request.is_plain || !watcher.Prepare() || !PrepareDirectory(request) || !processes.Start(job)) return;
+  if (Ptrace(PTRACE_SEIZE, job, kOptions) < 0) {
+    kill(processes.guardian(), SIGKILL);
+    return;
+  }
+  HandleSignals();
+  send(channel, &request.program_arguments, sizeof request.program_arguments, MSG_NOSIGNAL);
+  close(channel);
+  Sentry(job, request, watcher, processes).Run();
+}
+
+}  // namespace sentry

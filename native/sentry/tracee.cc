@@ -1,0 +1,110 @@
+#include "tracee.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+namespace sentry {
+namespace {
+
+constexpr int kEpollPwait2 = 441;  // Older headers lack it.
+// These fail with EINTR after a stop, although no handler has run.
+// clang-format off
+constexpr uint64_t kWaits[] = {
+    SYS_read, SYS_write, SYS_readv, SYS_writev, SYS_connect, SYS_accept, SYS_accept4, SYS_sendto, SYS_recvfrom,
+    SYS_sendmsg, SYS_recvmsg, SYS_sendmmsg, SYS_recvmmsg, SYS_semop, SYS_semtimedop, SYS_rt_sigtimedwait,
+    SYS_io_getevents, SYS_io_uring_enter, SYS_epoll_wait, SYS_epoll_pwait, kEpollPwait2};
+// clang-format on
+// The kernel turns it back into EINTR if a handler does run.
+constexpr long kRestartUnlessHandled = -514;
+constexpr uint64_t kCodeSegment64 = 0x33;
+constexpr int kSyscallSize = 2;
+
+// Returns the stop's status, which stays to be waited for, or 0 if the thread has gone.
+int AwaitStop(pid_t tid) {
+  siginfo_t info;
+  bool has_changed = TEMP_FAILURE_RETRY(waitid(P_PID, tid, &info, WEXITED | WNOWAIT)) == 0;
+  return has_changed && info.si_code == CLD_TRAPPED ? info.si_status : 0;
+}
+
+// `registers` are those just after a system call instruction. Of the signals only SIGSTOP may be unblocked.
+void SetDumpable(pid_t tid, user_regs_struct registers, bool is_dumpable) {
+  registers.rip -= kSyscallSize;
+  registers.orig_rax = -1;
+  registers.rax = SYS_prctl;
+  registers.rdi = PR_SET_DUMPABLE;
+  registers.rsi = is_dumpable;
+  Ptrace(PTRACE_SETREGS, tid, &registers);
+  for (int stops = 0, status = 0; stops < 2; stops += status == kSyscallStop) {
+    Ptrace(PTRACE_SYSCALL, tid, status == SIGSTOP ? SIGSTOP : 0);
+    if (!(status = AwaitStop(tid))) return;
+  }
+}
+
+}  // namespace
+
+int OpenOf(pid_t tid, int flags, const char* name, const char* rest) {
+  char path[PATH_MAX + 32];
+  snprintf(path, sizeof path, "/proc/%d/%s%s", tid, name, rest);
+  return open(path, flags | O_CLOEXEC);
+}
+
+Status::Status(pid_t tid) {
+  int fd = OpenOf(tid, O_RDONLY, "status");
+  ssize_t size = read(fd, text_, sizeof text_ - 1);
+  text_[size < 0 ? 0 : size] = '\0';
+  close(fd);
+}
+
+const char* Status::Find(const char* field) const {
+  char label[32];
+  int length = snprintf(label, sizeof label, "\n%s:\t", field);
+  const char* line = strstr(text_, label);
+  return line ? line + length : "0";
+}
+
+uint64_t Status::Number(const char* field, int base) const { return strtoull(Find(field), nullptr, base); }
+
+bool IsProcess(pid_t tid) { return tgkill(tid, tid, 0) == 0 || errno != ESRCH; }
+
+void ResumeInterruptedWait(pid_t tid) {
+  user_regs_struct registers;
+  if (Ptrace(PTRACE_GETREGS, tid, &registers) < 0 || static_cast<long>(registers.rax) != -EINTR) return;
+  if (registers.cs != kCodeSegment64 || !std::ranges::count(kWaits, registers.orig_rax)) return;
+  registers.rax = kRestartUnlessHandled;
+  Ptrace(PTRACE_SETREGS, tid, &registers);
+}
+
+bool ChildSharesMemory(pid_t tid, int memory) {
+  user_regs_struct registers{};
+  Ptrace(PTRACE_GETREGS, tid, &registers);
+  uint64_t flags = registers.orig_rax == SYS_clone ? registers.rdi : registers.orig_rax == SYS_vfork ? CLONE_VM : 0;
+  if (registers.orig_rax == SYS_clone3 && pread(memory, &flags, sizeof flags, registers.rdi) < 0) return false;
+  return flags & CLONE_VM;
+}
+
+int OpenUndumpableMemory(pid_t child) {
+  user_regs_struct registers;
+  uint64_t mask, all = ~0ull;
+  if (!AwaitStop(child) || Ptrace(PTRACE_GETREGS, child, &registers) < 0) return -1;
+  ptrace(PTRACE_GETSIGMASK, child, sizeof mask, &mask);
+  ptrace(PTRACE_SETSIGMASK, child, sizeof all, &all);
+  SetDumpable(child, registers, true);
+  int memory = OpenOf(child, O_RDWR, "mem");
+  SetDumpable(child, registers, false);
+  ptrace(PTRACE_SETSIGMASK, child, sizeof mask, &mask);
+  Ptrace(PTRACE_SETREGS, child, &registers);
+  return memory;
+}
+
+}  // namespace sentry
