@@ -6,7 +6,7 @@ import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { cpuProgram } from '../test/support/programs';
 import { rowsOfFigures } from './figures';
-import { DIRECTORY, JOB, KERNELS, LAUNCH } from './programs';
+import { DIRECTORY, KERNELS, LAUNCH, LAUNCHES, LEAST_TRACER, THREADS, THREADS_WITH_RUNTIME } from './programs';
 import { expecting, type Row } from './row';
 import { OURS } from './servers';
 
@@ -22,9 +22,27 @@ function timed([program = '', ...args]: readonly string[], result: string): numb
   return wall;
 }
 
-function watched(name: string, command: readonly string[], result: string): Row {
-  const time: Row['time'] = async (tool) => timed(tool === ALONE ? command : [tool, 'run', '--', ...command], result);
-  return { name: `Watched: ${name}`, through: 'run', peers: [ALONE], time };
+/** The median of what each run has cost beside its peer, with the ranks that enclose the true one 19 times in 20. */
+function costs(ours: readonly number[], alone: readonly number[]): string {
+  const sorted = ours.map((time, i) => 100 * (time / (alone[i] as number) - 1)).sort((a, b) => a - b);
+  const { length } = sorted;
+  const outside = Math.max(Math.floor((length - 1.96 * Math.sqrt(length)) / 2) - 1, 0);
+  const [median, low, high] = [length >> 1, outside, length - 1 - outside].map((rank) => sorted[rank]?.toFixed(1));
+  return `${median}% (${low} to ${high})`;
+}
+
+function watched(name: string, command: readonly string[], result: string, tracer = [OURS, 'run', '--']): Row {
+  const time: Row['time'] = async (tool) => timed(tool === ALONE ? command : [...tracer, ...command], result);
+  return { name: `Watched: ${name}`, through: 'run', peers: [ALONE], time, compare: costs };
+}
+
+function threadRows(name: string, count: string, rounds: string): Row[] {
+  const result = `${count} done`;
+  return [
+    watched(name, [THREADS, count, rounds], result),
+    watched(`${name}, with a device runtime`, [THREADS_WITH_RUNTIME, count, rounds], result),
+    watched(`${name}, by the least tracer`, [THREADS, count, rounds], result, [LEAST_TRACER]),
+  ];
 }
 
 /** The job must then end with `result`. */
@@ -58,12 +76,13 @@ function fullCore(tool: string): ReturnType<typeof dumped> {
 }
 
 export const CORE_ROWS: readonly Row[] = [
-  watched('a program that does nothing', [JOB, 'threads', '0', '0'], '0 done'),
-  watched('100,000 launches', [JOB, 'launches', '100000', KERNELS], '100000 done'),
+  watched('a program that does nothing', [THREADS, '0', '0'], '0 done'),
+  watched('one launch', [LAUNCHES, '1', KERNELS], '1 done'),
+  watched('100,000 launches', [LAUNCHES, '100000', KERNELS], '100000 done'),
   watched("Python's whole library imported", [...PYTHON, '0'], 'modules done'),
   watched('the same, and then seconds of work', [...PYTHON, '100000000'], 'modules done'),
-  watched('20,000 threads that do nothing', [JOB, 'threads', '20000', '0'], '20000 done'),
-  watched('2,000 threads of a few ms each', [JOB, 'threads', '2000', '8000000'], '2000 done'),
+  ...threadRows('20,000 threads that do nothing', '20000', '0'),
+  ...threadRows('2,000 threads of a few ms each', '2000', '8000000'),
   ...rowsOfFigures({ name: 'A small core of 270,336 lanes', through: 'dump', peers: [] }, FIGURES, (tool) =>
     dumped([LAUNCH, KERNELS, 'spin', '264', '1024'], (pid) => timed([tool, 'dump', pid, CORE], 'Wrote'), 'status 0'),
   ),

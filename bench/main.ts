@@ -21,12 +21,15 @@ async function measure(row: Row, size: number | undefined, runs: number): Promis
   for (let run = 0; run < runs; run++) {
     for (const { server, times } of samples) times.push(await row.time(server, size ?? 1));
   }
-  const [ours, ...peers] = samples.map(({ server, times }) => ({ name: basename(server), time: median(times) }));
+  const [ours, ...peers] = samples.map(({ server, times }) => ({ name: basename(server), times, time: median(times) }));
   const [best] = peers.toSorted((a, b) => a.time - b.time);
   const time = ours?.time ?? Number.NaN;
   const shown = (value: number): string => [value.toFixed(value < 10 ? 1 : 0), row.unit].join(' ').trim();
   const ratio = best && Math.min(time, best.time) > 0 ? `${(best.time / time).toFixed(2)}x` : '';
-  const against = [best ? `${shown(best.time)} (${best.name})` : '', ratio];
+  const against = [
+    best ? `${shown(best.time)} (${best.name})` : '',
+    (ours && best && row.compare?.(ours.times, best.times)) ?? ratio,
+  ];
   return `| ${[row.name, row.through, size?.toLocaleString('en') ?? '', shown(time), ...against].join(' | ')} |`;
 }
 

@@ -11,6 +11,8 @@ export interface Row {
   readonly unit?: string;
   /** Checks the result, and returns the measure. */
   time(server: string, size: number): Promise<number>;
+  /** In place of the ratio, from the measures of each run. */
+  compare?(ours: readonly number[], peer: readonly number[]): string;
 }
 
 export function expecting(...patterns: readonly (string | RegExp)[]): (output: string) => void {
