@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -56,6 +57,21 @@ void HandleSignals() {
       SetAlarm(kSoon);
     });
   }
+}
+
+// A thread of the job waits for us at each event. From Linux 6.12 on, asking for short turns gets us a busy core
+// sooner.
+void AskForShortTurns() {
+  struct {
+    uint32_t size, policy;
+    uint64_t flags;
+    int32_t nice;
+    uint32_t priority;
+    uint64_t runtime, deadline, period;
+  } attributes;
+  if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) < 0) return;
+  attributes.runtime = 100'000;  // In nanoseconds, and the least that is taken
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
 bool IsFatal(pid_t tid, int signal) {
@@ -194,6 +210,7 @@ void Watch(pid_t job, int channel, Request request, const char* script, char** e
     return;
   }
   HandleSignals();
+  AskForShortTurns();
   send(channel, &request.program_arguments, sizeof request.program_arguments, MSG_NOSIGNAL);
   close(channel);
   Sentry(job, request, watcher, processes).Run();

@@ -35,8 +35,9 @@ export type Expressions = readonly (readonly [expression: string, frame: number]
 export async function observe(driver: Driver, expressions: Expressions, commands: readonly string[]) {
   const seen = [await driver.threadName(), ...(await driver.frames())];
   for (const [expression, frame] of expressions) seen.push(await driver.value(expression, frame));
+  // A slow command prints its progress.
   for (const command of commands)
-    seen.push((await driver.monitor(command)).replace(/^ *(packet|response):.*\n/gm, '').trim());
+    seen.push((await driver.monitor(command)).replace(/^ *(packet|response|Reading call stacks):.*\n/gm, '').trim());
   return seen;
 }
 
