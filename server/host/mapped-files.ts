@@ -3,22 +3,19 @@
 import { closeSync, constants, fstatSync } from 'node:fs';
 import { readLink } from '../../bytes/paths';
 import { DELETED_SUFFIX } from '../linux/mappings';
-import { errnoOf, unlessGone } from '../target/errors';
+import { unlessGone, unlessSystemRefuses } from '../target/errors';
 import type { Library } from '../target/target';
 import { hasOwnRoot, openAs } from './files';
 import type { HostProcess } from './host-process';
 
 /** Undefined for a path that cannot be read. */
 function identityOf(pid: number, path: string): string | undefined {
-  try {
+  return unlessSystemRefuses(() => {
     const fd = openAs(pid, path, constants.O_NONBLOCK | constants.O_NOCTTY, 0);
     const { dev, ino } = fstatSync(fd, { bigint: true });
     closeSync(fd);
     return `${dev}:${ino}`;
-  } catch (error) {
-    if (errnoOf(error)) return undefined;
-    throw error;
-  }
+  });
 }
 
 /** A path that leads to the file that the library was loaded from, or else to none. */

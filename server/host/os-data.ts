@@ -1,6 +1,6 @@
 // The machine's processes and their resources, for gdb's `info os` and the lists from which IDEs attach.
 import { existsSync, readdirSync, readFileSync, readlinkSync } from 'node:fs';
-import { errnoOf } from '../target/errors';
+import { unlessSystemRefuses } from '../target/errors';
 import type { OsTable } from '../target/target';
 import { statField } from './proc-fields';
 
@@ -14,14 +14,9 @@ const coreOf = (pid: string, tid: string): string => statField(`/proc/${pid}/tas
 
 /** Entries that go, or are not ours to read, are left out. */
 function forEachNumbered(directory: string, describe: (entry: string) => Row | Row[]): Row[] {
-  return readdirSync(directory).flatMap((entry) => {
-    try {
-      return /^\d+$/.test(entry) ? describe(entry) : [];
-    } catch (error) {
-      if (errnoOf(error)) return [];
-      throw error;
-    }
-  });
+  return readdirSync(directory).flatMap(
+    (entry) => (/^\d+$/.test(entry) && unlessSystemRefuses(() => describe(entry))) || [],
+  );
 }
 
 function userNames(): (uid: string) => string {

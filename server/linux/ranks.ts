@@ -1,7 +1,7 @@
 // A process's rank, from the variables that launchers set.
 import { readFileSync } from 'node:fs';
 import { decodeOsText } from '../../bytes/os-text';
-import { errnoOf } from '../target/errors';
+import { unlessSystemRefuses } from '../target/errors';
 
 export type Environment = ReadonlyMap<string, string>;
 
@@ -23,12 +23,8 @@ export function parseEnvironment(entries: readonly string[]): Environment {
 
 /** The one that the process started with. Empty if it cannot be read. */
 export function startingEnvironment(pid: number): Environment {
-  try {
-    return parseEnvironment(decodeOsText(readFileSync(`/proc/${pid}/environ`)).split('\0'));
-  } catch (error) {
-    if (errnoOf(error)) return new Map();
-    throw error;
-  }
+  const bytes = unlessSystemRefuses(() => readFileSync(`/proc/${pid}/environ`));
+  return bytes ? parseEnvironment(decodeOsText(bytes).split('\0')) : new Map();
 }
 
 function numberIn(environment: Environment, name: string): number | undefined {

@@ -9,7 +9,7 @@ import { HostImage } from '../../../debuginfo/host-image';
 import { countLeading } from '../../../debuginfo/range-table';
 import { nameParts } from '../../../plugins/common/demangle';
 import { SIGNAL_FRAME, type StackFrame } from '../../report/samples';
-import { errnoOf, hexAddress } from '../../target/errors';
+import { hexAddress, unlessSystemRefuses } from '../../target/errors';
 import { DELETED_SUFFIX, type Mapping } from '../mappings';
 import { debugFilesOf, type OpenElf } from './debug-files';
 
@@ -135,13 +135,8 @@ export class ImageCache {
 
   private *open(openers: readonly (() => number)[], isRight = (_: OpenElf): boolean => true): Iterable<OpenElf> {
     for (const open of openers) {
-      let fd: number;
-      try {
-        fd = open();
-      } catch (error) {
-        if (errnoOf(error)) continue;
-        throw error;
-      }
+      const fd = unlessSystemRefuses(open);
+      if (fd === undefined) continue;
       const source = fileSource(fd);
       const elf = unlessDamaged(() => new ElfFile(source));
       const file = elf && { elf, source, size: fstatSync(fd).size };

@@ -9,7 +9,7 @@ import { MAGIC } from '../../../../debuginfo/elf-format';
 import { unlessDamaged } from '../../../../debuginfo/errors';
 import { RangeTable } from '../../../../debuginfo/range-table';
 import { DELETED_SUFFIX } from '../../../linux/mappings';
-import { errnoOf, TargetError } from '../../../target/errors';
+import { TargetError, unlessSystemRefuses } from '../../../target/errors';
 import { type CoreFileMapping, PAGE } from '../format/linux-notes';
 import type { DumpedProcess } from './dumped-process';
 
@@ -29,16 +29,14 @@ type Verdict = 'same' | 'other' | 'absent';
 const idIn = (header: Buffer): Buffer | undefined => unlessDamaged(() => buildIdOf(new ElfFile(bufferSource(header))));
 
 export function withFile<T>(path: string, use: (fd: number) => T): T | undefined {
-  let fd: number | undefined;
-  try {
-    fd = openSync(encodeOsText(path), constants.O_NONBLOCK | constants.O_NOCTTY);
-    return fstatSync(fd).isFile() ? use(fd) : undefined;
-  } catch (error) {
-    if (errnoOf(error)) return undefined;
-    throw error;
-  } finally {
-    if (fd !== undefined) closeSync(fd);
-  }
+  return unlessSystemRefuses(() => {
+    const fd = openSync(encodeOsText(path), constants.O_NONBLOCK | constants.O_NOCTTY);
+    try {
+      return fstatSync(fd).isFile() ? use(fd) : undefined;
+    } finally {
+      closeSync(fd);
+    }
+  });
 }
 
 function readFrom(fd: number, offset: number, length: number): Buffer {
