@@ -34,9 +34,11 @@ int main() {
   syscall(SYS_close_range, kFirstOther, ~0u, 0);
   uint8_t byte;
   while (read(kLifeline, &byte, 1) > 0) continue;
+  bool has_failed = false;
   for (Entry entry; read(kJournal, &entry, sizeof entry) == sizeof entry;) {
     if (entry.info[0]) SendAgain(entry);
     if (entry.info[0] || !entry.place || pread(kMemory, &byte, 1, entry.place) != 1 || byte != entry.ours) continue;
-    if (pwrite(kMemory, &entry.original, 1, entry.place) < 0) return 1;
+    has_failed |= pwrite(kMemory, &entry.original, 1, entry.place) < 0;
   }
+  return has_failed;
 }

@@ -22,7 +22,6 @@ export interface HostAddon {
   transferRegisterSet(request: number, tid: number, set: number, bytes: Uint8Array): number;
   /** Returns the tid that changed state, or 0 if none did in time. */
   wait(tid: number, timeoutMicroseconds: number, status: Int32Array): number;
-  /** Returns 0 if nothing came in time. */
   /** A character for each byte. Empty if none came in time, and at the end of the stream. */
   receiveSoon(nonBlockingFd: number, microseconds: number): string;
   sendNow(nonBlockingFd: number, bytes: Uint8Array, length: number): number;

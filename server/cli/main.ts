@@ -60,7 +60,7 @@ async function main(): Promise<void> {
   if (config === 'version') return say(`accel-server ${version}`, STDOUT);
   if (config.newSession) startNewSession();
   await new Server(config).start();
-  // Not sooner: other flags void the code caches of Node's own modules.
+  // Not sooner: other flags void the code caches of the modules that Node loads by itself.
   tuneEngine('optimizeLater');
 }
 

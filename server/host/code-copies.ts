@@ -10,8 +10,10 @@ import { BREAKPOINT_INSTRUCTION } from './x86-64/abi';
 
 /** Other breakpoints nearby have come along. */
 const MAX_TRAPS = 8;
-/** So many equal bytes, zeros and filler aside, are no accident in any amount of data. */
+/** So many equal bytes, zeros and filler aside, are no accident in code. */
 const CONVINCING = 12;
+/** Data repeats itself, so there they must also have so many values. */
+const VARIED = 8;
 /** Where the words of an excerpt start, from its middle. A copy leaves at least one of them whole. */
 const WORD_PLACES = [-16, -12, -8, -4, 1, 5, 9, 13];
 const FILLER_WORD = Buffer.alloc(4, BREAKPOINT_INSTRUCTION).readInt32LE();
@@ -39,16 +41,20 @@ function isRelocatable({ bytes }: Code, index: number): boolean {
 function differences(original: Code, code: Code, isCode: boolean): number {
   const before = Math.min(original.at, code.at);
   const after = Math.min(original.bytes.length - original.at, code.bytes.length - code.at);
-  let [telling, traps, relocated] = [0, 0, 0];
+  const telling: (number | undefined)[] = [];
+  let [traps, relocated] = [0, 0];
   for (let i = -before; i < after; i++) {
     const [old, now] = [original.bytes[original.at + i], code.bytes[code.at + i]];
-    if (old === now) telling += Number(now !== 0 && now !== BREAKPOINT_INSTRUCTION);
-    else if (now === BREAKPOINT_INSTRUCTION) traps++;
+    if (old === now) {
+      if (now !== 0 && now !== BREAKPOINT_INSTRUCTION) telling.push(now);
+    } else if (now === BREAKPOINT_INSTRUCTION) traps++;
     else if (isRelocatable(original, original.at + i)) relocated++;
     else return Infinity;
   }
+  const isLong = telling.length >= CONVINCING;
   // A short function among zeros says little, and so counts only in code, and unchanged.
-  const isSure = telling >= CONVINCING || (isCode && relocated === 0 && before + after > EXCERPT_REACH);
+  const isUnchanged = relocated === 0 && before + after > EXCERPT_REACH;
+  const isSure = isCode ? isLong || isUnchanged : isLong && new Set(telling).size >= VARIED;
   return isSure && traps <= MAX_TRAPS ? traps + relocated : Infinity;
 }
 
@@ -66,35 +72,48 @@ export class CodeCopies {
   private readonly known = new Set<string>();
   private readonly unindexed: Excerpt[] = [];
   private readonly byWord = new Map<number, Excerpt[]>();
+  /** Where code has gone from under a trap. */
+  private readonly lost = new Set<bigint>();
   private files: readonly Mapping[] = [];
   /** Then a copy may be in any memory: a JIT makes its code writable in place of executable while it moves it. */
-  private hasGeneratedCode = false;
+  private hasSeenGeneratedCode = false;
 
-  remember(pid: number, code: Excerpt): void {
-    const key = code.bytes.toString('latin1');
-    if (this.known.has(key) || middleOf(code) === BREAKPOINT_INSTRUCTION) return;
-    this.known.add(key);
-    this.unindexed.push(code);
-    const isInFile = (): boolean => this.files.some(({ start, end }) => code.start >= start && code.start < end);
-    if (this.hasGeneratedCode || isInFile()) return;
-    this.files = mappingsOf(pid).filter((mapping) => isOfFile(mapping) || mapping.name === '[vdso]');
-    this.hasGeneratedCode = !isInFile();
+  get hasGeneratedCode(): boolean {
+    return this.hasSeenGeneratedCode;
   }
 
-  /** The byte that a trap stands for, if the code around it is that of a breakpoint. */
+  get hasLostTraps(): boolean {
+    return this.lost.size > 0;
+  }
+
+  remember(pid: number, code: Excerpt): void {
+    if (!this.isNew(code)) return;
+    this.known.add(code.bytes.toString('latin1'));
+    this.unindexed.push(code);
+    this.hasSeenGeneratedCode ||= this.isGenerated(pid, code);
+  }
+
+  noteLost(address: bigint): void {
+    this.lost.add(address);
+  }
+
+  /** Where generated code has had a breakpoint whose copy could be taken for one of `code`, and stands for another byte. */
+  twinOf(pid: number, code: Excerpt): bigint | undefined {
+    if (!this.hasGeneratedCode || !this.isNew(code)) return undefined;
+    const trapped = { ...code, bytes: Buffer.from(code.bytes) };
+    trapped.bytes[code.at] = BREAKPOINT_INSTRUCTION;
+    const twin = this.likest(trapped, true).find(
+      (other) => middleOf(other) !== middleOf(code) && addressOf(other) !== addressOf(code),
+    );
+    return twin && this.isGenerated(pid, code) ? addressOf(twin) : undefined;
+  }
+
+  /** The byte that a trap stands for, if the code around it is that of a breakpoint and leaves no doubt. */
   originalOf(code: Excerpt, isCode: boolean): number | undefined {
-    if (startsFiller(code)) return undefined;
-    this.index();
-    let [best, fewest]: [Excerpt | undefined, number] = [undefined, Infinity];
-    for (const place of WORD_PLACES) {
-      const key = keyOf(code, place);
-      for (const original of (key !== undefined && this.byWord.get(key)) || []) {
-        const count = differences(original, code, isCode);
-        if (count < fewest) [best, fewest] = [original, count];
-      }
-    }
-    // At its own address the breakpoint has been taken out, so that trap is the program's.
-    return best && addressOf(best) !== addressOf(code) ? middleOf(best) : undefined;
+    const [best, ...others] = this.likest(code, isCode);
+    if (!best || others.some((other) => middleOf(other) !== middleOf(best))) return undefined;
+    // At its own address we have taken the breakpoint out, so that trap is the program's.
+    return addressOf(best) !== addressOf(code) || this.lost.has(addressOf(code)) ? middleOf(best) : undefined;
   }
 
   /** The traps in a stopped process that `originalOf` knows. `fd` is its memory. */
@@ -127,6 +146,33 @@ export class CodeCopies {
         if (this.originalOf({ bytes, at, start: from }, isCode) !== undefined) yield from + BigInt(at);
       }
     }
+  }
+
+  /** The remembered excerpts that differ least from the code around a trap. */
+  private likest(code: Excerpt, isCode: boolean): Excerpt[] {
+    let [found, fewest]: [Excerpt[], number] = [[], Infinity];
+    if (startsFiller(code)) return found;
+    this.index();
+    for (const place of WORD_PLACES) {
+      const key = keyOf(code, place);
+      for (const original of (key !== undefined && this.byWord.get(key)) || []) {
+        const count = differences(original, code, isCode);
+        if (count < fewest) [found, fewest] = [[], count];
+        if (count === fewest && count < Infinity) found.push(original);
+      }
+    }
+    return found;
+  }
+
+  private isNew(code: Excerpt): boolean {
+    return middleOf(code) !== BREAKPOINT_INSTRUCTION && !this.known.has(code.bytes.toString('latin1'));
+  }
+
+  private isGenerated(pid: number, code: Excerpt): boolean {
+    const isInFile = (): boolean => this.files.some(({ start, end }) => code.start >= start && code.start < end);
+    if (isInFile()) return false;
+    this.files = mappingsOf(pid).filter((mapping) => isOfFile(mapping) || mapping.name === '[vdso]');
+    return !isInFile();
   }
 
   private index(): void {

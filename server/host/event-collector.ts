@@ -141,8 +141,8 @@ export class EventCollector {
     thread.isOverdue = false;
     thread.registers.forget();
     if (thread.needsOptions) setOptions(thread);
-    // Under a tracer even a signal that is ignored interrupts a wait.
-    if (status.kind === 'paused' || (status.kind === 'signal' && status.signal !== SIGNAL.SIGTRAP)) {
+    // Under a tracer even a signal that is ignored interrupts a wait. Where calls are caught, the exit stop comes first.
+    if (status.kind === 'signal' ? status.signal !== SIGNAL.SIGTRAP : ['paused', 'syscall'].includes(status.kind)) {
       if (this.table.client.options.staysUnnoticed) resumeInterruptedWait(thread.registers);
       else resumeEndlessWait(thread.registers);
     }

@@ -1,6 +1,7 @@
 import { closeSync, openSync } from 'node:fs';
 import { native } from '../../native/host-addon';
-import { badAddress } from '../target/errors';
+import { say } from '../target/console';
+import { badAddress, hexAddress, TargetError } from '../target/errors';
 import type { Hook } from '../target/host';
 import type { BreakpointRule, Thread } from '../target/target';
 import { CodeCopies } from './code-copies';
@@ -27,6 +28,8 @@ export class ProcessMemory {
   private isArmed = true;
   /** The code of a breakpoint has gone from its place, perhaps to another. */
   private mayHaveMoved = false;
+  /** A fork child that is let go at once, as most are. */
+  private isNewborn = false;
   private copies = new CodeCopies();
   private users = 1;
   private guardian?: Guardian;
@@ -85,16 +88,19 @@ export class ProcessMemory {
   copyFor(pid: number, keepsBreakpoints: boolean): ProcessMemory {
     const copy = ProcessMemory.openIfPossible(pid, this.outlivesServer);
     copy.isArmed = false;
+    copy.isNewborn = true;
     copy.copies = this.copies;
     this.patches.undoIn(copy.fd);
     // Those nearby are taken for traps of ours while each is judged.
     const inherited = new Map([...this.retired, ...this.sites]);
     for (const site of inherited.values()) {
       const now = copy.excerptAt(site.address, inherited);
-      if (!now || copy.isReplacedBy(site, now)) continue;
       const original = middleOf(site.code);
+      if (!now || copy.isReplacedBy(site, now) || ![BREAKPOINT_INSTRUCTION, original].includes(middleOf(now))) {
+        this.copies.noteLost(site.address);
+        continue;
+      }
       if (middleOf(now) === BREAKPOINT_INSTRUCTION) copy.writeByte(site.address, original);
-      else if (middleOf(now) !== original) continue;
       if (!keepsBreakpoints || !site.rule || this.sites.get(site.address) !== site) continue;
       copy.sites.set(site.address, { ...site, hooks: new Set(), lifts: 0 });
     }
@@ -170,7 +176,8 @@ export class ProcessMemory {
       site.hooks.clear();
       this.removeRule(site.address);
     }
-    this.cleanCopies('anywhere');
+    // A search of the whole heap would make every fork slow.
+    this.cleanCopies(this.isNewborn && !this.copies.hasLostTraps ? 'in-code' : 'anywhere');
   }
 
   /** Puts the original byte back for a while, and returns the way to end that. */
@@ -188,8 +195,9 @@ export class ProcessMemory {
   disarm(): void {
     if (!this.isArmed) return;
     this.patches.undoAll();
+    const mayHaveCopied = this.copies.hasGeneratedCode && this.sites.size > 0;
     for (const site of this.sites.values()) if (site.lifts === 0) this.takeOut(site);
-    if (this.mayHaveMoved) this.cleanCopies('in-code');
+    if (this.mayHaveMoved || mayHaveCopied) this.cleanCopies('in-code');
     this.isArmed = false;
   }
 
@@ -200,6 +208,7 @@ export class ProcessMemory {
     if (this.sites.size > 0) this.startGuardian();
     for (const { address } of due) this.writeByte(address, BREAKPOINT_INSTRUCTION);
     this.isArmed = true;
+    this.isNewborn = false;
   }
 
   /** For when every thread is stopped, and so has reported what it did before a breakpoint was removed. */
@@ -255,15 +264,19 @@ export class ProcessMemory {
   /** Whether the site is as we left it. If not, it is dropped. */
   private confirm(site: Site): boolean {
     if (this.sites.get(site.address) !== site) return false;
-    const original = middleOf(site.code);
-    const expected = this.isPlanted(site) ? BREAKPOINT_INSTRUCTION : original;
+    const isPlanted = this.isPlanted(site);
+    const expected = isPlanted ? BREAKPOINT_INSTRUCTION : middleOf(site.code);
     if (isUnchanged(this.fd, site.code, expected)) return true;
     const now = this.excerptAt(site.address, this.sites);
     if (!now || middleOf(now) !== expected || this.isReplacedBy(site, now)) {
-      this.mayHaveMoved ||= this.isPlanted(site);
+      this.mayHaveMoved ||= isPlanted;
+      if (isPlanted) this.copies.noteLost(site.address);
       this.retire(site);
       return false;
     }
+    // Code that has moved here may have brought a trap of ours along, in place of this one.
+    const original = (isPlanted ? this.copies.originalOf(now, true) : undefined) ?? middleOf(site.code);
+    this.guardian?.note(site.address, original, BREAKPOINT_INSTRUCTION);
     // Small changes must not add up to what looks like a replacement.
     now.bytes[now.at] = original;
     site.code = now;
@@ -296,6 +309,8 @@ export class ProcessMemory {
     if (known && this.confirm(known)) return known;
     const code = this.excerptAt(address, this.sites);
     if (!code) throw badAddress(address);
+    const twin = this.copies.twinOf(this.pid, code);
+    if (twin !== undefined) refuseTwin(address, twin);
     this.startGuardian()?.note(address, middleOf(code), BREAKPOINT_INSTRUCTION);
     // While disarmed, writing the byte over itself shows whether the trap can be written later.
     if (!this.writeByte(address, this.isArmed ? BREAKPOINT_INSTRUCTION : middleOf(code))) {
@@ -335,6 +350,14 @@ export class ProcessMemory {
     oneByte[0] = byte;
     return native.writeAt(this.fd, oneByte, address) === 1;
   }
+}
+
+function refuseTwin(address: bigint, twin: bigint): never {
+  const places = `The generated code at ${hexAddress(address)} is like that at ${hexAddress(twin)}`;
+  const message = `${places}, so a copy of a breakpoint in it could not be undone. Use a hardware breakpoint`;
+  // gdb shows no reason for a breakpoint that it cannot insert.
+  say(message);
+  throw new TargetError('refused', message);
 }
 
 function sitesIn(sites: ReadonlyMap<bigint, Site>, address: bigint, length: number): Site[] {

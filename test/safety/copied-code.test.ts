@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import fc from 'fast-check';
 import { CodeCopies } from '../../server/host/code-copies';
+import { tracerOf } from '../host/support';
 import type { Child } from '../support/child';
 import { addressOf, attachTo } from '../support/processes';
 import { cpuProgram } from '../support/programs';
@@ -11,12 +12,14 @@ import { RawClient } from '../support/raw-client';
 const program = () => cpuProgram('mover.c', '-no-pie');
 /** The instruction after the call, whose operand the move changes. */
 const BREAKPOINT = '10000015,1';
+const IN_TWIN = '10000115,1';
+const AMONG_NOPS = '10000220,1';
 
 async function stopAfterMove(scenario: string) {
   const { job, server } = await attachTo([program(), scenario]);
   const client = await RawClient.connect(server.port);
   await client.ask('QPassSignals:14');
-  const points = [BREAKPOINT, `${addressOf(program(), 'moved')},1`];
+  const points = [BREAKPOINT, AMONG_NOPS, `${addressOf(program(), 'moved')},1`];
   for (const point of points) expect(await client.ask(`Z0,${point}`)).toBe('OK');
   job.type('');
   expect(await client.ask('c')).toContain('swbreak');
@@ -33,6 +36,7 @@ test.each([
   ['in code that has not run yet', 'executable'],
   ['in memory that is not executable for the moment', 'writable'],
   ['in a forked child', 'child'],
+  ["in a forked child's data", 'writable child'],
 ])('a detach takes it out %s', async (_, scenario) => {
   const { job, client } = await stopAfterMove(scenario);
   expect(await client.ask('D')).toBe('OK');
@@ -44,6 +48,32 @@ test('a thread passes it unseen after the breakpoint was deleted', async () => {
   job.type('');
   expect(await client.ask('c')).toMatch(/^W00/);
   await expectRightResult(job);
+});
+
+test.each(['deleted', 'set anew'])('code that comes back to its place runs, with the breakpoint %s', async (state) => {
+  const { job, client } = await stopAfterMove('writable, and back');
+  job.type('');
+  if (state === 'set anew') {
+    await client.ask(`Z0,${BREAKPOINT}`);
+    expect(await client.ask('c')).toContain('swbreak');
+    await client.ask(`z0,${BREAKPOINT}`);
+  }
+  expect(await client.ask('c')).toMatch(/^W00/);
+  await expectRightResult(job);
+});
+
+test('a stopped job outlives the tracer', async () => {
+  const { job } = await stopAfterMove('kept');
+  process.kill(tracerOf(job.pid), 'SIGKILL');
+  await expectRightResult(job);
+});
+
+test('a breakpoint is refused if its copy could be taken for that of another', async () => {
+  const client = await RawClient.connect((await attachTo([program(), 'kept'])).server.port);
+  await client.ask('qSupported:error-message+');
+  expect(await client.ask(`Z0,${BREAKPOINT}`)).toBe('OK');
+  expect(await client.ask(`Z0,${IN_TWIN}`)).toMatch(/^E.*0x10000115 is like that at 0x10000015/);
+  expect(await client.ask(`Z1,${IN_TWIN}`)).toBe('OK');
 });
 
 describe('among breakpoints all over the C library', () => {
@@ -58,7 +88,7 @@ describe('among breakpoints all over the C library', () => {
   });
 
   test('a copy in which a call nearby was relocated gives its own byte back', () => {
-    const isTelling = (at: number) => excerpt(at).bytes.filter((byte) => byte !== 0 && byte !== 0xcc).length > 20;
+    const isTelling = (at: number) => new Set(excerpt(at).bytes).size > 18;
     const calls = starts.flatMap((at, index) => (code[at] === 0xe8 ? index : [])).slice(3, -3);
     const place = fc.tuple(fc.nat(calls.length - 1), fc.integer({ min: -2, max: 2 }));
     fc.assert(

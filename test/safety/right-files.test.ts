@@ -1,6 +1,6 @@
 // Clients get the files that a job has mapped, and the server its own, whatever lies at their paths now.
 import { execFileSync } from 'node:child_process';
-import { cpSync, mkdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
+import { cpSync, mkdirSync, readdirSync, renameSync, rmSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child, run, scratchDirectory } from '../support/child';
 import { connectGdb, Gdb } from '../support/command-client';
@@ -61,7 +61,8 @@ test('a server whose package is upgraded goes on with the files that it started 
   cpSync(DIST, installed, { recursive: true });
   const server = new Child([join(installed, 'accel-server'), '--multi', ':0']);
   const port = Number((await server.waitFor(/port (\d+)\n/))[1]);
-  for (const name of ['late-devices.js', 'late-dwarf.cache', 'mock.node', 'libmockaccel-debug.so', 'accel-guardian']) {
+  const scripts = readdirSync(installed).filter((name) => name.startsWith('late-'));
+  for (const name of [...scripts, 'mock.node', 'libmockaccel-debug.so', 'accel-guardian']) {
     rmSync(join(installed, name));
     writeFileSync(join(installed, name), 'of another version');
   }

@@ -163,19 +163,23 @@ describe("the program's own trap instruction", () => {
   });
 });
 
-test('waits without a time-out go on after stops and after a signal that is ignored', async () => {
-  const { job, server } = await attachTo([cpuProgram('waits.c')]);
-  const client = await RawClient.connect(server.port);
-  await client.ask('QPassSignals:1c');
-  const threads = readdirSync(`/proc/${job.pid}/task`).map(Number);
-  for (let stops = 0; stops < 3; stops++) {
-    client.send('c');
-    await Promise.all(threads.map((tid) => reachesState(tid, /S/)));
-    for (const tid of stops === 1 ? threads : []) process.kill(tid, 'SIGWINCH');
-    client.write('\x03');
-    expect(await client.reply()).toMatch(/^T02/);
-  }
-  await client.ask('D');
-  job.type('');
-  expect(await job.finish()).toEqual({ status: 0, output: expect.stringContaining('epoll_wait 1, sigwaitinfo 10') });
-});
+test.each(['0', '1;a1'])(
+  'endless waits go on after stops and an ignored signal, with QCatchSyscalls:%s',
+  async (calls) => {
+    const { job, server } = await attachTo([cpuProgram('waits.c')]);
+    const client = await RawClient.connect(server.port);
+    await client.ask('QPassSignals:1c');
+    expect(await client.ask(`QCatchSyscalls:${calls}`)).toBe('OK');
+    const threads = readdirSync(`/proc/${job.pid}/task`).map(Number);
+    for (let stops = 0; stops < 3; stops++) {
+      client.send('c');
+      await Promise.all(threads.map((tid) => reachesState(tid, /S/)));
+      for (const tid of stops === 1 ? threads : []) process.kill(tid, 'SIGWINCH');
+      client.write('\x03');
+      expect(await client.reply()).toMatch(/^T02/);
+    }
+    await client.ask('D');
+    job.type('');
+    expect(await job.finish()).toEqual({ status: 0, output: expect.stringContaining('epoll_wait 1, sigwaitinfo 10') });
+  },
+);
