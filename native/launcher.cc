@@ -25,6 +25,7 @@ namespace {
 // As for timeout(1): the exit status of a `run` that has failed before its job began.
 constexpr int kNotStarted = 125;
 constexpr int kChannel = 3;
+constexpr int kUsualDescriptors = 1024;
 
 // `launcher` is 0 where Node takes our place.
 char* DescribeInheritedState(pid_t launcher) {
@@ -247,6 +248,8 @@ int main(int argc, char** argv) {
     sentry::Watch(self, kChannel, sentry::ParseRequest(argc, argv), script, environment);
   }
   if (forks) ForkTracer();
+  // Once Node has its threads, each growth of the table of descriptors waits some 10 ms for the kernel's RCU.
+  close(fcntl(STDERR_FILENO, F_DUPFD, kUsualDescriptors - 1));
   execvpe(node, arguments, environment);
   perror("accel-server: cannot start node (Node 20 or later must be on PATH)");
   return 127;
