@@ -2,6 +2,17 @@ import { FormatError } from './errors';
 
 const MAX_LEB_BYTES = 19;
 const SAFE_LEB_BITS = 49;
+/** Puts a number together without BigInt arithmetic, each step of which allocates. */
+const WORD = new BigUint64Array(1);
+const HALVES = new Uint32Array(WORD.buffer);
+
+/** Buffer's own is slower, since it takes strings too. */
+const { indexOf } = Uint8Array.prototype;
+
+function uint32At(bytes: Buffer, at: number): number {
+  const low = (bytes[at] as number) | ((bytes[at + 1] as number) << 8) | ((bytes[at + 2] as number) << 16);
+  return low + (bytes[at + 3] as number) * 2 ** 24;
+}
 
 /** A little-endian cursor that throws FormatError past its end. */
 export class ByteReader {
@@ -33,18 +44,23 @@ export class ByteReader {
   }
 
   u8(): number {
-    return this.buffer[this.skip(1)] as number;
+    const isInside = this.position < this.end && this.position >= 0;
+    return this.buffer[isInside ? this.position++ : this.skip(1)] as number;
   }
 
   /** For sizes and offsets, which fit a number. */
   number(size: number): number {
-    if (size === 8)
-      return this.buffer.readUInt32LE(this.skip(8)) + 2 ** 32 * this.buffer.readUInt32LE(this.position - 4);
+    if (size === 4) return uint32At(this.buffer, this.skip(4));
+    if (size === 8) return uint32At(this.buffer, this.skip(8)) + uint32At(this.buffer, this.position - 4) * 2 ** 32;
     return size > 6 ? Number(this.unsigned(size)) : this.buffer.readUIntLE(this.skip(size), size);
   }
 
   unsigned(size: number): bigint {
-    if (size === 8) return this.buffer.readBigUInt64LE(this.skip(8));
+    if (size === 8) {
+      HALVES[0] = uint32At(this.buffer, this.skip(8));
+      HALVES[1] = uint32At(this.buffer, this.position - 4);
+      return WORD[0] as bigint;
+    }
     if (size < 1 || size > 6) throw new FormatError(`unsupported integer size ${size}`);
     return BigInt(this.number(size));
   }
@@ -63,6 +79,11 @@ export class ByteReader {
   }
 
   sleb(): number {
+    const first = this.u8();
+    if (first < 0x80) return first < 0x40 ? first : first - 0x80;
+    const second = this.u8();
+    if (second < 0x80) return (((first & 0x7f) | (second << 7)) << 18) >> 18;
+    this.position -= 2;
     return Number(this.bigLeb(true));
   }
 
@@ -70,7 +91,8 @@ export class ByteReader {
     const first = this.u8();
     if (first < 0x80) return BigInt(signed && first >= 0x40 ? first - 0x80 : first);
     this.position--;
-    let [value, bits] = [0n, 7];
+    let value = 0n;
+    let bits = 7;
     // Most fit a number, which is much quicker.
     for (let low = 0; bits <= SAFE_LEB_BITS; bits += 7) {
       const byte = this.u8();
@@ -93,7 +115,7 @@ export class ByteReader {
 
   /** Returns where it starts. */
   skipString(): number {
-    return this.skip(this.buffer.indexOf(0, this.position) - this.position + 1 || -1);
+    return this.skip(indexOf.call(this.buffer, 0, this.position) - this.position + 1 || -1);
   }
 
   /** A DWARF unit's length field, which also gives the size of offsets inside it. */

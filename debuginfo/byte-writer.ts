@@ -1,3 +1,7 @@
+/** Takes a number apart without BigInt arithmetic, each step of which allocates. */
+const WORD = new BigUint64Array(1);
+const [HALVES, BYTES] = [new Uint32Array(WORD.buffer), new Uint8Array(WORD.buffer)];
+
 /** A growing little-endian buffer. */
 export class ByteWriter {
   length = 0;
@@ -5,7 +9,7 @@ export class ByteWriter {
   private buffer = Buffer.allocUnsafe(64);
 
   u8(value: number): this {
-    const at = this.reserve(1);
+    const at = this.length < this.buffer.length ? this.length++ : this.reserve(1);
     this.buffer[at] = value;
     return this;
   }
@@ -17,15 +21,13 @@ export class ByteWriter {
   }
 
   patch(at: number, value: number | bigint, size: number): void {
-    if (size === 4 && typeof value === 'number') return void this.buffer.writeUInt32LE(value >>> 0, at);
-    if (size === 2 && typeof value === 'number') return void this.buffer.writeUInt16LE(value & 0xffff, at);
-    if (size === 8 && typeof value === 'number') {
-      this.buffer.writeUInt32LE(value >>> 0, at);
-      return void this.buffer.writeUInt32LE(Math.floor(value / 2 ** 32) >>> 0, at + 4);
+    if (typeof value === 'bigint') WORD[0] = value;
+    else {
+      HALVES[0] = value;
+      HALVES[1] = size > 4 ? Math.floor(value / 2 ** 32) : 0;
     }
-    const bits = BigInt.asUintN(8 * size, BigInt(value));
-    if (size === 8) this.buffer.writeBigUInt64LE(bits, at);
-    else this.buffer.writeUIntLE(Number(bits), at, size);
+    const { buffer } = this;
+    for (let i = 0; i < size; i++) buffer[at + i] = BYTES[i] as number;
   }
 
   uleb(value: number | bigint): this {
@@ -51,8 +53,9 @@ export class ByteWriter {
   }
 
   string(text: string): this {
-    const at = this.reserve(Buffer.byteLength(text));
-    this.buffer.write(text, at);
+    // UTF-8 takes at most three bytes for each code unit.
+    const at = this.reserve(3 * text.length);
+    this.length = at + this.buffer.write(text, at);
     return this.u8(0);
   }
 
@@ -77,20 +80,32 @@ export class ByteWriter {
   private reserve(size: number): number {
     const at = this.length;
     this.length += size;
-    if (this.length > this.buffer.length) this.buffer = Buffer.concat([this.buffer], 2 * this.length);
+    if (this.length > this.buffer.length) {
+      const larger = Buffer.allocUnsafe(2 * this.length);
+      larger.set(this.buffer);
+      this.buffer = larger;
+    }
     return at;
   }
 }
 
 /** A string section that holds each string once. Offset 0 is the empty string. */
 export class StringTable {
-  private readonly out = new ByteWriter().u8(0);
+  private readonly out = new ByteWriter();
   private readonly offsets = new Map([['', 0]]);
 
+  /** It starts with so many zeros. */
+  constructor(lead = 1) {
+    this.out.bytes(Buffer.alloc(lead));
+  }
+
   add(text: string): number {
-    const offset = this.offsets.get(text) ?? this.out.length;
-    if (offset === this.out.length) this.out.string(text);
-    this.offsets.set(text, offset);
+    let offset = this.offsets.get(text);
+    if (offset === undefined) {
+      offset = this.out.length;
+      this.offsets.set(text, offset);
+      this.out.string(text);
+    }
     return offset;
   }
 

@@ -15,8 +15,8 @@ import {
 } from './dwarf/model';
 import { readSplitUnit } from './dwarf/split-units';
 import type { DwarfSections } from './dwarf/unit';
-import { bufferSource, ElfFile } from './elf-file';
-import { type ElfSymbol, type Section, SHF, STT } from './elf-format';
+import { type ByteSource, bufferSource, checkedSource, ElfFile } from './elf-file';
+import { type ElfSymbol, type Section, SHF, SHT, STT } from './elf-format';
 import { FormatError } from './errors';
 import { byAddress, RangeTable } from './range-table';
 
@@ -46,13 +46,19 @@ const HOLDERS_OF_CODE: readonly number[] = [
 
 /** The function that holds `pc`, and then the inlined calls in it that do. */
 function scopesAt(parent: Entry, pc: bigint, isCode: (address: bigint) => boolean): Entry[] {
-  for (const child of parent.children) {
-    if (!HOLDERS_OF_CODE.includes(child.tag)) continue;
-    const [first] = codeRanges(child);
-    if (first && !(covers(child, pc) && isCode(first.start))) continue;
+  const holders = parent.children.filter(({ tag }) => HOLDERS_OF_CODE.includes(tag));
+  const within = (child: Entry): Entry[] => {
     const inner = scopesAt(child, pc, isCode);
-    if (first && (child.tag === TAG.subprogram || child.tag === TAG.inlinedSubroutine)) return [child, ...inner];
-    if (inner.length > 0) return inner;
+    const isRoutine = child.tag === TAG.subprogram || child.tag === TAG.inlinedSubroutine;
+    return isRoutine && codeRanges(child).length > 0 ? [child, ...inner] : inner;
+  };
+  const holdsPc = (child: Entry): boolean => covers(child, pc) && isCode((codeRanges(child)[0] as Range).start);
+  // Those without code come last, since looking into them is dear and seldom needed.
+  for (const isLikely of [holdsPc, (child: Entry): boolean => codeRanges(child).length === 0]) {
+    for (const child of holders) {
+      const found = isLikely(child) ? within(child) : [];
+      if (found.length > 0) return found;
+    }
   }
   return [];
 }
@@ -83,6 +89,15 @@ function checkFits(name: string, size: number): void {
   throw new FormatError(`${name} has ${Math.floor(size / 2 ** 20)} MiB, which is too much for the server's memory`);
 }
 
+/** An ELF file in memory, or one that is read in pieces as they are needed. */
+export type Image = Buffer | (ByteSource & { readonly length: number });
+
+function sourceOf(image: Image): ByteSource {
+  return Buffer.isBuffer(image)
+    ? bufferSource(image)
+    : checkedSource(image.length, (offset, length) => image.read(offset, length));
+}
+
 /** Mends what a compiler has written, or stands in for what it has left out. */
 export type UnitCompleter = (units: Entry[], code: CodeObject) => Entry[];
 
@@ -96,6 +111,8 @@ export class CodeObject {
   /** Why some debug information is missing, once it has been asked for. */
   problem?: string;
   private readonly code: RangeTable<Range & { readonly section: Section }>;
+  /** One address after another is in the same section. */
+  private recent?: Range & { readonly section: Section };
   private cachedSymbols?: ElfSymbol[];
   private functionSymbols?: Map<Section | undefined, ElfSymbol[]>;
   private cachedUnits?: Entry[];
@@ -104,21 +121,26 @@ export class CodeObject {
   private readonly sourceFrames = new Map<bigint, SourceFrame[]>();
 
   constructor(
-    readonly image: Buffer,
+    readonly source: Image,
     private readonly completeUnits: UnitCompleter = (units) => units,
   ) {
-    this.elf = new ElfFile(bufferSource(image));
+    this.elf = new ElfFile(sourceOf(source));
     this.loadedSections = this.elf
       .sections()
       .filter(({ flags, address, size }) => flags & SHF.alloc && address && size);
     this.codeSections = this.loadedSections.filter(({ flags }) => flags & SHF.execute);
     for (const section of this.codeSections) {
-      if (this.elf.data(section).length < section.size) throw new FormatError(`${section.name} has no contents`);
+      if (section.type === SHT.nobits) throw new FormatError(`${section.name} has no contents`);
+      if (section.offset + section.size > source.length) throw new FormatError('the file is cut short');
     }
     this.weight = this.elf
       .sections()
       .reduce((sum, section) => sum + (/^\.(debug_|symtab$)/.test(section.name) ? this.elf.dataSize(section) : 0), 0);
     this.code = new RangeTable(this.codeSections.map((section) => ({ ...rangeOf(section), section })));
+  }
+
+  get image(): Buffer {
+    return sourceOf(this.source).read(0, this.source.length);
   }
 
   /** Frees what is large, and can be read again. */
@@ -127,12 +149,17 @@ export class CodeObject {
   }
 
   isCode(address: bigint): boolean {
-    return this.code.at(address) !== undefined;
+    return this.codeSectionAt(address) !== undefined;
+  }
+
+  codeSectionAt(address: bigint): Section | undefined {
+    if (!this.recent || !contains(this.recent, address)) this.recent = this.code.at(address);
+    return this.recent?.section;
   }
 
   /** The real code from `address` to the end of its section. */
   bytesFrom(address: bigint): Buffer {
-    const section = this.code.at(address)?.section;
+    const section = this.codeSectionAt(address);
     return this.elf.data(section).subarray(Number(address - (section?.address ?? address)));
   }
 
@@ -152,14 +179,14 @@ export class CodeObject {
   }
 
   functionSymbolsAt(pc: bigint): ElfSymbol[] {
-    return this.functionsIn(this.code.at(pc)?.section).filter(({ value, size }) => pc >= value && pc - value < size);
+    return this.functionsIn(this.codeSectionAt(pc)).filter(({ value, size }) => pc >= value && pc - value < size);
   }
 
   functionsIn(section: Section | undefined): readonly ElfSymbol[] {
     if (!this.functionSymbols) {
       this.functionSymbols = new Map(this.codeSections.map((each) => [each, []]));
       for (const symbol of this.symbols()) {
-        if (symbol.type === STT.function) this.functionSymbols.get(this.code.at(symbol.value)?.section)?.push(symbol);
+        if (symbol.type === STT.function) this.functionSymbols.get(this.codeSectionAt(symbol.value))?.push(symbol);
       }
     }
     return this.functionSymbols.get(section) ?? [];
@@ -255,9 +282,7 @@ export class CodeObject {
   private findSourceFrames(pc: bigint): SourceFrame[] {
     const { unit, scopes = [] } = this.scopes(pc) ?? {};
     const table = unit && attribute(unit, AT.statementList, 'lines');
-    const sequence = table?.sequences.find(
-      ({ rows: [first], end }) => first && this.isCode(first.address) && pc >= first.address && pc < end,
-    );
+    const sequence = table?.sequences.find((each) => contains(each, pc) && this.isCode(each.start));
     const row = sequence?.rows.findLast(({ address, line }) => address <= pc && line > 0);
     let place = placeOf(table, row?.file, row?.line);
     const symbol = this.functionSymbolAt(pc);

@@ -35,7 +35,7 @@ export interface ByteSource {
   read(offset: number, length: number): Buffer;
 }
 
-function checkedSource(size: number, read: ByteSource['read']): ByteSource {
+export function checkedSource(size: number, read: ByteSource['read']): ByteSource {
   return {
     read(offset, length) {
       if (offset + length > size) throw new FormatError('the file is cut short');

@@ -61,8 +61,8 @@ export function appendTables(out: ByteWriter, sections: readonly Section[], symb
 }
 
 /** An x86-64 shared object, linked at the sections' addresses. */
-export function writeElf(sections: readonly NewSection[], symbols: readonly ElfSymbol[]): Buffer {
-  const segmentCount = sections.filter((section) => section.flags & SHF.alloc).length;
+export function writeElf(sections: readonly NewSection[], symbols: readonly ElfSymbol[], hasSegments = true): Buffer {
+  const segmentCount = hasSegments ? sections.filter((section) => section.flags & SHF.alloc).length : 0;
   const out = new ByteWriter().bytes(MAGIC).u8(1).align(16);
   out.integer(ET_DYN, 2).integer(EM_X86_64, 2).integer(1, 4).integer(0, 8).integer(HEADER_SIZE, 8).integer(0, 8);
   out.integer(0, 4).integer(HEADER_SIZE, 2).integer(PROGRAM_HEADER_SIZE, 2).integer(segmentCount, 2);
@@ -71,7 +71,7 @@ export function writeElf(sections: readonly NewSection[], symbols: readonly ElfS
   let offset = HEADER_SIZE + segmentCount * PROGRAM_HEADER_SIZE;
   const placed = sections.map(({ name, flags, address, content }): Section => {
     const [size, fileSize] = typeof content === 'number' ? [content, 0] : [content.length, content.length];
-    if (flags & SHF.alloc) {
+    if (hasSegments && flags & SHF.alloc) {
       out.integer(PT.load, 4).integer(4 | (flags & SHF.write ? 2 : 0) | (flags & SHF.execute ? 1 : 0), 4);
       for (const word of [offset, address, address, fileSize, size, 1]) out.integer(word, 8);
     }

@@ -3,9 +3,21 @@ import { ByteWriter } from './byte-writer';
 import type { Range } from './dwarf/model';
 
 const VERSION = 8;
-const FUNCTION_IN_FIRST_UNIT = 3 << 28;
 const HEADER_SIZE = 24;
 const [UNIT_SIZE, RANGE_SIZE, SLOT_SIZE] = [16, 20, 8];
+const KINDS = { types: 1, variables: 2, functions: 3, others: 4 } as const;
+const KIND_SHIFT = 28;
+const IS_STATIC = 2 ** 31;
+
+/** `others` are namespaces. Enumerators count as variables. */
+export type UnitNames = { readonly [Kind in keyof typeof KINDS]?: ReadonlySet<string> };
+
+export interface IndexedUnit {
+  /** In .debug_info, where it follows the unit before. */
+  readonly size: number;
+  readonly code: readonly Range[];
+  readonly names: UnitNames;
+}
 
 function hashOf(name: string): number {
   let hash = 0;
@@ -13,25 +25,62 @@ function hashOf(name: string): number {
   return hash;
 }
 
-/** For a file with one unit, which covers `code` and has functions of these `names`. gdb also finds it by the address of an ELF symbol. */
-export function writeGdbIndex(unitSize: number, code: readonly Range[], names: ReadonlySet<string>): Buffer {
-  const slotCount = 2 ** Math.ceil(Math.log2(1.25 * names.size + 1));
+/** A list of units, each with a kind. Names that are in the same units share one. */
+class UnitList {
+  /** Among the constants. */
+  offset?: number;
+  private longer?: UnitList;
+
+  constructor(readonly words: readonly number[]) {}
+
+  /** All that add one word do so before any adds the next. */
+  with(word: number): UnitList {
+    if (this.longer?.words.at(-1) !== word) this.longer = new UnitList([...this.words, word]);
+    return this.longer;
+  }
+}
+
+function listsByName(units: readonly IndexedUnit[]): Map<string, UnitList> {
+  const [lists, empty] = [new Map<string, UnitList>(), new UnitList([])];
+  for (const [i, { names }] of units.entries()) {
+    for (const [kind, number] of Object.entries(KINDS)) {
+      const word = (number << KIND_SHIFT) | i;
+      for (const name of names[kind as keyof UnitNames] ?? []) lists.set(name, (lists.get(name) ?? empty).with(word));
+    }
+  }
+  return lists;
+}
+
+export function writeGdbIndex(units: readonly IndexedUnit[]): Buffer {
+  const lists = listsByName(units);
+  const constants = new ByteWriter();
+  for (const list of lists.values()) {
+    if (list.offset !== undefined) continue;
+    list.offset = constants.length;
+    constants.integer(2 * list.words.length, 4);
+    // Which of its two tables gdb puts a name in depends on the language. A word too many costs nothing.
+    for (const word of list.words) constants.integer(word, 4).integer(word + IS_STATIC, 4);
+  }
+  const slotCount = 2 ** Math.ceil(Math.log2(1.25 * lists.size + 1));
   const slots = Buffer.alloc(SLOT_SIZE * slotCount);
-  // Every name has the list of units at the start of the constants.
-  const constants = new ByteWriter().integer(1, 4).integer(FUNCTION_IN_FIRST_UNIT, 4);
-  for (const name of names) {
+  for (const [name, { offset = 0 }] of lists) {
     const hash = hashOf(name);
     let slot = hash % slotCount;
     while (slots.readUInt32LE(SLOT_SIZE * slot)) slot = (slot + (((17 * hash) % slotCount) | 1)) % slotCount;
-    slots.writeUInt32LE(constants.length, SLOT_SIZE * slot);
+    slots.writeUInt32LE(offset, slots.writeUInt32LE(constants.length, SLOT_SIZE * slot));
     constants.string(name);
   }
-  const rangesAt = HEADER_SIZE + UNIT_SIZE;
-  const slotsAt = rangesAt + RANGE_SIZE * code.length;
+  const rangesAt = HEADER_SIZE + UNIT_SIZE * units.length;
+  const slotsAt = units.reduce((at, { code }) => at + RANGE_SIZE * code.length, rangesAt);
   const out = new ByteWriter();
   // The offsets are those of the units, type units, ranges, slots and constants.
   for (const word of [VERSION, HEADER_SIZE, rangesAt, rangesAt, slotsAt, slotsAt + slots.length]) out.integer(word, 4);
-  out.integer(0, 8).integer(unitSize, 8);
-  for (const { start, end } of code) out.integer(start, 8).integer(end, 8).integer(0, 4);
+  let unitAt = 0;
+  for (const { size } of units) {
+    out.integer(unitAt, 8).integer(size, 8);
+    unitAt += size;
+  }
+  for (const [i, { code }] of units.entries())
+    for (const { start, end } of code) out.integer(start, 8).integer(end, 8).integer(i, 4);
   return out.bytes(slots).bytes(constants.finish()).finish();
 }

@@ -1,6 +1,6 @@
 // The plugin contract. A plugin knows its device and nothing of clients; docs/plugins.md explains how to write one.
 // Every call comes on the thread that traces the host, and is synchronous.
-import type { CodeObject } from '../debuginfo/code-object';
+import type { CodeObject, Image } from '../debuginfo/code-object';
 import type { FrameRules } from '../debuginfo/dwarf/frame-table';
 import type { Entry, Expression, LocationEntry, Operation, Range } from '../debuginfo/dwarf/model';
 import type { Scalar } from '../debuginfo/dwarf/types';
@@ -234,6 +234,8 @@ export interface DeviceModule {
   readonly name: string;
   /** The vendor's ELF file, with its debug sections relocated. */
   readonly image: Buffer;
+  /** The same file in a dump. The server then reads only the pieces that it needs, so `image` may be a getter. */
+  readonly pieces?: Image;
   /** Added to the image's addresses. */
   readonly bias: bigint;
   /** More code for the image of an earlier module, which stays as long. Its types are not told to the client again. */

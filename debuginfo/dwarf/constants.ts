@@ -54,6 +54,7 @@ export const AT = {
   count: 0x37,
   memberLocation: 0x38,
   declarationFile: 0x3a,
+  declarationLine: 0x3b,
   declaration: 0x3c,
   encoding: 0x3e,
   external: 0x3f,

@@ -163,7 +163,8 @@ export function mapPieces(
   if (expression.some(({ code }) => code === OP.pieceEnd)) return rewrite(expression);
   const result: Operation[] = [];
   let start = 0;
-  for (const [i, each] of expression.entries()) {
+  for (let i = 0; i < expression.length; i++) {
+    const each = expression[i] as Operation;
     if (each.code !== OP.piece && each.code !== OP.bitPiece) continue;
     result.push(...rewrite(expression.slice(start, i), each), each);
     start = i + 1;

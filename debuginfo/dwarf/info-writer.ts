@@ -46,14 +46,17 @@ function follow(shape: Shape, key: number): Shape {
   return next;
 }
 
+/** A base of 0 makes a list's addresses absolute, whatever the unit's own base is. */
+const ABSOLUTE = Buffer.alloc(2 * ADDRESS_SIZE).fill(0xff, 0, ADDRESS_SIZE);
+const END_OF_LIST = Buffer.alloc(2 * ADDRESS_SIZE);
+
 function writeList<T extends Range>(out: ByteWriter, entries: readonly T[], writeRest: (entry: T) => void): void {
-  // A base of 0 makes the addresses absolute, whatever the unit's own base is.
-  out.integer(-1, ADDRESS_SIZE).integer(0, ADDRESS_SIZE);
+  out.bytes(ABSOLUTE);
   for (const entry of entries) {
     out.integer(entry.start, ADDRESS_SIZE).integer(entry.end, ADDRESS_SIZE);
     writeRest(entry);
   }
-  out.integer(0, ADDRESS_SIZE).integer(0, ADDRESS_SIZE);
+  out.bytes(END_OF_LIST);
 }
 
 class InfoWriter {
@@ -62,16 +65,27 @@ class InfoWriter {
   private readonly lines = new ByteWriter();
   private readonly locations = new ByteWriter();
   private readonly ranges = new ByteWriter();
-  private readonly strings = new StringTable();
+  private readonly strings: StringTable;
   private readonly shapes: Shape = { next: new Map() };
   private lastCode = 0;
   private readonly offsets = new Map<Entry, number>();
   private readonly references: { at: number; target: Entry }[] = [];
+  /** Many variables have the same location. */
+  private readonly encoded = new Map<Expression, Buffer>();
 
-  writeUnit(root: Entry): void {
+  constructor(private readonly lead: number) {
+    for (const out of [this.abbreviations, this.lines, this.ranges]) out.bytes(Buffer.alloc(lead));
+    this.strings = new StringTable(Math.max(lead, 1));
+  }
+
+  writeUnit(root: Entry, size?: number): void {
+    const start = this.info.length;
     this.info.sized(() => {
-      this.info.integer(VERSION, 2).integer(0, 4).u8(ADDRESS_SIZE);
+      this.info.integer(VERSION, 2).integer(this.lead, 4).u8(ADDRESS_SIZE);
       this.writeEntry(root);
+      const spare = size === undefined ? 0 : start + size - this.info.length;
+      if (spare < 0) throw new FormatError('a unit takes too much room');
+      this.info.bytes(Buffer.alloc(spare));
     });
   }
 
@@ -94,7 +108,7 @@ class InfoWriter {
   private writeEntry(entry: Entry): void {
     this.offsets.set(entry, this.info.length);
     this.info.uleb(this.abbreviationCode(entry));
-    for (const value of entry.attributes.values()) this.writeValue(value);
+    entry.attributes.forEach(this.writeValue, this);
     for (const child of entry.children) this.writeEntry(child);
     if (entry.children.length > 0) this.info.u8(0);
   }
@@ -102,13 +116,24 @@ class InfoWriter {
   private abbreviationCode({ tag, attributes, children }: Entry): number {
     const hasChildren = Number(children.length > 0);
     let shape = follow(this.shapes, 2 * tag + hasChildren);
-    for (const [name, value] of attributes) shape = follow(shape, 256 * name + formOf(value));
+    attributes.forEach((value, name) => {
+      shape = follow(shape, 256 * name + formOf(value));
+    });
     if (shape.code === undefined) {
       shape.code = ++this.lastCode;
       const fields = [...attributes].flatMap(([name, value]) => [name, formOf(value)]);
       for (const field of [shape.code, tag, hasChildren, ...fields, 0, 0]) this.abbreviations.uleb(field);
     }
     return shape.code;
+  }
+
+  private encode(expression: Expression): Buffer {
+    let bytes = this.encoded.get(expression);
+    if (!bytes) {
+      bytes = encodeExpression(expression);
+      this.encoded.set(expression, bytes);
+    }
+    return bytes;
   }
 
   private writeValue(value: Value): void {
@@ -127,22 +152,22 @@ class InfoWriter {
       case 'string':
         info.integer(this.strings.add(value.value), 4);
         break;
-      case 'reference':
-        this.references.push({ at: info.length, target: value.value });
-        info.integer(0, 4);
+      case 'reference': {
+        const offset = this.offsets.get(value.value);
+        if (offset === undefined) this.references.push({ at: info.length, target: value.value });
+        info.integer(offset ?? 0, 4);
         break;
+      }
       case 'block':
       case 'expression': {
-        const bytes = value.kind === 'block' ? value.value : encodeExpression(value.value);
+        const bytes = value.kind === 'block' ? value.value : this.encode(value.value);
         info.uleb(bytes.length).bytes(bytes);
         break;
       }
       case 'locations': {
-        const encoded = new Map<Expression, Buffer>();
         info.integer(this.locations.length, 4);
         writeList(this.locations, value.value, ({ expression }) => {
-          const bytes = encoded.get(expression) ?? encodeExpression(expression);
-          encoded.set(expression, bytes);
+          const bytes = this.encode(expression);
           this.locations.integer(bytes.length, 2).bytes(bytes);
         });
         break;
@@ -158,9 +183,28 @@ class InfoWriter {
   }
 }
 
+/** For a file whose layout has been told before its contents were known. */
+export interface FixedLayout {
+  /** Each unit is padded to its size. */
+  readonly sizes: readonly number[];
+  /** So many zeros start the sections of abbreviations, lines, ranges and strings. */
+  readonly lead: number;
+}
+
+/** The first unit's header, and the code of its root's abbreviation. */
+export function startOfUnit(size: number, lead: number): Buffer {
+  return new ByteWriter()
+    .integer(size - 4, 4)
+    .integer(VERSION, 2)
+    .integer(lead, 4)
+    .u8(ADDRESS_SIZE)
+    .u8(1)
+    .finish();
+}
+
 /** The sections, by name. */
-export function writeDebugInfo(units: readonly Entry[]): Map<string, Buffer> {
-  const writer = new InfoWriter();
-  for (const unit of units) writer.writeUnit(unit);
+export function writeDebugInfo(units: readonly Entry[], layout?: FixedLayout): Map<string, Buffer> {
+  const writer = new InfoWriter(layout?.lead ?? 0);
+  for (const [i, unit] of units.entries()) writer.writeUnit(unit, layout?.sizes[i]);
   return writer.finish();
 }

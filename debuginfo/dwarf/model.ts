@@ -33,8 +33,11 @@ export interface LineRow {
 }
 
 export interface LineSequence {
-  readonly rows: readonly LineRow[];
+  /** The address of its first row. */
+  readonly start: bigint;
   readonly end: bigint;
+  /** In a large file they are decoded when they are first asked for. */
+  readonly rows: readonly LineRow[];
 }
 
 export interface LineTable {
@@ -61,6 +64,17 @@ export interface Entry {
   readonly tag: number;
   readonly attributes: Map<number, Value>;
   children: Entry[];
+  /** As it was read. Absent for a root, and for an entry that was made up. */
+  readonly parent?: Entry;
+  /** Its code, where that can be told without decoding its attributes. */
+  peekAtCode?(): readonly Range[] | undefined;
+  whenOpened?(mend: () => void): void;
+}
+
+/** Calls `mend` before anything within the entry is looked at, which in a large file may be never. Once for an entry. */
+export function whenOpened(entry: Entry, mend: () => void): void {
+  if (entry.whenOpened) entry.whenOpened(mend);
+  else mend();
 }
 
 type ValueOf<K extends Value['kind']> = { [V in Value as V['kind']]: V['value'] }[K];
@@ -82,9 +96,14 @@ export function inherited<K extends Value['kind']>(entry: Entry, name: number, k
   return undefined;
 }
 
+const NO_RANGES: readonly Range[] = [];
+
 export function codeRanges(entry: Entry): readonly Range[] {
-  const [start, end] = [attribute(entry, AT.lowPc, 'address'), attribute(entry, AT.highPc, 'address')];
-  return attribute(entry, AT.ranges, 'ranges') ?? (start !== undefined && end !== undefined ? [{ start, end }] : []);
+  const ranges = entry.peekAtCode?.() ?? attribute(entry, AT.ranges, 'ranges');
+  if (ranges) return ranges;
+  const start = attribute(entry, AT.lowPc, 'address');
+  const end = start === undefined ? undefined : attribute(entry, AT.highPc, 'address');
+  return start !== undefined && end !== undefined ? [{ start, end }] : NO_RANGES;
 }
 
 export function contains(range: Range, address: bigint): boolean {
@@ -92,7 +111,8 @@ export function contains(range: Range, address: bigint): boolean {
 }
 
 export function operation(code: number, ...operands: (number | bigint)[]): Operation {
-  return { code, operands: operands.map(BigInt) };
+  for (let i = 0; i < operands.length; i++) operands[i] = BigInt(operands[i] as number | bigint);
+  return { code, operands: operands as bigint[] };
 }
 
 export function newEntry(tag: number, attributes: [number, Value][], children: Entry[] = []): Entry {

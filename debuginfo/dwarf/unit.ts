@@ -3,7 +3,7 @@ import { ByteReader } from '../byte-reader';
 import { FormatError } from '../errors';
 import { AT, FORM } from './constants';
 import { decodeExpression, type ExpressionUnit } from './expression-codec';
-import type { LocationEntry, Range } from './model';
+import type { Expression, LocationEntry, Range } from './model';
 
 export interface DwarfSections {
   /** Returns a section's bytes by name, such as `.debug_info`; empty if there is none. */
@@ -97,6 +97,7 @@ const EVERYWHERE: Range = { start: 0n, end: (1n << 64n) - 1n };
 
 export class Unit implements ExpressionUnit {
   readonly addressSize: number;
+  private readonly expressions = new Map<string, Expression>();
 
   constructor(
     readonly sections: DwarfSections,
@@ -142,10 +143,22 @@ export class Unit implements ExpressionUnit {
   locations(raw: RawValue): LocationEntry[] {
     const isOld = this.encoding.version < 5;
     const reader = this.listReader(isOld ? '.debug_loc' : '.debug_loclists', AT.locationListsBase, raw);
-    return Array.from(this.list(reader, true), (range) => ({
-      ...range,
-      expression: decodeExpression(reader.bytes(isOld ? reader.number(2) : reader.uleb()), this),
+    return Array.from(this.list(reader, true), ({ start, end }) => ({
+      start,
+      end,
+      expression: this.expression(reader.bytes(isOld ? reader.number(2) : reader.uleb())),
     })).filter(isNotEmpty);
+  }
+
+  /** The same bytes give the same object, since many variables have the same location. */
+  expression(bytes: Buffer): Expression {
+    const key = bytes.toString('latin1');
+    let expression = this.expressions.get(key);
+    if (!expression) {
+      expression = decodeExpression(bytes, this);
+      this.expressions.set(key, expression);
+    }
+    return expression;
   }
 
   private base(name: number): number {
@@ -177,7 +190,8 @@ export class Unit implements ExpressionUnit {
 
   private *pairList(reader: ByteReader, unitBase: bigint): Iterable<Range> {
     for (let base = unitBase; ; ) {
-      const [start, end] = [reader.unsigned(this.addressSize), reader.unsigned(this.addressSize)];
+      const start = reader.unsigned(this.addressSize);
+      const end = reader.unsigned(this.addressSize);
       if (start === 0n && end === 0n) return;
       if (start === BigInt.asUintN(8 * this.addressSize, -1n)) base = end;
       else yield { start: base + start, end: base + end };

@@ -1,5 +1,6 @@
 // A dump on disk. Dumps are ELF files that may be larger than memory, or cut short, so only what is asked for is read.
 import { fstatSync, readSync } from 'node:fs';
+import type { Image } from '../../debuginfo/code-object';
 import { type ByteSource, MAX_SECTION_SIZE } from '../../debuginfo/elf-file';
 import {
   HEADER,
@@ -80,6 +81,14 @@ export class DumpFile implements ByteSource {
     if (count === 0 || start + count > PAGE) return this.readDirectly(offset, count);
     // A copy, since a caller may change it.
     return Buffer.from(this.page(offset - start).subarray(start, start + count));
+  }
+
+  /** What the file has of a module, none of which is read yet. */
+  imageAt(offset: number, size: number): Image {
+    return {
+      length: Math.max(0, Math.min(size, this.size - offset)),
+      read: (at, length) => this.read(offset + at, length),
+    };
   }
 
   /** Call it with the end of anything that the dump's tables promise. */

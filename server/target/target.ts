@@ -123,6 +123,8 @@ export interface Loader {
 /** Paths as process `pid` sees them; 0 is the server. Failures are Node's errors, with a `code`. */
 export interface Files {
   open(pid: number, path: string, flags: number, mode: number): number;
+  /** For an open file whose bytes are made as they are read. It may give fewer. Undefined for any other file. */
+  readMadeUp?(fd: number, offset: number, length: number): Buffer | undefined;
   /** Undefined for a file that is not ELF, or has no build id. */
   buildId(fd: number): Buffer | undefined;
   /** Calls `use` with a path of ours for the directory entry itself. */

@@ -3,11 +3,11 @@ import { join } from 'node:path';
 import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
 import { HEADER, SECTION_FIELD, SECTION_HEADER_SIZE } from '../../debuginfo/elf-format';
 import { scratchDirectory } from '../support/child';
-import { connectGdb, connectLldb } from '../support/command-client';
+import { type CommandClient, connectGdb, connectLldb } from '../support/command-client';
 import { lineOf } from '../support/programs';
 import { withGdb } from '../support/requires';
 import { startServer } from '../support/server';
-import { Cubin, KERNELS } from './cubin';
+import { Cubin, FIXTURES, KERNELS } from './cubin';
 import { record, writeDump } from './dump-writer';
 
 const OTHER_BASE = 0x7ff1n << 32n;
@@ -25,8 +25,9 @@ function enlarged(cubin: Cubin, more: Buffer = FILLER): Cubin {
   return Object.assign(cubin, { image });
 }
 
-function serve(cubin: Cubin, others: Cubin[] = []) {
-  const diverged = { 3: cubin.find('flat', 'load')[0] };
+/** With `isDiverged` a lane waits in `flat`. Otherwise none is there. */
+function serve(cubin: Cubin, others: Cubin[] = [], isDiverged = false) {
+  const diverged = isDiverged ? { 3: cubin.find('flat', 'load')[0] } : {};
   const warps = [
     { pc: cubin.find('leaf', 'load')[0], calls: cubin.leafCalls, exception: 14 },
     { pc: cubin.entry('nested'), diverged },
@@ -34,77 +35,117 @@ function serve(cubin: Cubin, others: Cubin[] = []) {
   return startServer(['core', ':0', writeDump(join(scratchDirectory(), 'dump'), [{ cubin, others, blocks: [warps] }])]);
 }
 
-async function answers(port: number, commands: string[], gdbVersion = 13) {
-  const gdb = await connectGdb(port, undefined, { gdbVersion });
+/** Without the names of symbol files, the numbers of breakpoints and values, and the order of lines. */
+const plain = (answer: string) =>
+  answer
+    .replace(/ (from|of|in) target:.*|JIT\(\w+\)|^\$\d+|(?<=Breakpoint )\d+/gm, '')
+    .split('\n')
+    .sort()
+    .join('\n');
+
+/** Each command is the first of a connection, so that none finds what an earlier one has made gdb read. */
+async function firstAnswers(port: number, commands: string[], gdbVersion: number) {
+  const gdb = await connectGdb(port, undefined, { gdbVersion, first: [`directory ${FIXTURES}`] });
   const all: string[] = [];
-  for (const command of commands)
-    all.push(
-      (await gdb.command(command))
-        .replace(/ from target:.*/g, '')
-        .split('\n')
-        .sort()
-        .join('\n'),
-    );
+  for (const command of commands) {
+    all.push(plain(await gdb.command(command)));
+    for (const each of ['delete', 'disconnect', 'nosharedlibrary', `target remote :${port}`]) await gdb.command(each);
+  }
   return all;
 }
 
-describe('a -lineinfo module in which no wave is', () => {
-  const other = () => new Cubin('sm90-lineinfo', OTHER_BASE);
-  const load = other().find('flat', 'load')[0];
+async function answers(client: CommandClient, commands: string[]) {
+  const all: string[] = [];
+  for (const command of commands) all.push(plain(await client.command(command)));
+  return all;
+}
 
-  for (const version of [13, 18]) {
-    withGdb(version)(`answers gdb ${version} as one that was read at once`, async () => {
+type Sizing = (cubin: Cubin) => Cubin;
+const asItIs: Sizing = (cubin) => cubin;
+const TWICE = `kernels.cu:${lineOf(KERNELS, 'twice')}`;
+
+describe.each(['sm90-lineinfo', 'sm90-debug'])('%s', (name) => {
+  const hasTypes = name === 'sm90-debug';
+  const situations = {
+    'a module that no lane is in': {
+      base: OTHER_BASE,
+      start: (size: Sizing) =>
+        serve(new Cubin('sm90-plain'), [size(new Cubin('sm90-types', 0x7ff2n << 32n)), size(new Cubin(name, OTHER_BASE))]),
+    },
+    'the idle code of a module that a lane is in': {
+      base: undefined,
+      start: (size: Sizing) => serve(size(new Cubin(name))),
+    },
+  };
+
+  describe.each(Object.entries(situations))('%s', (_, { base, start }) => {
+    const [load] = new Cubin(name, base).find('flat', 'load');
+    const inlinedLine = lineOf(KERNELS, 'inlined');
+
+    for (const version of [13, 18]) {
+      withGdb(version)(`answers gdb ${version} as if it had been read at once`, async () => {
+        const expected = {
+          backtrace: /nested/,
+          'break twice_inlined': /Breakpoint  at 0x/,
+          [`break ${TWICE}`]: /Breakpoint  at 0x/,
+          [`info line *${load}`]: new RegExp(`Line ${inlinedLine} of`),
+          'info line flat': /Line \d+ of/,
+          [`info symbol ${load}`]: /flat \+ \d+/,
+          'list flat': /void flat/,
+          'print flat': /{void \(/,
+          ...(hasTypes && { 'ptype Pair': /double weight/, 'print table': /10, 20/ }),
+          ...(hasTypes && { 'info functions -n flat': /void flat\(int \*/ }),
+        };
+        const commands = Object.keys(expected);
+        const late = await firstAnswers((await start(enlarged)).port, commands, version);
+        expect(late).toEqual(await firstAnswers((await start(asItIs)).port, commands, version));
+        expect(late).toEqual(Object.values(expected).map((each) => expect.stringMatching(each)));
+      });
+    }
+
+    test('answers lldb likewise', async () => {
       const commands = [
-        'backtrace',
-        'break inlined',
-        `info line *${load}`,
-        'info line flat',
-        `break kernels.cu:${lineOf(KERNELS, 'twice')}`,
+        'thread backtrace',
+        'breakpoint set -n twice_inlined',
+        `breakpoint set -f kernels.cu -l ${inlinedLine}`,
+        `source info -a ${load}`,
+        'expression flat',
+        ...(hasTypes ? ['type lookup Pair', 'target variable table'] : []),
       ];
-      const late = await answers((await serve(new Cubin('sm90-plain'), [enlarged(other())])).port, commands, version);
-      expect(late).toEqual(await answers((await serve(new Cubin('sm90-plain'), [other()])).port, commands, version));
-      expect(late[2]).toContain(`Line ${lineOf(KERNELS, 'inlined')} of "kernels.cu"`);
+      const lldb = await connectLldb((await start(enlarged)).port);
+      const late = await answers(lldb, commands);
+      expect(late).toEqual(await answers(await connectLldb((await start(asItIs)).port), commands));
+      expect(late.filter((answer) => /error|pending/.test(answer))).toEqual([]);
+      await lldb.transcript(`(lldb) image lookup -a ${load}\n [inlined] inlined(...at kernels.cu:${inlinedLine}`);
     });
-  }
-
-  test('is whole for lldb', async () => {
-    const { port } = await serve(new Cubin('sm90-plain'), [enlarged(other())]);
-    const lldb = await connectLldb(port);
-    await lldb.transcript(
-      `(lldb) image lookup -a ${load}\n [inlined] inlined(...at kernels.cu:${lineOf(KERNELS, 'inlined')}`,
-    );
-  });
-
-  test('is not read for a backtrace, and is named once it is, if it outgrows its room', async () => {
-    // A sequence whose rows take one byte each here, and three in the symbol file.
-    const [start, rows, end] = [
-      Buffer.from('000902', 'hex'),
-      Buffer.alloc(40_000, 20),
-      Buffer.from('0210000101', 'hex'),
-    ];
-    const dense = enlarged(other(), Buffer.concat([start, record(8, load), rows, end]));
-    const server = await serve(new Cubin('sm90-plain'), [dense]);
-    const gdb = await connectGdb(server.port);
-    await gdb.transcript('(gdb) backtrace\n nested');
-    expect(server.output.all).not.toContain('cubin 2');
-    await gdb.transcript(`(gdb) info line *${load}\n No line number information`);
-    await server.waitFor(/cubin 2: some debug information cannot be used: it takes more room/);
   });
 });
 
+test('a module is not read for a backtrace, and one that outgrows its room is named and costs no other', async () => {
+  const [other, next] = [new Cubin('sm90-lineinfo', OTHER_BASE), new Cubin('sm90-lineinfo', 0x7ff2n << 32n)];
+  const [load] = other.find('flat', 'load');
+  // A sequence whose rows take one byte each here, and five in the symbol file.
+  const [start, rows, end] = [Buffer.from('000902', 'hex'), Buffer.alloc(400_000, 40), Buffer.from('0210000101', 'hex')];
+  const dense = enlarged(other, Buffer.concat([start, record(8, load), rows, end]));
+  const server = await serve(new Cubin('sm90-plain'), [dense, enlarged(next, FILLER.subarray(0, 20_000))]);
+  const gdb = await connectGdb(server.port);
+  await gdb.transcript('(gdb) backtrace\n nested');
+  expect(server.output.all).not.toContain('cubin 2');
+  await gdb.transcript(`
+    (gdb) info line *${load}
+    No line number information
+    (gdb) info line *${next.find('flat', 'load')[0]}
+    Line ${lineOf(KERNELS, 'inlined')} of
+  `);
+  await server.waitFor(/cubin 2: some debug information cannot be used: it takes more room/);
+});
+
 test("a large -G module shows every lane's variables, and those of its file", async () => {
-  const commands = [
-    'backtrace full',
-    'print table',
-    'ptype Pair',
-    'print flat',
-    'thread 2',
-    'set $lane = 3',
-    'frame',
-    'info args',
-  ];
-  const large = await answers((await serve(enlarged(new Cubin('sm90-debug')))).port, commands);
-  expect(large).toEqual(await answers((await serve(new Cubin('sm90-debug'))).port, commands));
+  const commands = ['backtrace full', 'print table', 'ptype Pair', 'thread 2', 'set $lane = 3', 'frame', 'info args'];
+  const ask = async (size: Sizing) =>
+    answers(await connectGdb((await serve(size(new Cubin('sm90-debug')), [], true)).port), commands);
+  const large = await ask(enlarged);
+  expect(large).toEqual(await ask(asItIs));
   expect(large.slice(0, 2).concat(large.at(-1))).toEqual(
     [/scaled = \d/, /10, 20/, /from = 0x/].map((each) => expect.stringMatching(each)),
   );

@@ -60,7 +60,11 @@ const lines = record({
 /** A table's addresses lie close together. */
 function smallSteps({ rows, end }) {
   const near = (value: bigint) => rows[0].address + (value % 100_000n);
-  return { rows: rows.map((each) => ({ ...each, address: near(each.address) })), end: near(end) };
+  return {
+    start: near(rows[0].address),
+    rows: rows.map((each) => ({ ...each, address: near(each.address) })),
+    end: near(end),
+  };
 }
 
 const attributeOf = (number: number, kind: string, value) => value.map((content) => [number, { kind, value: content }]);

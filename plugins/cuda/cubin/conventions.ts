@@ -1,66 +1,98 @@
 // NVIDIA's calling convention, and what must be mended in a cubin's debug information.
 import type { CodeObject } from '../../../debuginfo/code-object';
 import { AT, TAG } from '../../../debuginfo/dwarf/constants';
-import { attribute, codeRanges, type Entry, inherited, type Range, stringValue } from '../../../debuginfo/dwarf/model';
-import { STT } from '../../../debuginfo/elf-format';
+import {
+  attribute,
+  codeRanges,
+  type Entry,
+  inherited,
+  type Range,
+  stringValue,
+  whenOpened,
+} from '../../../debuginfo/dwarf/model';
+import { SHT, STT } from '../../../debuginfo/elf-format';
 import type { Conventions } from '../../api';
 import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
-import { AT_LINKAGE_NAME, unitsFromLines, withoutFileTag } from './line-units';
+import { AT_LINKAGE_NAME, FILE_TAG, unitsFromLines, withoutFileTag } from './line-units';
 import { copiesAt, type FunctionScope, standardizeLocation } from './locations';
 import { REGISTER_MAP, RegisterMap } from './register-map';
-import { mendTypes } from './types';
+import { typeMender } from './types';
 
-const VISITED: readonly number[] = [TAG.variable, TAG.formalParameter, TAG.inlinedSubroutine];
 const KERNEL_FLAG = 0x10;
 const FIRST_RESULT_REGISTER = 4;
 
 /** An inlined function's variable often lives on as one of its caller's, where no client would look for it. */
 function narrowed(scope: FunctionScope, entry: Entry): FunctionScope {
-  const [visible, another] = entry.tag === TAG.inlinedSubroutine ? codeRanges(entry) : [];
-  return visible && !another ? { ...scope, visible } : scope;
+  const ranges = entry.tag === TAG.inlinedSubroutine ? codeRanges(entry) : undefined;
+  return ranges?.length === 1 ? { ...scope, visible: ranges[0] as Range } : scope;
 }
 
-function completeUnits(original: Entry[], code: CodeObject): Entry[] {
-  const units = original.length > 0 ? original : unitsFromLines(code);
-  const section = code.elf.data(code.elf.section(REGISTER_MAP));
-  const registerMap = code.tolerating(undefined, () => new RegisterMap(section));
+function mendLinkageName(entry: Entry): void {
+  const symbol = attribute(entry, AT_LINKAGE_NAME, 'string');
+  const own = symbol && withoutFileTag(symbol);
+  if (own && own !== symbol) entry.attributes.set(AT_LINKAGE_NAME, stringValue(own));
+}
 
-  const scopeOf = (subprogram: Entry): FunctionScope | undefined => {
+/** What is inside a function is mended when it is first looked at. */
+function mendUnit(unit: Entry, code: CodeObject, registerMap: () => RegisterMap, hasTags: boolean): void {
+  const mendType = typeMender(unit);
+  const scopeOf = (subprogram: Entry, symbol: string | undefined): FunctionScope | undefined => {
     const [range] = codeRanges(subprogram);
     if (!range || !code.isCode(range.start)) return undefined;
-    const symbols = [code.functionSymbolAt(range.start)?.name, inherited(subprogram, AT_LINKAGE_NAME, 'string')];
-    for (const name of symbols) {
-      const registers = registerMap?.ofFunction(name ?? '', code.bytesFrom(range.start));
+    const bytes = code.bytesFrom(range.start);
+    for (const name of [code.functionSymbolAt(range.start)?.name, symbol]) {
+      const registers = code.tolerating(undefined, () => registerMap().ofFunction(name ?? '', bytes));
       if (registers) return { ...range, registers, visible: range };
     }
     return { ...range, registers: () => [], visible: range };
   };
-  const visit = (entry: Entry, outer: FunctionScope | undefined, covered: Range[]): void => {
-    const isFunction = entry.tag === TAG.subprogram;
-    if (!isFunction && !VISITED.includes(entry.tag)) {
-      for (const child of entry.children) visit(child, outer, covered);
+  const visit = (entry: Entry, outer: FunctionScope | undefined): void => {
+    mendType(entry);
+    if (entry.tag === TAG.subprogram) {
+      const tagged = hasTags ? inherited(entry, AT_LINKAGE_NAME, 'string') : undefined;
+      if (tagged) mendLinkageName(entry);
+      whenOpened(entry, () => {
+        const symbol = tagged ?? inherited(entry, AT_LINKAGE_NAME, 'string');
+        mendLinkageName(entry);
+        const scope = code.tolerating(undefined, () => scopeOf(entry, symbol));
+        for (const child of entry.children) visit(child, scope);
+      });
       return;
     }
-    const scope = isFunction ? scopeOf(entry) : outer && narrowed(outer, entry);
-    // Under lazy loading most functions have no code, and only their static variables can be named.
-    if (isFunction && !scope && codeRanges(entry).length > 0) {
-      for (const child of entry.children) if (child.tag === TAG.variable) visit(child, undefined, covered);
-      return;
+    if (entry.tag === TAG.variable || entry.tag === TAG.formalParameter) {
+      if (entry.attributes.has(AT.location)) standardizeLocation(entry, outer);
+      // With one, lldb leaves a function's shared variables out of its locals.
+      if (outer) entry.attributes.delete(AT_LINKAGE_NAME);
+      else mendLinkageName(entry);
     }
-    if (scope && isFunction) covered.push({ start: scope.start, end: scope.end });
-    if (entry.attributes.has(AT.location)) standardizeLocation(entry, scope);
-    const symbol = attribute(entry, AT_LINKAGE_NAME, 'string');
-    if (symbol) entry.attributes.set(AT_LINKAGE_NAME, stringValue(withoutFileTag(symbol)));
-    // With one, lldb leaves a function's shared variables out of its locals.
-    if (scope && entry.tag === TAG.variable) entry.attributes.delete(AT_LINKAGE_NAME);
-    for (const child of entry.children) visit(child, scope, covered);
+    const scope = outer && narrowed(outer, entry);
+    for (const child of entry.children) visit(child, scope);
   };
+  for (const child of unit.children) visit(child, undefined);
+}
+
+function codeOfFunctions({ children }: Entry, code: CodeObject): Range[] {
+  return children.flatMap((child) => {
+    if (child.tag === TAG.namespace) return codeOfFunctions(child, code);
+    const [range] = child.tag === TAG.subprogram ? codeRanges(child) : [];
+    return range && code.isCode(range.start) ? range : [];
+  });
+}
+
+function completeUnits(original: Entry[], code: CodeObject): Entry[] {
+  let map: RegisterMap | undefined;
+  const registerMap = (): RegisterMap => {
+    map ??= new RegisterMap(code.elf.data(code.elf.section(REGISTER_MAP)));
+    return map;
+  };
+  // Where no symbol has one, a function need not be decoded to find out.
+  const hasTags = code.elf.linkedData(code.elf.sectionOfType(SHT.symtab)).includes(FILE_TAG);
+  for (const unit of original) mendUnit(unit, code, registerMap, hasTags);
+  const units = original.length > 0 ? original : unitsFromLines(code);
   for (const unit of units) {
-    const covered: Range[] = [];
-    visit(unit, undefined, covered);
-    mendTypes(unit);
     // nvcc does not say which code a unit covers.
-    if (!attribute(unit, AT.ranges, 'ranges')) unit.attributes.set(AT.ranges, { kind: 'ranges', value: covered });
+    if (!attribute(unit, AT.ranges, 'ranges'))
+      unit.attributes.set(AT.ranges, { kind: 'ranges', value: codeOfFunctions(unit, code) });
     unit.attributes.set(AT.lowPc, { kind: 'address', value: 0n });
   }
   return units;

@@ -15,9 +15,11 @@ import {
   type Value,
 } from '../../../debuginfo/dwarf/model';
 import { STT } from '../../../debuginfo/elf-format';
+import { countLeading } from '../../../debuginfo/range-table';
 import { nameParts } from '../../common/demangle';
 
 export const AT_LINKAGE_NAME = 0x2007;
+export const FILE_TAG = '__nv_static_';
 const AT_INLINE = 0x20;
 const LANGUAGE_C_PLUS_PLUS = 4;
 /** Its operands are the number of the calling row, or 0, and the callee's name. */
@@ -26,8 +28,8 @@ const MAX_INLINE_DEPTH = 256;
 
 /** With `-rdc=true` a static function's or variable's symbol starts with a tag of its file, which no client can demangle. */
 export function withoutFileTag(symbol: string): string {
-  const [start, length] = /^__nv_static_(\d+)_/.exec(symbol) ?? [];
-  return start ? symbol.slice(start.length + Number(length) + 1) : symbol;
+  const length = symbol.startsWith(FILE_TAG) ? /^(\d+)_/.exec(symbol.slice(FILE_TAG.length)) : null;
+  return length ? symbol.slice(FILE_TAG.length + length[0].length + Number(length[1]) + 1) : symbol;
 }
 
 function names(symbol: string): [number, Value][] {
@@ -64,13 +66,16 @@ class UnitBuilder {
   constructor(
     private readonly source: BareLineTable,
     private readonly strings: Buffer,
+    private readonly code: CodeObject,
   ) {}
 
   build(functions: readonly (Range & { name: string })[]): Entry {
     const { table } = this.source;
     const entries = table.sequences.flatMap((sequence) => {
-      const range = { start: sequence.rows[0]?.address ?? 0n, end: sequence.end };
-      return functions.filter(({ start }) => contains(range, start)).map((each) => this.subprogram(each, sequence));
+      const [from, to] = [sequence.start, sequence.end].map((address) =>
+        countLeading(functions.length, (i) => (functions[i] as Range).start < address),
+      );
+      return functions.slice(from, to).map((each) => this.subprogram(each, sequence));
     });
     const [file] = table.files;
     const directory = table.directories[(file?.directory ?? 0) - 1] ?? '.';
@@ -80,15 +85,29 @@ class UnitBuilder {
       [AT.language, constantValue(LANGUAGE_C_PLUS_PLUS)],
       [AT.statementList, { kind: 'lines', value: table }],
     ];
-    return newEntry(TAG.compileUnit, attributes, [...this.origins.values(), ...entries]);
+    return newEntry(TAG.compileUnit, attributes, entries);
   }
 
-  private subprogram(own: Range & { name: string }, { rows, end }: LineSequence): Entry {
+  /** Its inlined calls are found when they are first asked for. Their origins are in no unit. */
+  private subprogram(own: Range & { name: string }, sequence: LineSequence): Entry {
     const entry = newEntry(TAG.subprogram, [
       ...names(own.name),
       [AT.lowPc, { kind: 'address', value: own.start }],
       [AT.highPc, { kind: 'address', value: own.end }],
     ]);
+    let isFilled = false;
+    const fill = (): void => this.code.tolerating(undefined, () => this.addInlinedCalls(entry, own, sequence));
+    return {
+      ...entry,
+      get children() {
+        if (!isFilled) fill();
+        isFilled = true;
+        return entry.children;
+      },
+    };
+  }
+
+  private addInlinedCalls(entry: Entry, own: Range, { rows, end }: LineSequence): void {
     const known = new Map<Buffer, readonly InlinedCall[]>();
     for (const [i, row] of rows.entries()) {
       const range = { start: row.address, end: rows[i + 1]?.address ?? end };
@@ -98,7 +117,6 @@ class UnitBuilder {
         ranges.push({ start: (adjoining ?? range).start, end: range.end });
       }
     }
-    return entry;
   }
 
   /** Outermost first. Rows share their opcode until the next one, and `known` has the calls that each has led to. */
@@ -157,6 +175,6 @@ class UnitBuilder {
 
 export function unitsFromLines(code: CodeObject): Entry[] {
   const section = (name: string): Buffer => code.elf.data(code.elf.section(name));
-  const functions = functionRanges(code);
-  return readBareLineTables(section).map((table) => new UnitBuilder(table, section('.debug_str')).build(functions));
+  const [functions, strings] = [functionRanges(code), section('.debug_str')];
+  return readBareLineTables(section).map((table) => new UnitBuilder(table, strings, code).build(functions));
 }

@@ -9,6 +9,7 @@ import {
   type Operation,
   operation,
   type Range,
+  type Value,
 } from '../../../debuginfo/dwarf/model';
 import { isPointer, sizeOf, typeOf } from '../../../debuginfo/dwarf/types';
 import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
@@ -46,11 +47,26 @@ const BOTH_WORDS = [0, 1];
 
 const literal = (value: number | bigint): Operation => operation(OP.constu, value);
 const inSpace = (space: bigint): Expression => [literal(space), operation(OP.swap), operation(OP.xderef)];
-const ptxOperand = ({ code, operands }: Operation): string | undefined =>
-  code === OP.regx || code === OP.bregx ? ptxName(operands[0] ?? 0n) : undefined;
+
+function remembering<Key, Result>(
+  known: Pick<Map<Key, Result>, 'get' | 'has'> & { set(key: Key, result: Result): unknown },
+  find: (key: Key) => Result,
+) {
+  return (key: Key): Result => {
+    if (!known.has(key)) known.set(key, find(key));
+    return known.get(key) as Result;
+  };
+}
+
+const ptxOperand = remembering(new WeakMap<Operation, string | undefined>(), ({ code, operands }: Operation) =>
+  code === OP.regx || code === OP.bregx ? ptxName(operands[0] ?? 0n) : undefined,
+);
+const ptxNames = remembering(new WeakMap<Expression, string[]>(), (expression: Expression) =>
+  expression.flatMap((each) => ptxOperand(each) ?? []),
+);
 
 /** Empty for a kind of place that we do not know. */
-function wordLocation(place: number | undefined): Expression {
+function findWordLocation(place: number | undefined): Expression {
   if (place === undefined) return [];
   if (registerOfDwarf(place)) return [operation(OP.regx, place)];
   const [kind, n] = [place >>> 24, place & 0xffffff];
@@ -66,8 +82,10 @@ function wordLocation(place: number | undefined): Expression {
     : [operation(OP.bregx, whole, 0), literal(16), operation(OP.shr), operation(OP.stackValue)];
 }
 
+const wordLocation = remembering(new Map<number | undefined, Expression>(), findWordLocation);
+
 /** Leaves the word itself on the stack. */
-function wordValue(place: number | undefined): Expression {
+function findWordValue(place: number | undefined): Expression {
   const location = wordLocation(place);
   const last = location.at(-1);
   if (last?.code === OP.regx) return [operation(OP.bregx, last.operands[0] ?? 0n, 0)];
@@ -75,21 +93,29 @@ function wordValue(place: number | undefined): Expression {
   return last ? [...location, literal(0xffffffff), operation(OP.and)] : [];
 }
 
+const wordValue = remembering(new Map<number | undefined, Expression>(), findWordValue);
+
 function traceable(expression: Expression, source: RegisterSource, words: readonly number[]): Expression {
-  const last = expression.at(-1);
-  return last ? [...expression.slice(0, -1), { ...last, origin: { source, words } } as Traceable] : expression;
+  if (expression.length === 0) return expression;
+  const copy: Traceable[] = expression.slice();
+  const { code, operands } = copy.pop() as Operation;
+  copy.push({ code, operands, origin: { source, words } });
+  return copy;
 }
 
 function wordOf(name: string, word: number, find: Finder): Expression {
   return traceable(wordLocation(find.place(name, word)), find.source(name), SINGLE_WORDS[word] ?? []);
 }
 
-const isWide = (name: string): boolean => /^%(rd|SP)/.test(name);
+const isWide = (name: string): boolean => name.startsWith('%rd') || name.startsWith('%SP');
+const JOIN_WORDS = [literal(32), operation(OP.shl), operation(OP.or)];
+const STACK_VALUE = operation(OP.stackValue);
 
 function registerValue(name: string, find: Finder): Expression {
-  const [low, high] = [wordValue(find.place(name, 0)), wordValue(find.place(name, 1))];
+  const low = wordValue(find.place(name, 0));
   if (!isWide(name)) return low;
-  return low.length > 0 && high.length > 0 ? [...low, ...high, literal(32), operation(OP.shl), operation(OP.or)] : [];
+  const high = wordValue(find.place(name, 1));
+  return low.length > 0 && high.length > 0 ? low.concat(high, JOIN_WORDS) : [];
 }
 
 function inPieces(name: string, size: number, find: Finder): Expression {
@@ -104,7 +130,7 @@ function wholeVariable(name: string, variable: Entry, find: Finder): Expression 
   if (isPointer(type)) {
     // In one piece, so that the server can show a pointer into local or shared memory as this lane's.
     const value = registerValue(name, find);
-    const location = value.length > 0 ? [...value, operation(OP.stackValue)] : [];
+    const location = value.length > 0 ? value.concat(STACK_VALUE) : [];
     return isWide(name) ? traceable(location, find.source(name), BOTH_WORDS) : location;
   }
   return sizeOf(type) <= WORD ? wordOf(name, 0, find) : inPieces(name, sizeOf(type), find);
@@ -112,6 +138,12 @@ function wholeVariable(name: string, variable: Entry, find: Finder): Expression 
 
 /** Empty where the variable is nowhere. */
 function onHardware(expression: Expression, variable: Entry, find: Finder): Expression {
+  const only = expression.length === 1 && expression[0]?.code === OP.regx && ptxOperand(expression[0]);
+  const result = only ? wholeVariable(only, variable, find) : partByPart(expression, find);
+  return result.every(({ code }) => code === OP.piece) ? [] : result;
+}
+
+function partByPart(expression: Expression, find: Finder): Expression {
   const result: Operation[] = [];
   for (let i = 0; i < expression.length; i++) {
     const [current, next] = [expression[i] as Operation, expression[i + 1]];
@@ -124,10 +156,9 @@ function onHardware(expression: Expression, variable: Entry, find: Finder): Expr
     } else if (next?.code === OP.piece) {
       result.push(...inPieces(name, Number(next.operands[0]), find));
       i++;
-    } else if (expression.length === 1) result.push(...wholeVariable(name, variable, find));
-    else return [];
+    } else return [];
   }
-  return result.every(({ code }) => code === OP.piece) ? [] : result;
+  return result;
 }
 
 /** A copy is stale at the instruction that writes it, and only some registers survive a call. */
@@ -156,107 +187,162 @@ export function copiesAt({ origin }: Traceable, pc: bigint): Expression[] | unde
   });
 }
 
-/** Follows one PTX register along the function, for offsets that only grow. */
-class Tracker {
-  private readonly waiting: Residence[];
-  private current: Residence[] = [];
+const byStart = (a: Residence, b: Residence): number => a.start - b.start;
+const ascending = (a: number, b: number): number => a - b;
 
-  constructor(residences: readonly Residence[]) {
-    this.waiting = residences.toSorted((a, b) => a.start - b.start).reverse();
-  }
+/** Follows one PTX register along a part of the function, for offsets that only grow. */
+class Tracker implements RegisterSource {
+  /** The best place of each word, at the last offset. */
+  readonly places: (number | undefined)[] = [undefined, undefined, undefined, undefined];
+  private readonly ahead: Residence[] = [];
+  private readonly current: Residence[] = [];
+  private next = 0;
 
-  /** The best place of each word. */
-  placesAt(offset: number): (number | undefined)[] {
-    const { waiting } = this;
-    while ((waiting.at(-1)?.start ?? Number.POSITIVE_INFINITY) <= offset) this.current.push(waiting.pop() as Residence);
-    this.current = this.current.filter(({ end }) => offset < end);
-    const best: Residence[] = [];
-    for (const each of this.current) {
-      const rival = best[each.word];
-      if (!rival || merit(each, offset) > merit(rival, offset)) best[each.word] = each;
-    }
-    return best.map(({ place }) => place);
-  }
-}
-
-/** Cuts the range wherever one of its PTX registers moves. Pieces in the same places share one expression. */
-function followRegisters(location: LocationEntry, variable: Entry, scope: FunctionScope): LocationEntry[] {
-  const names = location.expression.flatMap((each) => ptxOperand(each) ?? []);
-  const residences = names.map((name) => scope.registers(name));
-  const offset = (address: bigint): number => Number(address - scope.start);
-  const from = Math.max(offset(location.start), offset(scope.visible.start));
-  const to = Math.min(offset(location.end), offset(scope.visible.end));
-  const moves = [from];
-  for (const each of residences) {
-    for (const { start, end } of each) {
+  /** Adds the offsets at which the register may move to `moves`. */
+  constructor(
+    readonly functionStart: bigint,
+    readonly residences: readonly Residence[],
+    from: number,
+    to: number,
+    moves: number[],
+  ) {
+    for (const residence of residences) {
+      const { start, end } = residence;
       if (start >= to || end <= from) continue;
+      this.ahead.push(residence);
       if (start > from) moves.push(start);
       if (start + INSTRUCTION_SIZE > from && start + INSTRUCTION_SIZE < to) moves.push(start + INSTRUCTION_SIZE);
       if (end < to) moves.push(end);
     }
+    if (this.ahead.length > 1) this.ahead.sort(byStart);
   }
-  const cuts =
-    from < to
-      ? Float64Array.from(moves)
-          .sort()
-          .filter((at, i, all) => at !== all[i - 1])
-      : [];
-  const trackers = residences.map((each) => new Tracker(each.filter(({ start, end }) => start < to && end > from)));
-  const sources = residences.map((each): RegisterSource => ({ functionStart: scope.start, residences: each }));
-  const source = (name: string): RegisterSource => sources[names.indexOf(name)] as RegisterSource;
-  const expressions = new Map<string, Expression>();
-  const entries: LocationEntry[] = [];
-  let open: { readonly start: number; readonly expression: Expression } | undefined;
-  const close = (end: number): void => {
-    if (!open?.expression.length) return;
-    entries.push({
-      start: scope.start + BigInt(open.start),
-      end: scope.start + BigInt(end),
-      expression: open.expression,
-    });
-  };
-  for (const start of cuts) {
-    const places = trackers.map((tracker) => tracker.placesAt(start));
-    const key = places.join(';');
-    const expression =
-      expressions.get(key) ??
-      onHardware(location.expression, variable, { source, place: (name, word) => places[names.indexOf(name)]?.[word] });
-    expressions.set(key, expression);
-    if (expression === open?.expression) continue;
-    close(start);
-    open = { start, expression };
+
+  /** Returns whether a word has moved. */
+  moveTo(offset: number): boolean {
+    const { ahead, current, places } = this;
+    while (this.next < ahead.length && (ahead[this.next] as Residence).start <= offset)
+      current.push(ahead[this.next++] as Residence);
+    for (let i = current.length - 1; i >= 0; i--) if ((current[i] as Residence).end <= offset) current.splice(i, 1);
+    let hasMoved = false;
+    for (let word = 0; word < MAX_WORDS; word++) {
+      let best: Residence | undefined;
+      for (let i = 0; i < current.length; i++) {
+        const each = current[i] as Residence;
+        if (each.word === word && (!best || merit(each, offset) > merit(best, offset))) best = each;
+      }
+      hasMoved ||= places[word] !== best?.place;
+      places[word] = best?.place;
+    }
+    return hasMoved;
   }
-  close(to);
-  return entries;
 }
 
+class Trackers implements Finder {
+  constructor(
+    private readonly names: readonly string[],
+    private readonly all: readonly Tracker[],
+  ) {}
+
+  /** The same wherever all registers are in the same places. */
+  get key(): number | string | undefined {
+    const { places } = this.all[0] ?? { places: [] };
+    const isOneWord = this.all.length === 1 && (places[1] ?? places[2] ?? places[3]) === undefined;
+    return isOneWord ? places[0] : this.all.map((each) => each.places.join()).join();
+  }
+
+  moveTo(offset: number): boolean {
+    let hasMoved = false;
+    for (let i = 0; i < this.all.length; i++) hasMoved = (this.all[i] as Tracker).moveTo(offset) || hasMoved;
+    return hasMoved;
+  }
+
+  place(name: string, word: number): number | undefined {
+    return this.source(name).places[word];
+  }
+
+  source(name: string): Tracker {
+    return this.all[this.names.indexOf(name)] as Tracker;
+  }
+}
+
+/** Cuts the range wherever one of its PTX registers moves. Pieces in the same places share one expression. */
+function followRegisters(
+  range: Range,
+  location: Expression,
+  variable: Entry,
+  scope: FunctionScope,
+  entries: LocationEntry[],
+): void {
+  const { start: base, visible } = scope;
+  const from = Math.max(Number(range.start - base), Number(visible.start - base));
+  const to = Math.min(Number(range.end - base), Number(visible.end - base));
+  if (from >= to) return;
+  const names = ptxNames(location);
+  const moves = [from];
+  const trackers = new Trackers(
+    names,
+    names.map((name) => new Tracker(base, scope.registers(name), from, to, moves)),
+  );
+  const expressions = new Map<Trackers['key'], Expression>();
+  let start = from;
+  let expression: Expression = [];
+  moves.sort(ascending).push(to);
+  for (let i = 0; i < moves.length; i++) {
+    const at = moves[i] as number;
+    if (at === moves[i - 1] || (at < to && !trackers.moveTo(at) && at > from)) continue;
+    if (expression.length > 0) entries.push({ start: base + BigInt(start), end: base + BigInt(at), expression });
+    if (at === to) return;
+    const { key } = trackers;
+    start = at;
+    expression = expressions.get(key) ?? onHardware(location, variable, trackers);
+    expressions.set(key, expression);
+  }
+}
+
+const SPACES: readonly (bigint | undefined)[] = Object.values(ADDRESS_CLASS);
+const NOT_MEMORY: readonly number[] = [OP.regx, OP.piece, OP.stackValue, OP.implicitValue, OP.xderef];
+
 function inAddressClass(expression: Expression, variable: Entry): Expression {
-  const addressClass = inherited(variable, AT.addressClass, 'constant');
-  const space = Object.values(ADDRESS_CLASS).find((each) => each === addressClass);
-  const notMemory: readonly number[] = [OP.regx, OP.piece, OP.stackValue, OP.implicitValue, OP.xderef];
-  const last = expression.at(-1);
-  return space && last && !notMemory.includes(last.code) ? [...expression, ...inSpace(space)] : expression;
+  const last = expression[expression.length - 1];
+  if (!last || NOT_MEMORY.includes(last.code)) return expression;
+  const space = inherited(variable, AT.addressClass, 'constant');
+  return space && SPACES.includes(space) ? expression.concat(inSpace(space)) : expression;
+}
+
+/** Working them out is most of the work of reading a cubin, and in a dump few functions need it. */
+class HardwareLocations {
+  readonly kind = 'locations';
+  #entries?: LocationEntry[];
+  readonly #original: Value | undefined;
+  readonly #variable: Entry;
+  readonly #scope: FunctionScope;
+
+  constructor(variable: Entry, scope: FunctionScope) {
+    this.#original = variable.attributes.get(AT.location);
+    this.#variable = variable;
+    this.#scope = scope;
+  }
+
+  get value(): readonly LocationEntry[] {
+    if (this.#entries) return this.#entries;
+    const original = this.#original;
+    const entries: LocationEntry[] = [];
+    const follow = (range: Range, expression: Expression): void =>
+      followRegisters(range, inAddressClass(expression, this.#variable), this.#variable, this.#scope, entries);
+    if (original?.kind === 'expression') follow(this.#scope, original.value);
+    if (original?.kind === 'locations') for (const each of original.value) follow(each, each.expression);
+    this.#entries = entries;
+    return entries;
+  }
 }
 
 /** Rewrites the entry's location in place. `scope` is absent outside functions, and in those that are not loaded. */
 export function standardizeLocation(variable: Entry, scope: FunctionScope | undefined): void {
   const only = attribute(variable, AT.location, 'expression');
-  if (only && !only.some(ptxOperand)) {
+  if (only && ptxNames(only).length === 0) {
     variable.attributes.set(AT.location, { kind: 'expression', value: inAddressClass(only, variable) });
     return;
   }
   if (!scope) return void variable.attributes.delete(AT.location);
-  const original = variable.attributes.get(AT.location);
-  let entries: LocationEntry[] | undefined;
-  // This is most of the work of reading a cubin, and in a dump few functions need it.
-  variable.attributes.set(AT.location, {
-    kind: 'locations',
-    get value() {
-      const listed = original?.kind === 'locations' ? original.value : only ? [{ ...scope, expression: only }] : [];
-      entries ??= listed.flatMap(({ start, end, expression }) =>
-        followRegisters({ start, end, expression: inAddressClass(expression, variable) }, variable, scope),
-      );
-      return entries;
-    },
-  });
+  variable.attributes.set(AT.location, new HardwareLocations(variable, scope));
 }

@@ -26,62 +26,107 @@ const [BEFORE_NAME, AFTER_NAME] = [4, 12];
 /** The residences of a PTX register, such as `%r10`, in one function. */
 export type FunctionRegisters = (name: string) => readonly Residence[];
 
+const HASH_FACTOR = 31;
+
 /** Passes the entries of one function. A library's cubin has millions, and few belong to a variable. */
-function skipEntries(reader: ByteReader, section: Buffer, found?: (at: number, nameEnd: number) => void): void {
-  for (let left = reader.number(4); left > 0; left--) {
-    const at = reader.position;
-    let end = at + BEFORE_NAME;
-    while (section[end]) end++;
-    reader.skip(end + 1 + AFTER_NAME - at);
-    found?.(at, end);
+function skipEntries(reader: ByteReader, section: Buffer): void {
+  const count = reader.number(4);
+  let at = reader.position;
+  for (let i = 0; i < count && at <= section.length; i++) {
+    at += BEFORE_NAME;
+    while (section[at]) at++;
+    at += 1 + AFTER_NAME;
   }
+  reader.skip(at - reader.position);
 }
 
-/** Where the entries of each PTX register of one function are. */
-function indexEntries(section: Buffer, start: number): Map<string, number[]> {
-  const entries = new Map<string, number[]>();
-  skipEntries(new ByteReader(section, start), section, (at, nameEnd) => {
-    const name = section.toString('latin1', at + BEFORE_NAME, nameEnd);
-    if (!entries.get(name)?.push(at)) entries.set(name, [at]);
-  });
-  return entries;
-}
+/** Where the entries of each PTX register of one function are. It is a hash table, since most names are never needed. */
+class EntryIndex {
+  private readonly offsets: Int32Array;
+  /** One more than the number of the bucket's last entry, and of the one before each entry. */
+  private readonly last: Int32Array;
+  private readonly previous: Int32Array;
 
-export class RegisterMap {
-  /** Where each function's name, entries and end are. */
-  private readonly functions = new Map<string, readonly [name: number, entries: number, end: number]>();
-
-  constructor(private readonly section: Buffer) {
-    for (const reader = new ByteReader(section); !reader.atEnd; ) {
-      const [start, symbol, entries] = [reader.position, reader.string(), reader.position];
-      skipEntries(reader, section);
-      this.functions.set(symbol, [start, entries, reader.position]);
+  constructor(
+    private readonly section: Buffer,
+    start: number,
+  ) {
+    const count = section.readUInt32LE(start);
+    const offsets = new Int32Array(count);
+    const last = new Int32Array(count + 1);
+    const previous = new Int32Array(count);
+    for (let i = 0, at = start + 4; i < count; i++) {
+      offsets[i] = at;
+      let hash = 0;
+      for (at += BEFORE_NAME; section[at]; at++) hash = (hash * HASH_FACTOR + (section[at] as number)) & 0xffffff;
+      at += 1 + AFTER_NAME;
+      previous[i] = last[hash % last.length] as number;
+      last[hash % last.length] = i + 1;
     }
+    [this.offsets, this.last, this.previous] = [offsets, last, previous];
   }
+
+  find(name: string): number[] {
+    const { section, offsets, last, previous } = this;
+    let hash = 0;
+    for (let i = 0; i < name.length; i++) hash = (hash * HASH_FACTOR + name.charCodeAt(i)) & 0xffffff;
+    const found: number[] = [];
+    for (let next = last[hash % last.length] as number; next > 0; next = previous[next - 1] as number) {
+      const at = offsets[next - 1] as number;
+      let same = 0;
+      while (same < name.length && section[at + BEFORE_NAME + same] === name.charCodeAt(same)) same++;
+      if (same === name.length && section[at + BEFORE_NAME + same] === 0) found.push(at);
+    }
+    return found.reverse();
+  }
+}
+
+type Span = readonly [name: number, entries: number, end: number];
+
+/** Throws FormatError where it is damaged. */
+export class RegisterMap {
+  /** Those that have been passed so far. */
+  private readonly functions = new Map<string, Span>();
+  private passed = 0;
+
+  constructor(private readonly section: Buffer) {}
 
   /** The section as it would be with these functions alone. */
   excerpt(symbols: readonly string[]): Buffer {
-    const spans = symbols.map((symbol) => this.functions.get(symbol)).filter((span) => span !== undefined);
+    const spans = symbols.map((symbol) => this.spanOf(symbol)).filter((span) => span !== undefined);
     return Buffer.concat(spans.map(([start, , end]) => this.section.subarray(start, end)));
+  }
+
+  private spanOf(symbol: string): Span | undefined {
+    const { section, functions } = this;
+    for (const reader = new ByteReader(section, this.passed); !reader.atEnd && !functions.has(symbol); ) {
+      const [start, name, entries] = [reader.position, reader.string(), reader.position];
+      skipEntries(reader, section);
+      this.passed = reader.position;
+      functions.set(name, [start, entries, reader.position]);
+    }
+    return functions.get(symbol);
   }
 
   /** By its symbol. `code` is the function's own. */
   ofFunction(symbol: string, code: Buffer): FunctionRegisters | undefined {
     const { section } = this;
-    const [, start] = this.functions.get(symbol) ?? [];
+    const [, start] = this.spanOf(symbol) ?? [];
     if (start === undefined) return undefined;
-    let entries: Map<string, number[]> | undefined;
+    let entries: EntryIndex | undefined;
     const known = new Map<string, readonly Residence[]>();
     const read: FunctionRegisters = (name) => {
-      entries ??= indexEntries(section, start);
-      const residences = (entries.get(name) ?? []).map((at): Residence => {
-        const field = (index: number): number => section.readUInt32LE(at + BEFORE_NAME + name.length + 1 + 4 * index);
+      entries ??= new EntryIndex(section, start);
+      const residences = entries.find(name).map((at): Residence => {
+        const reader = new ByteReader(section, at + BEFORE_NAME + name.length + 1);
+        const place = reader.number(4);
+        const start = reader.number(4);
         return {
-          word: section.readUInt32LE(at) & 3,
-          place: field(0),
-          start: field(1),
-          end: field(2) + INSTRUCTION_SIZE,
-          startsWithWrite: mayWrite(code[field(1) + DESTINATION_BYTE], field(0)),
+          word: (section[at] as number) & 3,
+          place,
+          start,
+          end: reader.number(4) + INSTRUCTION_SIZE,
+          startsWithWrite: mayWrite(code[start + DESTINATION_BYTE], place),
         };
       });
       return name.startsWith('%rs') ? withoutEarlyStarts(residences, code) : residences;
@@ -92,12 +137,14 @@ export class RegisterMap {
 
 /** A wide result fills an aligned pair of registers, or four. A place in memory is written by a store. */
 function mayWrite(destination: number | undefined, place: number): boolean {
-  const [kind, number] = [place >>> 24, place & 0xffffff];
-  const register = kind === PLACE.half || kind === PLACE.uniformHalf ? number >> 1 : number;
+  const kind = place >>> 24;
+  const register = (place & 0xffffff) >> (kind === PLACE.half || kind === PLACE.uniformHalf ? 1 : 0);
   return (
     kind === PLACE.local ||
     kind === PLACE.spilled ||
-    [register, register & ~1, register & ~3].includes(destination ?? -1)
+    destination === register ||
+    destination === (register & ~1) ||
+    destination === (register & ~3)
   );
 }
 

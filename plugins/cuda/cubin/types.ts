@@ -19,14 +19,6 @@ const FLOAT_CLASSES = new Map([
 const nameOf = (entry: Entry): string => attribute(entry, AT.name, 'string') ?? '';
 const referenceTo = (value: Entry): Value => ({ kind: 'reference', value });
 
-function descendants(entry: Entry, found: Entry[] = []): Entry[] {
-  for (const child of entry.children) {
-    found.push(child);
-    descendants(child, found);
-  }
-  return found;
-}
-
 /** An enumerator of a class or a scoped enumeration is mangled, as `_ZN4Mode6kFancyE`. Only that says which it is. */
 function mendEnumeration(enumeration: Entry): void {
   const own = nameOf(enumeration);
@@ -43,35 +35,39 @@ function mendEnumeration(enumeration: Entry): void {
   }
 }
 
-export function mendTypes(unit: Entry): void {
-  const entries = descendants(unit);
-  const add = (tag: number, ...attributes: [number, Value][]): Entry => {
-    const entry = newEntry(tag, attributes);
-    unit.children.push(entry);
-    return entry;
-  };
-  const numbers = new Map<Entry | undefined, Entry>();
-  for (const entry of entries) {
-    const name = entry.tag === TAG.structureType ? nameOf(entry) : '';
-    const format = FLOAT_CLASSES.get(name);
-    if (entry.tag === TAG.enumerationType) mendEnumeration(entry);
-    if (!format) continue;
-    const encoding: [number, Value] = [AT.encoding, constantValue(ENCODING.float)];
-    const float = add(TAG.baseType, [AT.name, stringValue(format)], [AT.byteSize, constantValue(2)], encoding);
-    numbers.set(entry, add(TAG.typedef, [AT.name, stringValue(name)], [AT.type, referenceTo(float)]));
-  }
-  if (numbers.size === 0) return;
-
-  // gdb refuses every name in a function whose `this` does not point to a class.
-  const methods = entries.flatMap((entry) => {
-    const pointer = nameOf(entry) === 'this' ? typeOf(entry) : undefined;
-    const owner = pointer && typeOf(pointer);
-    return owner && numbers.has(owner) ? { self: entry, owner } : [];
+function floatClassesIn({ children }: Entry): Entry[] {
+  return children.flatMap((entry) => {
+    if (entry.tag === TAG.namespace) return floatClassesIn(entry);
+    return entry.tag === TAG.structureType && FLOAT_CLASSES.has(nameOf(entry)) ? entry : [];
   });
-  for (const entry of entries) {
-    const number = numbers.get(attribute(entry, AT.type, 'reference'));
-    if (number) entry.attributes.set(AT.type, referenceTo(number));
+}
+
+/** Adds number types to the unit. The result mends one of its entries. */
+export function typeMender(unit: Entry): (entry: Entry) => void {
+  const numbers = new Map<Entry | undefined, Entry>();
+  /** By a class and by its number type, a pointer to the class. It is in no unit. */
+  const pointers = new Map<Entry | undefined, Entry>();
+  for (const entry of floatClassesIn(unit)) {
+    const float = newEntry(TAG.baseType, [
+      [AT.name, stringValue(FLOAT_CLASSES.get(nameOf(entry)) as string)],
+      [AT.byteSize, constantValue(2)],
+      [AT.encoding, constantValue(ENCODING.float)],
+    ]);
+    const number = newEntry(TAG.typedef, [
+      [AT.name, stringValue(nameOf(entry))],
+      [AT.type, referenceTo(float)],
+    ]);
+    const pointer = newEntry(TAG.pointerType, [[AT.type, referenceTo(entry)]]);
+    unit.children.push(float, number);
+    numbers.set(entry, number);
+    pointers.set(entry, pointer).set(float, pointer);
   }
-  for (const { self, owner } of methods)
-    self.attributes.set(AT.type, referenceTo(add(TAG.pointerType, [AT.type, referenceTo(owner)])));
+  return (entry) => {
+    if (entry.tag === TAG.enumerationType) mendEnumeration(entry);
+    if (numbers.size === 0) return;
+    // gdb refuses every name in a function whose `this` does not point to a class.
+    const self = nameOf(entry) === 'this' ? typeOf(entry) : undefined;
+    const type = (self && pointers.get(typeOf(self))) ?? numbers.get(attribute(entry, AT.type, 'reference'));
+    if (type) entry.attributes.set(AT.type, referenceTo(type));
+  };
 }

@@ -58,7 +58,10 @@ class DumpedGpu implements Device {
       .map(({ offset, size }, i) => ({
         id: i + 1,
         name: `cubin ${i + 1}`,
-        image: file.readAvailable(offset, size),
+        get image() {
+          return file.readAvailable(offset, size);
+        },
+        pieces: file.imageAt(offset, size),
         bias: 0n,
       }));
     return this.cachedModules;
@@ -132,9 +135,9 @@ class DumpedGpu implements Device {
   }
 
   private codeAt(address: bigint): CodeObject | undefined {
-    this.codeObjects ??= this.modules().flatMap(({ image }) => {
+    this.codeObjects ??= this.modules().flatMap((module) => {
       try {
-        return new CodeObject(image);
+        return new CodeObject(module.pieces ?? module.image);
       } catch (error) {
         // The user hears of a damaged cubin when the server reads it.
         if (error instanceof FormatError) return [];

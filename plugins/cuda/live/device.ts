@@ -37,6 +37,7 @@ export class CudaDevice implements Device {
   readonly execution: CudaExecution;
   readonly disassemble: Device['disassemble'];
   readonly gpus: Gpus;
+  private readonly images: ImageTable;
   private readonly warps: WarpTable;
   private readonly mappings: HostMappings;
   private readonly earlyModules = new Map<number, DeviceModule>();
@@ -54,6 +55,7 @@ export class CudaDevice implements Device {
     const count = api.number('getNumDevices');
     const warn = (message: string): void => host.warn(message);
     const images = new ImageTable(api, warn);
+    this.images = images;
     this.name = count === 1 ? (api.text('getDeviceName', 0) ?? 'CUDA GPU') : `${count} CUDA GPUs`;
     this.gpus = new Gpus(api, count);
     this.warps = new WarpTable(api, this.gpus, images, warn);
@@ -164,7 +166,7 @@ export class CudaDevice implements Device {
     const mayBeOurs = address >= POINTERS.start && address < POINTERS.end && this.gpus.inUse().length > 0;
     if (!mayBeOurs || this.mappings.has(address)) return undefined;
     const inWindow = this.windows.resolve(address);
-    if (inWindow || this.execution.isInStep || address / PAGE === this.globalPage)
+    if (inWindow || this.execution.isInStep || address / PAGE === this.globalPage || this.images.hasData(address))
       return inWindow ?? { space: 'global', address };
     const result = this.api.attempt('readGlobalMemory', address, Buffer.alloc(1), 1);
     if (result === RESULT.success) this.globalPage = address / PAGE;

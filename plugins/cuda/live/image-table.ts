@@ -5,7 +5,7 @@ import { contains, type Range } from '../../../debuginfo/dwarf/model';
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
 import { SHF } from '../../../debuginfo/elf-format';
 import type { DeviceModule } from '../../api';
-import { slimImage } from '../cubin/slim-image';
+import { SlimImages } from '../cubin/slim-image';
 import type { DebugApi } from './debug-api';
 
 const RELOCATED = 1;
@@ -21,13 +21,16 @@ export interface Image extends ImageId {
   readonly size: number;
   readonly offeredSections: Set<number>;
   readonly code: Range[];
+  /** Its `__device__` variables. */
+  readonly data: Range[];
   readonly modules: DeviceModule[];
 }
 
 export class ImageTable {
   private images: Image[] = [];
   private lastId = 0;
-  private fetched?: Buffer;
+  /** Of the last image. Fresh memory for each batch of a large cubin costs more than the rest of the work on it. */
+  private fetched?: { readonly image: Image; readonly bytes: Buffer; readonly copies: SlimImages };
   private recentCode?: CodeObject;
   private readonly codeObjects = new WeakMap<DeviceModule, CodeObject>();
 
@@ -37,7 +40,7 @@ export class ImageTable {
   ) {}
 
   add(id: ImageId, handle: bigint, size: number): Image {
-    const image = { ...id, handle, size, offeredSections: new Set<number>(), code: [], modules: [] };
+    const image = { ...id, handle, size, offeredSections: new Set<number>(), code: [], data: [], modules: [] };
     this.images.push(image);
     return image;
   }
@@ -47,12 +50,17 @@ export class ImageTable {
   }
 
   remove(image: Image): void {
-    this.recentCode = undefined;
+    this.recentCode = this.fetched = undefined;
     this.images = this.where((other) => other !== image);
   }
 
   gpusWith(address: bigint): number[] {
     return [...new Set(this.imagesWith(address).map(({ gpu }) => gpu))];
+  }
+
+  /** The place of each variable is asked for when a module is translated. This saves a call of the driver for each. */
+  hasData(address: bigint): boolean {
+    return this.fetched?.image.data.some((range) => contains(range, address)) === true;
   }
 
   /** Steps ask for one after each instruction. */
@@ -68,22 +76,24 @@ export class ImageTable {
 
   /** Undefined if no code has been loaded since the last call. */
   takeNewCode(image: Image): DeviceModule | undefined {
-    // Fresh memory for each batch of a large cubin costs more than the rest of this.
-    const bytes = this.fetched?.length === image.size ? this.fetched : Buffer.alloc(image.size);
-    this.fetched = bytes;
+    if (this.fetched?.image !== image) this.fetched = { image, bytes: Buffer.alloc(image.size), copies: new SlimImages() };
+    const { bytes, copies } = this.fetched;
     const refusal = this.api.refusalOf('getElfImageByHandle', image.gpu, image.handle, RELOCATED, bytes, image.size);
     if (refusal) return void this.warn(`a module's code will have no names and take no breakpoints: ${refusal}`);
-    const sections = [...new ElfFile(bufferSource(bytes)).sections().entries()];
-    const fresh = sections.filter(([index, { address }]) => address !== 0n && !image.offeredSections.has(index));
-    const code = fresh.flatMap(([, section]) => (section.flags & SHF.execute ? rangeOf(section) : []));
+    const elf = new ElfFile(bufferSource(bytes));
+    const sections = elf.sections();
+    const fresh = [...sections.keys()].filter((i) => sections[i]?.address && !image.offeredSections.has(i));
+    const added = fresh.flatMap((i) => sections[i] ?? []);
+    const code = added.filter(({ flags }) => flags & SHF.execute).map(rangeOf);
     if (code.length === 0) return undefined;
-    for (const [index] of fresh) image.offeredSections.add(index);
+    for (const index of fresh) image.offeredSections.add(index);
     const id = ++this.lastId;
     image.code.push(...code);
+    image.data.push(...added.filter(({ name }) => name.startsWith('.nv.global')).map(rangeOf));
     const module = {
       id,
       name: `cubin ${id} of GPU ${image.gpu}`,
-      image: slimImage(bytes, new Set(fresh.map(([index]) => index))),
+      image: copies.copy(bytes, new Set(fresh), elf),
       bias: 0n,
       isAddition: image.modules.length > 0,
     };

@@ -1,139 +1,182 @@
-// A symbol file whose DWARF is made only if the client reads it. A dump of a real job has hundreds of modules, and its
-// waves are in a few. Headers and symbols come at once, so each debug section gets a fixed amount of room.
-import { TAG } from '../../../debuginfo/dwarf/constants';
-import { writeDebugInfo } from '../../../debuginfo/dwarf/info-writer';
-import { newEntry } from '../../../debuginfo/dwarf/model';
+// A symbol file for gdb whose DWARF is made only if gdb reads it. Its headers, symbols and index come at once, so each
+// unit and each debug section gets a fixed amount of room. Replies shorten runs, so spare room costs little.
+import { ByteReader } from '../../../debuginfo/byte-reader';
+import { type CodeObject, rangeOf } from '../../../debuginfo/code-object';
+import { AT, TAG } from '../../../debuginfo/dwarf/constants';
+import { startOfUnit, writeDebugInfo } from '../../../debuginfo/dwarf/info-writer';
+import { codeRanges, type Entry, newEntry, type Range } from '../../../debuginfo/dwarf/model';
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
 import { HEADER, SECTION_FIELD, SECTION_HEADER_SIZE, SHT } from '../../../debuginfo/elf-format';
-import { writeGdbIndex } from '../../../debuginfo/gdb-index-writer';
-import type { LoadedModule } from '../model/loaded-module';
-import { translateModule, withoutUnits } from './module-translation';
-import { writeSymbolFile } from './symbol-file';
+import { FormatError, unlessDamaged } from '../../../debuginfo/errors';
+import { type IndexedUnit, writeGdbIndex } from '../../../debuginfo/gdb-index-writer';
+import { releaseIfOld } from '../model/image-cache';
+import { namesOfEntries, namesOfSymbols } from './indexed-names';
+import { hasCode, type ModulePart } from './module-parts';
+import { translatePart, withoutUnits } from './module-translation';
+import { type SymbolFileBytes, writeSymbolFile } from './symbol-file';
 import { padded } from './windows';
 
-/** Smaller ones cost less when they share a file. */
-const LEAST_LINES = 16 << 10;
 const SPARE = 4096;
-/** On opening a file gdb reads so much of each debug section, only to see that it does not start with `ZLIB`. */
-const COMPRESSION_PROBE = 12;
 const INFO = '.debug_info';
+const SECTIONS = [INFO, '.debug_abbrev', '.debug_line', '.debug_ranges', '.debug_str'] as const;
+/** On opening a file gdb reads so much of each debug section, only to see that it does not start with `ZLIB`. */
+const LEAD = 12;
+const TOO_LARGE = 'it takes more room than its size had led to expect';
 
-export interface SymbolFileBytes {
-  readonly length: number;
-  /** Zeros follow the end. */
-  read(offset: number, length: number): Buffer;
+type Room = Record<(typeof SECTIONS)[number], number>;
+
+/** What the index says of a part. */
+interface Plan {
+  readonly part: ModulePart;
+  readonly units: readonly IndexedUnit[];
+  readonly room: Room;
 }
 
-/** A module of a dump, with one line table and no more, in which no wave is. */
-export function canBeDeferred(module: LoadedModule): boolean {
-  const { elf } = module.code;
-  const [lines, { device }] = [elf.section('.debug_line'), module.spaces];
-  if (device.execution || elf.section(INFO) || elf.dataSize(lines) < LEAST_LINES) return false;
-  const hasOneTable = (table: Buffer): boolean => table.readUInt32LE() + 4 === table.length;
-  return (
-    module.code.tolerating(false, () => hasOneTable(elf.data(lines))) &&
-    !device.launches().some(({ entry }) => module.code.isCode(entry - module.bias))
-  );
-}
-
-/** Several times what the cubins of template libraries need. */
-function roomFor({ code: { elf } }: LoadedModule): Map<string, number> {
-  const size = (name: string): number => elf.dataSize(elf.section(name));
-  const lines = size('.debug_line');
-  return new Map([
-    [INFO, 2 * lines + 2 * size('.symtab') + SPARE],
-    ['.debug_abbrev', SPARE],
-    ['.debug_line', 2 * lines + SPARE],
-    ['.debug_ranges', 8 * lines + size('.symtab')],
-    ['.debug_str', 2 * (size('.debug_str') + size('.strtab')) + SPARE],
-  ]);
-}
-
-const [ZERO, NINE, END, TEMPLATE] = Buffer.from('09EI');
-const isDigit = (byte = 0): boolean => byte >= (ZERO as number) && byte <= (NINE as number);
-
-/**
- * The names of functions that may exist only inlined, and so have no symbol. Demangling would take as long as
- * translating, so this takes whatever looks like a length and a name. A name too many only makes gdb read the unit.
- */
-function possibleNames(strings: Buffer): Set<string> {
-  const text = strings.toString('latin1');
-  const names = new Set(text.match(/(?<![^\0])(?!_Z)\w+/g));
-  for (let at = 1; at < strings.length; at++) {
-    if (isDigit(strings[at]) || !isDigit(strings[at - 1])) continue;
-    // The name before it may end in digits.
-    for (let first = at - 1, length = 0; first >= at - 2 && isDigit(strings[first]); first--) {
-      length += ((strings[first] as number) - (ZERO as number)) * 10 ** (at - 1 - first);
-      const isLast = strings[at + length] === END || strings[at + length] === TEMPLATE;
-      if (length > 0 && (isLast || text.endsWith('_Z', first) || text.endsWith('_ZL', first)))
-        names.add(text.slice(at, at + length));
-    }
+function unitSizes({ elf }: CodeObject): number[] {
+  const [info, sizes] = [elf.section(INFO), [] as number[]];
+  for (let at = 0, read = elf.pieces(info); at < elf.dataSize(info); at += sizes.at(-1) as number) {
+    const reader = new ByteReader(read(at, 12));
+    sizes.push(reader.unitLength().length + reader.position);
   }
-  return names;
+  return sizes;
+}
+
+/** The room is several times what the cubins of template libraries need. */
+function planOf(part: ModulePart): Plan {
+  const { code, bias } = part.module;
+  const size = (name: string): number => code.elf.dataSize(code.elf.section(name));
+  const placed = (ranges: readonly Range[]): Range[] =>
+    ranges.flatMap(({ start, end }) => (hasCode(part, start) ? { start: start + bias, end: end + bias } : []));
+  const [info, lines, symbols] = [size(INFO), size('.debug_line'), size('.symtab')];
+  const ofEntries = (): IndexedUnit[] => {
+    const sizes = unitSizes(code);
+    return code.units().map((unit, i) => ({
+      size: 3 * (sizes[i] ?? 0) + SPARE,
+      code: placed(codeRanges(unit)),
+      names: namesOfEntries(unit, part),
+    }));
+  };
+  const ofLines = (): IndexedUnit[] => [
+    { size: 2 * (lines + symbols) + SPARE, code: placed(code.codeSections.map(rangeOf)), names: namesOfSymbols(code) },
+  ];
+  const units = code.tolerating([], info > 0 ? ofEntries : ofLines);
+  const room: Room = {
+    [INFO]: units.reduce((sum, unit) => sum + unit.size, 0),
+    '.debug_abbrev': 2 * size('.debug_abbrev') + SPARE,
+    '.debug_line': 3 * lines + SPARE,
+    '.debug_ranges':
+      2 * symbols + SPARE + (info > 0 ? 4 * size('.debug_ranges') + 8 * size('.debug_rnglists') : 8 * lines),
+    '.debug_str': info + 2 * (size('.debug_str') + size('.strtab')) + SPARE,
+  };
+  return { part, units, room };
+}
+
+const roomOf = (plans: readonly Plan[], name: keyof Room): number =>
+  plans.reduce((sum, { room }) => sum + room[name], 0);
+
+/** Throws FormatError if they do not fit. */
+function sectionsOf(plans: readonly Plan[], units: readonly Entry[]): Buffer[] {
+  const sizes = plans.flatMap((plan) => plan.units.map(({ size }) => size));
+  const sections = writeDebugInfo(units, { sizes, lead: LEAD });
+  return SECTIONS.map((name) => {
+    const bytes = sections.get(name) as Buffer;
+    if (bytes.length > roomOf(plans, name)) throw new FormatError(`${name} takes too much room`);
+    return bytes;
+  });
+}
+
+/** gdb complains of a unit that does not cover what the index has promised. */
+function asPromised({ units }: Plan, translated: readonly Entry[]): Entry[] {
+  return units.map(({ code }, i) => {
+    const unit = translated[i] ?? newEntry(TAG.compileUnit, []);
+    unit.attributes.set(AT.ranges, { kind: 'ranges', value: code });
+    return unit;
+  });
+}
+
+/** Gives up the inlined calls of a part that does not fit its room, and then everything. */
+function shrunk(plan: Plan, units: Entry[]): Entry[] {
+  if (unlessDamaged(() => sectionsOf([plan], units))) return units;
+  plan.part.module.code.problem ??= TOO_LARGE;
+  for (const entry of units.flatMap(({ children }) => children))
+    entry.children = entry.children.filter(({ tag }) => tag !== TAG.inlinedSubroutine);
+  return unlessDamaged(() => sectionsOf([plan], units)) ? units : asPromised(plan, []);
 }
 
 export class DeferredFile implements SymbolFileBytes {
   readonly length: number;
+  private readonly plans: readonly Plan[];
+  /** Up to the debug sections. */
   private readonly head: Buffer;
-  private readonly room: Map<string, number>;
-  private sections?: Map<string, Buffer>;
+  /** Where each of its tables starts. */
+  private readonly cuts: number[];
+  private sections?: readonly Buffer[];
 
-  constructor(private readonly module: LoadedModule) {
-    const { elf } = module.code;
-    this.room = roomFor(module);
-    const index = writeGdbIndex(
-      this.room.get(INFO) ?? 0,
-      module.codeRanges,
-      possibleNames(elf.data(elf.section('.debug_str'))),
-    );
-    const extra = [['.gdb_index', index] as const, ...this.room];
-    this.head = writeSymbolFile([withoutUnits(module)], extra);
-    // gdb needs no segments, and would take a packet for each.
-    this.head.writeUInt16LE(0, HEADER.segmentCount);
+  constructor(parts: readonly ModulePart[]) {
+    this.plans = parts.map(planOf);
+    const units = this.plans.flatMap((plan) => plan.units);
+    const rooms = SECTIONS.map((name) => [name, 0] as const);
+    const extra = units.length > 0 ? [['.gdb_index', writeGdbIndex(units)] as const, ...rooms] : [];
+    this.head = writeSymbolFile(parts.map(withoutUnits), extra, false);
     const table = Number(this.head.readBigUInt64LE(HEADER.sections));
     let end = this.head.length;
-    for (const [i, { name, size }] of new ElfFile(bufferSource(this.head)).sections().entries()) {
-      if (!this.room.has(name)) continue;
+    const sections = new ElfFile(bufferSource(this.head)).sections();
+    this.cuts = [...sections.flatMap(({ type, offset }) => (type === SHT.nobits ? [] : offset)), table, end];
+    for (const [i, { name }] of sections.entries()) {
+      const section = SECTIONS.find((each) => each === name);
+      if (!section) continue;
+      const size = roomOf(this.plans, section);
       const header = this.head.subarray(table + i * SECTION_HEADER_SIZE);
       header.writeUInt32LE(SHT.progbits, SECTION_FIELD.type);
       header.writeBigUInt64LE(BigInt(end), SECTION_FIELD.offset);
+      header.writeBigUInt64LE(BigInt(size), SECTION_FIELD.size);
       end += size;
     }
     this.length = end;
   }
 
+  /** gdb reads ahead, so this stops at the end of each table, and of each debug section's lead. */
   read(offset: number, length: number): Buffer {
-    let start = this.head.length;
-    // A read stops at the end of a part, so that reading ahead makes nothing.
-    if (offset < start) return this.head.subarray(offset, offset + length);
-    for (const [name, size] of this.room) {
-      if (offset === start && length === COMPRESSION_PROBE) break;
-      if (offset < start + size) {
+    if (offset < this.head.length)
+      return this.head.subarray(offset, Math.min(offset + length, ...this.cuts.filter((cut) => cut > offset)));
+    let at = offset - this.head.length;
+    for (const [i, name] of offset < this.length ? SECTIONS.entries() : []) {
+      const room = roomOf(this.plans, name);
+      if (at < LEAD) return this.leadOf(name).subarray(at, at + length);
+      if (at < room) {
         this.sections ??= this.translate();
-        return padded(this.sections.get(name) as Buffer, offset - start, Math.min(length, start + size - offset));
+        return padded(this.sections[i] as Buffer, at, Math.min(length, room - at));
       }
-      start += size;
+      at -= room;
     }
     return Buffer.alloc(length);
   }
 
-  private translate(): Map<string, Buffer> {
-    const { module, room } = this;
-    const { units } = translateModule(module);
-    const fits = (sections: Map<string, Buffer>): boolean =>
-      [...room].every(([name, size]) => (sections.get(name) as Buffer).length <= size);
-    let sections = writeDebugInfo(units);
-    if (!fits(sections)) {
-      module.code.problem ??= 'it takes more room than its line table had led to expect';
-      for (const entry of units.flatMap(({ children }) => children))
-        entry.children = entry.children.filter(({ tag }) => tag !== TAG.inlinedSubroutine);
-      sections = writeDebugInfo(units);
+  /** It does not depend on what the units hold. */
+  private leadOf(name: string): Buffer {
+    const [first] = this.plans.flatMap(({ units }) => units);
+    return name === INFO ? startOfUnit(first?.size ?? 0, LEAD) : Buffer.alloc(LEAD);
+  }
+
+  private translate(): Buffer[] {
+    const { plans } = this;
+    const units = plans.map((plan) => asPromised(plan, translatePart(plan.part).units));
+    const attempt = (unitsOf: (plan: Plan, i: number) => Entry[]): Buffer[] | undefined =>
+      unlessDamaged(() => sectionsOf(plans, plans.flatMap(unitsOf)));
+    const sections =
+      attempt((_, i) => units[i] as Entry[]) ??
+      attempt((plan, i) => shrunk(plan, units[i] as Entry[])) ??
+      sectionsOf(
+        plans,
+        plans.flatMap((plan) => {
+          plan.part.module.code.problem ??= TOO_LARGE;
+          return asPromised(plan, []);
+        }),
+      );
+    for (const { module } of plans.map(({ part }) => part)) {
+      module.tellOfProblem();
+      releaseIfOld(module.image);
     }
-    if (units.length !== 1 || !fits(sections)) sections = writeDebugInfo([newEntry(TAG.compileUnit, [])]);
-    // The index has promised a unit of this length.
-    sections.get(INFO)?.writeUInt32LE((room.get(INFO) ?? 0) - 4);
-    module.tellOfProblem();
-    module.code.release();
     return sections;
   }
 }

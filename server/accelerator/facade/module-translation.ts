@@ -1,9 +1,11 @@
 // A module's debug information in the client's terms. Nothing is translated until it is asked for.
 import { OP } from '../../../debuginfo/dwarf/constants';
-import { contains, type Entry, operation } from '../../../debuginfo/dwarf/model';
+import { type Entry, operation } from '../../../debuginfo/dwarf/model';
+import { SHF } from '../../../debuginfo/elf-format';
 import { unlessMissing } from '../model/lane';
 import type { LoadedModule } from '../model/loaded-module';
 import { occupiedCode } from '../model/occupied-code';
+import { hasCode, type ModulePart } from './module-parts';
 import { losesResult } from './return-value';
 import type { SymbolFilePart } from './symbol-file';
 import { type ModuleContext, slotsOf, translateDwarf } from './translate-dwarf';
@@ -15,14 +17,12 @@ interface KnownSlots {
   readonly byPc: Map<bigint, FunctionSlots | undefined>;
 }
 
-const LARGE = 256 << 10;
 const knownSlots = new WeakMap<LoadedModule, KnownSlots>();
 
 function contextOf(module: LoadedModule): ModuleContext {
   const { code, bias, spaces } = module;
   return {
     bias,
-    isAddition: module.isAddition,
     isCode: (address) => code.isCode(address),
     locationsOf: (variable) => module.locationsOf(variable),
     losesResult: (subprogram) => losesResult(subprogram, spaces.device.conventions),
@@ -54,28 +54,38 @@ export function slotsAt(module: LoadedModule, pc: bigint): FunctionSlots | undef
   return byPc.get(pc);
 }
 
-export function withoutUnits(module: LoadedModule): SymbolFilePart {
+export function withoutUnits({ module, sections, isFirst }: ModulePart): SymbolFilePart {
   const { code, bias, spaces } = module;
   return {
     code,
     bias,
     units: [],
     outermost: new Set(spaces.device.execution ? [] : module.kernels().map(({ value }) => value)),
-    hasOneAddress: ({ address }) => !spaces.privateAddress(address + bias),
+    has: (section) =>
+      section.flags & SHF.execute
+        ? (sections?.has(section) ?? true)
+        : isFirst && !spaces.privateAddress(section.address + bias),
   };
 }
 
 /** A dump's functions in which no lane is will never have a frame. Finding them is worth it for a large module. */
-function neverHasFrame(module: LoadedModule): ModuleContext['neverHasFrame'] {
-  const { code, bias, spaces } = module;
-  const pcs = code.weight > LARGE && code.elf.section('.debug_info') ? occupiedCode(spaces.device) : undefined;
-  return pcs && ((ranges) => !pcs.some((pc) => ranges.some((range) => contains(range, pc - bias))));
+function neverHasFrame({ module, sections, isDeferred }: ModulePart): ModuleContext['neverHasFrame'] {
+  if (isDeferred) return () => true;
+  const places = sections && module.code.elf.section('.debug_info') && occupiedCode(module.spaces.device);
+  return places && ((ranges) => !ranges.some((range) => places.isAnyIn(range, module.bias)));
 }
 
-export function translateModule(module: LoadedModule): SymbolFilePart {
-  const context = { ...contextOf(module), neverHasFrame: neverHasFrame(module) };
+export function translatePart(part: ModulePart): SymbolFilePart {
+  const { module, isFirst } = part;
+  const context: ModuleContext = {
+    ...contextOf(module),
+    isCode: (address) => hasCode(part, address),
+    neverHasFrame: neverHasFrame(part),
+    omitsTypes: !isFirst || module.isAddition,
+    omitsVariables: !isFirst,
+  };
   return {
-    ...withoutUnits(module),
+    ...withoutUnits(part),
     units: module.code.tolerating([], () => translateDwarf(module.code.units(), context)),
   };
 }

@@ -48,7 +48,7 @@ function partOf(code: CodeObject, bias: bigint): SymbolFilePart {
   const isCode = (address: bigint): boolean => code.isCode(address);
   const units = translateDwarf(code.units(), { bias, isCode, locationsOf: () => [], staticAddress: () => [] });
   units.forEach(makeLocal);
-  return { code, bias, units, outermost: new Set(), hasOneAddress: ({ flags }) => (flags & SHF.execute) !== 0 };
+  return { code, bias, units, outermost: new Set(), has: ({ flags }) => (flags & SHF.execute) !== 0 };
 }
 
 /** Throws FormatError. */

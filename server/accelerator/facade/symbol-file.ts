@@ -17,6 +17,12 @@ const [RSP, RIP] = [7, 16];
 /** A gap between code sections that is shorter than this is padding: no other module fits into it. */
 const MAX_PADDING = 256n;
 
+export interface SymbolFileBytes {
+  readonly length: number;
+  /** It may give less than was asked for. Zeros follow the end. */
+  read(offset: number, length: number): Buffer;
+}
+
 /** One module's part. */
 export interface SymbolFilePart {
   readonly code: CodeObject;
@@ -24,8 +30,8 @@ export interface SymbolFilePart {
   readonly units: readonly Entry[];
   /** The functions that have no caller: kernels, in a dump. */
   readonly outermost: ReadonlySet<bigint>;
-  /** False for memory, such as shared memory, whose address depends on the lane. */
-  hasOneAddress(section: Section): boolean;
+  /** False for another part's, and for memory, such as shared memory, whose address depends on the lane. */
+  has(section: Section): boolean;
 }
 
 export interface FunctionRange extends Range {
@@ -50,8 +56,8 @@ export function frameTable(functions: readonly FunctionRange[]): Buffer {
   return out.finish();
 }
 
-function functionRanges({ code, bias, outermost }: SymbolFilePart): FunctionRange[] {
-  return code.codeSections.flatMap((section) => {
+function functionRanges({ code, bias, outermost, has }: SymbolFilePart): FunctionRange[] {
+  return code.codeSections.filter(has).flatMap((section) => {
     const { start, end } = rangeOf(section);
     const cuts = [...new Set([start, ...code.functionsIn(section).map(({ value }) => value)])].sort(byAddress);
     return cuts.map((from, i) => ({
@@ -66,13 +72,17 @@ function functionRanges({ code, bias, outermost }: SymbolFilePart): FunctionRang
  * Sections have no contents, which clients read from memory instead. Neighbouring code becomes one section: a cubin has
  * one for each function, and gdb sorts all sections of all files again for each file that it gets.
  */
-function addSections({ code, bias, hasOneAddress }: SymbolFilePart, sections: NewSection[]): Map<Section, number> {
+function addSections({ code, bias, has }: SymbolFilePart, sections: NewSection[]): Map<Section, number> {
   const isProgramData = ({ type, name }: Section): boolean =>
     (type === SHT.progbits || type === SHT.nobits) && !name.startsWith('.eh_frame');
   const indexes = new Map<Section, number>();
   let text: { address: bigint; content: number } | undefined;
   for (const section of code.loadedSections.toSorted((a, b) => byAddress(a.address, b.address))) {
-    if (!isProgramData(section) || !hasOneAddress(section)) continue;
+    if (!isProgramData(section) || !has(section)) {
+      // It may be short enough to pass for padding.
+      text = undefined;
+      continue;
+    }
     const address = section.address + bias;
     const isCode = (section.flags & SHF.execute) !== 0;
     if (isCode && text && address - text.address - BigInt(text.content) < MAX_PADDING) {
@@ -88,10 +98,11 @@ function addSections({ code, bias, hasOneAddress }: SymbolFilePart, sections: Ne
   return indexes;
 }
 
-/** `extra` are further sections that are not loaded, by name. */
+/** `extra` are further sections that are not loaded, by name. gdb needs no segments. */
 export function writeSymbolFile(
   parts: readonly SymbolFilePart[],
   extra: readonly (readonly [string, NewSection['content']])[] = [],
+  hasSegments = true,
 ): Buffer {
   const sections: NewSection[] = [];
   const symbols = parts.flatMap((part): ElfSymbol[] => {
@@ -108,5 +119,5 @@ export function writeSymbolFile(
   ]);
   for (const [name, content] of debug) if (content.length > 0) sections.push({ name, flags: 0, address: 0n, content });
   for (const [name, content] of extra) sections.push({ name, flags: 0, address: 0n, content });
-  return writeElf(sections, symbols);
+  return writeElf(sections, symbols, hasSegments);
 }

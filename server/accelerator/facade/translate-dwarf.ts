@@ -21,7 +21,8 @@ import { FRAME_RECORD, needsFrame } from './windows';
 const DROPPED_TAGS: readonly number[] = [TAG.callSite, TAG.gnuCallSite];
 const [IMPORTED_DECLARATION, IMPORTED_MODULE] = [0x08, 0x3a];
 /** What every part of a module needs, whether or not anything refers to it. */
-const REPEATED_TAGS: readonly number[] = [TAG.namespace, TAG.variable, IMPORTED_DECLARATION, IMPORTED_MODULE];
+const SCOPE_TAGS: readonly number[] = [TAG.namespace, IMPORTED_DECLARATION, IMPORTED_MODULE];
+const FRAME_BASE: Value = { kind: 'expression', value: FRAME_RECORD };
 const NOWHERE: Value = { kind: 'expression', value: [] };
 /** gdb shows no result of such a function. It would take registers that cannot be read for zeros. */
 const NO_CALL: Value = { kind: 'constant', value: 3n, encoding: 1 };
@@ -33,7 +34,9 @@ export interface ModuleContext extends Omit<Scope, 'slots'> {
   locationsOf(variable: Entry): readonly LocationEntry[];
   /** For a function with this code, whose variables then need no locations but fixed ones. */
   neverHasFrame?(ranges: readonly Range[]): boolean;
-  readonly isAddition?: boolean;
+  /** Another part of the module brings them, so this has only those that its code refers to. */
+  readonly omitsTypes?: boolean;
+  readonly omitsVariables?: boolean;
   losesResult?(subprogram: Entry): boolean;
 }
 
@@ -45,9 +48,9 @@ function isPortable(expression: Expression): boolean {
 }
 
 /** For a variable without a location a client looks for another of that name, and finds the host's copy. */
-function mustNameLocation({ tag, attributes }: Entry): boolean {
+function mustNameLocation({ attributes }: Entry): boolean {
   const isDefinedGlobal = attributes.has(AT.external) && !attributes.has(AT.declaration);
-  return tag === TAG.variable && !attributes.has(AT.constValue) && (attributes.has(AT.location) || isDefinedGlobal);
+  return !attributes.has(AT.constValue) && (attributes.has(AT.location) || isDefinedGlobal);
 }
 
 /** gdb's DAP mode reads a file's variables without a frame, and lists none if one fails. It skips artificial ones. */
@@ -61,13 +64,18 @@ function hideFromGlobals(scope: Entry): void {
 
 class Translator {
   readonly slots = new Map<Entry, FunctionSlots>();
-  private readonly copies = new Map<Entry, Entry>();
-  /** For each entry of a function that has been left out, the way to put that function in. */
-  private readonly omitted = new Map<Entry, () => void>();
+  private readonly copies = new Map<Entry, Value & { kind: 'reference' }>();
+  /** Entries that were referred to before they were translated, each with the copy of the unit that did so. */
+  private readonly referenced: (readonly [Entry, Entry])[] = [];
+  private readonly omitted = new Set<Entry>();
+  private unit = newEntry(TAG.compileUnit, []);
+
+  private readonly isLoaded = ({ start }: Range): boolean => this.module.isCode(start);
 
   constructor(private readonly module: ModuleContext) {}
 
   translateUnit(unit: Entry): Entry {
+    this.unit = this.copyOf(unit);
     const copy = this.translate(unit, undefined);
     const isTaken = (name: string): boolean =>
       unit.children.some(
@@ -76,7 +84,7 @@ class Translator {
           child.attributes.has(AT.location) &&
           attribute(child, AT.name, 'string') === name,
       );
-    copy.children.push(...coordinateEntries(isTaken));
+    if (!this.module.omitsVariables) copy.children.push(...coordinateEntries(isTaken));
     hideFromGlobals(copy);
     // With this producer gdb takes the end of a prologue from the line table, and does not decode the filler.
     const producer = attribute(unit, AT.producer, 'string') ?? '';
@@ -84,70 +92,85 @@ class Translator {
     return copy;
   }
 
-  /** Other entries may refer to a function that has no code, or to its types and parameters. */
+  /** Other entries may refer to what has been left out, or to an entry that a plugin has made up and put in no unit. */
   restoreReferenced(): void {
-    for (const original of this.copies.keys()) this.omitted.get(original)?.();
+    for (const [original, unit] of this.referenced) {
+      this.unit = unit;
+      let outer: Entry | undefined = original;
+      while (outer && !this.omitted.has(outer)) outer = outer.parent;
+      if (outer?.parent) {
+        this.omitted.delete(outer);
+        this.copyOf(outer.parent).children.push(this.translate(outer, undefined));
+      } else if (!original.parent && this.copyOf(original).attributes.size === 0) {
+        unit.children.push(this.translate(original, undefined));
+      }
+    }
   }
 
   /** Under lazy loading most of a module's functions have no code yet, and an earlier part has brought its types. */
-  private omits(original: Entry, parent: Entry): boolean {
-    const ranges = original.tag === TAG.subprogram ? codeRanges(original) : [];
-    const isKnown = this.module.isAddition && !REPEATED_TAGS.includes(original.tag);
-    if (ranges.length === 0 ? !isKnown : ranges.some(({ start }) => this.module.isCode(start))) return false;
-    let isRestored = false;
-    const restore = (): void => {
-      if (!isRestored) parent.children.push(this.translate(original, undefined));
-      isRestored = true;
-    };
-    const note = (entry: Entry): void => {
-      this.omitted.set(entry, restore);
-      entry.children.forEach(note);
-    };
-    note(original);
-    return true;
+  private omits(original: Entry): boolean {
+    const { tag, parent } = original;
+    const { omitsTypes, omitsVariables } = this.module;
+    const isOmitted =
+      tag === TAG.subprogram
+        ? !codeRanges(original).some(this.isLoaded)
+        : tag === TAG.variable
+          ? omitsVariables
+          : omitsTypes && !SCOPE_TAGS.includes(tag);
+    if (isOmitted && parent) this.omitted.add(original);
+    return isOmitted === true;
+  }
+
+  private referenceTo(original: Entry): Value & { kind: 'reference' } {
+    let reference = this.copies.get(original);
+    if (!reference) {
+      reference = { kind: 'reference', value: { tag: original.tag, attributes: new Map(), children: [] } };
+      this.copies.set(original, reference);
+    }
+    return reference;
   }
 
   private copyOf(original: Entry): Entry {
-    let copy = this.copies.get(original);
-    if (!copy) {
-      copy = newEntry(original.tag, []);
-      this.copies.set(original, copy);
-    }
-    return copy;
+    return this.referenceTo(original).value;
   }
 
   translate(original: Entry, outer: FunctionSlots | undefined): Entry {
     const copy = this.copyOf(original);
+    const { tag, children } = original;
+    const { attributes } = copy;
     const ranges = codeRanges(original);
-    const hasCode = ranges.some(({ start }) => this.module.isCode(start));
+    const hasCode = ranges.length > 0 && ranges.some(this.isLoaded);
     let slots = outer;
-    if (original.tag === TAG.subprogram) {
+    if (tag === TAG.subprogram) {
       slots = hasCode && !this.module.neverHasFrame?.(ranges) ? new FunctionSlots() : undefined;
       if (slots) this.slots.set(original, slots);
     }
-    for (const [name, value] of original.attributes) {
+    original.attributes.forEach((value, name) => {
       const isDiscarded = ranges.length > 0 && !hasCode && (value.kind === 'address' || value.kind === 'ranges');
-      if (isDiscarded || name === AT.frameBase || name === AT.addressClass) continue;
-      const translated = name === AT.location ? this.location(original, slots) : this.value(value);
-      if (translated) copy.attributes.set(name, translated);
+      if (isDiscarded || name === AT.frameBase || name === AT.addressClass) return;
+      const translated = name === AT.location ? this.location(original, value, slots) : this.value(value);
+      if (translated) attributes.set(name, translated);
+    });
+    if (tag === TAG.variable && !attributes.has(AT.location) && mustNameLocation(original))
+      attributes.set(AT.location, NOWHERE);
+    if (slots && slots !== outer) attributes.set(AT.frameBase, FRAME_BASE);
+    if (slots && slots !== outer && this.module.losesResult?.(original)) attributes.set(AT.callingConvention, NO_CALL);
+    const mayOmit = tag === TAG.compileUnit || tag === TAG.namespace;
+    for (let i = 0; i < children.length; i++) {
+      const child = children[i] as Entry;
+      if (!DROPPED_TAGS.includes(child.tag) && !(mayOmit && this.omits(child)))
+        copy.children.push(this.translate(child, slots));
     }
-    if (mustNameLocation(original) && !copy.attributes.has(AT.location)) copy.attributes.set(AT.location, NOWHERE);
-    if (slots && slots !== outer) copy.attributes.set(AT.frameBase, { kind: 'expression', value: FRAME_RECORD });
-    if (slots && slots !== outer && this.module.losesResult?.(original))
-      copy.attributes.set(AT.callingConvention, NO_CALL);
-    const mayOmit = original.tag === TAG.compileUnit || original.tag === TAG.namespace;
-    copy.children = original.children
-      .filter((child) => !DROPPED_TAGS.includes(child.tag) && !(mayOmit && this.omits(child, copy)))
-      .map((child) => this.translate(child, slots));
     return copy;
   }
 
   private value(value: Value): Value | undefined {
     switch (value.kind) {
       case 'address':
-        return { kind: 'address', value: value.value && value.value + this.module.bias };
+        return value.value && this.module.bias ? { kind: 'address', value: value.value + this.module.bias } : value;
       case 'reference':
-        return { kind: 'reference', value: this.copyOf(value.value) };
+        if (!this.copies.has(value.value)) this.referenced.push([value.value, this.unit]);
+        return this.referenceTo(value.value);
       case 'ranges':
         return { kind: 'ranges', value: this.placed(value.value) };
       case 'lines':
@@ -161,40 +184,38 @@ class Translator {
     }
   }
 
-  private location(variable: Entry, slots: FunctionSlots | undefined): Value | undefined {
+  private location(variable: Entry, original: Value, slots: FunctionSlots | undefined): Value | undefined {
     const { bias, staticAddress } = this.module;
-    if (!slots && variable.attributes.get(AT.location)?.kind === 'locations') return undefined;
+    if (!slots && original.kind === 'locations') return undefined;
     const scope = { bias, staticAddress, slots };
+    const locations = this.module.locationsOf(variable);
     // A variable comes back to the same register many times, and then takes the same slot.
-    const known = new Map<Expression, Expression>();
-    const translate = (original: Expression): Expression => {
-      const expression = known.get(original) ?? translateLocation(original, variable, scope);
-      known.set(original, expression);
-      return expression;
-    };
-    const translated = this.module
-      .locationsOf(variable)
-      .map(({ start, end, expression }) => ({ start, end, expression: translate(expression) }))
-      .filter(({ expression }) => expression.length > 0);
-    const [first] = translated;
+    const known = locations.length > 1 ? new Map<Expression, Expression>() : undefined;
+    const translated: LocationEntry[] = [];
+    for (let i = 0; i < locations.length; i++) {
+      const { start, end, expression: own } = locations[i] as LocationEntry;
+      const expression = known?.get(own) ?? translateLocation(own, variable, scope);
+      known?.set(own, expression);
+      if (expression.length > 0) translated.push({ start, end, expression });
+    }
+    const first = translated[0];
     if (first?.end === EVERYWHERE.end) return { kind: 'expression', value: first.expression };
     return first && { kind: 'locations', value: this.placed(translated) };
   }
 
   private placed<T extends Range>(ranges: readonly T[]): T[] {
     const { bias } = this.module;
-    const loaded = ranges.filter(({ start }) => this.module.isCode(start));
+    const loaded = ranges.filter(this.isLoaded);
     return bias ? loaded.map((range) => ({ ...range, start: range.start + bias, end: range.end + bias })) : loaded;
   }
 
   private lines(table: LineTable): LineTable {
     const { bias } = this.module;
-    const sequences = table.sequences
-      .filter(({ rows: [first] }) => first && this.module.isCode(first.address))
-      .map(({ rows, end }) => ({
-        rows: bias ? rows.map((row) => ({ ...row, address: row.address + bias })) : rows,
-        end: end + bias,
-      }));
+    const sequences = table.sequences.filter(this.isLoaded).map(({ rows, start, end }) => ({
+      start: start + bias,
+      rows: bias ? rows.map((row) => ({ ...row, address: row.address + bias })) : rows,
+      end: end + bias,
+    }));
     return { ...table, sequences };
   }
 }

@@ -10,7 +10,6 @@ import { withBias } from '../model/variables';
 import { RECORD_SIZE, SLOT_SIZE } from './windows';
 
 interface Shape {
-  readonly variable: Entry;
   readonly size: number;
   readonly isPointer: boolean;
   /** The address class of a pointer's type. */
@@ -21,12 +20,16 @@ interface Shape {
 /** Holds the value itself. A pointer is shown as the client's address for what it points to. */
 export interface ValueSlot extends Shape {
   readonly holds: 'value';
+  readonly variable: Entry;
   readonly expression: Expression;
 }
 
 /** The first holds the client's address for the memory that the expression gives. */
 export type Slot =
   { readonly holds: 'address'; readonly expression: Expression; readonly variable?: Entry } | ValueSlot;
+
+/** Functions share them, so that each is encoded once. */
+const SLOT_ADDRESSES: Expression[] = [];
 
 /** What the server needs to fill in the records of one function. */
 export class FunctionSlots {
@@ -36,7 +39,9 @@ export class FunctionSlots {
   /** The client's expression for the slot's address. Empty when the record is full. */
   add(slot: Slot): Expression {
     if (this.slots.length === RECORD_SIZE / SLOT_SIZE) return [];
-    return [operation(OP.fbreg, (this.slots.push(slot) - 1) * SLOT_SIZE)];
+    const number = this.slots.push(slot) - 1;
+    SLOT_ADDRESSES[number] ??= [operation(OP.fbreg, number * SLOT_SIZE)];
+    return SLOT_ADDRESSES[number];
   }
 
   /** Most variables are at an offset from the frame base. They share one slot, which the client reads once. */
@@ -71,8 +76,9 @@ const NO_FRAME: EvaluationContext = {
   cfa: needsFrame,
 };
 
+const isDynamic = ({ code }: Operation): boolean => code >= OP.reg0 && code <= OP.bregx;
+
 function fixedLocation(expression: Expression): Location | undefined {
-  const isDynamic = ({ code }: Expression[number]): boolean => code >= OP.reg0 && code <= OP.bregx;
   if (expression.some(isDynamic)) return undefined;
   try {
     return evaluate(expression, NO_FRAME);
@@ -96,9 +102,10 @@ const NOT_MEMORY: readonly number[] = [
 ];
 const MEMORY: readonly number[] = [OP.formAspaceAddress, OP.aspaceBregx, OP.fbreg, OP.callFrameCfa, OP.addr];
 
+const isElsewhere = (each: Operation): boolean => registerOf(each) !== undefined || NOT_MEMORY.includes(each.code);
+
 /** An offset leaves a location what it was, and that is decided by an earlier operation. */
 function isInMemory(piece: Expression): boolean {
-  const isElsewhere = (each: Operation): boolean => registerOf(each) !== undefined || NOT_MEMORY.includes(each.code);
   const last = piece.at(-1);
   const decisive =
     last && OFFSETS.includes(last.code)
@@ -107,7 +114,7 @@ function isInMemory(piece: Expression): boolean {
   return !decisive || !isElsewhere(decisive);
 }
 
-function translatePiece(piece: Expression, scope: Scope, value: Shape): Expression {
+function translatePiece(piece: Expression, scope: Scope, variable: Entry, value: Shape): Expression {
   const last = piece.at(-1);
   if (!last) return [];
   // The client can follow a pointer at a fixed address by itself, also where there is no frame.
@@ -123,34 +130,46 @@ function translatePiece(piece: Expression, scope: Scope, value: Shape): Expressi
   }
   const { slots } = scope;
   if (!slots) return [];
-  if (!isInMemory(piece) || value.isPointer)
-    return value.size > SLOT_SIZE ? [] : slots.add({ holds: 'value', expression: piece, ...value });
+  const { size, isPointer, pointerSpace, isSigned } = value;
+  if (!isInMemory(piece) || isPointer) {
+    if (size > SLOT_SIZE) return [];
+    return slots.add({ holds: 'value', expression: piece, variable, size, isPointer, pointerSpace, isSigned });
+  }
   if (piece.length === 1 && last.code === OP.fbreg) return slots.frameRelative(last.operands[0] ?? 0n);
-  const slot = slots.add({ holds: 'address', expression: piece, variable: value.variable });
+  const slot = slots.add({ holds: 'address', expression: piece, variable });
   return slot.length > 0 ? [...slot, operation(OP.deref)] : [];
+}
+
+const wholeShapes = new WeakMap<Entry, Shape>();
+
+function shapeOf(type: Entry | undefined, offset: number, size: number): Shape {
+  const encoding = type && Number(attribute(type, AT.encoding, 'constant') ?? ENCODING.signed);
+  return {
+    size,
+    pointerSpace: type && isPointer(type) ? attribute(type, AT.addressClass, 'constant') : undefined,
+    isSigned: encoding === ENCODING.signed || encoding === ENCODING.signedChar,
+    isPointer: size === 8 && holdsOnlyPointer(type, offset),
+  };
+}
+
+function wholeShapeOf(type: Entry | undefined): Shape {
+  const known = type && wholeShapes.get(type);
+  const shape = known ?? shapeOf(type, 0, sizeOf(type));
+  if (type && !known) wholeShapes.set(type, shape);
+  return shape;
 }
 
 /** Empty where the variable is optimized out. */
 export function translateLocation(expression: Expression, variable: Entry, scope: Scope): Expression {
   const type = typeOf(variable);
-  const encoding = type && Number(attribute(type, AT.encoding, 'constant') ?? ENCODING.signed);
-  const isSigned = encoding === ENCODING.signed || encoding === ENCODING.signedChar;
-  const shapeAt = (offset: number, size: number): Shape => ({
-    variable,
-    size,
-    pointerSpace: type && isPointer(type) ? attribute(type, AT.addressClass, 'constant') : undefined,
-    isSigned,
-    isPointer: size === 8 && holdsOnlyPointer(type, offset),
-  });
-
   let bits = 0;
-  return mapPieces(withBias(expression, scope.bias), (location, piece) => {
-    if (!piece) return translatePiece(location, scope, shapeAt(0, sizeOf(type)));
+  return mapPieces(scope.bias ? withBias(expression, scope.bias) : expression, (location, piece) => {
+    if (!piece) return translatePiece(location, scope, variable, wholeShapeOf(type));
     const [count = 0n, skipped = 0n] = piece.operands;
     const width = Number(count) * (piece.code === OP.piece ? 8 : 1);
-    const shape = shapeAt(bits / 8, Math.ceil((width + Number(skipped)) / 8));
+    const shape = shapeOf(type, bits / 8, Math.ceil((width + Number(skipped)) / 8));
     bits += width;
-    return translatePiece(location, scope, shape);
+    return translatePiece(location, scope, variable, shape);
   });
 }
 

@@ -1,6 +1,6 @@
 // What has been made of the latest images, by their contents. Programs load one image many times: once for each device,
 // or again after an unload. Older images give up their debug information, and read it again if a lane stops in them.
-import { CodeObject } from '../../../debuginfo/code-object';
+import { CodeObject, type Image } from '../../../debuginfo/code-object';
 import type { Conventions } from '../../../plugins/api';
 
 const MAX_IMAGES = 32;
@@ -15,8 +15,10 @@ export interface CachedImage {
 /** The latest comes last. */
 const recent: CachedImage[] = [];
 
-export function cachedImage(image: Buffer, conventions: Conventions): CachedImage {
-  const at = recent.findIndex((each) => each.conventions === conventions && each.code.image.equals(image));
+export function cachedImage(image: Image, conventions: Conventions): CachedImage {
+  const isSame = ({ source }: CodeObject): boolean =>
+    Buffer.isBuffer(source) && Buffer.isBuffer(image) && source.equals(image);
+  const at = recent.findIndex((each) => each.conventions === conventions && isSame(each.code));
   const [found = { conventions, code: new CodeObject(image, conventions.completeUnits?.bind(conventions)) }] =
     at < 0 ? [] : recent.splice(at, 1);
   const weight = (): number => recent.reduce((sum, { code }) => sum + code.weight, found.code.weight);

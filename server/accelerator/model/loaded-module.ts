@@ -28,7 +28,7 @@ export class LoadedModule {
     private readonly warn: (message: string) => void,
   ) {
     ({ name: this.name, bias: this.bias } = module);
-    this.image = cachedImage(module.image, spaces.device.conventions);
+    this.image = cachedImage(module.pieces ?? module.image, spaces.device.conventions);
     this.code = this.image.code;
     this.codeRanges = this.code.codeSections
       .map(rangeOf)

@@ -1,7 +1,7 @@
 // Which source lines a client may have meant by a breakpoint at a pc.
 import { posix } from 'node:path';
 import { AT } from '../../../debuginfo/dwarf/constants';
-import { attribute, codeRanges, type Entry, type LineRow } from '../../../debuginfo/dwarf/model';
+import { attribute, codeRanges, contains, type Entry, type LineRow } from '../../../debuginfo/dwarf/model';
 import { type Scope, scopesAt } from './expression/scope';
 import type { LoadedModule } from './loaded-module';
 
@@ -20,7 +20,7 @@ function lineIn(unit: Entry | undefined, file: number, line: number): SourceLine
 
 function rowsAround({ unit, pc }: Scope): readonly LineRow[] {
   const sequences = (unit && attribute(unit, AT.statementList, 'lines')?.sequences) ?? [];
-  return sequences.find(({ rows: [first], end }) => first && pc >= first.address && pc < end)?.rows ?? [];
+  return sequences.find((sequence) => contains(sequence, pc))?.rows ?? [];
 }
 
 const knownLines = new WeakMap<Scope, SourceLine[]>();

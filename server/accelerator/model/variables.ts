@@ -20,7 +20,7 @@ export const EVERYWHERE: Range = { start: 0n, end: 1n << 64n };
 const SCOPES: readonly number[] = [TAG.namespace, TAG.subprogram, TAG.lexicalBlock, TAG.inlinedSubroutine];
 
 export function locationsOf(value: Value | undefined): readonly LocationEntry[] {
-  if (value?.kind === 'expression') return [{ ...EVERYWHERE, expression: value.value }];
+  if (value?.kind === 'expression') return [{ start: EVERYWHERE.start, end: EVERYWHERE.end, expression: value.value }];
   return value?.kind === 'locations' ? value.value : [];
 }
 

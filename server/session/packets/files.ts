@@ -113,6 +113,8 @@ export const filePackets: Packet[] = [
     wire`vFile:pread:${descriptor},${length},${offset}`,
     'Reads from it. Over stdio or a serial line, gdb gets less until it reads in order.',
     (session, [fd, wanted, at]) => {
+      const madeUp = session.target.files.readMadeUp?.(owned(session, fd), at, Math.min(wanted, MAX_READ));
+      if (madeUp) return madeUp;
       const isRationed = session.server.isNarrowLink && session.options.profile.readsFilesAhead;
       const size = isRationed ? session.files.readAhead.limit(fd, at, wanted) : wanted;
       const bytes = Buffer.allocUnsafe(Math.min(size, MAX_READ));

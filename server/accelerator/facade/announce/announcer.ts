@@ -3,8 +3,7 @@ import type { DeviceLibrary } from '../../../target/accelerators';
 import { say } from '../../../target/console';
 import { badAddress } from '../../../target/errors';
 import { wordBytes } from '../../../target/registers';
-import type { SymbolFileBytes } from '../deferred-file';
-import { CODE_FILLER } from '../symbol-file';
+import { CODE_FILLER, type SymbolFileBytes } from '../symbol-file';
 import { END_OF_KERNEL, padded, WINDOW, type WindowAddress, windowAddress } from '../windows';
 import { applyPatches, type JitHook, type Patch, VDSO_HOOK } from './jit-hooks';
 import type { ModuleGroup } from './module-group';
@@ -76,10 +75,9 @@ export class Announcer {
     }
   }
 
-  fileNumbered(serial: number): Buffer | undefined {
+  fileNumbered(serial: number): SymbolFileBytes | undefined {
     const group = [...this.news.groups.values()].find((each) => each.serial === serial);
-    const file = group && this.fileOf(group);
-    return file?.read(0, file.length);
+    return group && this.fileOf(group);
   }
 
   endPresentation(): void {

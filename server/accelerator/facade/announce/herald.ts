@@ -6,7 +6,6 @@ import type { ResumePlan, Stop, StopReason } from '../../../target/stops';
 import type { Library, Target, Thread } from '../../../target/target';
 import type { LoadedModule } from '../../model/loaded-module';
 import type { ClientBreakpoints } from '../client-breakpoints';
-import { canBeDeferred } from '../deferred-file';
 import { StandInThread } from '../facade-thread';
 import { IDLE_PC } from '../windows';
 import { Announcer } from './announcer';
@@ -35,8 +34,6 @@ export class Herald {
   private readonly burst = new Burst(() => this.context.wake());
   private loaderEvents?: readonly bigint[];
   private hasRuntimeFile = false;
-  /** Only in a dump. gdb reads ahead in a library's file, but takes no more of a JIT object than it needs. */
-  private hasDeferredFiles = false;
 
   constructor(
     private readonly context: HeraldContext,
@@ -48,7 +45,7 @@ export class Herald {
   /** The client finds the symbol files in the list of libraries, and the JIT interface is not offered. */
   get usesLibraries(): boolean {
     const { profile, xml } = this.context.client.options;
-    return profile.prefersLibrariesToJit && xml && this.host.execution !== undefined && !this.hasDeferredFiles;
+    return profile.prefersLibrariesToJit && xml && this.host.execution !== undefined;
   }
 
   get isPresent(): boolean {
@@ -82,7 +79,6 @@ export class Herald {
     const { client, plan, pid } = this.context;
     if (!this.hasRuntimeFile && module.spaces.device.execution) announcer.news.addFile(runtimeFile());
     this.hasRuntimeFile = true;
-    this.hasDeferredFiles ||= !module.spaces.device.execution && canBeDeferred(module);
     if (isLoaded && announcer.news.revive(module)) return burst.endWithReload();
     announcer.news.add(module, isLoaded);
     if (isLoaded && isHeavy(module) && (client !== NO_CLIENT || !acknowledge)) {

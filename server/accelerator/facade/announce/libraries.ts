@@ -1,6 +1,6 @@
 // Symbol files as shared libraries of the program. gdb disables a breakpoint whose JIT object has gone, but keeps one
 // whose library has.
-import { closeSync, constants, writeFileSync } from 'node:fs';
+import { closeSync, constants, fstatSync, ftruncateSync, writeFileSync } from 'node:fs';
 import { basename } from 'node:path';
 import { AT, auxvEntry } from '../../../../debuginfo/auxv';
 import { ByteReader } from '../../../../debuginfo/byte-reader';
@@ -10,6 +10,7 @@ import { FormatError } from '../../../../debuginfo/errors';
 import { native } from '../../../../native/host-addon';
 import { errnoOf } from '../../../target/errors';
 import type { Files, Library, Target } from '../../../target/target';
+import { DeferredFile } from '../deferred-file';
 import { WINDOW, windowAddress } from '../windows';
 import type { Announcer } from './announcer';
 import type { ModuleGroup } from './module-group';
@@ -27,8 +28,15 @@ export function asLibrary({ serial, handle, name }: ModuleGroup, namespace: bigi
 }
 
 export function withSymbolFiles(files: Files, announcers: () => readonly Announcer[]): Files {
+  /** A descriptor's number is used again, and so its file is checked. */
+  const deferred = new Map<number, { readonly inode: number; readonly file: DeferredFile }>();
   return {
     ...files,
+    readMadeUp(fd, offset, length) {
+      const { inode, file } = deferred.get(fd) ?? {};
+      if (!file || fstatSync(fd).ino !== inode) return files.readMadeUp?.(fd, offset, length);
+      return file.read(offset, Math.max(0, Math.min(length, file.length - offset)));
+    },
     open(pid, path, flags, mode) {
       const serial = path.startsWith(DIRECTORY) ? /^(\d+)\/[^/]*$/.exec(path.slice(DIRECTORY.length))?.[1] : undefined;
       const file =
@@ -38,8 +46,13 @@ export function withSymbolFiles(files: Files, announcers: () => readonly Announc
           .find(Boolean);
       if (!file) return files.open(pid, path, flags, mode);
       const fd = native.openMemoryFile();
-      // Over a pipe gdb makes a system call for each byte.
-      writeFileSync(fd, withCompressedDebugInfo(file));
+      if (file instanceof DeferredFile) {
+        ftruncateSync(fd, file.length);
+        deferred.set(fd, { inode: fstatSync(fd).ino, file });
+      } else {
+        // Over a pipe gdb makes a system call for each byte.
+        writeFileSync(fd, withCompressedDebugInfo(file.read(0, file.length)));
+      }
       return fd;
     },
   };

@@ -5,14 +5,17 @@ import type { Range } from '../../../../debuginfo/dwarf/model';
 import { FormatError } from '../../../../debuginfo/errors';
 import { type CachedImage, releaseIfOld } from '../../model/image-cache';
 import type { LoadedModule } from '../../model/loaded-module';
-import { canBeDeferred, DeferredFile, type SymbolFileBytes } from '../deferred-file';
-import { translateModule } from '../module-translation';
-import { type SymbolFilePart, writeSymbolFile } from '../symbol-file';
+import { DeferredFile } from '../deferred-file';
+import { type ModulePart, partsOf } from '../module-parts';
+import { translatePart } from '../module-translation';
+import { type SymbolFileBytes, type SymbolFilePart, writeSymbolFile } from '../symbol-file';
 import { padded, WINDOW, windowAddress } from '../windows';
 
 export const MAX_GROUP = 128;
 /** A file is written when the client asks for it, and clients wait only a few seconds for an answer. */
 export const MAX_WEIGHT = 1 << 20;
+/** gdb takes a file's DWARF whole, so one look at a module costs that of all in its file. */
+const MAX_DEFERRED_WEIGHT = 2 << 20;
 /** Well below what ELF's 16 bits can number. */
 const MAX_SECTIONS = 16_384;
 let lastSerial = 0;
@@ -24,23 +27,25 @@ function withoutUnwritable(part: SymbolFilePart): SymbolFilePart {
 }
 
 /** Such a module has a file to itself, which is best written ahead. */
-export function isHeavy({ code }: LoadedModule): boolean {
-  return code.weight > MAX_WEIGHT;
+export function isHeavy(module: LoadedModule): boolean {
+  const [{ sections, isDeferred }] = partsOf(module);
+  return module.code.weight > MAX_WEIGHT && !sections && !isDeferred;
 }
 
-const translatedAhead = new WeakMap<LoadedModule, SymbolFilePart>();
+const translatedAhead = new WeakMap<ModulePart, SymbolFilePart>();
 
 /** For a module that will be in a file with others, while the program loads the next. */
 export function translateAhead(module: LoadedModule): void {
   if (isHeavy(module) || singleFiles.has(module.image)) return;
-  translatedAhead.set(module, translateModule(module));
+  const [part] = partsOf(module);
+  translatedAhead.set(part, translatePart(part));
   module.code.release();
 }
 
-function takeTranslation(module: LoadedModule): SymbolFilePart {
-  const part = translatedAhead.get(module) ?? translateModule(module);
-  translatedAhead.delete(module);
-  return part;
+function takeTranslation(part: ModulePart): SymbolFilePart {
+  const translated = translatedAhead.get(part) ?? translatePart(part);
+  translatedAhead.delete(part);
+  return translated;
 }
 
 export class ModuleGroup {
@@ -55,8 +60,8 @@ export class ModuleGroup {
   private readonly starts = new Set<bigint>();
   private bytes?: Buffer;
   private deferred?: DeferredFile;
-  /** Its one module's DWARF can wait until a client reads it. */
-  private isDeferrable = false;
+  /** For a file that has more code of a module whose first part is in another. */
+  private rest?: ModulePart;
   /** That of its first module. */
   name = '';
 
@@ -73,18 +78,30 @@ export class ModuleGroup {
     return Object.assign(new ModuleGroup(0), { name, bytes });
   }
 
+  static ofRest(rest: ModulePart): ModuleGroup {
+    return Object.assign(new ModuleGroup(0), { name: rest.module.name, rest });
+  }
+
   get isWritten(): boolean {
     return this.bytes !== undefined || this.deferred !== undefined;
+  }
+
+  private get parts(): ModulePart[] {
+    return this.rest ? [this.rest] : this.modules.map((module) => partsOf(module)[0]);
+  }
+
+  /** Modules whose DWARF can wait share a file only with each other. */
+  suits(module: LoadedModule): boolean {
+    const [first = module] = this.modules;
+    return partsOf(first)[0].isDeferred === partsOf(module)[0].isDeferred;
   }
 
   /** Several devices may each have a module at one address, and one file cannot. */
   hasRoomFor(module: LoadedModule): boolean {
     const { code, codeRanges } = module;
     return (
-      !this.isDeferrable &&
-      !canBeDeferred(module) &&
       this.modules.length < this.limit &&
-      this.weight + code.weight <= MAX_WEIGHT &&
+      this.weight + code.weight <= (partsOf(module)[0].isDeferred ? MAX_DEFERRED_WEIGHT : MAX_WEIGHT) &&
       this.sections + code.loadedSections.length <= MAX_SECTIONS &&
       !codeRanges.some(({ start }) => this.starts.has(start))
     );
@@ -97,7 +114,6 @@ export class ModuleGroup {
   add(module: LoadedModule): void {
     this.name ||= module.name;
     this.modules.push(module);
-    this.isDeferrable = canBeDeferred(module) && !isHeavy(module);
     this.weight += module.code.weight;
     this.sections += module.code.loadedSections.length;
     for (const { start } of module.codeRanges) this.starts.add(start);
@@ -105,30 +121,35 @@ export class ModuleGroup {
 
   /** `isReadLazily` for a client that reads only the sections that it needs. */
   contents(isReadLazily: boolean): SymbolFileBytes {
-    const [only] = this.modules;
-    if (only && isReadLazily && this.isDeferrable) {
-      this.deferred ??= new DeferredFile(only);
-      return this.deferred;
+    if (isReadLazily && !this.deferred && this.parts[0]?.isDeferred) {
+      this.deferred = new DeferredFile(this.parts);
+      this.finish();
     }
+    if (isReadLazily && this.deferred) return this.deferred;
     const bytes = this.file();
     return { length: bytes.length, read: (offset, length) => padded(bytes, offset, length) };
   }
 
   file(): Buffer {
     if (this.bytes) return this.bytes;
-    const only = this.modules.length === 1 ? this.modules[0] : undefined;
+    const [first, second] = this.parts;
+    const only = first && !second && !first.sections && !first.isDeferred ? first.module : undefined;
     const cached = only && singleFiles.get(only.image);
     this.bytes = cached && cached.bias === only?.bias ? cached.bytes : this.write();
     if (only) singleFiles.set(only.image, { bias: only.bias, bytes: this.bytes });
-    for (const module of this.modules) {
-      module.tellOfProblem();
-      releaseIfOld(module.image);
-    }
+    this.finish();
     return this.bytes;
   }
 
+  private finish(): void {
+    for (const { module } of this.parts) {
+      module.tellOfProblem();
+      releaseIfOld(module.image);
+    }
+  }
+
   private write(): Buffer {
-    const parts = this.modules.map(takeTranslation);
+    const parts = this.parts.map(takeTranslation);
     try {
       return writeSymbolFile(parts);
     } catch (error) {

@@ -1,5 +1,6 @@
 // Which symbol files a client has, and which it must get or give up to match the modules that are loaded.
 import type { LoadedModule } from '../../model/loaded-module';
+import { partsOf } from '../module-parts';
 import { MAX_GROUP, MAX_WEIGHT, ModuleGroup } from './module-group';
 
 export interface Change {
@@ -90,6 +91,8 @@ export class ModuleNews {
     for (const module of group.modules) {
       this.unheard.delete(module);
       this.heard.set(module, group);
+      // Only a dump has further parts, and it unloads nothing.
+      this.files.push(...partsOf(module).slice(1).map(ModuleGroup.ofRest));
     }
     this.groups.set(group.handle, group);
     return group;
@@ -109,6 +112,7 @@ export class ModuleNews {
     const [first = limit] = this.unheard.values();
     const group = new ModuleGroup(Math.min(first, limit));
     for (const module of this.unheard.keys()) {
+      if (!group.suits(module)) continue;
       if (group.modules.length > 0 && !group.hasRoomFor(module)) break;
       group.add(module);
     }
