@@ -1,9 +1,11 @@
 // Time and memory to the first backtrace in synthesized CUDA dumps, beside cuda-gdb's.
+import { spawnSync } from 'node:child_process';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { Cubin } from '../test/cuda/cubin';
+import { Cubin, KERNELS } from '../test/cuda/cubin';
 import { type WarpState, writeDump } from '../test/cuda/dump-writer';
+import { placeOf } from '../test/support/programs';
 import {
   CUDA_GDB,
   connecting,
@@ -21,7 +23,7 @@ import { expecting, type Row } from './row';
 
 const [SMS, BLOCKS_PER_SM, WARPS_PER_BLOCK] = [132, 2, 32];
 const HEAP_SIZE = 42 << 24;
-const MODULE_SPACING = 1n << 24n;
+const MODULE_ALIGNMENT = 1 << 24;
 
 const inLeaf = (cubin: Cubin): WarpState => ({ pc: cubin.find('leaf', 'load')[0] ?? 0n, calls: cubin.leafCalls });
 
@@ -34,13 +36,22 @@ function writeFullGpu(path: string): void {
   writeDump(path, [{ cubin, blocks, sms: SMS }], { heapSize: HEAP_SIZE });
 }
 
+/** The names of Thrust's functions and variables have its version in them, which this replaces. */
+function renamed(cubin: Cubin, number: number): Cubin {
+  const { image } = cubin;
+  for (let at = image.indexOf('_300001_'); at >= 0; at = image.indexOf('_300001_', at + 1))
+    image.write(String(400_000 + number), at + 1);
+  for (let at = image.indexOf('_library_cu'); at >= 0; at = image.indexOf('_library_cu', at + 1))
+    image.write(String(number).padStart(4, 'x'), at + 4);
+  return cubin;
+}
+
 /** One warp has faulted in the first of them. */
-function writeModules(path: string, name: string, count: number): void {
+function writeModules(path: string, name: string, count: number, areDistinct = false): void {
   const cubin = new Cubin(name);
-  const others = Array.from(
-    { length: count - 1 },
-    (_, i) => new Cubin(name, (0x7ff1n << 32n) + BigInt(i) * MODULE_SPACING),
-  );
+  const spacing = Math.ceil((2 * cubin.image.length) / MODULE_ALIGNMENT) * MODULE_ALIGNMENT;
+  const others = Array.from({ length: count - 1 }, (_, i) => new Cubin(name, (0x7ff1n << 32n) + BigInt(i * spacing)));
+  if (areDistinct) others.forEach(renamed);
   writeDump(path, [{ cubin, others, blocks: [[{ ...inLeaf(cubin), exception: 14 }]] }]);
 }
 
@@ -56,11 +67,17 @@ function dumpOf(write: (path: string) => void): string {
   return path;
 }
 
+/** A command, and what it must print. */
+type Look = readonly [string, RegExp];
+
+const BACKTRACE: Look = ['backtrace', /#\d:? .*\bnested/];
+
 /** The memory is that of the process which has read the dump: the server, or cuda-gdb. */
 async function measure(
   server: string,
   dump: string,
   link: Link,
+  [command, result]: Look = BACKTRACE,
 ): Promise<Record<'wall' | 'cpu' | 'megabytes', number>> {
   const directory = mkdtempSync(join(dump, '../run-'));
   const [opening, reader] =
@@ -70,12 +87,12 @@ async function measure(
   const begun = performance.now();
   const output = await runGdb(server, [
     ...opening,
-    'backtrace',
+    command,
     usageCommand(directory),
     `shell grep VmHWM /proc/${reader}/status`,
   ]);
   const wall = performance.now() - begun;
-  expecting(/^#\d .* nested/m)(output);
+  expecting(result)(output);
   return { wall, cpu: cpuTimeIn(output), megabytes: Number(/VmHWM:\s*(\d+)/.exec(output)?.[1]) / 1024 };
 }
 
@@ -89,13 +106,41 @@ function rows(what: string, write: (path: string) => void, ...links: Link[]): Ro
   );
 }
 
-const withModules = (count: number): Row[] =>
-  rows(
-    `with ${count} -lineinfo cubins`,
-    (path) => writeModules(path, libraryCubin('-lineinfo', 'float'), count),
-    'TCP',
-    'a pipe',
-  );
+/** The first look at code that no lane is in. */
+const laterLook = (what: string, write: (path: string) => void, look: Look): Row => ({
+  name: `Whole: \`${look[0]}\` in a CUDA dump ${what}, over TCP`,
+  through: 'gdb',
+  peers: [CUDA_GDB],
+  time: async (server) => (await measure(server, dumpOf(write), 'TCP', look)).wall,
+});
+
+const throughLldb = (what: string, write: (path: string) => void): Row => ({
+  name: `Whole: a backtrace from a CUDA dump ${what}`,
+  through: 'lldb',
+  peers: [],
+  async time(server) {
+    const args = ['debug', '--with', 'lldb', '--core', dumpOf(write)];
+    const begun = performance.now();
+    const { stdout } = spawnSync(server, args, { input: 'thread backtrace\nquit\n', encoding: 'utf8' });
+    expecting(BACKTRACE[1])(stdout);
+    return performance.now() - begun;
+  },
+});
+
+function withModules(count: number, option: '-G' | '-lineinfo', typeCount = 1, areDistinct = false) {
+  const size = option === '-G' ? ` of ${13 * typeCount} MB` : '';
+  return [
+    `with ${count} ${areDistinct ? 'distinct ' : ''}${option} cubin${count > 1 ? 's' : ''}${size}`,
+    (path: string) => writeModules(path, libraryCubin(option, typeCount), count, areDistinct),
+  ] as const;
+}
+
+const inFull = (what: string, write: (path: string) => void): Row[] => [
+  ...rows(what, write, 'TCP', 'a pipe'),
+  laterLook(what, write, ['info line flat', /^Line \d+ of/m]),
+  laterLook(what, write, [`break ${placeOf(KERNELS, 'twice')}`, /Breakpoint 1 at/]),
+  throughLldb(what, write),
+];
 
 /** In the innermost of four frames, through as many slices as it takes. */
 async function timeFind(server: string): Promise<number> {
@@ -118,13 +163,11 @@ export const DUMP_ROWS: readonly Row[] = hasCudaTools
         peers: [],
         time: timeFind,
       },
-      ...withModules(141),
-      ...withModules(1410),
-      ...rows(
-        'with one large -G cubin',
-        (path) => writeModules(path, libraryCubin('-G', 'float', 'int', 'double'), 1),
-        'TCP',
-        'a pipe',
-      ),
+      ...inFull(...withModules(141, '-lineinfo')),
+      ...rows(...withModules(141, '-lineinfo', 1, true), 'TCP', 'a pipe'),
+      ...rows(...withModules(1410, '-lineinfo', 1, true), 'TCP', 'a pipe'),
+      ...inFull(...withModules(1, '-G', 3)),
+      ...rows(...withModules(10, '-G', 3, true), 'TCP', 'a pipe'),
+      ...rows(...withModules(1, '-G', 10), 'TCP', 'a pipe'),
     ]
   : [];

@@ -41,12 +41,14 @@ async function session(server: string, scenario: Scenario, mark: string, command
   }
 }
 
-const toBreakpoint = (name: string, scenario: Scenario): Row[] =>
+const toBreakpoint = (name: string, typeCount: number, scenario: Scenario): Row[] =>
   rowsOfFigures(
-    { name: `Whole: to a breakpoint in a large CUDA -G cubin, ${name}`, through: 'gdb', peers: [CUDA_GDB] },
+    { name: `Whole: to a breakpoint in a CUDA -G cubin ${name}`, through: 'gdb', peers: [CUDA_GDB] },
     TIMES,
     (server) => {
-      const code = { fixture: libraryCubin('-G', 'float'), chain: ['nested', 'middle', 'leaf'] };
+      const code = typeCount
+        ? { fixture: libraryCubin('-G', typeCount), chain: ['nested', 'middle', 'leaf'] }
+        : undefined;
       return session(server, { ...scenario, code }, 'store', ['print bias'], '$1 = 5').then(({ wall, cpu }) => ({
         wall,
         cpu,
@@ -66,8 +68,11 @@ const next = (name: string, from: string, to: string): Row[] =>
 
 export const CUDA_ROWS: readonly Row[] = hasCudaTools
   ? [
-      ...toBreakpoint('loaded at once', {}),
-      ...toBreakpoint('in 14 lazy batches', { isLazy: true, batches: 14 }),
+      ...toBreakpoint('of four small functions', 0, {}),
+      ...toBreakpoint('of 15 MB, loaded at once', 1, {}),
+      ...toBreakpoint('of 15 MB, in 14 lazy batches', 1, { isLazy: true, batches: 14 }),
+      ...toBreakpoint('of 130 MB, loaded at once', 10, {}),
+      ...toBreakpoint('of 130 MB, in 14 lazy batches', 10, { isLazy: true, batches: 14 }),
       ...next('on a plain line', 'store', 'barrier'),
       ...next('over a small call', 'call', 'last'),
     ]

@@ -20,9 +20,11 @@ function toolkit(): string {
   return join(TOOLKIT, 'bin');
 }
 
-/** Returns the name that `Cubin` takes. */
-export function libraryCubin(option: '-G' | '-lineinfo', ...types: string[]): string {
-  const flags = ['-cubin', '-arch=sm_90', option, `-DTYPES=${types.join('\\,')}`];
+const TYPES = ['float', 'int', 'double', 'int8_t', 'uint8_t', 'int16_t', 'uint16_t', 'uint32_t', 'int64_t', 'uint64_t'];
+
+/** Returns the name that `Cubin` takes. With -G it has some 13 MB for each type. */
+export function libraryCubin(option: '-G' | '-lineinfo', typeCount = 1): string {
+  const flags = ['-cubin', '-arch=sm_90', option, `-DTYPES=${TYPES.slice(0, typeCount).join('\\,')}`];
   const path = compile(join(toolkit(), 'nvcc'), '../../bench/programs/library.cu', flags, 'library.cubin');
   return path.replace(/\.cubin$/, '');
 }

@@ -74,7 +74,9 @@ export class ByteReader {
     if (first < 0x80) return first;
     const second = this.u8();
     if (second < 0x80) return (first & 0x7f) | (second << 7);
-    this.position -= 2;
+    const third = this.u8();
+    if (third < 0x80) return (first & 0x7f) | ((second & 0x7f) << 7) | (third << 14);
+    this.position -= 3;
     return Number(this.bigLeb(false));
   }
 

@@ -309,7 +309,10 @@ export interface Conventions {
   spaceName?(dwarfSpace: bigint): string | undefined;
   /** The DWARF space of the stack, where call frame information does not name one. Without it, generic pointers. */
   readonly stackSpace?: bigint;
-  /** Mends a module's debug information in place, or makes some where the compiler has left only lines. */
+  /**
+   * Mends a module's debug information in place, or makes some where the compiler has left only lines. With `whenOpened`
+   * a function's contents can wait. An entry that is made up and referred to need not be put into a unit.
+   */
   completeUnits?(units: Entry[], code: CodeObject): Entry[];
   /** Of a pointer whose `DW_AT_address_class` is this space. Undefined for a generic pointer. */
   pointerSize?(dwarfSpace: bigint): number | undefined;

@@ -160,7 +160,8 @@ class EntryDecoder {
     const reader = this.readerAt(number);
     const { hasCode, attributes } = this.layoutAt(reader);
     if (!hasCode) return [];
-    const isAddress = (i: number, name: number): boolean => attributes[i]?.name === name && attributes[i].form === FORM.address;
+    const isAddress = (i: number, name: number): boolean =>
+      attributes[i]?.name === name && attributes[i].form === FORM.address;
     if (!isAddress(0, AT.lowPc) || !isAddress(1, AT.highPc)) return undefined;
     const { addressSize } = this.encoding;
     return [{ start: reader.unsigned(addressSize), end: reader.unsigned(addressSize) }];

@@ -89,12 +89,17 @@ class InfoWriter {
     });
   }
 
-  finish(): Map<string, Buffer> {
-    for (const { at, target } of this.references) {
+  /** Later units do not refer to those so far, which can then be freed. */
+  resolveReferences(): void {
+    for (const { at, target } of this.references.splice(0)) {
       const offset = this.offsets.get(target);
       if (offset === undefined) throw new FormatError('a reference leads to an entry that is not in any unit');
       this.info.patch(at, offset, 4);
     }
+    this.offsets.clear();
+  }
+
+  finish(): Map<string, Buffer> {
     return new Map([
       ['.debug_info', this.info.finish()],
       ['.debug_abbrev', this.abbreviations.u8(0).finish()],
@@ -202,9 +207,17 @@ export function startOfUnit(size: number, lead: number): Buffer {
     .finish();
 }
 
-/** The sections, by name. */
-export function writeDebugInfo(units: readonly Entry[], layout?: FixedLayout): Map<string, Buffer> {
+/** The sections, by name, for the units of several files. Each file's are written before the next are asked for. */
+export function writeDebugInfoOfFiles(files: Iterable<readonly Entry[]>, layout?: FixedLayout): Map<string, Buffer> {
   const writer = new InfoWriter(layout?.lead ?? 0);
-  for (const [i, unit] of units.entries()) writer.writeUnit(unit, layout?.sizes[i]);
+  let count = 0;
+  for (const units of files) {
+    for (const unit of units) writer.writeUnit(unit, layout?.sizes[count++]);
+    writer.resolveReferences();
+  }
   return writer.finish();
+}
+
+export function writeDebugInfo(units: readonly Entry[]): Map<string, Buffer> {
+  return writeDebugInfoOfFiles([units]);
 }

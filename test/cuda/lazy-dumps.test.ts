@@ -70,7 +70,10 @@ describe.each(['sm90-lineinfo', 'sm90-debug'])('%s', (name) => {
     'a module that no lane is in': {
       base: OTHER_BASE,
       start: (size: Sizing) =>
-        serve(new Cubin('sm90-plain'), [size(new Cubin('sm90-types', 0x7ff2n << 32n)), size(new Cubin(name, OTHER_BASE))]),
+        serve(new Cubin('sm90-plain'), [
+          size(new Cubin('sm90-types', 0x7ff2n << 32n)),
+          size(new Cubin(name, OTHER_BASE)),
+        ]),
     },
     'the idle code of a module that a lane is in': {
       base: undefined,
@@ -86,8 +89,8 @@ describe.each(['sm90-lineinfo', 'sm90-debug'])('%s', (name) => {
       withGdb(version)(`answers gdb ${version} as if it had been read at once`, async () => {
         const expected = {
           backtrace: /nested/,
-          'break twice_inlined': /Breakpoint  at 0x/,
-          [`break ${TWICE}`]: /Breakpoint  at 0x/,
+          'break twice_inlined': /Breakpoint {2}at 0x/,
+          [`break ${TWICE}`]: /Breakpoint {2}at 0x/,
           [`info line *${load}`]: new RegExp(`Line ${inlinedLine} of`),
           'info line flat': /Line \d+ of/,
           [`info symbol ${load}`]: /flat \+ \d+/,
@@ -125,7 +128,11 @@ test('a module is not read for a backtrace, and one that outgrows its room is na
   const [other, next] = [new Cubin('sm90-lineinfo', OTHER_BASE), new Cubin('sm90-lineinfo', 0x7ff2n << 32n)];
   const [load] = other.find('flat', 'load');
   // A sequence whose rows take one byte each here, and five in the symbol file.
-  const [start, rows, end] = [Buffer.from('000902', 'hex'), Buffer.alloc(400_000, 40), Buffer.from('0210000101', 'hex')];
+  const [start, rows, end] = [
+    Buffer.from('000902', 'hex'),
+    Buffer.alloc(400_000, 40),
+    Buffer.from('0210000101', 'hex'),
+  ];
   const dense = enlarged(other, Buffer.concat([start, record(8, load), rows, end]));
   const server = await serve(new Cubin('sm90-plain'), [dense, enlarged(next, FILLER.subarray(0, 20_000))]);
   const gdb = await connectGdb(server.port);

@@ -56,11 +56,12 @@ function functionRanges(code: CodeObject): (Range & { name: string })[] {
 
 interface InlinedCall {
   readonly entry: Entry;
-  readonly ranges: Range[];
+  readonly ranges: { start: bigint; end: bigint }[];
 }
 
 class UnitBuilder {
   private readonly origins = new Map<string, Entry>();
+  private readonly originsByOffset = new Map<number, Entry>();
   private readonly calls = new Map<Entry, Map<string, InlinedCall>>();
 
   constructor(
@@ -109,12 +110,17 @@ class UnitBuilder {
 
   private addInlinedCalls(entry: Entry, own: Range, { rows, end }: LineSequence): void {
     const known = new Map<Buffer, readonly InlinedCall[]>();
-    for (const [i, row] of rows.entries()) {
-      const range = { start: row.address, end: rows[i + 1]?.address ?? end };
-      if (range.end <= range.start || !contains(own, range.start)) continue;
-      for (const { ranges } of this.inlinedCalls(row, rows, entry, known)) {
-        const adjoining = ranges.at(-1)?.end === range.start ? ranges.pop() : undefined;
-        ranges.push({ start: (adjoining ?? range).start, end: range.end });
+    for (let i = 0; i < rows.length; i++) {
+      const row = rows[i] as LineRow;
+      const start = row.address;
+      const next = rows[i + 1]?.address ?? end;
+      if (next <= start || !contains(own, start)) continue;
+      const calls = this.inlinedCalls(row, rows, entry, known);
+      for (let depth = 0; depth < calls.length; depth++) {
+        const { ranges } = calls[depth] as InlinedCall;
+        const last = ranges[ranges.length - 1];
+        if (last?.end === start) last.end = next;
+        else ranges.push({ start, end: next });
       }
     }
   }
@@ -148,12 +154,9 @@ class UnitBuilder {
     const key = `${nameOffset} ${site.file} ${site.line}`;
     let call = siblings.get(key);
     if (!call) {
-      const { headerRest } = this.source;
-      const stringsBase = headerRest.length >= 4 ? headerRest.readUInt32LE() : 0;
-      const callee = new ByteReader(this.strings, stringsBase + nameOffset).string();
-      const ranges: Range[] = [];
+      const ranges: InlinedCall['ranges'] = [];
       const entry = newEntry(TAG.inlinedSubroutine, [
-        [AT.abstractOrigin, { kind: 'reference', value: this.origin(callee) }],
+        [AT.abstractOrigin, { kind: 'reference', value: this.origin(nameOffset) }],
         [AT.ranges, { kind: 'ranges', value: ranges }],
         [AT.callFile, constantValue(site.file)],
         [AT.callLine, constantValue(site.line)],
@@ -165,10 +168,16 @@ class UnitBuilder {
     return call;
   }
 
-  private origin(callee: string): Entry {
+  private origin(nameOffset: number): Entry {
+    const known = this.originsByOffset.get(nameOffset);
+    if (known) return known;
+    const { headerRest } = this.source;
+    const stringsBase = headerRest.length >= 4 ? headerRest.readUInt32LE() : 0;
+    const callee = new ByteReader(this.strings, stringsBase + nameOffset).string();
     const entry =
       this.origins.get(callee) ?? newEntry(TAG.subprogram, [...names(callee), [AT_INLINE, constantValue(1)]]);
     this.origins.set(callee, entry);
+    this.originsByOffset.set(nameOffset, entry);
     return entry;
   }
 }

@@ -191,7 +191,7 @@ const byStart = (a: Residence, b: Residence): number => a.start - b.start;
 const ascending = (a: number, b: number): number => a - b;
 
 /** Follows one PTX register along a part of the function, for offsets that only grow. */
-class Tracker implements RegisterSource {
+class Tracker {
   /** The best place of each word, at the last offset. */
   readonly places: (number | undefined)[] = [undefined, undefined, undefined, undefined];
   private readonly ahead: Residence[] = [];
@@ -200,13 +200,12 @@ class Tracker implements RegisterSource {
 
   /** Adds the offsets at which the register may move to `moves`. */
   constructor(
-    readonly functionStart: bigint,
-    readonly residences: readonly Residence[],
+    readonly source: RegisterSource,
     from: number,
     to: number,
     moves: number[],
   ) {
-    for (const residence of residences) {
+    for (const residence of source.residences) {
       const { start, end } = residence;
       if (start >= to || end <= from) continue;
       this.ahead.push(residence);
@@ -257,10 +256,14 @@ class Trackers implements Finder {
   }
 
   place(name: string, word: number): number | undefined {
-    return this.source(name).places[word];
+    return this.of(name).places[word];
   }
 
-  source(name: string): Tracker {
+  source(name: string): RegisterSource {
+    return this.of(name).source;
+  }
+
+  private of(name: string): Tracker {
     return this.all[this.names.indexOf(name)] as Tracker;
   }
 }
@@ -281,7 +284,7 @@ function followRegisters(
   const moves = [from];
   const trackers = new Trackers(
     names,
-    names.map((name) => new Tracker(base, scope.registers(name), from, to, moves)),
+    names.map((name) => new Tracker({ functionStart: base, residences: scope.registers(name) }, from, to, moves)),
   );
   const expressions = new Map<Trackers['key'], Expression>();
   let start = from;
@@ -313,6 +316,7 @@ function inAddressClass(expression: Expression, variable: Entry): Expression {
 class HardwareLocations {
   readonly kind = 'locations';
   #entries?: LocationEntry[];
+  #wasAsked = false;
   readonly #original: Value | undefined;
   readonly #variable: Entry;
   readonly #scope: FunctionScope;
@@ -331,7 +335,9 @@ class HardwareLocations {
       followRegisters(range, inAddressClass(expression, this.#variable), this.#variable, this.#scope, entries);
     if (original?.kind === 'expression') follow(this.#scope, original.value);
     if (original?.kind === 'locations') for (const each of original.value) follow(each, each.expression);
-    this.#entries = entries;
+    // Most are asked for only once, for the symbol file.
+    if (this.#wasAsked) this.#entries = entries;
+    this.#wasAsked = true;
     return entries;
   }
 }

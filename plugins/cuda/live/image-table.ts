@@ -76,7 +76,8 @@ export class ImageTable {
 
   /** Undefined if no code has been loaded since the last call. */
   takeNewCode(image: Image): DeviceModule | undefined {
-    if (this.fetched?.image !== image) this.fetched = { image, bytes: Buffer.alloc(image.size), copies: new SlimImages() };
+    if (this.fetched?.image !== image)
+      this.fetched = { image, bytes: Buffer.alloc(image.size), copies: new SlimImages() };
     const { bytes, copies } = this.fetched;
     const refusal = this.api.refusalOf('getElfImageByHandle', image.gpu, image.handle, RELOCATED, bytes, image.size);
     if (refusal) return void this.warn(`a module's code will have no names and take no breakpoints: ${refusal}`);

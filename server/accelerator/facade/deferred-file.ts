@@ -3,7 +3,7 @@
 import { ByteReader } from '../../../debuginfo/byte-reader';
 import { type CodeObject, rangeOf } from '../../../debuginfo/code-object';
 import { AT, TAG } from '../../../debuginfo/dwarf/constants';
-import { startOfUnit, writeDebugInfo } from '../../../debuginfo/dwarf/info-writer';
+import { startOfUnit, writeDebugInfoOfFiles } from '../../../debuginfo/dwarf/info-writer';
 import { codeRanges, type Entry, newEntry, type Range } from '../../../debuginfo/dwarf/model';
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
 import { HEADER, SECTION_FIELD, SECTION_HEADER_SIZE, SHT } from '../../../debuginfo/elf-format';
@@ -75,9 +75,16 @@ const roomOf = (plans: readonly Plan[], name: keyof Room): number =>
   plans.reduce((sum, { room }) => sum + room[name], 0);
 
 /** Throws FormatError if they do not fit. */
-function sectionsOf(plans: readonly Plan[], units: readonly Entry[]): Buffer[] {
+function sectionsOf(plans: readonly Plan[], unitsOf: (plan: Plan) => readonly Entry[]): Buffer[] {
   const sizes = plans.flatMap((plan) => plan.units.map(({ size }) => size));
-  const sections = writeDebugInfo(units, { sizes, lead: LEAD });
+  // One module's entries at a time are in memory.
+  function* files(): Iterable<readonly Entry[]> {
+    for (const plan of plans) {
+      yield unitsOf(plan);
+      releaseIfOld(plan.part.module.image);
+    }
+  }
+  const sections = writeDebugInfoOfFiles(files(), { sizes, lead: LEAD });
   return SECTIONS.map((name) => {
     const bytes = sections.get(name) as Buffer;
     if (bytes.length > roomOf(plans, name)) throw new FormatError(`${name} takes too much room`);
@@ -86,21 +93,30 @@ function sectionsOf(plans: readonly Plan[], units: readonly Entry[]): Buffer[] {
 }
 
 /** gdb complains of a unit that does not cover what the index has promised. */
-function asPromised({ units }: Plan, translated: readonly Entry[]): Entry[] {
+function asPromised({ units }: Plan, entries: readonly Entry[]): Entry[] {
   return units.map(({ code }, i) => {
-    const unit = translated[i] ?? newEntry(TAG.compileUnit, []);
+    const unit = entries[i] ?? newEntry(TAG.compileUnit, []);
     unit.attributes.set(AT.ranges, { kind: 'ranges', value: code });
     return unit;
   });
 }
 
+const translated = (plan: Plan): Entry[] => asPromised(plan, translatePart(plan.part).units);
+
+function emptied(plan: Plan): Entry[] {
+  plan.part.module.code.problem ??= TOO_LARGE;
+  return asPromised(plan, []);
+}
+
 /** Gives up the inlined calls of a part that does not fit its room, and then everything. */
-function shrunk(plan: Plan, units: Entry[]): Entry[] {
-  if (unlessDamaged(() => sectionsOf([plan], units))) return units;
+function shrunk(plan: Plan): Entry[] {
+  const units = translated(plan);
+  const fits = (): unknown => unlessDamaged(() => sectionsOf([plan], () => units));
+  if (fits()) return units;
   plan.part.module.code.problem ??= TOO_LARGE;
   for (const entry of units.flatMap(({ children }) => children))
     entry.children = entry.children.filter(({ tag }) => tag !== TAG.inlinedSubroutine);
-  return unlessDamaged(() => sectionsOf([plan], units)) ? units : asPromised(plan, []);
+  return fits() ? units : emptied(plan);
 }
 
 export class DeferredFile implements SymbolFileBytes {
@@ -160,23 +176,11 @@ export class DeferredFile implements SymbolFileBytes {
 
   private translate(): Buffer[] {
     const { plans } = this;
-    const units = plans.map((plan) => asPromised(plan, translatePart(plan.part).units));
-    const attempt = (unitsOf: (plan: Plan, i: number) => Entry[]): Buffer[] | undefined =>
-      unlessDamaged(() => sectionsOf(plans, plans.flatMap(unitsOf)));
     const sections =
-      attempt((_, i) => units[i] as Entry[]) ??
-      attempt((plan, i) => shrunk(plan, units[i] as Entry[])) ??
-      sectionsOf(
-        plans,
-        plans.flatMap((plan) => {
-          plan.part.module.code.problem ??= TOO_LARGE;
-          return asPromised(plan, []);
-        }),
-      );
-    for (const { module } of plans.map(({ part }) => part)) {
-      module.tellOfProblem();
-      releaseIfOld(module.image);
-    }
+      unlessDamaged(() => sectionsOf(plans, translated)) ??
+      unlessDamaged(() => sectionsOf(plans, shrunk)) ??
+      sectionsOf(plans, emptied);
+    for (const { part } of plans) part.module.tellOfProblem();
     return sections;
   }
 }

@@ -63,7 +63,8 @@ function hideFromGlobals(scope: Entry): void {
 }
 
 class Translator {
-  readonly slots = new Map<Entry, FunctionSlots>();
+  /** Those of the function that was finished last. */
+  slots?: FunctionSlots;
   private readonly copies = new Map<Entry, Value & { kind: 'reference' }>();
   /** Entries that were referred to before they were translated, each with the copy of the unit that did so. */
   private readonly referenced: (readonly [Entry, Entry])[] = [];
@@ -143,7 +144,6 @@ class Translator {
     let slots = outer;
     if (tag === TAG.subprogram) {
       slots = hasCode && !this.module.neverHasFrame?.(ranges) ? new FunctionSlots() : undefined;
-      if (slots) this.slots.set(original, slots);
     }
     original.attributes.forEach((value, name) => {
       const isDiscarded = ranges.length > 0 && !hasCode && (value.kind === 'address' || value.kind === 'ranges');
@@ -161,6 +161,7 @@ class Translator {
       if (!DROPPED_TAGS.includes(child.tag) && !(mayOmit && this.omits(child)))
         copy.children.push(this.translate(child, slots));
     }
+    if (tag === TAG.subprogram) this.slots = slots;
     return copy;
   }
 
@@ -231,5 +232,5 @@ export function translateDwarf(units: readonly Entry[], module: ModuleContext): 
 export function slotsOf(subprogram: Entry, module: ModuleContext): FunctionSlots | undefined {
   const translator = new Translator(module);
   translator.translate(subprogram, undefined);
-  return translator.slots.get(subprogram);
+  return translator.slots;
 }
