@@ -4,18 +4,25 @@
 const FLAGS = {
   /** Most sessions are over before optimizing has paid for itself. */
   optimizeLater: ['--interrupt-budget=2000000', '--interrupt-budget=67584'],
+  /** The code of a stop runs once for each, from cold caches, and is fastest as bytecode. Loops over debug information are not. */
+  interpretLonger: ['--no-lazy-feedback-allocation', '--lazy-feedback-allocation'],
   /** A short command would exit in the middle of the marking, or just after it. */
   collectLater: ['--no-incremental-marking', '--incremental-marking'],
 } as const;
 
-const chosen = new Set<keyof typeof FLAGS>();
+type Tuning = keyof typeof FLAGS;
+
+const chosen = new Set<Tuning>();
+const ruledOut = new Set<Tuning>();
 
 function apply(form: 0 | 1): void {
-  for (const name of chosen) require('node:v8').setFlagsFromString(FLAGS[name][form]);
+  for (const name of chosen) require('node:v8').setFlagsFromString(FLAGS[name][ruledOut.has(name) ? 1 : form]);
 }
 
-export function tuneEngine(name: keyof typeof FLAGS): void {
+/** `instead` is turned off for good. */
+export function tuneEngine(name: Tuning, instead?: Tuning): void {
   if (process.versions.node.startsWith('20.')) chosen.add(name);
+  if (instead) ruledOut.add(instead);
   apply(0);
 }
 
