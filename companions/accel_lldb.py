@@ -1,8 +1,9 @@
 """accel-server's companion for lldb 22 and later: `command script import accel_lldb.py`. See docs/companions.md.
 
-It only passes things on, and is not needed for any stop or value.
+It only passes things on: the server does the work.
 """
 
+import contextlib
 import json
 import re
 
@@ -52,6 +53,12 @@ def ask(context, **request):
     if "error" in reply:
         raise Refusal(reply["error"])
     return reply["answer"]
+
+
+def note_leader(target):
+    """No packet says which thread a `finish` or an `until` is for."""
+    with contextlib.suppress(Refusal):
+        monitor(target, "json " + as_json({"ask": "lead", "thread": target.GetProcess().GetSelectedThread().GetThreadID()}))
 
 
 def is_special(point):
@@ -290,11 +297,16 @@ def __lldb_init_module(debugger, _):
 
         interpreter.SetCommandOverrideCallback(name, callback)
 
+    def before_step(breakpoints, words):
+        breakpoints.before_resume(False)
+        if words[1] in ("step-out", "until"):
+            note_leader(breakpoints.target)
+
     for name in FREE_RESUMES:
         # `continue -i N` gives the breakpoint a count.
         before(name, lambda breakpoints, words: breakpoints.before_resume(True, has_plain=len(words) == 2))
     for name in STEPS:
-        before(name, lambda breakpoints, _: breakpoints.before_resume(False))
+        before(name, before_step)
     for name in ("expression", "dwim-print"):
         before(name, lambda breakpoints, _: MemoryCache.suspend(breakpoints.target))
     for name in ("breakpoint list", "breakpoint write"):

@@ -261,11 +261,12 @@ export class Adapter {
     return body;
   }
 
-  private async resume(command: string, values: object): Promise<unknown> {
+  private async resume(command: string, values: Selected): Promise<unknown> {
     if (this.isOver) throw new RequestFailure('the program has ended');
     const before = this.motion;
     this.isPausing = false;
     await this.prepareFor(command === 'continue' ? 'free' : 'step');
+    if (command === 'stepOut') await unlessRefused(this.backend.ask({ ask: 'lead', thread: values.threadId }));
     try {
       return await this.backend.peer.ask(command, values);
     } catch (error) {

@@ -167,6 +167,17 @@ describe.each(['gdb', 'lldb'] as const)('the companion of %s', (client) => {
     expect(output).not.toMatch(/error|one lane at a time/i);
   });
 
+  test('`finish` in another thread leaves the hits of the one that stopped last to come', async () => {
+    const [select, ignore, list] =
+      client === 'gdb'
+        ? ['thread 4', 'ignore 1 999', 'info breakpoints']
+        : ['thread select 4', 'breakpoint modify 1 -i 999', 'breakpoint list'];
+    const start = [breakAt(at('halve'), 'threadIdx.x < 32'), 'run'];
+    const output = await session(launchOf('stages', 1, 64), ...start, select, 'finish', ignore, 'continue', list);
+    expect(output).toMatch(/(returned is|Return value:).* = 145\n/);
+    expect(output).toMatch(/(already hit|hit count =) 32\b/);
+  });
+
   test('a plain breakpoint stops once a wave, until it gets a condition, a count or a twin', async () => {
     const [condition, ignore] =
       client === 'gdb' ? ['condition 1 ', 'ignore 1 3'] : ['breakpoint modify 1 -c ', 'breakpoint modify 1 -i 3'];

@@ -70,6 +70,18 @@ test('a plain breakpoint stops once a wave; a log point and a hit count see ever
   expect(lanes.sort((a, b) => a - b)).toEqual([0, 1, ...Array.from({ length: 63 }, (_, i) => i + 1)]);
 });
 
+test('a step out of another thread leaves the hits of the one that stopped last to come', async () => {
+  const editor = new Editor();
+  await editor.launch(launchOf('stages', 1, 64), () =>
+    editor.setBreakpoints(FILE, ['halve', { condition: 'threadIdx.x < 2' }]),
+  );
+  await editor.stop();
+  const { threads } = await editor.request('threads');
+  await editor.request('stepOut', { threadId: threads.find(({ name }) => name.includes('thread(32,')).id });
+  expect((await editor.stop()).name).toContain('thread(32,0,0)');
+  expect((await editor.move('continue')).name).toContain('thread(1,0,0)');
+});
+
 test('a condition that is changed while the program runs takes effect', async () => {
   const editor = new Editor();
   await editor.launch(launchOf('spin', 1, 32), () =>

@@ -52,6 +52,8 @@ export interface Answers {
   /** The companions' commands, with `text` as their argument, and answered in words. */
   lanes: string;
   focus: string;
+  /** The next `finish` or `until` is for the selected thread, which no packet would say. */
+  lead: null;
   where: readonly (LaneGroup & { readonly first?: LaneName })[];
   /** `text` in each lane of the block. */
   block: LanePosition & { readonly cells: readonly Cell[] };
@@ -120,6 +122,9 @@ function* answer(inquiry: Inquiry, request: Request): Work<Answers[keyof Answers
       return note + (yield* print(inquiry, words));
     case 'focus':
       return note + focus(inquiry.devices, words, inquiry.viewpoint);
+    case 'lead':
+      if (inquiry.viewpoint.thread instanceof LaneThread) inquiry.shown.threads.touch(inquiry.viewpoint.thread);
+      return null;
     case 'where':
       return inquiry.devices.flatMap(({ model }, device) =>
         laneGroupsWithFirst(model).map(({ group, first }) => ({ ...group, first: first && { device, ...first } })),
