@@ -52,7 +52,7 @@ export const simulateHip = (gpu: string) =>
   simulate(gpu, { SIMULATED_GPU: gpu, SIMULATED_BLIT_KERNELS: amdKernel(gpu, join(SIMULATOR, 'blit.c'), '-g0') });
 
 /** A server that has launched the command on a simulated GPU. */
-export async function serveHip(gpu: string, command: string[]) {
+export async function serveHip(gpu: string, command: string[], ...options: string[]) {
   const { driver, serve } = await simulateHip(gpu);
-  return { driver, server: await serve(':0', ...command) };
+  return { driver, server: await serve(...options, ':0', ...command) };
 }

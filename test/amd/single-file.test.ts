@@ -137,6 +137,36 @@ withHip('in a host frame', () => {
     await driver.move('continue');
     await server.waitFor(/result 53/);
   });
+
+  test("so does the host's connection in the separate view", async () => {
+    const program = hipProgram('variables', 22, '-O0');
+    const { server } = await serveHip('gfx942', [program], '--device-view', 'separate');
+    const gdb = await connectGdb(server.port, program);
+    await gdb.transcript(`
+      (gdb) break ${placeOf(hipSource('variables'), 'between')}
+      (gdb) continue
+      connect a second client
+      (gdb) print counter
+      = 7
+      (gdb) continue
+      (gdb) print counter + *place
+      = 20
+      (gdb) watch counter
+      (gdb) continue
+      Could not insert
+      (gdb) delete
+      (gdb) set var counter = 50
+      (gdb) continue`);
+    await server.waitFor(/result 53/);
+  });
+
+  test('a name that several files have is refused only where their values differ', async () => {
+    const program = linkHip(hipObject('twin', 22, '-DFIRST'), hipObject('twin', 22));
+    const [gdb, lldb] = [await start('gdb 13', 22, 'gfx942', program), await start('lldb', 22, 'gfx942', program)];
+    await gdb.raw.transcript('(gdb) break main\n(gdb) continue\n(gdb) p same\n = 5\n(gdb) p own\n Cannot access');
+    await lldb.raw.transcript('(lldb) b main\n(lldb) continue\n(lldb) target variable own\n read memory from');
+    for (const { server } of [gdb, lldb]) await server.waitFor(/own is a variable of the device, and several have/);
+  });
 });
 
 withHip('in a kernel', () => {

@@ -9,6 +9,7 @@ import type { Lane } from '../model/lane';
 import { LaneHandles } from './lane-handles';
 import { LaneThread, type LaneThreadOwner } from './lane-thread';
 import { LaneWindows } from './lane-windows';
+import { explain } from './refusals';
 import type { DeviceContext } from './shown-device';
 import { SpaceEnds } from './space-ends';
 
@@ -135,7 +136,7 @@ export class DeviceThreads implements LaneThreadOwner {
     if (!this.context.client.options.profile.refreshesThreadAfterWrite) {
       const cause =
         "lldb would go on showing the old lane's name. To change lanes: process plugin packet monitor focus block B thread T, and then continue";
-      this.context.explain(cause);
+      explain(this.context.settings, cause);
       throw new TargetError('refused', cause);
     }
     this.moveTo(thread, lane);

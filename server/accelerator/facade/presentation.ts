@@ -12,10 +12,16 @@ import { Herald } from './announce/herald';
 import { ClientBreakpoints } from './client-breakpoints';
 import { IntentReader, type Reading } from './intents';
 import type { LaneThread } from './lane-thread';
+import { explaining } from './refusals';
 import { type DeviceContext, ShownDevice } from './shown-device';
 
 export function leastOf(freedoms: readonly Freedom[]): Freedom {
   return freedoms.includes('none') ? 'none' : freedoms.includes('quiet') ? 'quiet' : 'full';
+}
+
+/** The one that the user last worked with comes first. */
+export function latestFirst(devices: readonly ShownDevice[]): ShownDevice[] {
+  return devices.toSorted((a, b) => b.threads.touchedAt - a.threads.touchedAt);
 }
 
 export class Presentation implements DeviceContext {
@@ -95,21 +101,6 @@ export class Presentation implements DeviceContext {
     else say(line);
   }
 
-  explain(cause: string): void {
-    if (cause !== this.settings.lastRefusal) say(`accel-server: ${cause}`);
-    this.settings.lastRefusal = cause;
-  }
-
-  /** Neither client shows the words of an error about memory or a watchpoint. */
-  explaining<T>(request: () => T): T {
-    try {
-      return request();
-    } catch (error) {
-      if (error instanceof TargetError) this.explain(error.message);
-      throw error;
-    }
-  }
-
   wake(): void {
     if (this.isWakeDue) return;
     this.isWakeDue = true;
@@ -155,7 +146,7 @@ export class Presentation implements DeviceContext {
       for (const { watches } of this.devices) watches.update();
     };
     try {
-      this.explaining(() => apply(isOn));
+      explaining(this.settings, () => apply(isOn));
     } catch (error) {
       apply(false);
       throw error;
@@ -221,9 +212,8 @@ export class Presentation implements DeviceContext {
     return stop;
   }
 
-  /** The one that the user last worked with comes first. */
   byFocus(): ShownDevice[] {
-    return this.devices.toSorted((a, b) => b.threads.touchedAt - a.threads.touchedAt);
+    return latestFirst(this.devices);
   }
 
   private readIntents(): void {

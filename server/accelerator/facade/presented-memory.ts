@@ -12,6 +12,7 @@ import { applyPatches, type Patch, vdsoPatches } from './announce/jit-hooks';
 import type { DeviceThreads } from './device-threads';
 import { LaneThread } from './lane-thread';
 import type { Presentation } from './presentation';
+import { explain, explaining } from './refusals';
 import { CODE_FILLER } from './symbol-file';
 import { CACHE_LINE, hookPage, parseWindow, refuseWindows, spaceOfWindow, WINDOW, type WindowAddress } from './windows';
 
@@ -40,13 +41,13 @@ export class PresentedMemory {
       // Conditions and unwinders try addresses that the user has never asked about.
       const tag = parseWindow(address)?.tag;
       const isAsked = from.thread?.tid !== 0 && tag !== WINDOW.stack && (tag ?? this.isOnDevice(address));
-      if (isAsked && error instanceof TargetError) this.presentation.explain(error.message);
+      if (isAsked && error instanceof TargetError) explain(this.presentation.settings, error.message);
       throw error;
     }
   }
 
   write(from: Viewpoint, address: bigint, bytes: Buffer): void {
-    if (!this.presentation.explaining(() => this.writeDevice(from, address, bytes)))
+    if (!explaining(this.presentation.settings, () => this.writeDevice(from, address, bytes)))
       this.host.memory.write(from, address, bytes);
   }
 

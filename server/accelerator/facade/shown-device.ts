@@ -26,8 +26,6 @@ export interface DeviceContext
   readonly devices: readonly ShownDevice[];
   /** The thread that a stepping command is about. */
   readonly leadingThread: LaneThread | undefined;
-  /** For a refusal whose words the client does not show. */
-  explain(cause: string): void;
 }
 
 export class ShownDevice {

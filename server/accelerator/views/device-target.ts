@@ -30,6 +30,7 @@ export interface DeviceTargetOwner {
 
 export class DeviceTarget {
   readonly presentation: Presentation;
+  readonly memory: PresentedMemory;
   isClaimed = false;
   private readonly idle: StandInThread;
   /** How the program ended, once it has. A client that holds the device hears of it when it next resumes. */
@@ -44,6 +45,7 @@ export class DeviceTarget {
   ) {
     this.presentation = new Presentation(pid, host, owner.settings, () => this.poll());
     this.presentation.addDevice(model);
+    this.memory = new PresentedMemory(host, this.presentation);
     this.idle = new StandInThread(pid, `${model.device.name} (idle)`);
   }
 
@@ -123,8 +125,7 @@ export class DeviceTarget {
 
   /** For a new connection. */
   createTarget(commands: readonly MonitorCommand[]): Target {
-    const { host, presentation, model, pid } = this;
-    const memory = new PresentedMemory(host, presentation);
+    const { host, presentation, memory, model, pid } = this;
     const layouts = new Map<Dialect, readonly RegisterInfo[]>();
     let isDetached = false;
     const threads: ThreadTable = {

@@ -34,8 +34,8 @@ interface Carrier {
 
 export interface KnownPlaceholder extends Placeholder {
   readonly session: PluginSession;
-  /** Nothing then tells which of the device's variables is its own. */
-  readonly hasNamesake: boolean;
+  /** All that nothing tells apart from it, as static variables of several files, and itself. */
+  readonly namesakes: readonly Placeholder[];
 }
 
 const isSame = (a: HostFile, b: HostFile): boolean => a.bias === b.bias && a.path === b.path;
@@ -50,15 +50,18 @@ export class EmbeddedFiles {
     private readonly host: Host,
     private readonly pid: number,
     private readonly sessions: readonly PluginSession[],
-    private readonly news: ModuleNews,
     private readonly warn: (message: string) => void,
-  ) {}
+    /** For previews. */
+    private readonly news?: ModuleNews,
+  ) {
+    this.update();
+  }
 
-  /** When the program starts, and whenever its libraries have changed. */
+  /** Whenever the program's libraries have changed. */
   update(): void {
     const files = this.host.objects(this.pid).list();
     const gone = this.carriers.filter(({ file }) => !files.some((each) => isSame(each, file)));
-    for (const { preview } of gone) if (preview) this.news.groups.delete(preview.handle);
+    for (const { preview } of gone) if (preview) this.news?.groups.delete(preview.handle);
     this.carriers = this.carriers.filter((carrier) => !gone.includes(carrier));
     for (const file of files.filter((each) => !this.examined.has(each))) {
       this.examined.add(file);
@@ -81,7 +84,7 @@ export class EmbeddedFiles {
       if (allowance < 0) this.tellOfLoss(file, 'there is too much of it');
       if (!preview.bytes) continue;
       carrier.preview = ModuleGroup.ofFile(`${this.nameOf(file)}.preview`, preview.bytes);
-      this.news.groups.set(carrier.preview.handle, carrier.preview);
+      this.news?.groups.set(carrier.preview.handle, carrier.preview);
     }
   }
 
@@ -104,8 +107,9 @@ export class EmbeddedFiles {
     const all = this.carriers.flatMap((carrier) => this.placeholdersOf(carrier));
     return this.carriers.flatMap(({ session, placeholders = [] }) =>
       placeholders.filter(overlaps).map((each) => {
-        const hasNamesake = all.some(({ name, start }) => name === each.name && start !== each.start);
-        return { ...each, session, hasNamesake };
+        const isLike = ({ name, start, end }: Placeholder): boolean =>
+          name === each.name && end - start === each.end - each.start;
+        return { ...each, session, namesakes: each.pointer ? [each] : all.filter(isLike) };
       }),
     );
   }

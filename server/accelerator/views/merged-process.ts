@@ -30,11 +30,10 @@ export class MergedProcess {
       host,
       program.pid,
       program.sessions,
-      this.presentation.herald.announcer.news,
       program.warn,
+      this.presentation.herald.announcer.news,
     );
     this.variables = new DeviceVariables(this.memory, this.presentation, this.embedded);
-    this.embedded.update();
   }
 
   libraries(): readonly Library[] {

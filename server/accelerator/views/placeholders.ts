@@ -94,13 +94,11 @@ export function findPlaceholders(
       const variable = variables.find((symbol) => isFor(symbol, placeholder));
       const pointerName = variable && embedded.pointerTo?.(variable.name);
       const pointer = pointerName ? registered.find(({ name }) => name === pointerName) : undefined;
-      if (variable)
-        found.push({
-          ...placeholder,
-          initial: initialValue(module, variable),
-          pointer: pointer && bias + pointer.value,
-        });
-      return !variable;
+      if (!variable) return true;
+      // Another placeholder of this name is for another file's variable.
+      variables.splice(variables.indexOf(variable), 1);
+      found.push({ ...placeholder, initial: initialValue(module, variable), pointer: pointer && bias + pointer.value });
+      return false;
     });
     if (sought.length === 0) break;
   }

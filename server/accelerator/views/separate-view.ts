@@ -6,6 +6,7 @@ import type { Host, ProgramEnd } from '../../target/host';
 import type { Stop, StopReason } from '../../target/stops';
 import type { Execution, Memory, MonitorCommand, Target } from '../../target/target';
 import type { LaneSettings } from '../control/settings';
+import { latestFirst } from '../facade/presentation';
 import type { ShownDevice } from '../facade/shown-device';
 import { parseWindow, WINDOW } from '../facade/windows';
 import type { DeviceModel } from '../model/device-model';
@@ -14,16 +15,24 @@ import type { PluginSet } from '../plugin-loader';
 import type { PluginSession } from '../plugin-session';
 import type { AcceleratedProgram } from '../program';
 import { DeviceTarget, type DeviceTargetOwner } from './device-target';
+import { DeviceVariables } from './device-variables';
+import { EmbeddedFiles } from './embedded-files';
 import { Lockstep, type LockstepOwner } from './lockstep';
 import { type View, viaView } from './view';
+
+interface HostProgram {
+  readonly sessions: readonly PluginSession[];
+  readonly embedded: EmbeddedFiles;
+}
 
 export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
   readonly target: Target;
   /** The host's client has asked for the plugins' breakpoints, and opens device connections by itself. */
   isPaired = false;
   readonly settings: LaneSettings = {};
-  private readonly programs = new Map<number, AcceleratedProgram>();
+  private readonly programs = new Map<number, HostProgram>();
   private readonly lockstep: Lockstep;
+  private readonly memory = this.sharedMemory();
   private deviceTargets: DeviceTarget[] = [];
   /** Devices that the host's client has not been told of. */
   private unannounced: DeviceTarget[] = [];
@@ -45,7 +54,18 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
     this.target = {
       ...host,
       execution: this.execution(),
-      memory: this.memory(),
+      memory: {
+        ...host.memory,
+        read: (from, address, length) => (this.variablesOf(from.pid) ?? host.memory).read(from, address, length),
+        write: (from, address, bytes) => (this.variablesOf(from.pid) ?? host.memory).write(from, address, bytes),
+      },
+      watchpoints: {
+        ...host.watchpoints,
+        insert: (pid, watch, rule) => {
+          this.variablesOf(pid)?.refuseWatch(watch.address, watch.length);
+          host.watchpoints.insert(pid, watch, rule);
+        },
+      },
       commands: this.commandsFor(() => this.deviceTargets),
       plugins: this.pluginPackets(),
       acceleratorLoader: this.loaderPackets(),
@@ -71,8 +91,8 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
     return device?.createTarget(this.commandsFor(() => [device]));
   }
 
-  programStarted(program: AcceleratedProgram): void {
-    this.programs.set(program.pid, program);
+  programStarted({ pid, sessions, warn }: AcceleratedProgram): void {
+    this.programs.set(pid, { sessions, embedded: new EmbeddedFiles(this.host, pid, sessions, warn) });
   }
 
   programEnded({ pid }: AcceleratedProgram, cause: ProgramEnd): void {
@@ -81,7 +101,9 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
       if (device.pid === pid) this.endDevice(device, typeof cause === 'object' ? cause : undefined);
   }
 
-  librariesChanged(): void {}
+  librariesChanged({ pid }: AcceleratedProgram): void {
+    this.programs.get(pid)?.embedded.update();
+  }
 
   addDevice({ pid, hasStarted }: AcceleratedProgram, model: DeviceModel): void {
     const device = new DeviceTarget(this.host, pid, model, this);
@@ -194,18 +216,28 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
     };
   }
 
-  /** lldb's loader reads the devices' symbol files as host memory. */
-  private memory(): Memory {
-    const { memory } = this.host;
+  private variablesOf(pid: number): DeviceVariables | undefined {
+    const { embedded } = this.programs.get(pid) ?? {};
+    const { client, settings } = this;
+    const byFocus = (): ShownDevice[] => latestFirst(this.devicesOf(pid));
+    return embedded && new DeviceVariables(this.memory, { client, settings, byFocus }, embedded);
+  }
+
+  /** The host's, with the devices' own, and with their symbol files for lldb's loader. */
+  private sharedMemory(): Memory {
+    const holderOf = (pid: number, address: bigint): Memory =>
+      this.deviceTargets.find(({ pid: own, model }) => own === pid && model.device.resolvePointer(address))?.memory ??
+      this.host.memory;
     return {
-      ...memory,
+      region: (pid, address) => this.host.memory.region(pid, address),
+      write: (from, address, bytes) => holderOf(from.pid, address).write(from, address, bytes),
       read: (from, address, length) => {
         const window = parseWindow(address);
         const devices = window?.tag === WINDOW.symbolFiles ? this.deviceTargets : [];
         const file =
           window &&
           devices.map(({ presentation }) => presentation.herald.announcer.read(window, address, length)).find(Boolean);
-        return file ?? memory.read(from, address, length);
+        return file ?? holderOf(from.pid, address).read(from, address, length);
       },
     };
   }

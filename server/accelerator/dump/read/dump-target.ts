@@ -1,9 +1,11 @@
 // Core files as a stopped, read-only process: the merged view, over a host and devices that cannot run.
+
 import type { Dump, Plugin } from '../../../../plugins/api';
 import { TargetError } from '../../../target/errors';
 import { NO_REASON } from '../../../target/stops';
 import type { Execution, Files, Memory, Target, Thread } from '../../../target/target';
 import type { Presentation } from '../../facade/presentation';
+import { explain } from '../../facade/refusals';
 import { MAX_LISTED_FAULTS } from '../../monitor/commands';
 import { AcceleratedProgram } from '../../program';
 import { MergedView } from '../../views/merged-view';
@@ -71,7 +73,7 @@ function explaining(memory: Memory, presentation: Presentation): Memory {
         return memory.read(from, address, length);
       } catch (error) {
         // A client that is refused tries again for each part.
-        if (error instanceof NotInDump && address >> 12n !== lastPage) presentation.explain(error.message);
+        if (error instanceof NotInDump && address >> 12n !== lastPage) explain(presentation.settings, error.message);
         lastPage = error instanceof NotInDump ? address >> 12n : lastPage;
         throw error;
       }
