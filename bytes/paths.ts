@@ -1,5 +1,5 @@
 // Node's functions that give a path back would lose those of its bytes that are not UTF-8.
-import { existsSync, mkdirSync, readlinkSync } from 'node:fs';
+import { accessSync, existsSync, mkdirSync, readlinkSync } from 'node:fs';
 import { dirname, isAbsolute, resolve } from 'node:path';
 import { decodeOsText, encodeOsText } from './os-text';
 
@@ -14,7 +14,8 @@ export function absolutePath(...parts: string[]): string {
 
 /** As `mkdir -p`. Node's own never returns for a path under /proc, and blames a read-only file system on the path. */
 export function makeDirectories(path: string, mode?: number): void {
-  if (existsSync(encodeOsText(path))) return;
+  // With the slash, any other kind of file is an error.
+  if (existsSync(encodeOsText(path))) return accessSync(encodeOsText(`${path}/`));
   makeDirectories(dirname(path), mode);
   try {
     mkdirSync(encodeOsText(path), mode);

@@ -167,6 +167,7 @@ function split(
 }
 
 export function parseCommandLine(commandLine: readonly string[]): ServerConfig | 'help' | 'version' {
+  if (['version', 'v'].includes(commandLine[0] ?? '')) return 'version';
   const isLldbServerLine = ['gdbserver', 'g'].includes(commandLine[0] ?? '');
   const isCore = commandLine[0] === 'core';
   const { own, program, wrapper } = isCore

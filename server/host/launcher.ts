@@ -36,6 +36,11 @@ const START_TIMEOUT_MICROSECONDS = 60_000_000;
 
 const POSIX_SHELL = /\/(a|ba|da|k|mk|z)?sh$/;
 
+/** As in `--wrapper "$WRAPPER" --`, which scripts for gdbserver have. */
+function isCommandLine([first = '', ...rest]: readonly string[]): boolean {
+  return rest.length === 0 && /\s/.test(first) && !existsSync(encodeOsText(first));
+}
+
 export class HostLauncher implements Launcher {
   lastCommand?: Command;
   private terminal?: ForwardedTerminal;
@@ -127,10 +132,11 @@ export class HostLauncher implements Launcher {
     const own = inheritedEnvironment();
     const environment = new Map([...own, ...settings.environment]);
     const shell = own.get('SHELL') ?? '';
+    const prefix = isCommandLine(wrapper) ? wrapper[0] : joinWords(wrapper);
     // Words are not put into the script, which as one argument has a far lower limit on its length.
     const script = words
-      ? ['exec "$0" "$@"', ...wrapper, program, ...words]
-      : [`exec ${joinWords([...wrapper, program])} ${argumentString}`];
+      ? [`exec ${prefix} "$0" "$@"`, program, ...words]
+      : [`exec ${prefix} ${joinWords([program])} ${argumentString}`];
     const command = settings.throughShell
       ? [POSIX_SHELL.test(shell) ? shell : '/bin/sh', '-c', ...script]
       : [...wrapper, program, ...(words ?? splitWords(argumentString))];

@@ -31,31 +31,34 @@ test.each(['--startup-with-shell', '--no-startup-with-shell'])(
   },
 );
 
-test("the client's arguments, environment and directory, and --wrapper", async () => {
-  const directory = scratchDirectory();
-  const server = await startServer(['--multi', '--wrapper', 'env', 'TEST_WRAPPED=1', '--', ':0'], {
-    env: { TEST_GONE: '1' },
-  });
-  const client = await RawClient.connect(server.port);
-  for (const packet of [
-    `QEnvironmentHexEncoded:${toHex('TEST_SET=#$é')}`,
-    `QEnvironmentUnset:${toHex('TEST_GONE')}`,
-    `QSetWorkingDir:${toHex(directory)}`,
-  ]) {
-    expect(await client.ask(packet)).toBe('OK');
-  }
-  expect(await client.ask(`vRun;${[cpuProgram('inherited.c'), ...AWKWARD].map(toHex).join(';')}`)).toMatch(/^T05/);
-  expect(await client.ask('c')).toMatch(/^W00/);
-  const seen = state((await server.waitFor(/<state>[\s\S]*<\/state>/))[0]);
-  for (const part of [
-    `directory ${directory}`,
-    'TEST_SET=#$é',
-    'TEST_WRAPPED=1',
-    AWKWARD.map((arg) => `argument [${arg}]`).join('\n'),
-  ])
-    expect(seen).toContain(part);
-  expect(seen).not.toContain('TEST_GONE');
-});
+test.each([[['env', 'TEST_WRAPPED=1']], [['env TEST_WRAPPED=$((3 - 2))']]])(
+  "the client's arguments, environment and directory, and --wrapper %j",
+  async (wrapper) => {
+    const directory = scratchDirectory();
+    const server = await startServer(['--multi', '--wrapper', ...wrapper, '--', ':0'], {
+      env: { TEST_GONE: '1' },
+    });
+    const client = await RawClient.connect(server.port);
+    for (const packet of [
+      `QEnvironmentHexEncoded:${toHex('TEST_SET=#$é')}`,
+      `QEnvironmentUnset:${toHex('TEST_GONE')}`,
+      `QSetWorkingDir:${toHex(directory)}`,
+    ]) {
+      expect(await client.ask(packet)).toBe('OK');
+    }
+    expect(await client.ask(`vRun;${[cpuProgram('inherited.c'), ...AWKWARD].map(toHex).join(';')}`)).toMatch(/^T05/);
+    expect(await client.ask('c')).toMatch(/^W00/);
+    const seen = state((await server.waitFor(/<state>[\s\S]*<\/state>/))[0]);
+    for (const part of [
+      `directory ${directory}`,
+      'TEST_SET=#$é',
+      'TEST_WRAPPED=1',
+      AWKWARD.map((arg) => `argument [${arg}]`).join('\n'),
+    ])
+      expect(seen).toContain(part);
+    expect(seen).not.toContain('TEST_GONE');
+  },
+);
 
 test("a remote lldb gets the program's output, and gives it input", async () => {
   const server = await startServer(['gdbserver', ':0', '--', cpuProgram('processes.c'), 'read']);

@@ -131,6 +131,10 @@ test("lldb's commands for files, processes and the shell", async () => {
     (lldb) platform get-file é/deep/copy ${here}/back
     (lldb) platform get-size é/deep/copy
     100000
+    (lldb) platform get-size é/missing
+    Error getting file size
+    (lldb) platform shell stat -c %A é/deep
+    drwx
     (lldb) platform shell ls é; echo complaint >&2; exit 3
     deep
     complaint
@@ -239,6 +243,7 @@ describe('by packets', () => {
       `vFile:symlink:${toHex('file')},${toHex('link')}`,
       `qPlatform_chmod:000001c0,${toHex('file')}`,
       `qPlatform_mkdir:000001c0,${toHex('file/no')}`,
+      `qPlatform_mkdir:000001c0,${toHex('file')}`,
       `vFile:MD5:${toHex('link')}`,
       `vFile:MD5:${toHex('folder')}`,
       `qPathComplete:0,${toHex('f')}`,
@@ -252,6 +257,7 @@ describe('by packets', () => {
     expect(replies).toEqual([
       'F0',
       'F0',
+      'F14',
       'F14',
       `F,${words}`,
       'F,x',

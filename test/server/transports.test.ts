@@ -198,6 +198,8 @@ describe('the command line', () => {
 
   test('--help and --version', async () => {
     expect(await run([SERVER, '--help'])).toEqual({ status: 0, output: expect.stringContaining('--device-view') });
-    expect(await run([SERVER, '--version'])).toEqual({ status: 0, output: expect.stringMatching(/^accel-server \d/) });
+    for (const word of ['--version', 'version']) {
+      expect(await run([SERVER, word])).toEqual({ status: 0, output: expect.stringMatching(/^accel-server \d/) });
+    }
   });
 });

@@ -138,9 +138,11 @@ export const filePackets: Packet[] = [
     target.files.withEntry(files.viewedFrom, name, unlinkSync);
     return 0;
   }),
-  filePacket(wire`vFile:size:${path}`, "Gives a file's size.", (session, [name]) =>
-    withFile(session, name, O_PATH, (fd) => fstatSync(fd).size),
-  ),
+  packet({
+    syntax: wire`vFile:size:${path}`,
+    summary: "Gives a file's size. It fails with `E`, since lldb reads `F-1` as a size of 0.",
+    run: (session, [name]) => withFile(session, name, O_PATH, (fd) => `F${hex(fstatSync(fd).size)}`),
+  }),
   filePacket(wire`vFile:mode:${path}`, 'Gives its permissions.', (session, [name]) =>
     withFile(session, name, O_PATH, (fd) => fstatSync(fd).mode & 0o777),
   ),

@@ -138,10 +138,11 @@ export const platformFilePackets: Packet[] = [
   ),
   packet({
     syntax: wire`qPlatform_mkdir:${mode},${path}`,
-    summary: 'Makes a directory, and those above it.',
+    summary:
+      'Makes a directory, and those above it. Mode 0, which lldb sends if none is given, leaves it to the umask.',
     needs: 'platform',
     run: (_, [bits, name], platform) =>
-      errnoReply(() => makeDirectories(decodeOsText(platform.resolve(name)), bits & 0o7777)),
+      errnoReply(() => makeDirectories(decodeOsText(platform.resolve(name)), bits & 0o7777 || undefined)),
   }),
   packet({
     syntax: wire`qPlatform_chmod:${mode},${path}`,
