@@ -24,10 +24,13 @@ export function layoutOf(abbreviation: Abbreviation, encoding: Encoding): Layout
 }
 
 export function skipAttributes(reader: ByteReader, steps: Layout['steps'], encoding: Encoding): void {
-  for (const step of steps) {
+  // An iterator costs more than the step, until V8 has optimized this.
+  for (let i = 0; i < steps.length; i++) {
+    const step = steps[i] as number;
     if (step >= 0) reader.skip(step);
     else if (step === -FORM.string) reader.skipString();
     else if (step === -FORM.block1) reader.skip(reader.u8());
+    else if (step === -FORM.expression) reader.skip(reader.uleb());
     else readForm(reader, -step, encoding);
   }
 }

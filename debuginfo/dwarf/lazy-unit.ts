@@ -80,7 +80,7 @@ export class LazyUnit {
     if (!offset || this.cachedLines) return this.cachedLines;
     const program = this.context.lineProgram(Number(offset.value));
     const sections: DwarfSections = (name) => (name === '.debug_line' ? program : this.context.sections(name));
-    this.cachedLines = readLineTable(new Unit(sections, this.encoding, this.root, () => undefined), 0);
+    this.cachedLines = readLineTable(new Unit(sections, this.encoding, this.root, () => undefined), 0, true);
     return this.cachedLines;
   }
 

@@ -30,8 +30,7 @@ function unitSize(pieces: Pieces, offset: number): number {
 }
 
 function lineAt({ sequences }: LineTable, pc: bigint): { file: number; line: number } | undefined {
-  const rows =
-    sequences.find(({ rows: [first], end }) => first?.address && pc >= first.address && pc < end)?.rows ?? [];
+  const rows = sequences.find(({ start, end }) => start && pc >= start && pc < end)?.rows ?? [];
   const last = countLeading(rows.length, (i) => (rows[i]?.address ?? 0n) <= pc) - 1;
   // Of the rows at one address, the last statement.
   for (let i = last; i >= 0 && rows[i]?.address === rows[last]?.address; i--) if (rows[i]?.isStatement) return rows[i];

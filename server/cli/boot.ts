@@ -34,9 +34,14 @@ function load(name: string): Exports {
   return module.exports;
 }
 
-/** Stands for a module until one of its exports is used, and inherits from it after that. */
+/** Stands for a module, and keeps each export from its first use on: a bundle's getters are slow in a hot loop. */
 function standIn(find: () => object): object {
-  const get = (_: object, key: string | symbol): unknown => Object.setPrototypeOf(module, find())[key];
+  const get = (_: object, key: string | symbol): unknown => {
+    const value: unknown = Reflect.get(find(), key);
+    // In a cycle of imports it may not be ready yet.
+    if (value !== undefined) Object.defineProperty(module, key, { value });
+    return value;
+  };
   const module: object = Object.create(new Proxy({}, { get }));
   return module;
 }
