@@ -87,13 +87,18 @@ export class MockDevice implements Device, DeviceExecution {
   private recent?: WaveState;
   private readonly columns: Columns;
   private nearbyWaves = new Map<number, Wave>();
+  /** The device has stood still since its events were taken, and has not told of more. */
+  private isDrained = false;
 
   constructor(
     readonly name: string,
     endpoint: string,
     wake: () => void,
   ) {
-    this.session = new DebugSession(endpoint, wake);
+    this.session = new DebugSession(endpoint, () => {
+      this.isDrained = false;
+      wake();
+    });
     this.columns = new Columns(this.session);
   }
 
@@ -205,13 +210,17 @@ export class MockDevice implements Device, DeviceExecution {
 
   resume(run: 'all' | readonly number[], step?: number): void {
     this.forgetWaves();
+    this.isDrained = false;
     const ids = run === 'all' ? undefined : Buffer.from(BigUint64Array.from(run, BigInt).buffer);
     this.session.perform('resume', { wave: step, count: Number(run === 'all') }, ids);
   }
 
   takeEvents(): DeviceEvent[] {
+    if (this.isDrained) return [];
     const page = (): Buffer => Buffer.from(this.session.perform('takeEvents'));
-    return this.allPages(RECORD_SIZE.event, page, (reply, at) => this.decodeEvent(reply, at)).flat();
+    const events = this.allPages(RECORD_SIZE.event, page, (reply, at) => this.decodeEvent(reply, at)).flat();
+    this.isDrained = events.length > 0;
+    return events;
   }
 
   insertBreakpoint(address: bigint): void {
