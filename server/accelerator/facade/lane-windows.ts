@@ -24,7 +24,7 @@ import {
 
 export const results = new WeakMap<Lane, Buffer>();
 
-export function asRefusal<T>(access: () => T): T {
+function asRefusal<T>(access: () => T): T {
   try {
     return access();
   } catch (error) {

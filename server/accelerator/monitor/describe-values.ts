@@ -1,7 +1,7 @@
 // The words of `monitor print` and `monitor find`.
 import type { Cell, Finding, Group, Summary } from './lane-values';
 
-export const lanesInWords = (count: number): string => `${count} lane${count === 1 ? '' : 's'}`;
+const lanesInWords = (count: number): string => `${count} lane${count === 1 ? '' : 's'}`;
 
 /** Neighbours with one value share a row. */
 export function foldCells(cells: readonly Cell[]): { threads: string; text: string }[] {

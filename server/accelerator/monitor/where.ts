@@ -101,7 +101,7 @@ export function nameLanes(model: DeviceModel, waves: LanePositions): LaneGroup[]
 export const laneGroupsWithFirst = (model: DeviceModel): NamedGroup[] => groupLanes(model, collectLanes(model));
 
 /** The largest first. */
-export function laneGroups(model: DeviceModel, print?: Progress): LaneGroup[] {
+function laneGroups(model: DeviceModel, print?: Progress): LaneGroup[] {
   return nameLanes(model, collectLanes(model, print));
 }
 

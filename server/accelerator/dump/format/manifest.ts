@@ -6,7 +6,7 @@ import type { DeviceFault, Dim3, LaneId, Launch, Wave } from '../../../../plugin
 import type { Extent } from '../../../../plugins/common/dumped-memory';
 import { count, encodeJson, flag, integer, list, object, optional, text, tuple, word } from './decoders';
 
-export const FORMAT_VERSION = 1;
+const FORMAT_VERSION = 1;
 /** Follows the ELF header, so that a core whose notes are damaged is still known for one of ours. */
 export const SIGNATURE: Buffer = Buffer.from('accel-server core\0');
 /** Some readers go by a note's type alone, so it is none of Linux's. */

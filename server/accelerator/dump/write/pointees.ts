@@ -8,7 +8,7 @@ import { unlessMissing } from '../../model/lane';
 import { PAGE } from '../format/linux-notes';
 import { type AddressSpace, type Area, overlap } from './address-space';
 
-export const POINTEE_BUDGET = 64 << 20;
+const POINTEE_BUDGET = 64 << 20;
 const MAX_PAGES = POINTEE_BUDGET / PAGE;
 const PAGES_IN_HIGH_WORD = 2 ** 32 / PAGE;
 /** Pointers of a process, and of its devices, have no higher bits. */
