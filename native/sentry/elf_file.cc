@@ -36,14 +36,6 @@ bool ElfFile::IsValid() const {
   return size_ >= sizeof(Elf64_Ehdr) && Header().e_ident[EI_CLASS] == ELFCLASS64 && Header().e_machine == EM_X86_64;
 }
 
-const char* ElfFile::Interpreter() const {
-  for (const auto& segment : Table<Elf64_Phdr>(Header().e_phoff, Header().e_phnum)) {
-    auto path = Strings(segment.p_offset, segment.p_type == PT_INTERP ? segment.p_filesz : 0);
-    if (!path.empty()) return path.data();
-  }
-  return nullptr;
-}
-
 uint64_t ElfFile::Find(std::span<const char* const> names) const {
   auto sections = Table<Elf64_Shdr>(Header().e_shoff, Header().e_shnum);
   for (const auto& table : sections) {

@@ -1,4 +1,4 @@
-// The little that the sentry needs of a program's file and its loader's.
+// The little that the sentry needs of a program's file.
 #pragma once
 #include <elf.h>
 
@@ -16,8 +16,6 @@ class ElfFile {
   // False for a file that is unreadable, or not for x86-64. Nothing else may be asked of that.
   bool IsValid() const;
   uint64_t Entry() const { return Header().e_entry; }
-  // Null if it names none.
-  const char* Interpreter() const;
   // The value of a symbol that the file defines under any of these names, or 0.
   uint64_t Find(std::span<const char* const> names) const;
   uint64_t Find(const char* name) const { return Find({&name, 1}); }

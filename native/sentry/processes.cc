@@ -58,10 +58,34 @@ bool MayGivePrivileges(pid_t pid) {
          ((file.st_mode & S_ISGID) && file.st_gid != getegid());
 }
 
+// The address of a symbol of a loader that has not run yet, or 0. Its path could lead to another file: the process may
+// be in a container. Most reads take more than there is, which does no harm.
+uint64_t FindInLoader(int memory, uint64_t base, const char* name) {
+  Elf64_Ehdr header;
+  Elf64_Phdr segments[16];
+  Elf64_Dyn entries[48] = {};
+  if (!Read(memory, base, &header) || !Read(memory, base + header.e_phoff, &segments)) return 0;
+  auto dynamic = std::ranges::find(segments, PT_DYNAMIC, &Elf64_Phdr::p_type);
+  if (dynamic == std::end(segments)) return 0;
+  Read(memory, base + dynamic->p_vaddr, &entries);
+  auto table = [&](Elf64_Sxword tag) {
+    auto entry = std::ranges::find(entries, tag, &Elf64_Dyn::d_tag);
+    return entry == std::end(entries) ? 0 : base + entry->d_un.d_ptr;
+  };
+  // glibc's has about 40 symbols.
+  Elf64_Sym symbols[128];
+  char strings[4096];
+  if (!Read(memory, table(DT_SYMTAB), &symbols) || !Read(memory, table(DT_STRTAB), &strings)) return 0;
+  strings[sizeof strings - 1] = '\0';
+  for (const auto& symbol : symbols) {
+    if (symbol.st_name < sizeof strings && strcmp(strings + symbol.st_name, name) == 0) return base + symbol.st_value;
+  }
+  return 0;
+}
+
 // Fails for any loader that is not as expected.
-bool PlantTrap(Process& process, const ElfFile& loader, uint64_t bias, uint64_t function) {
-  uint64_t rendezvous = loader.Find("_r_debug");
-  LoaderTrap trap{function + bias, 0, 0, rendezvous + bias};
+bool PlantTrap(Process& process, uint64_t function, uint64_t rendezvous) {
+  LoaderTrap trap{function, 0, 0, rendezvous};
   uint8_t page[kPage];
   size_t at = trap.address % kPage;
   if (!function || !rendezvous || !Read(process.memory, trap.address, &trap.code)) return false;
@@ -178,14 +202,15 @@ bool Processes::Executed(Process& process) {
   // The watcher could not look into it either.
   if (process.memory < 0 || !program.IsValid()) return true;
   if (program.Find(kSymbols)) return false;
-  constexpr char kFunction[] = "_dl_debug_state";
-  if (const char* path = program.Interpreter()) {
-    ElfFile loader(OpenOf(pid, O_RDONLY, *path == '/' ? "root" : "cwd/", path));
-    return loader.IsValid() && PlantTrap(process, loader, AuxiliaryValue(pid, AT_BASE), loader.Find(kFunction));
+  constexpr char kFunction[] = "_dl_debug_state", kRendezvous[] = "_r_debug";
+  if (uint64_t base = AuxiliaryValue(pid, AT_BASE)) {
+    return PlantTrap(process, FindInLoader(process.memory, base, kFunction),
+                     FindInLoader(process.memory, base, kRendezvous));
   }
   // A static program may have a loader in it, or be one.
-  uint64_t function = program.Find(kFunction);
-  return !function || PlantTrap(process, program, AuxiliaryValue(pid, AT_ENTRY) - program.Entry(), function);
+  uint64_t function = program.Find(kFunction), rendezvous = program.Find(kRendezvous);
+  uint64_t bias = AuxiliaryValue(pid, AT_ENTRY) - program.Entry();
+  return !function || (rendezvous && PlantTrap(process, bias + function, bias + rendezvous));
 }
 
 bool Processes::LibrariesChanged(Process& process) {

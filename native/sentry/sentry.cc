@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
+#include <cstdlib>
 
 #include "processes.h"
 #include "tracee.h"
@@ -202,6 +203,12 @@ class Sentry {
 }  // namespace
 
 void Watch(pid_t job, int channel, Request request, const char* script, char** environment) {
+  // With the /proc of another pid namespace, a tracer would write into the wrong processes.
+  char self[16] = "";
+  if (request.program_arguments > 0 && (readlink("/proc/self", self, sizeof self - 1) < 0 || atoi(self) != getpid())) {
+    fputs("accel-server: /proc is that of another pid namespace\n", stderr);
+    _exit(1);
+  }
   Watcher watcher(script, environment);
   Processes processes;
   if (!request.is_plain || !watcher.Prepare() || !PrepareDirectory(request) || !processes.Start(job)) return;

@@ -9,7 +9,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -53,9 +52,9 @@ void SetDumpable(pid_t tid, user_regs_struct registers, bool is_dumpable) {
 
 }  // namespace
 
-int OpenOf(pid_t tid, int flags, const char* name, const char* rest) {
-  char path[PATH_MAX + 32];
-  snprintf(path, sizeof path, "/proc/%d/%s%s", tid, name, rest);
+int OpenOf(pid_t tid, int flags, const char* name) {
+  char path[64];
+  snprintf(path, sizeof path, "/proc/%d/%s", tid, name);
   return open(path, flags | O_CLOEXEC);
 }
 

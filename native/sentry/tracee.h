@@ -20,8 +20,8 @@ long Ptrace(int request, pid_t tid, T* data) {
   return Ptrace(request, tid, reinterpret_cast<uintptr_t>(data));
 }
 
-// A file under /proc/TID. `rest` goes on its name.
-int OpenOf(pid_t tid, int flags, const char* name, const char* rest = "");
+// A file under /proc/TID.
+int OpenOf(pid_t tid, int flags, const char* name);
 
 class Status {
  public:

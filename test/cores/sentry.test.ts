@@ -1,5 +1,15 @@
 // The sentry of `accel-server run`: that it needs no Node for a healthy job, and that nothing is lost when it calls that.
-import { chmodSync, copyFileSync, cpSync, readFileSync, readlinkSync, rmSync, writeFileSync } from 'node:fs';
+import {
+  chmodSync,
+  copyFileSync,
+  cpSync,
+  readFileSync,
+  readlinkSync,
+  renameSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import type { HostProgram, RuntimeBreakpoint } from '../../plugins/api';
 import { BUILT_IN_PLUGINS } from '../../plugins/built-in';
@@ -79,6 +89,23 @@ asRoot('a child that is not dumpable stays so, and is unharmed', async () => {
   copyFileSync(restless, join(options.cwd, 'restless'));
   const command = ['dist/accel-server', 'run', './restless', 'hides', 'dist/libmockaccel.so'];
   expect(await run(command, options)).toEqual({ status: 0, output: 'unharmed\n' });
+});
+
+asRoot('a process with another root is followed, and with the /proc of another namespace none is', async () => {
+  const root = scratchDirectory();
+  const libraries = (await run(['ldd', night])).output.match(/\/\S+/g);
+  for (const path of [night, ...libraries]) cpSync(path, join(root, path), { dereference: true });
+  // Outside the new root it leads nowhere.
+  const loader = join(root, libraries.at(-1));
+  renameSync(loader, join(root, 'loader'));
+  symlinkSync('/loader', loader);
+  const job = start('chroot', root, night, 'waits');
+  await job.waitFor(/ready/);
+  expect(tracerProgram(job.pid)).toBe(SERVER);
+  job.process.kill('SIGABRT');
+  expect(await job.finish()).toEqual({ status: 'SIGABRT', output: expect.stringContaining('Fatal signal SIGABRT') });
+  const { output } = await run(['unshare', '-pf', SERVER, 'run', 'echo', 'ran']);
+  expect(output).toMatch(/another pid namespace\n.*unwatched.*\nran\n$/);
 });
 
 test('a `node` that only starts the real one is started first', async () => {
