@@ -33,14 +33,14 @@ function(carry_notice name header)
 endfunction()
 
 add_addon(host native/host_addon.cc native/tracing.cc native/waiting.cc native/spawn.cc native/system.cc
-          native/peers.cc native/encoding.cc native/copying.cc)
+          native/peers.cc native/encoding.cc native/copying.cc native/interrupted_wait.cc)
 file(GLOB plugin_builds CONFIGURE_DEPENDS plugins/*/addon.cmake)
 foreach(build ${plugin_builds})
   include(${build})
 endforeach()
 
 file(GLOB sentry_sources CONFIGURE_DEPENDS native/sentry/*.cc)
-add_executable(accel-server native/launcher.cc ${sentry_sources})
+add_executable(accel-server native/launcher.cc native/interrupted_wait.cc ${sentry_sources})
 # Loading the C++ library would double the time that it takes to start.
 target_compile_options(accel-server PRIVATE -fno-exceptions)
 target_link_options(accel-server PRIVATE -Wl,--as-needed)

@@ -34,6 +34,9 @@ export interface HostAddon {
   copyMemory(tid: number, address: bigint, size: number, fd: number, offset: number): number | undefined;
   signalThread(pid: number, tid: number, signal: number): number;
 
+  resumeInterruptedWait(tid: number, timedWait: number): void;
+  /** Whether its default action is a core dump. */
+  isFatalSignal(signal: number): boolean;
   /** The child is seized with `traceOptions`, and on its way to its exec stop. */
   spawn(options: SpawnOptions, traceOptions: number): { pid: number; aslrError?: string };
   /** The guardian acts on `journal` once `lifeline` is closed. */

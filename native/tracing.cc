@@ -7,7 +7,9 @@
 
 #include <algorithm>
 
+#include "fatal_signals.h"
 #include "host_addon.h"
+#include "interrupted_wait.h"
 
 using namespace addon;
 using Napi::CallbackInfo;
@@ -57,6 +59,15 @@ Value WriteAt(const CallbackInfo& info) {
 
 Value SignalThread(const CallbackInfo& info) { return Result(info, tgkill(Int(info[0]), Int(info[1]), Int(info[2]))); }
 
+Value ResumeWait(const CallbackInfo& info) {
+  ResumeInterruptedWait(Int(info[0]), static_cast<TimedWait>(Int(info[1])));
+  return info.Env().Undefined();
+}
+
+Value IsFatalSignal(const CallbackInfo& info) {
+  return Napi::Boolean::New(info.Env(), std::ranges::count(kFatalSignals, Int(info[0])) > 0);
+}
+
 }  // namespace
 
 void ExportTracing(Napi::Object exports) {
@@ -67,4 +78,6 @@ void ExportTracing(Napi::Object exports) {
   Export<ReadAt>(exports, "readAt");
   Export<WriteAt>(exports, "writeAt");
   Export<SignalThread>(exports, "signalThread");
+  Export<ResumeWait>(exports, "resumeInterruptedWait");
+  Export<IsFatalSignal>(exports, "isFatalSignal");
 }

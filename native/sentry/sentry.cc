@@ -5,7 +5,6 @@
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,6 +12,9 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "../fatal_signals.h"
+#include "../interrupted_wait.h"
+#include "../monotonic.h"
 #include "processes.h"
 #include "tracee.h"
 #include "watcher.h"
@@ -22,17 +24,9 @@ namespace {
 
 constexpr int kOptions =
     PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC;
-// Those whose default action is a core dump, as in server/snapshot/run/job-watcher.ts.
-constexpr int kFatal[] = {SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS};
 constexpr double kSoon = 0.001;
 
 volatile sig_atomic_t must_leave = false;
-
-double Now() {
-  timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return static_cast<double>(time.tv_sec) + 1e-9 * static_cast<double>(time.tv_nsec);
-}
 
 // The alarm comes again and again, since one just before a wait would not end that. 0 turns it off.
 void SetAlarm(double seconds) {
@@ -76,7 +70,7 @@ void AskForShortTurns() {
 }
 
 bool IsFatal(pid_t tid, int signal) {
-  if (std::ranges::find(kFatal, signal) == std::end(kFatal)) return false;
+  if (!std::ranges::count(kFatalSignals, signal)) return false;
   Status status(tid);
   return !((status.Number("SigCgt", 16) | status.Number("SigIgn", 16)) >> (signal - 1) & 1);
 }
@@ -87,10 +81,10 @@ class Sentry {
       : job_(job), request_(request), watcher_(watcher), processes_(processes) {}
 
   [[noreturn]] void Run() {
-    if (request_.seconds > 0) deadline_ = Now() + request_.seconds;
+    if (request_.seconds > 0) deadline_ = MonotonicSeconds() + request_.seconds;
     SetAlarm(request_.seconds > 0 ? std::max(request_.seconds, kSoon) : 0);
     for (;;) {
-      if (must_leave || (deadline_ && Now() >= deadline_)) {
+      if (must_leave || (deadline_ && MonotonicSeconds() >= deadline_)) {
         CallWatcher();
         if (!must_leave) kill(job_, SIGTERM);
         _exit(1);
@@ -109,6 +103,7 @@ class Sentry {
 
  private:
   void Stopped(pid_t tid, int event, int signal) {
+    siginfo_t unused;
     switch (event) {
       case 0:
         if (signal != kSyscallStop) return Signalled(tid, signal);
@@ -116,18 +111,19 @@ class Sentry {
       case PTRACE_EVENT_STOP:
         // A child's first stop can come before its parent's event. It will be waited for again.
         if (IsNewProcess(tid)) return Adopt(tid, tid);
-        ResumeInterruptedWait(tid);
+        ResumeInterruptedWait(tid, TimedWait::kStartsAnew);
         if (signal != SIGTRAP) return void(Ptrace(PTRACE_LISTEN, tid));
         break;
       case PTRACE_EVENT_EXEC:
         if (Process* process = processes_.Find(tid); process && !processes_.Executed(*process)) CallWatcher();
+        // After an exec by any thread but the first, ptrace fails until the event has been taken.
+        waitid(P_PID, tid, &unused, WSTOPPED | WNOHANG);
         break;
       default:
         unsigned long message = 0;
         Ptrace(PTRACE_GETEVENTMSG, tid, &message);
         auto child = static_cast<pid_t>(message);
         // It may have come and gone already.
-        siginfo_t unused;
         if (child && IsNewProcess(child) && waitid(P_PID, child, &unused, WEXITED | WNOHANG | WNOWAIT) == 0)
           Adopt(child, tid);
     }
@@ -146,7 +142,7 @@ class Sentry {
     if (signal == SIGTRAP && PassLoaderTrap(tid)) return;
     if (IsFatal(tid, signal)) CallWatcher();
     // Under a tracer even a signal that is ignored interrupts a wait.
-    ResumeInterruptedWait(tid);
+    ResumeInterruptedWait(tid, TimedWait::kStillEnds);
     Ptrace(PTRACE_CONT, tid, signal);
   }
 
@@ -188,7 +184,7 @@ class Sentry {
     }
     for (int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM}) Handle(number, SIG_IGN);
     SetAlarm(0);
-    request_.seconds = deadline_ ? std::max(deadline_ - Now(), kSoon) : 0;
+    request_.seconds = deadline_ ? std::max(deadline_ - MonotonicSeconds(), kSoon) : 0;
     watcher_.Become(job_, request_, processes_, must_leave);
   }
 

@@ -7,7 +7,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
@@ -16,17 +15,6 @@
 namespace sentry {
 namespace {
 
-constexpr int kEpollPwait2 = 441;  // Older headers lack it.
-// These fail with EINTR after a stop, although no handler has run.
-// clang-format off
-constexpr uint64_t kWaits[] = {
-    SYS_read, SYS_write, SYS_readv, SYS_writev, SYS_connect, SYS_accept, SYS_accept4, SYS_sendto, SYS_recvfrom,
-    SYS_sendmsg, SYS_recvmsg, SYS_sendmmsg, SYS_recvmmsg, SYS_semop, SYS_semtimedop, SYS_rt_sigtimedwait,
-    SYS_io_getevents, SYS_io_uring_enter, SYS_epoll_wait, SYS_epoll_pwait, kEpollPwait2};
-// clang-format on
-// The kernel turns it back into EINTR if a handler does run.
-constexpr long kRestartUnlessHandled = -514;
-constexpr uint64_t kCodeSegment64 = 0x33;
 constexpr int kSyscallSize = 2;
 
 // Returns the stop's status, which stays to be waited for, or 0 if the thread has gone.
@@ -75,14 +63,6 @@ const char* Status::Find(const char* field) const {
 uint64_t Status::Number(const char* field, int base) const { return strtoull(Find(field), nullptr, base); }
 
 bool IsProcess(pid_t tid) { return tgkill(tid, tid, 0) == 0 || errno != ESRCH; }
-
-void ResumeInterruptedWait(pid_t tid) {
-  user_regs_struct registers;
-  if (Ptrace(PTRACE_GETREGS, tid, &registers) < 0 || static_cast<long>(registers.rax) != -EINTR) return;
-  if (registers.cs != kCodeSegment64 || !std::ranges::count(kWaits, registers.orig_rax)) return;
-  registers.rax = kRestartUnlessHandled;
-  Ptrace(PTRACE_SETREGS, tid, &registers);
-}
 
 bool ChildSharesMemory(pid_t tid, int memory) {
   user_regs_struct registers{};

@@ -38,9 +38,6 @@ class Status {
 
 bool IsProcess(pid_t tid);
 
-// Makes a wait that our stop has cut short start again, as server/host/x86-64/interrupted-wait.ts does.
-void ResumeInterruptedWait(pid_t tid);
-
 // For the parent or the child, stopped in the call that makes the child. `memory` is either one's.
 bool ChildSharesMemory(pid_t tid, int memory);
 

@@ -75,6 +75,11 @@ describe.each(TRACERS)('under %s', (_, options) => {
     expect([await job.finish(), files()]).toEqual([{ status: 0, output: 'ready\nunharmed\n' }, []]);
   });
 
+  test.each(['waits', 'queues', 'replaces'])('a job that %s amid signals is unharmed', async (scenario) => {
+    const { job, files } = start(...options, cpuProgram('pestered.c'), scenario);
+    expect([await job.finish(), files()]).toEqual([{ status: 0, output: 'unharmed\n' }, []]);
+  });
+
   test('job control and a kill reach the job, and are no fault', async () => {
     const { job, files } = start(...options, night, 'waits');
     await job.waitFor(/ready/);

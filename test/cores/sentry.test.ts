@@ -37,6 +37,13 @@ test('threads, children and libraries start no Node, and the one that a runtime 
   expect(await job.finish()).toEqual(UNHARMED);
 });
 
+test('queued signals keep their order and values while Node comes', async () => {
+  expect(await start(cpuProgram('pestered.c'), 'queues', RUNTIME).finish()).toEqual({
+    status: 0,
+    output: 'unharmed\n',
+  });
+});
+
 test('it knows the library and the first call of each plugin', () => {
   const signs = readFileSync(join(ROOT, 'native/sentry/signs.h'), 'utf8');
   for (const plugin of BUILT_IN_PLUGINS) {

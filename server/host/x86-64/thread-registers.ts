@@ -29,7 +29,7 @@ export class ThreadRegisters implements Registers {
   private digits?: string;
   private floatArea?: Buffer;
 
-  private readonly tid: number;
+  readonly tid: number;
 
   constructor(private readonly owner: RegisterOwner) {
     this.tid = owner.tid;

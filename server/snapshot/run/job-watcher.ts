@@ -1,6 +1,6 @@
 // Follows a job and its children in the place of a client, until one faults or the time is up.
 import { closeSync, openSync } from 'node:fs';
-import { constants } from 'node:os';
+import { native } from '../../../native/host-addon';
 import { builtFile } from '../../../native/load-addon';
 import type { Plugin } from '../../../plugins/api';
 import type { PluginSet } from '../../accelerator/plugin-loader';
@@ -24,9 +24,6 @@ import { Recorder, type RecordOptions } from './recorder';
 import type { SentryRecord } from './sentry';
 import { lacksPrivileges, repeatExec } from './set-user-id';
 
-const { SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS } = constants.signals;
-/** Those whose default action is a core dump. The others are how jobs are told to end. */
-const FATAL = [SIGQUIT, SIGILL, SIGTRAP, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS];
 const GRACE_MS = 10_000;
 const POLL_MS = 100;
 const HAND_OVER: StopReason = { kind: 'notice', description: 'another process has the plugin' };
@@ -44,7 +41,7 @@ export interface WatchOptions extends RecordOptions {
 }
 
 function clientOptions(): ClientOptions {
-  const passedSignals = new Set([...NO_CLIENT.options.passedSignals].filter((signal) => !FATAL.includes(signal)));
+  const passedSignals = new Set([...NO_CLIENT.options.passedSignals].filter((signal) => !native.isFatalSignal(signal)));
   const events = { forkEvents: true, vforkEvents: true, execEvents: true };
   return { ...defaultClientOptions(GDB), ...events, nonStop: true, staysUnnoticed: true, passedSignals };
 }
