@@ -6,6 +6,7 @@ import { rmSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { cpuProgram } from '../test/support/programs';
 import { rowsOfFigures } from './figures';
+import { onOneCore } from './one-core';
 import { DIRECTORY, KERNELS, LAUNCH, LAUNCHES, LEAST_TRACER, THREADS, THREADS_WITH_RUNTIME } from './programs';
 import { expecting, type Row } from './row';
 import { OURS } from './servers';
@@ -42,7 +43,7 @@ function threadRows(name: string, count: string, rounds: string): Row[] {
     watched(name, [THREADS, count, rounds], result),
     watched(`${name}, with a device runtime`, [THREADS_WITH_RUNTIME, count, rounds], result),
     watched(`${name}, by the least tracer`, [THREADS, count, rounds], result, [LEAST_TRACER]),
-  ];
+  ].map(onOneCore);
 }
 
 /** The job must then end with `result`. */
@@ -78,11 +79,12 @@ function fullCore(tool: string): ReturnType<typeof dumped> {
 export const CORE_ROWS: readonly Row[] = [
   watched('a program that does nothing', [THREADS, '0', '0'], '0 done'),
   watched('one launch', [LAUNCHES, '1', KERNELS], '1 done'),
-  watched('100,000 launches', [LAUNCHES, '100000', KERNELS], '100000 done'),
+  // Across cores, the mock's own time varies by half from run to run.
+  onOneCore(watched('100,000 launches', [LAUNCHES, '100000', KERNELS], '100000 done')),
   watched("Python's whole library imported", [...PYTHON, '0'], 'modules done'),
   watched('the same, and then seconds of work', [...PYTHON, '100000000'], 'modules done'),
-  ...threadRows('20,000 threads that do nothing', '20000', '0'),
-  ...threadRows('2,000 threads of a few ms each', '2000', '8000000'),
+  ...threadRows('2,000 threads that do nothing', '2000', '0'),
+  ...threadRows('100 threads of 2 ms each', '100', '8000000'),
   ...rowsOfFigures({ name: 'A small core of 270,336 lanes', through: 'dump', peers: [] }, FIGURES, (tool) =>
     dumped([LAUNCH, KERNELS, 'spin', '264', '1024'], (pid) => timed([tool, 'dump', pid, CORE], 'Wrote'), 'status 0'),
   ),

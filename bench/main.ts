@@ -19,7 +19,9 @@ const median = (values: readonly number[]): number => values.toSorted((a, b) => 
 async function measure(row: Row, size: number | undefined, runs: number): Promise<string> {
   const samples = [OURS, ...row.peers].map((server) => ({ server, times: [] as number[] }));
   for (let run = 0; run < runs; run++) {
-    for (const { server, times } of samples) times.push(await row.time(server, size ?? 1));
+    // Neither is always the first.
+    for (const { server, times } of run % 2 ? samples.toReversed() : samples)
+      times.push(await row.time(server, size ?? 1));
   }
   const [ours, ...peers] = samples.map(({ server, times }) => ({ name: basename(server), times, time: median(times) }));
   const [best] = peers.toSorted((a, b) => a.time - b.time);
