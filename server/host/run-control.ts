@@ -295,7 +295,7 @@ export class RunControl implements HostExecution, CollectorListener {
   private proceed(): boolean {
     const { nonStop } = this.table.client.options;
     this.departures.continueDetaches();
-    if (this.holds > 0 && !this.hasInterrupt()) return false;
+    if (this.holds > 0 && !this.hasInterrupt) return false;
     if (!nonStop && !this.plan) return false;
     for (let stop = this.nextStop(); stop; stop = this.nextStop()) {
       if (!nonStop) {
@@ -318,7 +318,7 @@ export class RunControl implements HostExecution, CollectorListener {
     return this.table.byPid.get(pid)?.isDying ?? true;
   }
 
-  private hasInterrupt(): boolean {
+  get hasInterrupt(): boolean {
     return [...this.table.waiting].some((thread) => thread.pending?.kind === 'interrupt');
   }
 

@@ -39,6 +39,8 @@ export interface ProgramObjects {
 export interface HostExecution extends Execution {
   /** In all-stop mode, whether the client awaits a stop. */
   readonly isResumed: boolean;
+  /** It has been interrupted, and is about to say so. */
+  readonly hasInterrupt: boolean;
   /** Ends that resume. Returns the host's own stop if one came first, and else blames `reason` on a thread. */
   halt(reason?: StopReason): Stop | undefined;
   /** Keeps every thread stopped, unknown to the client, until the returned function is called. */

@@ -34,7 +34,20 @@ test("gdb's log points, ignore counts and command lists see each lane", async ()
   await gdb.transcript('(gdb) info breakpoints 3\n already hit 40 times');
 });
 
-test("so do lldb's", async () => {
+test('an interrupt gets through while the next hit is always ready, and costs none of them', async () => {
+  const { gdb } = await gdbOn(launchOf('stages', 1, 40));
+  await gdb.transcript(`
+    (gdb) break ${at('stage1')}
+    (gdb) continue
+    (gdb) ignore 1 1000
+    (gdb) maint packet vCtrlC
+    (gdb) continue
+    SIGINT`);
+  expect(await gdb.command('info breakpoints')).not.toContain('hit 40 times');
+  await gdb.transcript('(gdb) continue\n exited normally\n(gdb) info breakpoints\n already hit 40 times');
+});
+
+test("lldb's auto-continue and ignore counts see each lane", async () => {
   const { lldb } = await lldbOn(launchOf('stages', 1, 40));
   await lldb.transcript(`
     (lldb) breakpoint set -y ${at('stage2')} --auto-continue true

@@ -95,6 +95,8 @@ export class MergedExecution implements Execution {
 
   poll(): void {
     if (this.postponed) return this.leadUpTo(this.postponed);
+    // A device that always has the next hit ready would otherwise keep the user from ever stopping it.
+    if (!this.client.options.nonStop && this.host.execution.hasInterrupt) return;
     // The devices of other processes wait for a step too.
     const all = [...this.processes.values()].map(({ presentation }) => presentation);
     const steps = ({ freedomOfOthers }: Presentation): number => Number(freedomOfOthers !== 'full');

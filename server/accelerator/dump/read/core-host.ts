@@ -128,6 +128,7 @@ export function createCoreHost(process: ProcessRemains, files: Files): Host {
     },
     execution: {
       isResumed: false,
+      hasInterrupt: false,
       resume: nothing,
       interrupt: nothing,
       freeze: nothing,
