@@ -1,5 +1,6 @@
 // Node's functions that give a path back would lose those of its bytes that are not UTF-8.
 import { accessSync, existsSync, mkdirSync, readlinkSync } from 'node:fs';
+import { homedir } from 'node:os';
 import { dirname, isAbsolute, resolve } from 'node:path';
 import { decodeOsText, encodeOsText } from './os-text';
 
@@ -10,6 +11,10 @@ export function readLink(path: string): string {
 /** As `resolve`. */
 export function absolutePath(...parts: string[]): string {
   return parts.some(isAbsolute) ? resolve(...parts) : resolve(readLink('/proc/self/cwd'), ...parts);
+}
+
+export function expandHome(path: string): string {
+  return path.replace(/^~(?=\/|$)/, () => homedir());
 }
 
 /** As `mkdir -p`. Node's own never returns for a path under /proc, and blames a read-only file system on the path. */

@@ -63,6 +63,7 @@ export interface HostAddon {
   openInRoot(root: string, path: Uint8Array, flags: number, mode: number): number;
   /** Opens an empty file that has no path, and lasts until it is closed. */
   openMemoryFile(): number;
+  openPipe(): { reading: number; writing: number };
   /** SIGALRM ends this process after so long, whatever it is doing. */
   setAlarm(seconds: number): void;
   /** Writes `$`, the latin1 text, the data as hex or escaped, and the checksum. Returns the packet's length. */

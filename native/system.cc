@@ -101,6 +101,16 @@ Value OpenMemoryFile(const CallbackInfo& info) {
   return Napi::Number::New(info.Env(), fd);
 }
 
+// Node's own pipes are sockets, which a command cannot open as /dev/stdout.
+Value OpenPipe(const CallbackInfo& info) {
+  int ends[2];
+  if (pipe2(ends, O_CLOEXEC) < 0) throw SystemError(info.Env(), "cannot make a pipe", errno);
+  auto result = Napi::Object::New(info.Env());
+  result.Set("reading", ends[0]);
+  result.Set("writing", ends[1]);
+  return result;
+}
+
 Value SetAlarm(const CallbackInfo& info) {
   alarm(Int(info[0]));
   return info.Env().Undefined();
@@ -118,6 +128,7 @@ void ExportSystem(Napi::Object exports) {
   Export<OpenTerminal>(exports, "openTerminal");
   Export<PassTerminal>(exports, "passTerminal");
   Export<OpenInRoot>(exports, "openInRoot");
+  Export<OpenPipe>(exports, "openPipe");
   Export<SetAlarm>(exports, "setAlarm");
   Export<OpenMemoryFile>(exports, "openMemoryFile");
 }

@@ -7,6 +7,7 @@ import type { PluginSet } from './plugin-loader';
 import { AcceleratedProgram } from './program';
 import { MergedView } from './views/merged-view';
 import { SeparateView } from './views/separate-view';
+import type { View } from './views/view';
 
 export type DeviceViewName = 'merged' | 'separate';
 
@@ -21,8 +22,7 @@ export interface AcceleratorOptions {
 export interface Targets {
   /** What a host connection serves. */
   readonly target: Target;
-  /** What a further connection serves, if a device is on offer. */
-  claimDevice(): Target | undefined;
+  readonly offers: View['offers'];
   /** Those that were running go on by themselves, at the event loop's next turn. */
   suspendDevices(pid: number): StoppedDevice[];
 }
@@ -30,7 +30,7 @@ export interface Targets {
 /** Runs the plugins in every program of the host. */
 export function withAccelerators(host: Host, { plugins, view: name, deviceUrl, warn }: AcceleratorOptions): Targets {
   if (plugins.loaded.length + plugins.problems.size === 0)
-    return { target: host, claimDevice: () => undefined, suspendDevices: () => [] };
+    return { target: host, offers: () => [], suspendDevices: () => [] };
   const view = name === 'merged' ? new MergedView(host, plugins) : new SeparateView(host, plugins, deviceUrl);
   const programs = new Map<number, AcceleratedProgram>();
   const apiErrors = new ApiErrors(() => [...programs.values()].flatMap(({ sessions }) => sessions));
@@ -61,7 +61,7 @@ export function withAccelerators(host: Host, { plugins, view: name, deviceUrl, w
   };
   return {
     target,
-    claimDevice: () => view.claimDevice(),
+    offers: () => view.offers(),
     suspendDevices: (pid) => view.devicesOf(pid).map((device) => ({ model: device.model, faults: device.faults() })),
   };
 }

@@ -24,7 +24,10 @@ const OPTIONS = {
   'socket-file': { ...value, short: 'f' },
   'gdbserver-port': { ...value, short: 'P' },
   'public-port': value,
+  // Scripts for lldb-server pass these, which change nothing here.
   verbose: { type: 'boolean' },
+  'min-gdbserver-port': { ...value, short: 'm' },
+  'max-gdbserver-port': { ...value, short: 'M' },
 } as const;
 
 interface PlatformConfig {
@@ -44,7 +47,15 @@ function portNumber(text: string | undefined, option: string): number | undefine
   return Number(text) || undefined;
 }
 
-function parse(args: readonly string[]): PlatformConfig | 'help' | 'version' {
+/** A wrapper has options and a `--` of its own. */
+function splitWrapper(line: readonly string[]): { wrapper: string[]; args: readonly string[] } {
+  const [start, end] = [line.indexOf('--wrapper'), line.indexOf('--') + 1];
+  if (start < 0 || start >= end) return { wrapper: [], args: line };
+  return { wrapper: line.slice(start, end), args: line.toSpliced(start, end - start) };
+}
+
+function parse(line: readonly string[]): PlatformConfig | 'help' | 'version' {
+  const { wrapper, args } = splitWrapper(line);
   const end = args.includes('--') ? args.indexOf('--') : args.length;
   const { tokens } = parseArgs({ args: args.slice(0, end), options: OPTIONS, strict: false, tokens: true });
   const ownIndexes = tokens.flatMap((token) => {
@@ -53,7 +64,7 @@ function parse(args: readonly string[]): PlatformConfig | 'help' | 'version' {
   });
   const { values } = parseArgs({ args: args.filter((_, i) => ownIndexes.includes(i)), options: OPTIONS });
   const others = args.slice(0, end).filter((_, i) => !ownIndexes.includes(i));
-  const runLine = ['gdbserver', ...others, values.listen ?? ':0', '--'];
+  const runLine = ['gdbserver', ...wrapper, ...others, values.listen ?? ':0', '--'];
   const server = parseCommandLine([...runLine, ...args.slice(end + 1)]);
   if (typeof server === 'string') return server;
   const { address, program, attach, dialsClient } = server;
@@ -92,6 +103,7 @@ class PlatformServer {
     };
     process.on('exit', () => {
       for (const listener of this.listeners) listener.close();
+      for (const { target } of this.sessions) target.disconnect();
     });
   }
 
@@ -158,7 +170,7 @@ export async function platformRun([directory, deviceUrl, ...line]: readonly stri
   const logs = { ...config.logs, file: file && `${file}.${process.pid}` };
   const server = new Server(
     { ...config, directory, deviceUrl, logs },
-    { deviceOffered: () => tell('device'), attached: (pid) => tell({ attached: pid }) },
+    { devicesOnOffer: (offers) => tell({ offers }), attached: (pid) => tell({ attached: pid }) },
   );
   server.startProgram();
   let socket: Socket;

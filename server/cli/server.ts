@@ -21,7 +21,7 @@ import { sessionOptionsFor } from './session-options';
 
 /** For whoever gives the server its connections, in place of a listener of its own. */
 export interface ServerObserver {
-  deviceOffered(): void;
+  devicesOnOffer(count: number): void;
   attached(pid: number): void;
 }
 
@@ -57,7 +57,7 @@ export class Server {
     const plugins = loadPlugins(config.plugins, BUILT_IN_PLUGINS, warn);
     const dump = config.dump && createDumpTarget({ ...config.dump, plugins, files: this.host.files, say, warn });
     this.targets = dump
-      ? { target: dump, claimDevice: () => undefined, suspendDevices: () => [] }
+      ? { target: dump, offers: () => [], suspendDevices: () => [] }
       : withAccelerators(this.host, { plugins, warn, view: config.view, deviceUrl: () => this.deviceUrl() });
     const options = sessionOptionsFor(config, (session) => this.sessionClosed(session));
     this.sessionOptions = {
@@ -145,7 +145,8 @@ export class Server {
   }
 
   private acceptDevice(socket: Socket): Session | undefined {
-    const target = this.hostSession && this.targets.claimDevice();
+    const target = this.hostSession && this.targets.offers()[0]?.();
+    this.observer?.devicesOnOffer(this.targets.offers().length);
     if (!target) {
       say('accel-server: refused a connection: a client is connected already, and no device is on offer');
       return void socket.destroy();
@@ -188,7 +189,7 @@ export class Server {
   }
 
   private deviceUrl(): string {
-    this.observer?.deviceOffered();
+    this.observer?.devicesOnOffer(this.targets.offers().length);
     return this.config.deviceUrl ?? dialUrl(this.listener?.address, this.reachedAt, this.listener?.port ?? 0);
   }
 

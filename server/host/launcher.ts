@@ -1,8 +1,7 @@
 import { closeSync, constants, existsSync, openSync } from 'node:fs';
-import { homedir } from 'node:os';
 import { isatty } from 'node:tty';
 import { encodeOsText } from '../../bytes/os-text';
-import { absolutePath } from '../../bytes/paths';
+import { absolutePath, expandHome } from '../../bytes/paths';
 import { joinWords, splitWords } from '../../bytes/shell-words';
 import { AT, auxvEntry } from '../../debuginfo/auxv';
 import { native } from '../../native/host-addon';
@@ -132,14 +131,14 @@ export class HostLauncher implements Launcher {
     const own = inheritedEnvironment();
     const environment = new Map([...own, ...settings.environment]);
     const shell = own.get('SHELL') ?? '';
-    const prefix = isCommandLine(wrapper) ? wrapper[0] : joinWords(wrapper);
+    const prefix = (isCommandLine(wrapper) && wrapper[0]) || joinWords(wrapper);
     // Words are not put into the script, which as one argument has a far lower limit on its length.
     const script = words
       ? [`exec ${prefix} "$0" "$@"`, program, ...words]
       : [`exec ${prefix} ${joinWords([program])} ${argumentString}`];
     const command = settings.throughShell
       ? [POSIX_SHELL.test(shell) ? shell : '/bin/sh', '-c', ...script]
-      : [...wrapper, program, ...(words ?? splitWords(argumentString))];
+      : [...splitWords(prefix), program, ...(words ?? splitWords(argumentString))];
     const inherited = inheritedState();
     const opened: number[] = [];
     try {
@@ -151,7 +150,7 @@ export class HostLauncher implements Launcher {
           environment: [...environment].flatMap(([name, value]) =>
             value === undefined ? [] : [encodeOsText(`${name}=${value}`)],
           ),
-          directory: encodeOsText(settings.directory?.replace(/^~(?=\/|$)/, () => own.get('HOME') ?? homedir()) ?? '.'),
+          directory: encodeOsText(expandHome(settings.directory ?? '.')),
           stdio: this.chooseStdio(settings, opened),
           disableAslr: settings.disableAslr,
         },

@@ -8,7 +8,7 @@ const percentEscaped = (text: string): string => encodeOsText(text).toString('he
 export function spawnWithBytes(
   argv: readonly [string, ...string[]],
   environment: ReadonlyMap<string, string | undefined>,
-  options: Pick<SpawnOptions, 'stdio' | 'detached'>,
+  options: Pick<SpawnOptions, 'stdio' | 'detached' | 'cwd'>,
 ): ChildProcess {
   const variables = [...environment].flatMap(([name, value]) => (value === undefined ? [] : [[name, value] as const]));
   if ([...argv, ...variables.flat()].every(isUtf8Text)) {

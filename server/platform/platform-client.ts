@@ -2,9 +2,8 @@
 import type { ChildProcess } from 'node:child_process';
 import { constants, statSync } from 'node:fs';
 import type { Socket } from 'node:net';
-import { homedir } from 'node:os';
 import { encodeOsText } from '../../bytes/os-text';
-import { absolutePath } from '../../bytes/paths';
+import { absolutePath, expandHome } from '../../bytes/paths';
 import { hostFiles } from '../host/files';
 import { errnoOf, TargetError } from '../target/errors';
 import type { Platform, RunAddress, ShellResult } from '../target/platform';
@@ -36,6 +35,7 @@ export class PlatformClient implements Platform {
   readonly accountName: Platform['accountName'] = accountName;
   private readonly runs: Run[] = [];
   private readonly programs = new Map<number, ChildProcess>();
+  private readonly gone = new AbortController();
   private hasAskedForWaiting = false;
 
   constructor(
@@ -55,6 +55,7 @@ export class PlatformClient implements Platform {
       registerLayout: noProcess,
       connect() {},
       disconnect: () => {
+        this.gone.abort();
         for (const run of this.runs) this.options.runs.dismissIfWaiting(run);
       },
     };
@@ -70,7 +71,7 @@ export class PlatformClient implements Platform {
   }
 
   shell(command: string, directory = '', seconds?: number): Promise<ShellResult | undefined> {
-    return this.inTurn(runShell(command, this.absolute(directory), seconds));
+    return this.inTurn(runShell(command, this.absolute(directory), this.gone.signal, seconds));
   }
 
   async start(argv: readonly string[], settings: LaunchSettings): Promise<void> {
@@ -123,10 +124,7 @@ export class PlatformClient implements Platform {
   }
 
   private absolute(path: string): string {
-    return absolutePath(
-      this.directory,
-      path.replace(/^~(?=\/|$)/, () => homedir()),
-    );
+    return absolutePath(this.directory, expandHome(path));
   }
 
   /** lldb fetches a job's program and libraries through the platform, and in a container their paths mean other files. */

@@ -7,12 +7,12 @@ import { tracerEnvironment } from '../host/inherited-state';
 import { statusField } from '../host/proc-fields';
 import { spawnWithBytes } from '../host/spawn-bytes';
 
-/** lldb dials at once. A client that has not by then must not keep others waiting. */
-const TURN_MS = 3000;
+/** lldb dials at once. A client that has not by then must not keep others waiting past lldb's limit of 10 s. */
+const TURN_MS = 8000;
 
 /** The second follows a socket, once the platform has let go of that. */
 export type MessageToRun = 'socket' | { readonly packet: string; readonly acknowledges: boolean };
-export type MessageFromRun = 'device' | { readonly attached: number };
+export type MessageFromRun = { readonly offers: number } | { readonly attached: number };
 
 export class Run {
   /** The process that it has attached to last. */
@@ -20,7 +20,7 @@ export class Run {
   readonly ended: Promise<unknown>;
   private readonly child: ChildProcess;
 
-  constructor(args: readonly string[], offersDevice: () => void) {
+  constructor(args: readonly string[], offersDevices: (count: number) => void) {
     const argv = [process.execPath, process.argv[1] as string, 'platform-run', ...args] as const;
     // The platform stands where a launcher would: however it ends, the run hears of that and cleans up.
     this.child = spawnWithBytes(argv, tracerEnvironment(), {
@@ -28,7 +28,7 @@ export class Run {
       detached: true,
     });
     this.child.on('message', (message: MessageFromRun) => {
-      if (message === 'device') offersDevice();
+      if ('offers' in message) offersDevices(message.offers);
       else this.attached = message.attached;
     });
     this.ended = once(this.child, 'exit').catch(() => {});
@@ -66,11 +66,11 @@ export class Runs {
   constructor(private readonly runEnded: () => void) {}
 
   start(args: readonly string[]): Run {
-    const run: Run = new Run(args, () => this.offers.push(run));
+    const run: Run = new Run(args, (count) => this.setOffers(run, count));
     this.all.add(run);
     run.ended.then(() => {
       this.all.delete(run);
-      this.offers = this.offers.filter((each) => each !== run);
+      this.setOffers(run, 0);
       if (this.waiting?.run === run) this.takeWaiting();
       this.runEnded();
     });
@@ -97,6 +97,10 @@ export class Runs {
   /** The run that a debugger's connection is meant for, if any expects one. */
   claim(): Run | undefined {
     return this.takeWaiting() ?? this.offers.pop();
+  }
+
+  private setOffers(run: Run, count: number): void {
+    this.offers = [...this.offers.filter((each) => each !== run), ...Array<Run>(count).fill(run)];
   }
 
   private takeWaiting(): Run | undefined {

@@ -3,6 +3,7 @@ import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { once } from 'node:events';
 import { copyFileSync, mkdirSync, readFileSync, readlinkSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { readFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { basename, dirname, join } from 'node:path';
 import { changedCode, tracerOf } from '../host/support';
@@ -89,6 +90,8 @@ test('the same port carries the device of the separate view', async () => {
   await lldb.transcript(`(lldb) continue\n connect a second client to connect://localhost:${server.port}`);
   const device = await RawClient.connect(server.port, LLDB_FEATURES);
   expect(await device.monitor('devices')).toContain('Mock');
+  // With the device taken, the next debugger gets a run of its own.
+  expect(await (await RawClient.connect(server.port, LLDB_FEATURES)).ask('vCont?')).toMatch(/^vCont/);
 });
 
 test.each([
@@ -224,6 +227,34 @@ test('--gdbserver-port is listened on and given out', async () => {
 
 describe('by packets', () => {
   const shell = (command: string, seconds = 'ffffffff') => `qPlatform_shell:${toHex(command)},${seconds}`;
+
+  test('a shell command can open its output by name, and ends with its client', async () => {
+    const { cwd, server } = await startPlatform('--server');
+    const client = await connectRaw(server.port);
+    expect(await client.ask(shell('echo one; echo two >/dev/stderr; mkfifo gate'))).toBe('F,0,0,one\ntwo\n');
+    client.send(shell('echo $$ >gate; exec sleep 600'));
+    const pid = Number(await readFile(join(cwd, 'gate'), 'utf8'));
+    await client.close();
+    await reachesState(pid, /gone/);
+  });
+
+  test('a program that cannot start is an error, and a FIFO without a reader holds nothing up', async () => {
+    const { cwd, server } = await startPlatform();
+    const client = await connectRaw(server.port);
+    const start = (program: string) => client.ask(`A${2 * program.length},0,${toHex(program)}`);
+    for (const program of ['no-such-program', '/tmp']) expect(await start(program)).toMatch(/^E/);
+    execFileSync('mkfifo', [join(cwd, 'fifo')]);
+    await client.ask(`QSetSTDOUT:${toHex('fifo')}`);
+    expect(await start('true')).toMatch(/^E/);
+  });
+
+  test('a wrapper goes for each run', async () => {
+    const { server } = await startPlatform('--wrapper', "env -u HOME 'A=b c'", '--', '--min-gdbserver-port', '1');
+    const client = await RawClient.connect(server.port);
+    await client.ask(`vRun;${toHex('/usr/bin/env')}`);
+    expect(await client.ask('c')).toMatch(/^W00/);
+    await server.waitFor(/^A=b c$/m);
+  });
 
   test('a shell command that is killed, runs out of time, or leaves a program behind', async () => {
     const client = await connectRaw((await startPlatform()).server.port);

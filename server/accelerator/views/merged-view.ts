@@ -74,8 +74,8 @@ export class MergedView implements View {
     };
   }
 
-  claimDevice(): undefined {
-    return undefined;
+  offers(): [] {
+    return [];
   }
 
   presentationOf(pid: number): Presentation | undefined {

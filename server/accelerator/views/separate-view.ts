@@ -85,10 +85,13 @@ export class SeparateView implements View, DeviceTargetOwner, LockstepOwner {
     return this.deviceTargets.flatMap((each) => (each.pid === pid ? each.presentation.devices : []));
   }
 
-  claimDevice(): Target | undefined {
-    const device = [...this.lastAnnounced, ...this.deviceTargets].find((each) => !each.isClaimed && !each.hasEnded);
-    if (device) device.isClaimed = true;
-    return device?.createTarget(this.commandsFor(() => [device]));
+  offers(): (() => Target)[] {
+    const devices = [...new Set([...this.lastAnnounced, ...this.deviceTargets])];
+    const claim = (device: DeviceTarget): Target => {
+      device.isClaimed = true;
+      return device.createTarget(this.commandsFor(() => [device]));
+    };
+    return devices.filter((each) => !each.isClaimed && !each.hasEnded).map((device) => () => claim(device));
   }
 
   programStarted({ pid, sessions, warn }: AcceleratedProgram): void {

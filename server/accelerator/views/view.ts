@@ -22,8 +22,8 @@ export function viaView(client: Client, stopped: Client['stopped']): Client {
 export interface View extends ProgramView {
   /** What a host connection serves. */
   readonly target: Target;
-  /** What a further connection serves, if a device is on offer. */
-  claimDevice(): Target | undefined;
+  /** The way to claim each device that is on offer to a further connection, the next one first. */
+  offers(): (() => Target)[];
   devicesOf(pid: number): readonly ShownDevice[];
 }
 
