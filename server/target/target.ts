@@ -43,7 +43,7 @@ export interface Thread {
   readonly registers: Registers;
   readonly signalInfo?: { read(): Buffer; write(bytes: Buffer): void };
   name(): string;
-  /** The top of a made-up stack, which a client would ask for at every stop. */
+  /** The top of a made-up stack, and what else of it a client would ask for at every stop. */
   stackTop?(): MemoryExcerpt[];
   /** Memory that must be sent with a stop that the user sees, since the client cannot read it rightly by itself. */
   takeSpaceEnds?(): MemoryExcerpt[];

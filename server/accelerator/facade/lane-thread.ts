@@ -12,6 +12,7 @@ import { FacadeThread, REGISTER_PREFIX } from './facade-thread';
 import { focusValue, type LaneWindows, laneAtFocus, returnAddresses } from './lane-windows';
 import { RETURN_REGISTERS, returnRegisters } from './return-value';
 import type { SpaceEnds } from './space-ends';
+import { RUNTIME_CODE } from './symbol-file';
 import { END_OF_KERNEL, stackPointer } from './windows';
 
 /** lldb looks at a thread's callers whenever it steps or lists it. */
@@ -81,7 +82,9 @@ export class LaneThread extends FacadeThread {
   stackTop(): MemoryExcerpt[] {
     const returns = this.hasEnded ? [] : this.returnAddresses().slice(0, EXPEDITED_FRAMES);
     if (returns.length === 0) return [];
-    return [{ address: this.stackPointer, bytes: Buffer.concat(returns.map((address) => wordBytes(address))) }];
+    const top = { address: this.stackPointer, bytes: Buffer.concat(returns.map((address) => wordBytes(address))) };
+    // At every stop lldb-dap disassembles the kernel's made-up caller, which has no source.
+    return this.reason.kind === 'none' ? [top] : [top, RUNTIME_CODE];
   }
 
   /** For every listed thread it would cost each stop too much. */

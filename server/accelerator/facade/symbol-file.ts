@@ -7,12 +7,15 @@ import type { Entry, Range } from '../../../debuginfo/dwarf/model';
 import { type ElfSymbol, type Section, SHF, SHT } from '../../../debuginfo/elf-format';
 import { type NewSection, writeElf } from '../../../debuginfo/elf-writer';
 import { byAddress } from '../../../debuginfo/range-table';
+import { END_OF_KERNEL } from './windows';
 
 /**
  * Stands for all device code. It is not an x86 instruction, so clients single-step it instead of guessing at branches,
  * and never mistake a byte of real code for `ret` or `int3`.
  */
 export const CODE_FILLER = 0x06;
+/** That of the runtime file: the kernels' made-up caller, and gdb's hook. */
+export const RUNTIME_CODE = { address: END_OF_KERNEL - 1n, bytes: Buffer.alloc(32, CODE_FILLER) };
 const [RSP, RIP] = [7, 16];
 /** A gap between code sections that is shorter than this is padding: no other module fits into it. */
 const MAX_PADDING = 256n;

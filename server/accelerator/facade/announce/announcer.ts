@@ -3,8 +3,8 @@ import type { DeviceLibrary } from '../../../target/accelerators';
 import { say } from '../../../target/console';
 import { badAddress } from '../../../target/errors';
 import { wordBytes } from '../../../target/registers';
-import { CODE_FILLER, type SymbolFileBytes } from '../symbol-file';
-import { END_OF_KERNEL, padded, WINDOW, type WindowAddress, windowAddress } from '../windows';
+import { CODE_FILLER, RUNTIME_CODE, type SymbolFileBytes } from '../symbol-file';
+import { padded, WINDOW, type WindowAddress, windowAddress } from '../windows';
 import { applyPatches, type JitHook, type Patch, VDSO_HOOK } from './jit-hooks';
 import type { ModuleGroup } from './module-group';
 import { type Change, ModuleNews } from './module-news';
@@ -111,8 +111,7 @@ export class Announcer {
         { address: hook.function, bytes: Buffer.alloc(16, CODE_FILLER) },
         { address: hook.descriptor, bytes: this.descriptor() },
       ]);
-      const runtime = { address: END_OF_KERNEL, bytes: Buffer.alloc(32, CODE_FILLER) };
-      return applyPatches(Buffer.alloc(length), address, [...patches, runtime]);
+      return applyPatches(Buffer.alloc(length), address, [...patches, RUNTIME_CODE]);
     }
     const group = this.current?.group?.handle === handle ? this.current.group : this.news.groups.get(handle);
     if (!group) return undefined;
