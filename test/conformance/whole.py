@@ -58,21 +58,27 @@ class WholeRun:
         return {"test": test, "ran": ran, "passed": passed, "failed": failed, "skipped": skipped,
                 "seconds": round(time.monotonic() - start, 1), "cpu": round(sum(os.times()[:4]) - used, 1)}
 
-    def judge(self, file):
-        """Find a way in which the file runs, ask the peer about any doubt, and give a loss a second try."""
-        tries = []
-        for test in self.suite.ways(file):
-            tries.append(self.attempt(file, test, self.server, "ours"))
-            if tries[-1]["ran"] and tries[-1]["passed"]:
-                break
-        ours = max(tries, key=lambda each: (each["ran"], len(each["passed"]), len(each["failed"])))
+    def judge_way(self, file, test):
+        """Ask the peer about any doubt, and give a loss a second try."""
+        ours = self.attempt(file, test, self.server, "ours")
         result = {"ours": ours, "lost": []}
         if ours["failed"] or ours["ran"] and ours["skipped"]:
-            result["peer"] = peer = self.attempt(file, ours["test"], self.peer, "peer")
+            result["peer"] = peer = self.attempt(file, test, self.peer, "peer")
             if first := peer["ran"] and lost(ours, peer):
-                again = self.attempt(file, ours["test"], self.server, "again")
+                again = self.attempt(file, test, self.server, "again")
                 result.update(ours=again, first=ours, lost=lost(again, peer), lost_at_first=first)
-        else:
+        return result
+
+    def judge(self, file):
+        """A way in which nothing runs, or both servers fail, may be the wrong one for the file."""
+        results = []
+        for test in self.suite.ways(file):
+            results.append(result := self.judge_way(file, test))
+            ours = result["ours"]
+            if result["lost"] or ours["ran"] and ours["passed"] and not ours["failed"]:
+                break
+        result = max(results, key=lambda each: (len(each["lost"]), each["ours"]["ran"], len(each["ours"]["passed"])))
+        if not any("peer" in each for each in results):
             shutil.rmtree(self.folder(file) / "ours")
         unfinished = self.folder(file) / "unfinished.json"
         unfinished.write_text(json.dumps(result, indent=1))
