@@ -134,7 +134,7 @@ def run_test(suite, tree, server, test, logs, timeout):
                 if time.monotonic() > deadline:
                     trouble.append(f"TIMEOUT: stopped after {timeout:g} s")
                     break
-                time.sleep(0.01)
+                time.sleep(0.03)
         finally:
             end_descendants()
             process.poll()
@@ -181,7 +181,7 @@ def main(suite):
                         help="run the whole suite, or its files that match a TEST, except those with a result there")
     parser.add_argument("--again", action="store_true", help="with --whole: also run files that have a result")
     parser.add_argument("--jobs", metavar="N", type=int, default=os.cpu_count(),
-                        help="with --whole: files at work at a time (default %(default)s); 0 only reports")
+                        help="with --whole: files at a time (default %(default)s), and more while processors idle; 0 only reports")
     args = parser.parse_intermixed_args()
     sys.stdout.reconfigure(line_buffering=True)
     server = os.path.abspath(shutil.which(args.server) or parser.error(f"cannot run {args.server}"))

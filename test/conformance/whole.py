@@ -12,7 +12,13 @@ import traceback
 
 import suite as common
 
-QUIET = 3  # seconds without output, after which a job is taken to be waiting and leaves room for another
+POLL = 0.25  # seconds
+MOST_JOBS = 4  # times as many as were asked for, while files wait and leave the processors idle
+
+
+def idle_seconds():
+    with open("/proc/stat") as stat:
+        return int(stat.readline().split()[4]) / os.sysconf("SC_CLK_TCK")
 
 
 def lost(ours, peer):
@@ -97,25 +103,20 @@ class WholeRun:
         finally:
             os._exit(0)
 
-    def is_busy(self, file):
-        try:
-            written = max(path.stat().st_mtime for path in [self.folder(file), *self.folder(file).glob("*/*")])
-        except FileNotFoundError:
-            return True
-        return time.time() - written < QUIET
-
     def run(self, files, jobs):
-        waiting, running = collections.deque(files), {}
+        waiting, running, has_room = collections.deque(files), {}, False
         try:
             while waiting or running:
-                if waiting and len(running) < 3 * jobs and sum(map(self.is_busy, running.values())) < jobs:
-                    file = waiting.popleft()
+                if waiting and len(running) < (MOST_JOBS * jobs if has_room else jobs):
+                    file, has_room = waiting.popleft(), False
                     running[self.start(file)] = file
                 elif job := os.waitpid(-1, os.WNOHANG)[0]:
                     file = running.pop(job)
                     print(self.line(file), f"({len(waiting) + len(running)} to go)")
                 else:
-                    time.sleep(0.05)
+                    before = idle_seconds()
+                    time.sleep(POLL)
+                    has_room = idle_seconds() - before > POLL / 4
         finally:
             for job in running:
                 os.kill(job, signal.SIGTERM)
