@@ -134,7 +134,7 @@ test('a long thread list has the core of every thread', async () => {
 test('without a program, that is the complaint about any packet that needs one', async () => {
   const server = await startServer(['--multi', ':0']);
   const client = await RawClient.connect(server.port, `${GDB_FEATURES};error-message+`);
-  for (const packet of ['m10,1', 'Z0,10,1', 'Z2,ten,1', 'X10,1:too long', 'C', 'T7'])
+  for (const packet of ['m10,1', 'Z0,10,1', 'Z2,ten,1', 'X10,1:too long', 'C', 'T7', 'Hg0'])
     expect([packet, await client.ask(packet)]).toEqual([packet, 'E01']);
 });
 

@@ -4,7 +4,7 @@ import { decodeJson, encodeJson } from '../../../protocol/json';
 import { annex, binary, field, offset, partLength, threadId, wire } from '../../../protocol/syntax';
 import { ALL, ANY, formatThreadId, matchesThread, type ThreadId } from '../../../protocol/thread-id';
 import { element, xmlText } from '../../../protocol/xml';
-import { TargetError } from '../../target/errors';
+import { noProgram, TargetError } from '../../target/errors';
 import type { OsTable, Thread } from '../../target/target';
 import { chunk, keyValues, OK, type Packet, packet } from '../packet';
 import type { Session } from '../session';
@@ -60,6 +60,7 @@ export const threadPackets: Packet[] = [
     summary: 'Selects the thread for registers and memory.',
     run(session, [id]) {
       const { selection, target } = session;
+      if (id.pid === undefined && id.tid <= ANY && target.threads.processes().length === 0) throw noProgram();
       if (isUnspecified(session, id)) return OK;
       // A process whose last thread is exiting can still be chosen.
       const isDying = (): boolean =>
