@@ -77,6 +77,17 @@ function seizeVforkChildren(process: HostProcess, table: ProcessTable, control: 
   }
 }
 
+/**
+ * A listing is no proof: it skips threads when one exits meanwhile, and a listed one may start another and end before
+ * it is seized. With the seized threads at rest, the kernel's count is.
+ */
+function hasUnseenThreads(pid: number, seized: number, refused: readonly number[]): boolean {
+  const count = Number(statusField(pid, 'Threads'));
+  const states = refused.flatMap((tid) => statusField(tid, 'State') ?? []);
+  // A live thread that cannot be seized could go on starting others for ever.
+  return count > seized + states.length && states.every((state) => /^[ZX]/.test(state));
+}
+
 /** Seizes and stops every thread. */
 export function attachTo(pid: number, table: ProcessTable, control: RunControl): HostProcess {
   const refuse = (cause: string): TargetError =>
@@ -91,13 +102,15 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
 
   let failure = 0;
   // Threads come and go meanwhile. Those that a seized thread creates arrive as events.
-  for (let foundNew = true; foundNew; ) {
-    foundNew = false;
+  for (let looksAgain = true; looksAgain; ) {
+    looksAgain = false;
+    const refused: number[] = [];
     for (const tid of threadIds(pid)) {
       if (table.byTid.has(tid)) continue;
       const result = ptrace(PTRACE.seize, tid, 0, traceOptions(false, tid === pid));
       if (result < 0) {
         failure ||= result;
+        refused.push(tid);
         continue;
       }
       try {
@@ -109,9 +122,11 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
         throw refuse(messageOf(error));
       }
       table.addThread(process, tid);
-      foundNew = true;
+      looksAgain = true;
     }
     if (process) control.collector.stop(process.threads);
+    const seized = [...(process?.threads ?? [])].filter(({ isOutsider }) => !isOutsider);
+    looksAgain ||= hasUnseenThreads(pid, seized.length, refused);
   }
   if (process) seizeVforkChildren(process, table, control);
   control.disarm();

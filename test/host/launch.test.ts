@@ -1,6 +1,6 @@
 // How programs are started, attached to and left.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, copyFileSync, cpSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child, run, scratchDirectory } from '../support/child';
 import { connectGdb, Gdb, gdbOn, Lldb } from '../support/command-client';
@@ -146,6 +146,19 @@ describe('attaching', () => {
     await client.ask('D');
     job.process.stdin.end();
     expect(await job.exited).toBe(0);
+  });
+
+  test('catches threads that each start a successor and end', async () => {
+    const { job, server } = await attachTo([threads(), 'relay'], '--multi');
+    const client = await RawClient.connect(server.port);
+    for (let round = 0; round < 200; round++) {
+      const count = /^Threads:\s*(\d+)/m.exec(readFileSync(`/proc/${job.pid}/status`, 'latin1'))?.[1];
+      const { length } = await listThreads(client);
+      expect(length).toBeGreaterThan(1);
+      expect(length).toBe(Number(count));
+      expect(await client.ask('D')).toBe('OK');
+      expect(await client.ask(`vAttach;${job.pid.toString(16)}`)).toMatch(/^T05/);
+    }
   });
 
   test('by name, from lldb, and to a system call that a function call interrupts', async () => {

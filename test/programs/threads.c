@@ -52,6 +52,13 @@ static void* churn(void* unused) {
   return unused;
 }
 
+// Each thread starts its successor and ends.
+static void* relay(void* unused) {
+  pthread_detach(pthread_self());
+  for (pthread_t next; pthread_create(&next, NULL, relay, NULL) != 0;) continue;
+  return unused;
+}
+
 static void* keep_vforking(void* unused) {
   for (int i = 0; i < count / 8; i++) {
     int status;
@@ -109,6 +116,10 @@ int main(int argc, char** argv) {
     while (getchar() > 0) crossed();
     is_done = 1;
     join(0, 8);
+  } else if (is(scenario, "relay")) {
+    start(0, 3, relay);
+    announce();
+    getchar();
   } else if (is(scenario, "vfork")) {
     start(0, 8, keep_vforking);
     start(8, 9, cross);
