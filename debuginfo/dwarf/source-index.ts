@@ -7,7 +7,7 @@ import { AT, FORM } from './constants';
 import { LazyUnit, type RawAttributes, type UnitContext } from './lazy-unit';
 import { type LineTable, MAX_ORIGIN_CHAIN, type Range } from './model';
 import type { RawValue } from './unit';
-import { type Abbreviation, readAbbreviations } from './unit-header';
+import { type Abbreviation, type Pieces, readAbbreviations, unitSize } from './unit-header';
 
 export interface SourceScope {
   readonly name?: string;
@@ -16,18 +16,11 @@ export interface SourceScope {
   readonly line?: number;
 }
 
-type Pieces = ReturnType<ElfFile['pieces']>;
 type UnitRange = Range & { readonly unitOffset: number };
 
-const MAX_LENGTH_FIELD = 12;
 const MAX_NAME = 4096;
 /** Room for a unit's header and its root entry. */
 const ROOT_SIZE = 8192;
-
-function unitSize(pieces: Pieces, offset: number): number {
-  const reader = new ByteReader(pieces(offset, MAX_LENGTH_FIELD));
-  return reader.unitLength().length + reader.position;
-}
 
 function lineAt({ sequences }: LineTable, pc: bigint): { file: number; line: number } | undefined {
   const rows = sequences.find(({ start, end }) => start && pc >= start && pc < end)?.rows ?? [];

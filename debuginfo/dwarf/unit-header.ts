@@ -1,5 +1,5 @@
 // What must be read before a unit's entries can be.
-import type { ByteReader } from '../byte-reader';
+import { ByteReader } from '../byte-reader';
 import { FormatError } from '../errors';
 import { FORM } from './constants';
 import type { Encoding } from './unit';
@@ -43,4 +43,20 @@ export function readUnitHeader(body: ByteReader, offsetSize: number): UnitHeader
   if (!Object.values(UNIT_TYPE).includes(type)) throw new FormatError('DWARF type units are not supported');
   const splitId = type >= UNIT_TYPE.skeleton ? body.unsigned(8) : undefined;
   return { abbreviations, splitId, encoding: { version, offsetSize, addressSize } };
+}
+
+/** Reads a part of a section. */
+export type Pieces = (offset: number, length: number) => Buffer;
+const MAX_LENGTH_FIELD = 12;
+
+/** With its length field. */
+export function unitSize(pieces: Pieces, offset: number): number {
+  const reader = new ByteReader(pieces(offset, MAX_LENGTH_FIELD));
+  return reader.unitLength().length + reader.position;
+}
+
+export function unitSizes(pieces: Pieces, sectionSize: number): number[] {
+  const sizes: number[] = [];
+  for (let at = 0; at < sectionSize; at += sizes.at(-1) as number) sizes.push(unitSize(pieces, at));
+  return sizes;
 }

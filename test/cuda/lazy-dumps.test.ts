@@ -4,7 +4,8 @@ import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
 import { HEADER, SECTION_FIELD, SECTION_HEADER_SIZE } from '../../debuginfo/elf-format';
 import { scratchDirectory } from '../support/child';
 import { type CommandClient, connectGdb, connectLldb } from '../support/command-client';
-import { lineOf } from '../support/programs';
+import { gdbCommand } from '../support/paths';
+import { lineOf, placeOf } from '../support/programs';
 import { withGdb } from '../support/requires';
 import { startServer } from '../support/server';
 import { Cubin, FIXTURES, KERNELS } from './cubin';
@@ -60,6 +61,10 @@ async function answers(client: CommandClient, commands: string[]) {
   return all;
 }
 
+/** lldb's command that prints what Tab would offer. */
+const completion = (typed: string) =>
+  `script found = lldb.SBStringList(); lldb.debugger.GetCommandInterpreter().HandleCompletion("${typed}", ${typed.length}, 0, -1, found); print(list(found)[1:])`;
+
 type Sizing = (cubin: Cubin) => Cubin;
 const asItIs: Sizing = (cubin) => cubin;
 const TWICE = `kernels.cu:${lineOf(KERNELS, 'twice')}`;
@@ -96,6 +101,10 @@ describe.each(['sm90-lineinfo', 'sm90-debug'])('%s', (name) => {
           [`info symbol ${load}`]: /flat \+ \d+/,
           'list flat': /void flat/,
           'print flat': /{void \(/,
+          'print threadIdx': /{x = 0, y = 0, z = 0}/,
+          'complete break fla': /^break flat/m,
+          'complete list kernel': /^list kernels\.cu/m,
+          ...(hasTypes && { 'complete ptype Pai': /ptype Pair/, 'complete print in_gl': /print in_global/ }),
           ...(hasTypes && { 'ptype Pair': /double weight/, 'print table': /10, 20/ }),
           ...(hasTypes && { 'info functions -n flat': /void flat\(int \*/ }),
         };
@@ -113,15 +122,61 @@ describe.each(['sm90-lineinfo', 'sm90-debug'])('%s', (name) => {
         `breakpoint set -f kernels.cu -l ${inlinedLine}`,
         `source info -a ${load}`,
         'expression flat',
+        'source list -n flat',
+        completion('breakpoint set -n fla'),
         ...(hasTypes ? ['type lookup Pair', 'target variable table'] : []),
       ];
       const lldb = await connectLldb((await start(enlarged)).port);
       const late = await answers(lldb, commands);
       expect(late).toEqual(await answers(await connectLldb((await start(asItIs)).port), commands));
       expect(late.filter((answer) => /error|pending/.test(answer))).toEqual([]);
+      expect(late[commands.indexOf(completion('breakpoint set -n fla'))]).toContain('flat');
       await lldb.transcript(`(lldb) image lookup -a ${load}\n [inlined] inlined(...at kernels.cu:${inlinedLine}`);
     });
   });
+});
+
+describe.each(['sm90-scopes-lineinfo', 'sm90-scopes-debug'])('C++ names in %s', (name) => {
+  const lines = {
+    norm: 'norm',
+    'Vec::norm': 'norm',
+    'sim::detail::Vec::norm': 'norm',
+    'Vec::Vec': 'constructor',
+    'Vec::operator+': 'plus',
+    'sim::detail::Vec::operator()': 'call',
+    'sim::detail::Box<unsigned long, 2>::product': 'product',
+    'sim::detail::square': 'square',
+    'sim::detail::square<float>': 'square',
+  };
+  const commands = [...Object.keys(lines).map((each) => `info line ${each}`), 'break sim::advance<float>'];
+  const expected = [
+    ...Object.values(lines).map((mark) => `Line ${lineOf(join(FIXTURES, 'scopes.cu'), mark)} of`),
+    'Breakpoint  at 0x',
+  ].map((each) => expect.stringContaining(each));
+  const serveIdle = (size: Sizing) => serve(new Cubin('sm90-plain'), [size(new Cubin(name, OTHER_BASE))]);
+
+  for (const version of [13, 18]) {
+    withGdb(version)(`lead gdb ${version} to code that it has not read, in a small module and a large`, async () => {
+      for (const size of [asItIs, enlarged])
+        expect(await firstAnswers((await serveIdle(size)).port, commands, version)).toEqual(expected);
+    });
+  }
+});
+
+test('a lane whose callers are in code that can wait has its whole backtrace', async () => {
+  for (const name of ['sm90-lineinfo', 'sm90-debug']) {
+    const [own, other] = [new Cubin('sm90-plain'), enlarged(new Cubin(name, OTHER_BASE))];
+    const [pc] = other.find('leaf', 'load');
+    const warp = { pc: own.entry('nested'), exception: 14, diverged: { 3: pc }, calls: other.leafCalls };
+    const dump = writeDump(join(scratchDirectory(), 'dump'), [{ cubin: own, others: [other], blocks: [[warp]] }]);
+    const frames = ['inlined', 'leaf', 'middle', 'call'].map((mark) => placeOf(KERNELS, mark)).join('\n');
+    for (const version of [13, 18].filter(gdbCommand)) {
+      const gdb = await connectGdb((await startServer(['core', ':0', dump])).port, undefined, { gdbVersion: version });
+      await gdb.transcript(`(gdb) set $lane = 3\n(gdb) backtrace\n${frames}`);
+    }
+    const lldb = await connectLldb((await startServer(['core', ':0', dump])).port);
+    await lldb.transcript(`(lldb) register write lane 3\n(lldb) thread backtrace\n${frames}`);
+  }
 });
 
 test('a module is not read for a backtrace, and one that outgrows its room is named and costs no other', async () => {

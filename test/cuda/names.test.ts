@@ -1,4 +1,6 @@
-import { nameParts } from '../../plugins/common/demangle';
+import { readFileSync } from 'node:fs';
+import { demangle, nameParts, nameWithArguments, partsOfText } from '../../plugins/common/demangle';
+import { plainNameParts } from '../../plugins/common/plain-names';
 
 test.each([
   ['nested', 'nested'],
@@ -15,3 +17,17 @@ test.each([
     'cuda::std::__4::plus::operator()',
   ],
 ])('%s is %s', (symbol, name) => expect(nameParts(symbol).join('::')).toBe(name));
+
+test.each([
+  ['_Z8languageIfEvN8geometry6VectorIT_EEPS2_PKi', 'language<float>'],
+  ['_ZNK8geometry6VectorIfE3dotERKS1_', 'geometry::Vector<float>::dot'],
+  ['_ZN2at12_GLOBAL__N_14fillILi4EEEvPf', 'at::(anonymous namespace)::fill<4>'],
+  ['_ZNK3sim3VecclEi', 'sim::Vec::operator()'],
+])('with its template arguments %s is %s', (symbol, name) => expect(nameWithArguments(symbol)).toBe(name));
+
+test("the short way agrees with the demangler on Node's own symbols", () => {
+  const symbols = readFileSync(process.execPath, 'latin1').match(/(?<=\0)_ZN\w+(?=\0)/g) ?? [];
+  const plain = symbols.filter((symbol, i) => i % 8 === 0 && plainNameParts(symbol) && demangle(symbol) !== symbol);
+  expect(plain.length).toBeGreaterThan(20);
+  expect(plain.filter((each) => `${plainNameParts(each)}` !== `${partsOfText(demangle(each))}`)).toEqual([]);
+});

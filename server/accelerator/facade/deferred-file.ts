@@ -1,15 +1,17 @@
 // A symbol file for gdb whose DWARF is made only if gdb reads it. Its headers, symbols and index come at once, so each
 // unit and each debug section gets a fixed amount of room. Replies shorten runs, so spare room costs little.
-import { ByteReader } from '../../../debuginfo/byte-reader';
-import { type CodeObject, rangeOf } from '../../../debuginfo/code-object';
+import { rangeOf } from '../../../debuginfo/code-object';
 import { AT, TAG } from '../../../debuginfo/dwarf/constants';
 import { startOfUnit, writeDebugInfoOfFiles } from '../../../debuginfo/dwarf/info-writer';
 import { codeRanges, type Entry, newEntry, type Range } from '../../../debuginfo/dwarf/model';
+import { unitSizes } from '../../../debuginfo/dwarf/unit-header';
 import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
 import { HEADER, SECTION_FIELD, SECTION_HEADER_SIZE, SHT } from '../../../debuginfo/elf-format';
 import { FormatError, unlessDamaged } from '../../../debuginfo/errors';
 import { type IndexedUnit, writeGdbIndex } from '../../../debuginfo/gdb-index-writer';
+import type { Device } from '../../../plugins/api';
 import { releaseIfOld } from '../model/image-cache';
+import { BUILTINS } from './builtins';
 import { namesOfEntries, namesOfSymbols } from './indexed-names';
 import { hasCode, type ModulePart } from './module-parts';
 import { translatePart, withoutUnits } from './module-translation';
@@ -32,13 +34,16 @@ interface Plan {
   readonly room: Room;
 }
 
-function unitSizes({ elf }: CodeObject): number[] {
-  const [info, sizes] = [elf.section(INFO), [] as number[]];
-  for (let at = 0, read = elf.pieces(info); at < elf.dataSize(info); at += sizes.at(-1) as number) {
-    const reader = new ByteReader(read(at, 12));
-    sizes.push(reader.unitLength().length + reader.position);
-  }
-  return sizes;
+/** Every unit has the coordinates, for frames without debug information too. One is enough for gdb to find them. */
+const haveCoordinates = new WeakSet<Device>();
+
+function withCoordinates(units: IndexedUnit[], { module, isFirst }: ModulePart): IndexedUnit[] {
+  const { device } = module.spaces;
+  const [first, ...others] = units;
+  if (!first || !isFirst || haveCoordinates.has(device)) return units;
+  haveCoordinates.add(device);
+  const variables = new Set([...(first.names.variables ?? []), ...BUILTINS, 'warpSize']);
+  return [{ ...first, names: { ...first.names, variables } }, ...others];
 }
 
 /** The room is several times what the cubins of template libraries need. */
@@ -49,17 +54,17 @@ function planOf(part: ModulePart): Plan {
     ranges.flatMap(({ start, end }) => (hasCode(part, start) ? { start: start + bias, end: end + bias } : []));
   const [info, lines, symbols] = [size(INFO), size('.debug_line'), size('.symtab')];
   const ofEntries = (): IndexedUnit[] => {
-    const sizes = unitSizes(code);
+    const sizes = unitSizes(code.elf.pieces(code.elf.section(INFO)), info);
     return code.units().map((unit, i) => ({
       size: 3 * (sizes[i] ?? 0) + SPARE,
       code: placed(codeRanges(unit)),
-      names: namesOfEntries(unit, part),
+      names: namesOfEntries(unit, part.isFirst, (address) => hasCode(part, address)),
     }));
   };
   const ofLines = (): IndexedUnit[] => [
     { size: 2 * (lines + symbols) + SPARE, code: placed(code.codeSections.map(rangeOf)), names: namesOfSymbols(code) },
   ];
-  const units = code.tolerating([], info > 0 ? ofEntries : ofLines);
+  const units = withCoordinates(code.tolerating([], info > 0 ? ofEntries : ofLines), part);
   const room: Room = {
     [INFO]: units.reduce((sum, unit) => sum + unit.size, 0),
     '.debug_abbrev': 2 * size('.debug_abbrev') + SPARE,

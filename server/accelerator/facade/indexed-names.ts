@@ -4,47 +4,41 @@ import { AT, TAG } from '../../../debuginfo/dwarf/constants';
 import { attribute, codeRanges, type Entry, inherited } from '../../../debuginfo/dwarf/model';
 import { STT } from '../../../debuginfo/elf-format';
 import type { UnitNames } from '../../../debuginfo/gdb-index-writer';
-import { hasCode, type ModulePart } from './module-parts';
+import { nameParts, nameWithArguments } from '../../../plugins/common/demangle';
 
 const RECORDS: readonly number[] = [TAG.structureType, TAG.classType, TAG.unionType, TAG.enumerationType];
 const TYPES: readonly number[] = [...RECORDS, TAG.typedef, TAG.baseType];
-const [ZERO, NINE, END, TEMPLATE] = [...Buffer.from('09EI')] as [number, number, number, number];
+/** Of a symbol. The template arguments of a longer one are not typed but completed, and completion reads the unit. */
+const MAX_TYPED = 100;
 
-/** Demangling would take as long as translating, so this takes whatever looks like a length and a last name. */
-function addPossibleNames(symbol: string, names: Set<string>): void {
-  if (!symbol.includes('_Z')) return void names.add(symbol.replace(/^\$[^$]+\$/, ''));
-  // A function in no namespace has nothing to mark the end of its name.
-  const [, digits = '', rest = ''] = /_ZL?(\d+)([^$]*)$/.exec(symbol) ?? [];
-  if (digits) names.add(rest.slice(0, Number(digits)));
-  for (let at = 1, [last, before] = [-1, -1]; at < symbol.length; at++) {
-    const code = symbol.charCodeAt(at);
-    if (code >= ZERO && code <= NINE) {
-      before = last;
-      last = code - ZERO;
-    } else if (last >= 0) {
-      // The name before it may end in digits, so the length may have one of them or two.
-      addIfLast(symbol, at, last, names);
-      if (before > 0) addIfLast(symbol, at, 10 * before + last, names);
-      last = before = -1;
-    }
-  }
-}
-
-function addIfLast(symbol: string, at: number, length: number, names: Set<string>): void {
-  const next = symbol.charCodeAt(at + length);
-  if (length > 0 && (next === END || next === TEMPLATE)) names.add(symbol.slice(at, at + length));
+/** gdb also looks for each name without its leading scopes. */
+function addNamesOf(symbol: string, names: Set<string>): void {
+  // A compiler may have put a prefix before it.
+  const own = symbol.slice(symbol.lastIndexOf('$') + 1).replace(/^__nv_static_.*?(?=_Z)/, '');
+  names.add(nameParts(own).join('::'));
+  if (own.length <= MAX_TYPED && own.startsWith('_Z')) names.add(nameWithArguments(own));
 }
 
 /** For a module with only lines. Functions that exist only inlined have no symbol, but their names are among its strings. */
 export function namesOfSymbols(code: CodeObject): UnitNames {
   const functions = new Set<string>();
   const strings = code.elf.data(code.elf.section('.debug_str')).toString('latin1').split('\0');
-  for (const symbol of strings) if (symbol) addPossibleNames(symbol, functions);
-  for (const { type, name } of code.symbols()) if (type === STT.function) addPossibleNames(name, functions);
+  for (const symbol of strings) if (symbol) addNamesOf(symbol, functions);
+  for (const { type, name } of code.symbols()) if (type === STT.function) addNamesOf(name, functions);
   return { functions };
 }
 
-export function namesOfEntries(unit: Entry, part: ModulePart): UnitNames {
+/** Whether gdb, which goes by how entries nest, would not find one of the unit's functions by its full name. */
+export function hidesScopes({ children }: Entry): boolean {
+  return children.some(
+    (entry) =>
+      entry.tag === TAG.subprogram &&
+      !entry.attributes.has(AT.specification) &&
+      attribute(entry, AT.mipsLinkageName, 'string')?.startsWith('_ZN'),
+  );
+}
+
+export function namesOfEntries(unit: Entry, hasData = true, hasCode = (_address: bigint) => true): UnitNames {
   const [types, variables, functions, others] = [
     new Set<string>(),
     new Set<string>(),
@@ -53,19 +47,23 @@ export function namesOfEntries(unit: Entry, part: ModulePart): UnitNames {
   ];
   const visit = (entry: Entry, scope: string): void => {
     const { tag } = entry;
-    if (!part.isFirst && tag !== TAG.subprogram && tag !== TAG.namespace) return;
+    if (!hasData && tag !== TAG.subprogram && tag !== TAG.namespace) return;
     const own = inherited(entry, AT.name, 'string') ?? (tag === TAG.namespace ? '(anonymous namespace)' : '');
     // As gdb spells a template's arguments.
     const name = own && scope + own.replace(/,(?! )/g, ', ');
     if (tag === TAG.subprogram) {
       // One without code may be inlined into any part.
       const [range] = codeRanges(entry);
-      if (name && (!range || hasCode(part, range.start))) functions.add(name).add(name.replace(/(?<=\w)<.*/, ''));
+      if (range && !hasCode(range.start)) return;
+      if (name) functions.add(name).add(name.replace(/(?<=\w)<.*/, ''));
+      // nvcc has no entries for namespaces, so only the symbol has a function's scopes.
+      const symbol = inherited(entry, AT.mipsLinkageName, 'string');
+      if (symbol) addNamesOf(symbol, functions);
       return;
     }
     if (name && TYPES.includes(tag)) types.add(name);
     if (name && (tag === TAG.variable || tag === TAG.enumerator)) variables.add(name);
-    if (tag === TAG.namespace && part.isFirst) others.add(name);
+    if (tag === TAG.namespace && hasData) others.add(name);
     if (tag !== TAG.namespace && !RECORDS.includes(tag)) return;
     const isOpen = !name || (tag === TAG.enumerationType && !attribute(entry, AT.enumClass, 'flag'));
     for (const child of entry.children) if (child.tag !== TAG.member) visit(child, isOpen ? scope : `${name}::`);

@@ -3,10 +3,13 @@ import { ByteWriter } from '../../../debuginfo/byte-writer';
 import { type CodeObject, rangeOf } from '../../../debuginfo/code-object';
 import { CFA } from '../../../debuginfo/dwarf/constants';
 import { writeDebugInfo } from '../../../debuginfo/dwarf/info-writer';
-import type { Entry, Range } from '../../../debuginfo/dwarf/model';
+import { codeRanges, type Entry, type Range } from '../../../debuginfo/dwarf/model';
+import { unitSizes } from '../../../debuginfo/dwarf/unit-header';
 import { type ElfSymbol, type Section, SHF, SHT } from '../../../debuginfo/elf-format';
 import { type NewSection, writeElf } from '../../../debuginfo/elf-writer';
+import { writeGdbIndex } from '../../../debuginfo/gdb-index-writer';
 import { byAddress } from '../../../debuginfo/range-table';
+import { hidesScopes, namesOfEntries } from './indexed-names';
 import { END_OF_KERNEL } from './windows';
 
 /**
@@ -101,6 +104,16 @@ function addSections({ code, bias, has }: SymbolFilePart, sections: NewSection[]
   return indexes;
 }
 
+function debugSections(units: readonly Entry[]): Map<string, Buffer> {
+  if (units.length === 0) return new Map();
+  const sections = writeDebugInfo(units);
+  if (!units.some(hidesScopes)) return sections;
+  const info = sections.get('.debug_info') as Buffer;
+  const sizes = unitSizes((at) => info.subarray(at), info.length);
+  const indexed = units.map((unit, i) => ({ size: sizes[i] ?? 0, code: codeRanges(unit), names: namesOfEntries(unit) }));
+  return sections.set('.gdb_index', writeGdbIndex(indexed));
+}
+
 /** `extra` are further sections that are not loaded, by name. gdb needs no segments. */
 export function writeSymbolFile(
   parts: readonly SymbolFilePart[],
@@ -116,10 +129,7 @@ export function writeSymbolFile(
     });
   });
   const units = parts.flatMap((part) => part.units);
-  const debug = new Map([
-    ...(units.length > 0 ? writeDebugInfo(units) : []),
-    ['.debug_frame', frameTable(parts.flatMap(functionRanges))],
-  ]);
+  const debug = debugSections(units).set('.debug_frame', frameTable(parts.flatMap(functionRanges)));
   for (const [name, content] of debug) if (content.length > 0) sections.push({ name, flags: 0, address: 0n, content });
   for (const [name, content] of extra) sections.push({ name, flags: 0, address: 0n, content });
   return writeElf(sections, symbols, hasSegments);

@@ -1,0 +1,69 @@
+// Reads the scopes and the name in a mangled symbol of the common kinds. A template library's symbols grow to kilobytes
+// when they are demangled, nearly all of it arguments that are then left out.
+
+const isDigit = (code: number): boolean => code >= 48 && code <= 57;
+/** `N` with a method's qualifiers, or a name in no scope. */
+const START = /_Z(N[rVK]*[RO]?)?/y;
+const STRUCTOR = /C[1-3]|D[0-2]/y;
+/** Within arguments: built-in types and qualifiers, earlier types, parameters, arrays' sizes and plain literals. */
+const SIMPLE = /(?:[a-tv-zPROKVM]|D[a-su-z]|S[a-z]|[ST][\dA-Z]*_|A\d+_|L(?:[a-z]|S[\dA-Z]*_)n?\d+E)+/y;
+/** Each has its `E`: arguments, a nested name, a pack and a function type. */
+const OPENERS = 'INJF';
+
+/** Where the match ends, or 0. */
+function pass(pattern: RegExp, symbol: string, at: number): number {
+  pattern.lastIndex = at;
+  return pattern.test(symbol) ? pattern.lastIndex : 0;
+}
+
+/** For a name that follows its length. */
+function endOfName(symbol: string, start: number): number {
+  let length = 0;
+  let at = start;
+  for (; isDigit(symbol.charCodeAt(at)); at++) length = 10 * length + symbol.charCodeAt(at) - 48;
+  return at + length;
+}
+
+/** 0 for arguments that take more to read, such as expressions and lambdas. */
+function endOfArguments(symbol: string, start: number): number {
+  let at = start + 1;
+  for (let depth = 1; depth > 0; ) {
+    const next = symbol[at];
+    if (next === undefined) return 0;
+    if (isDigit(symbol.charCodeAt(at))) at = endOfName(symbol, at);
+    else if (next === 'E' || OPENERS.includes(next)) {
+      depth += next === 'E' ? -1 : 1;
+      at++;
+    } else at = pass(SIMPLE, symbol, at);
+    if (at === 0) return 0;
+  }
+  return at;
+}
+
+/** As `nameParts`. Undefined for a symbol that is left to the demangler. */
+export function plainNameParts(symbol: string): string[] | undefined {
+  let at = pass(START, symbol, 0);
+  const isNested = at > 2;
+  const parts: string[] = [];
+  while (at > 0) {
+    const last = parts[parts.length - 1];
+    if (isDigit(symbol.charCodeAt(at))) {
+      const start = at;
+      while (isDigit(symbol.charCodeAt(at))) at++;
+      const name = symbol.slice(at, endOfName(symbol, start));
+      at += name.length;
+      if (at >= symbol.length) return undefined;
+      if (!name.startsWith('_GLOBAL__N')) parts.push(name);
+      if (!isNested) return parts;
+    } else if (last === undefined) return undefined;
+    else if (symbol[at] === 'E') return parts;
+    else if (symbol[at] === 'I') at = endOfArguments(symbol, at);
+    else {
+      if (symbol.startsWith('cl', at)) parts.push('operator()');
+      else if (pass(STRUCTOR, symbol, at)) parts.push(symbol[at] === 'C' ? last : `~${last}`);
+      else return undefined;
+      at += 2;
+    }
+  }
+  return undefined;
+}
