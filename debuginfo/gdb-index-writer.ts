@@ -40,9 +40,31 @@ class UnitList {
   }
 }
 
+/** What comes before the name's last `::` outside brackets. */
+function scopeOf(name: string): string | undefined {
+  // An operator's brackets do not pair.
+  const operator = name.lastIndexOf('::operator');
+  for (let at = operator < 0 ? name.length - 1 : operator + 1, depth = 0; at > 1; at--) {
+    const character = name[at];
+    if (character === '>' || character === ')') depth++;
+    else if (character === '<' || character === '(') depth--;
+    else if (character === ':' && depth === 0 && name[at - 1] === ':') return name.slice(0, at - 1);
+  }
+  return undefined;
+}
+
+/** gdb 17 and later find a name by its scopes only if those are in the index too. */
+function withScopes(names: UnitNames): UnitNames {
+  const others = new Set(names.others);
+  for (const name of names.functions ?? []) {
+    for (let scope = scopeOf(name); scope && !others.has(scope); scope = scopeOf(scope)) others.add(scope);
+  }
+  return { ...names, others };
+}
+
 function listsByName(units: readonly IndexedUnit[]): Map<string, UnitList> {
   const [lists, empty] = [new Map<string, UnitList>(), new UnitList([])];
-  for (const [i, { names }] of units.entries()) {
+  for (const [i, names] of units.map((unit) => withScopes(unit.names)).entries()) {
     for (const [kind, number] of Object.entries(KINDS)) {
       const word = (number << KIND_SHIFT) | i;
       for (const name of names[kind as keyof UnitNames] ?? []) lists.set(name, (lists.get(name) ?? empty).with(word));

@@ -29,6 +29,7 @@ function load(name: string): Exports {
     const source = readFileSync(builtFile(`${name}.js`), 'latin1');
     const script = withDefaultFlags(() => new Script(source, { filename, cachedData }));
     if (name !== 'server') tuneEngine('optimizeLater', 'interpretLonger');
+    if (name === 'late-cuda') tuneEngine('optimizeSooner');
     script.runInThisContext()(requireLazily, module, __dirname);
   }
   return module.exports;

@@ -4,6 +4,8 @@
 const FLAGS = {
   /** Most sessions are over before optimizing has paid for itself. */
   optimizeLater: ['--interrupt-budget=2000000', '--interrupt-budget=67584'],
+  /** Reading a library's cubins is not. */
+  optimizeSooner: ['--interrupt-budget=400000', '--interrupt-budget=67584'],
   /** The code of a stop runs once for each, from cold caches, and is fastest as bytecode. Loops over debug information are not. */
   interpretLonger: ['--no-lazy-feedback-allocation', '--lazy-feedback-allocation'],
   /** A short command would exit in the middle of the marking, or just after it. */

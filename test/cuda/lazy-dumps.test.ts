@@ -103,7 +103,7 @@ describe.each(['sm90-lineinfo', 'sm90-debug'])('%s', (name) => {
           'print flat': /{void \(/,
           'print threadIdx': /{x = 0, y = 0, z = 0}/,
           'complete break fla': /^break flat/m,
-          'complete list kernel': /^list kernels\.cu/m,
+          'complete break kernel': /^break kernels\.cu/m,
           ...(hasTypes && { 'complete ptype Pai': /ptype Pair/, 'complete print in_gl': /print in_global/ }),
           ...(hasTypes && { 'ptype Pair': /double weight/, 'print table': /10, 20/ }),
           ...(hasTypes && { 'info functions -n flat': /void flat\(int \*/ }),
@@ -146,6 +146,7 @@ describe.each(['sm90-scopes-lineinfo', 'sm90-scopes-debug'])('C++ names in %s', 
     'sim::detail::Vec::operator()': 'call',
     'sim::detail::Box<unsigned long, 2>::product': 'product',
     'sim::detail::square': 'square',
+    __two__parts: 'underscores',
     'sim::detail::square<float>': 'square',
   };
   const commands = [...Object.keys(lines).map((each) => `info line ${each}`), 'break sim::advance<float>'];
@@ -175,7 +176,8 @@ test('a lane whose callers are in code that can wait has its whole backtrace', a
       await gdb.transcript(`(gdb) set $lane = 3\n(gdb) backtrace\n${frames}`);
     }
     const lldb = await connectLldb((await startServer(['core', ':0', dump])).port);
-    await lldb.transcript(`(lldb) register write lane 3\n(lldb) thread backtrace\n${frames}`);
+    await lldb.monitor('focus 3');
+    await lldb.transcript(`(lldb) continue\n(lldb) thread backtrace\n${frames}`);
   }
 });
 

@@ -110,7 +110,11 @@ function debugSections(units: readonly Entry[]): Map<string, Buffer> {
   if (!units.some(hidesScopes)) return sections;
   const info = sections.get('.debug_info') as Buffer;
   const sizes = unitSizes((at) => info.subarray(at), info.length);
-  const indexed = units.map((unit, i) => ({ size: sizes[i] ?? 0, code: codeRanges(unit), names: namesOfEntries(unit) }));
+  const indexed = units.map((unit, i) => ({
+    size: sizes[i] ?? 0,
+    code: codeRanges(unit),
+    names: namesOfEntries(unit),
+  }));
   return sections.set('.gdb_index', writeGdbIndex(indexed));
 }
 
