@@ -6,9 +6,11 @@ const isDigit = (code: number): boolean => code >= 48 && code <= 57;
 const START = /_Z(N[rVK]*[RO]?)?/y;
 const STRUCTOR = /C[1-3]|D[0-2]/y;
 /** Within arguments: built-in types and qualifiers, earlier types, parameters, arrays' sizes and plain literals. */
-const SIMPLE = /(?:[a-tv-zPROKVM]|D[a-su-z]|S[a-z]|[ST][\dA-Z]*_|A\d+_|L(?:[a-z]|S[\dA-Z]*_)n?\d+E)+/y;
+const SIMPLE = /(?:[a-tv-zPROKVM]|D[a-su-z]|S[a-z]|[ST][\dA-Z]*_|XT\d*_E|A\d+_|L(?:[a-z]|S[\dA-Z]*_)n?\d+E)+/y;
+const VALUE = /n?\d+E/y;
 /** Each has its `E`: arguments, a nested name, a pack and a function type. */
 const OPENERS = 'INJF';
+const MAX_LENGTH = 4096;
 
 /** Where the match ends, or 0. */
 function pass(pattern: RegExp, symbol: string, at: number): number {
@@ -34,14 +36,23 @@ function endOfArguments(symbol: string, start: number): number {
     else if (next === 'E' || OPENERS.includes(next)) {
       depth += next === 'E' ? -1 : 1;
       at++;
-    } else at = pass(SIMPLE, symbol, at);
+    } else at = pass(SIMPLE, symbol, at) || (next === 'L' ? endOfEnumerator(symbol, at + 1) : 0);
     if (at === 0) return 0;
   }
   return at;
 }
 
+/** A type and a value. 0 for another kind of literal. */
+function endOfEnumerator(symbol: string, start: number): number {
+  if (isDigit(symbol.charCodeAt(start))) return pass(VALUE, symbol, endOfName(symbol, start));
+  const end = symbol[start] === 'N' ? endOfArguments(symbol, start) : 0;
+  return end && pass(VALUE, symbol, end);
+}
+
 /** As `nameParts`. Undefined for a symbol that is left to the demangler. */
 export function plainNameParts(symbol: string): string[] | undefined {
+  // Enumerators nest by recursion.
+  if (symbol.length > MAX_LENGTH) return undefined;
   let at = pass(START, symbol, 0);
   const isNested = at > 2;
   const parts: string[] = [];

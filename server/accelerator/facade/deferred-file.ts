@@ -58,7 +58,7 @@ function planOf(part: ModulePart): Plan {
     return code.units().map((unit, i) => ({
       size: 3 * (sizes[i] ?? 0) + SPARE,
       code: placed(codeRanges(unit)),
-      names: namesOfEntries(unit, part.isFirst, (address) => hasCode(part, address)),
+      names: namesOfEntries(unit, part),
     }));
   };
   const ofLines = (): IndexedUnit[] => [

@@ -5,25 +5,34 @@ import { attribute, codeRanges, type Entry, inherited } from '../../../debuginfo
 import { STT } from '../../../debuginfo/elf-format';
 import type { UnitNames } from '../../../debuginfo/gdb-index-writer';
 import { nameParts, nameWithArguments } from '../../../plugins/common/demangle';
+import { hasCode, type ModulePart } from './module-parts';
 
 const RECORDS: readonly number[] = [TAG.structureType, TAG.classType, TAG.unionType, TAG.enumerationType];
 const TYPES: readonly number[] = [...RECORDS, TAG.typedef, TAG.baseType];
-/** Of a symbol. The template arguments of a longer one are not typed but completed, and completion reads the unit. */
-const MAX_TYPED = 100;
+/** Of a symbol. Longer template arguments are not typed, and demangling them all would cost as much as translating. */
+const MAX_WITH_ARGUMENTS = 100;
+/** A dump's idle code has hundreds of a library's inlined functions in each module, and gdb reads all names at once. */
+const MAX_IDLE_INLINED = 48;
 
-/** gdb also looks for each name without its leading scopes. */
-function addNamesOf(symbol: string, names: Set<string>): void {
+/** gdb also looks for each name without its leading scopes, so a name that exceeds `limit` only loses those. */
+function addNamesOf(symbol: string, names: Set<string>, limit = Number.POSITIVE_INFINITY): void {
   // A compiler may have put a prefix before it.
   const own = symbol.slice(symbol.lastIndexOf('$') + 1).replace(/^__nv_static_.*?(?=_Z)/, '');
-  names.add(nameParts(own).join('::'));
-  if (own.length <= MAX_TYPED && own.startsWith('_Z')) names.add(nameWithArguments(own));
+  const parts = nameParts(own);
+  let name = parts.pop() ?? own;
+  for (; parts.length > 0 && name.length + (parts.at(-1) as string).length < limit; ) name = `${parts.pop()}::${name}`;
+  if (name === own && own.length > limit && own.startsWith('_Z')) return;
+  names.add(name);
+  if (parts.length > 0 || own.length > MAX_WITH_ARGUMENTS || !own.startsWith('_Z')) return;
+  const withArguments = nameWithArguments(own);
+  if (withArguments.length <= limit) names.add(withArguments);
 }
 
 /** For a module with only lines. Functions that exist only inlined have no symbol, but their names are among its strings. */
 export function namesOfSymbols(code: CodeObject): UnitNames {
   const functions = new Set<string>();
   const strings = code.elf.data(code.elf.section('.debug_str')).toString('latin1').split('\0');
-  for (const symbol of strings) if (symbol) addNamesOf(symbol, functions);
+  for (const symbol of strings) if (symbol) addNamesOf(symbol, functions, MAX_IDLE_INLINED);
   for (const { type, name } of code.symbols()) if (type === STT.function) addNamesOf(name, functions);
   return { functions };
 }
@@ -38,7 +47,9 @@ export function hidesScopes({ children }: Entry): boolean {
   );
 }
 
-export function namesOfEntries(unit: Entry, hasData = true, hasCode = (_address: bigint) => true): UnitNames {
+/** Of a translated unit, or of an original one for a dump's idle `part`. */
+export function namesOfEntries(unit: Entry, part?: ModulePart): UnitNames {
+  const hasData = part?.isFirst ?? true;
   const [types, variables, functions, others] = [
     new Set<string>(),
     new Set<string>(),
@@ -54,11 +65,11 @@ export function namesOfEntries(unit: Entry, hasData = true, hasCode = (_address:
     if (tag === TAG.subprogram) {
       // One without code may be inlined into any part.
       const [range] = codeRanges(entry);
-      if (range && !hasCode(range.start)) return;
+      if (range && part && !hasCode(part, range.start)) return;
       if (name) functions.add(name).add(name.replace(/(?<=\w)<.*/, ''));
       // nvcc has no entries for namespaces, so only the symbol has a function's scopes.
       const symbol = inherited(entry, AT.mipsLinkageName, 'string');
-      if (symbol) addNamesOf(symbol, functions);
+      if (symbol) addNamesOf(symbol, functions, part && !range ? MAX_IDLE_INLINED : undefined);
       return;
     }
     if (name && TYPES.includes(tag)) types.add(name);
