@@ -2,8 +2,8 @@
 import { readFileSync } from 'node:fs';
 import { Child } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
-import { reachesState } from '../support/processes';
 import { gdbCommand } from '../support/paths';
+import { reachesState } from '../support/processes';
 import { placeOf } from '../support/programs';
 import { withLldb } from '../support/requires';
 import { startServer } from '../support/server';
@@ -49,10 +49,12 @@ test('the driver of an attached job stops waiting for a server that is killed, a
 test('a kernel that fills the GPU is interrupted and listed', () =>
   interruptsFullGpu(standIn({ effect: 'spin', blocks: 264, warpsPerBlock: 32 })));
 
-test.each([13, 18].filter(gdbCommand))('gdb %i finds the names of every lazy batch, from code in another', async (gdbVersion) => {
-  const { command, env } = standIn({ isLazy: true, batches: 5, warpsPerBlock: 1 });
-  const gdb = await connectGdb((await startServer([':0', ...command], { env })).port, command[0], { gdbVersion });
-  await gdb.transcript(`
+test.each([13, 18].filter(gdbCommand))(
+  'gdb %i finds the names of every lazy batch, from code in another',
+  async (gdbVersion) => {
+    const { command, env } = standIn({ isLazy: true, batches: 5, warpsPerBlock: 1 });
+    const gdb = await connectGdb((await startServer([':0', ...command], { env })).port, command[0], { gdbVersion });
+    await gdb.transcript(`
     (gdb) break leaf
     (gdb) continue
     Breakpoint 1, leaf
@@ -70,7 +72,8 @@ test.each([13, 18].filter(gdbCommand))('gdb %i finds the names of every lazy bat
     (gdb) backtrace
     middle
     nested`);
-});
+  },
+);
 
 test('in the separate view a second client debugs the GPU', async () => {
   const { command, env } = standIn({ isLazy: true });

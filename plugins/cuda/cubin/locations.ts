@@ -46,24 +46,25 @@ const SINGLE_WORDS = [[0], [1], [2], [3]];
 const BOTH_WORDS = [0, 1];
 
 const literal = (value: number | bigint): Operation => operation(OP.constu, value);
-const inSpace = (space: bigint): Expression => [literal(space), operation(OP.swap), operation(OP.xderef)];
 
-function remembering<Key, Result>(
-  known: Pick<Map<Key, Result>, 'get' | 'has'> & { set(key: Key, result: Result): unknown },
-  find: (key: Key) => Result,
-) {
-  return (key: Key): Result => {
+function remembering<Key, Result>(find: (key: Key) => Result): (key: Key) => Result {
+  const known = new Map<Key, Result>();
+  return (key) => {
     if (!known.has(key)) known.set(key, find(key));
     return known.get(key) as Result;
   };
 }
 
-const ptxOperand = remembering(new WeakMap<Operation, string | undefined>(), ({ code, operands }: Operation) =>
-  code === OP.regx || code === OP.bregx ? ptxName(operands[0] ?? 0n) : undefined,
-);
-const ptxNames = remembering(new WeakMap<Expression, string[]>(), (expression: Expression) =>
-  expression.flatMap((each) => ptxOperand(each) ?? []),
-);
+const inSpace = remembering((space: bigint): Expression => [literal(space), operation(OP.swap), operation(OP.xderef)]);
+
+/** Every function numbers its registers from 1, so there are few names. */
+const nameOfNumber = remembering(ptxName);
+
+function ptxOperand({ code, operands }: Operation): string | undefined {
+  return code === OP.regx || code === OP.bregx ? nameOfNumber(operands[0] ?? 0n) : undefined;
+}
+
+const ptxNames = (expression: Expression): string[] => expression.map(ptxOperand).filter((name) => name !== undefined);
 
 /** Empty for a kind of place that we do not know. */
 function findWordLocation(place: number | undefined): Expression {
@@ -82,7 +83,7 @@ function findWordLocation(place: number | undefined): Expression {
     : [operation(OP.bregx, whole, 0), literal(16), operation(OP.shr), operation(OP.stackValue)];
 }
 
-const wordLocation = remembering(new Map<number | undefined, Expression>(), findWordLocation);
+const wordLocation = remembering(findWordLocation);
 
 /** Leaves the word itself on the stack. */
 function findWordValue(place: number | undefined): Expression {
@@ -93,7 +94,7 @@ function findWordValue(place: number | undefined): Expression {
   return last ? [...location, literal(0xffffffff), operation(OP.and)] : [];
 }
 
-const wordValue = remembering(new Map<number | undefined, Expression>(), findWordValue);
+const wordValue = remembering(findWordValue);
 
 function traceable(expression: Expression, source: RegisterSource, words: readonly number[]): Expression {
   if (expression.length === 0) return expression;
@@ -119,10 +120,10 @@ function registerValue(name: string, find: Finder): Expression {
 }
 
 function inPieces(name: string, size: number, find: Finder): Expression {
-  return Array.from({ length: Math.min(Math.ceil(size / WORD), MAX_WORDS) }, (_, word) => [
-    ...wordOf(name, word, find),
-    operation(OP.piece, Math.min(WORD, size - word * WORD)),
-  ]).flat();
+  const result: Operation[] = [];
+  for (let word = 0; word < MAX_WORDS && word * WORD < size; word++)
+    result.push(...wordOf(name, word, find), operation(OP.piece, Math.min(WORD, size - word * WORD)));
+  return result;
 }
 
 function wholeVariable(name: string, variable: Entry, find: Finder): Expression {
@@ -345,7 +346,7 @@ class HardwareLocations {
 /** Rewrites the entry's location in place. `scope` is absent outside functions, and in those that are not loaded. */
 export function standardizeLocation(variable: Entry, scope: FunctionScope | undefined): void {
   const only = attribute(variable, AT.location, 'expression');
-  if (only && ptxNames(only).length === 0) {
+  if (only && !only.some(ptxOperand)) {
     variable.attributes.set(AT.location, { kind: 'expression', value: inAddressClass(only, variable) });
     return;
   }

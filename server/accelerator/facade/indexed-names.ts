@@ -9,7 +9,7 @@ import { hasCode, type ModulePart } from './module-parts';
 
 const RECORDS: readonly number[] = [TAG.structureType, TAG.classType, TAG.unionType, TAG.enumerationType];
 const TYPES: readonly number[] = [...RECORDS, TAG.typedef, TAG.baseType];
-/** Of a symbol. Longer template arguments are not typed, and demangling them all would cost as much as translating. */
+/** Of a name or symbol. Longer template arguments are not typed, and demangling them all would cost as much as translating. */
 const MAX_WITH_ARGUMENTS = 100;
 /** A dump's idle code has hundreds of a library's inlined functions in each module, and gdb reads all names at once. */
 const MAX_IDLE_INLINED = 48;
@@ -66,7 +66,9 @@ export function namesOfEntries(unit: Entry, part?: ModulePart): UnitNames {
       // One without code may be inlined into any part.
       const [range] = codeRanges(entry);
       if (range && part && !hasCode(part, range.start)) return;
-      if (name) functions.add(name).add(name.replace(/(?<=\w)<.*/, ''));
+      const spellings = [name, name.replace(/(?<=\w)<.*/, '')];
+      for (const each of spellings)
+        if (each && (each.length <= MAX_WITH_ARGUMENTS || !each.includes('<'))) functions.add(each);
       // nvcc has no entries for namespaces, so only the symbol has a function's scopes.
       const symbol = inherited(entry, AT.mipsLinkageName, 'string');
       if (symbol) addNamesOf(symbol, functions, part && !range ? MAX_IDLE_INLINED : undefined);

@@ -29,19 +29,23 @@ export type Slot =
   { readonly holds: 'address'; readonly expression: Expression; readonly variable?: Entry } | ValueSlot;
 
 /** Functions share them, so that each is encoded once. */
-const SLOT_ADDRESSES: Expression[] = [];
+const SLOT_LOCATIONS: Record<Slot['holds'], Expression[]> = { value: [], address: [] };
 
 /** What the server needs to fill in the records of one function. */
 export class FunctionSlots {
   readonly slots: Slot[] = [];
   private frameBaseSlot?: number;
 
-  /** The client's expression for the slot's address. Empty when the record is full. */
+  /** The client's expression for the slot's value, or for the memory whose address it holds. Empty when the record is full. */
   add(slot: Slot): Expression {
     if (this.slots.length === RECORD_SIZE / SLOT_SIZE) return [];
     const number = this.slots.push(slot) - 1;
-    SLOT_ADDRESSES[number] ??= [operation(OP.fbreg, number * SLOT_SIZE)];
-    return SLOT_ADDRESSES[number];
+    const known = SLOT_LOCATIONS[slot.holds];
+    known[number] ??= [
+      operation(OP.fbreg, number * SLOT_SIZE),
+      ...(slot.holds === 'value' ? [] : [operation(OP.deref)]),
+    ];
+    return known[number];
   }
 
   /** Most variables are at an offset from the frame base. They share one slot, which the client reads once. */
@@ -136,8 +140,7 @@ function translatePiece(piece: Expression, scope: Scope, variable: Entry, value:
     return slots.add({ holds: 'value', expression: piece, variable, size, isPointer, pointerSpace, isSigned });
   }
   if (piece.length === 1 && last.code === OP.fbreg) return slots.frameRelative(last.operands[0] ?? 0n);
-  const slot = slots.add({ holds: 'address', expression: piece, variable });
-  return slot.length > 0 ? [...slot, operation(OP.deref)] : [];
+  return slots.add({ holds: 'address', expression: piece, variable });
 }
 
 const wholeShapes = new WeakMap<Entry, Shape>();
