@@ -2,7 +2,9 @@
 import { KERNELS } from '../test/cuda/cubin';
 import { type Scenario, standIn } from '../test/cuda/stand-in';
 import { cleanUp, scratchDirectory } from '../test/support/child';
+import { connectLldb } from '../test/support/command-client';
 import { placeOf } from '../test/support/programs';
+import { startServer } from '../test/support/server';
 import { CUDA_GDB, connecting, cpuTimeIn, hasCudaTools, libraryCubin, runGdb, TIMES, usageCommand } from './cuda-tools';
 import { rowsOfFigures } from './figures';
 import { expecting, type Row } from './row';
@@ -41,20 +43,36 @@ async function session(server: string, scenario: Scenario, mark: string, command
   }
 }
 
+const libraryCode = (typeCount: number): Scenario['code'] =>
+  typeCount ? { fixture: libraryCubin('-G', typeCount), chain: ['nested', 'middle', 'leaf'] } : undefined;
+
 const toBreakpoint = (name: string, typeCount: number, scenario: Scenario): Row[] =>
   rowsOfFigures(
     { name: `Whole: to a breakpoint in a CUDA -G cubin ${name}`, through: 'gdb', peers: [CUDA_GDB] },
     TIMES,
-    (server) => {
-      const code = typeCount
-        ? { fixture: libraryCubin('-G', typeCount), chain: ['nested', 'middle', 'leaf'] }
-        : undefined;
-      return session(server, { ...scenario, code }, 'store', ['print bias'], '$1 = 5').then(({ wall, cpu }) => ({
-        wall,
-        cpu,
-      }));
+    async (server) => {
+      const code = libraryCode(typeCount);
+      const { wall, cpu } = await session(server, { ...scenario, code }, 'store', ['print bias'], '$1 = 5');
+      return { wall, cpu };
     },
   );
+
+const throughLldb = (name: string, scenario: Scenario): Row => ({
+  name: `Whole: to a breakpoint in a CUDA -G cubin ${name}`,
+  through: 'lldb',
+  peers: [],
+  async time() {
+    const { command, env } = standIn({ warpsPerBlock: 1, ...scenario, code: libraryCode(1) });
+    try {
+      const begun = performance.now();
+      const lldb = await connectLldb((await startServer([':0', ...command], { env })).port, command[0]);
+      await lldb.transcript(`(lldb) b ${placeOf(KERNELS, 'store')}\n(lldb) continue\n(lldb) v bias\n bias = 5`);
+      return performance.now() - begun;
+    } finally {
+      await cleanUp();
+    }
+  },
+});
 
 const next = (name: string, from: string, to: string): Row[] =>
   rowsOfFigures(
@@ -71,6 +89,8 @@ export const CUDA_ROWS: readonly Row[] = hasCudaTools
       ...toBreakpoint('of four small functions', 0, {}),
       ...toBreakpoint('of 15 MB, loaded at once', 1, {}),
       ...toBreakpoint('of 15 MB, in 14 lazy batches', 1, { isLazy: true, batches: 14 }),
+      throughLldb('of 15 MB, loaded at once', {}),
+      throughLldb('of 15 MB, in 14 lazy batches', { isLazy: true, batches: 14 }),
       ...toBreakpoint('of 130 MB, loaded at once', 10, {}),
       ...toBreakpoint('of 130 MB, in 14 lazy batches', 10, { isLazy: true, batches: 14 }),
       ...next('on a plain line', 'store', 'barrier'),
