@@ -67,8 +67,8 @@ test.each([13, 18].filter(gdbCommand))(
     void flat
     (gdb) ptype Pair
     double weight
-    (gdb) print table
-    {10, 20, 30, 40}
+    (gdb) print &table
+    (int (*)[4]) 0x...<table>
     (gdb) backtrace
     middle
     nested`);
