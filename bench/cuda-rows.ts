@@ -2,9 +2,8 @@
 import { KERNELS } from '../test/cuda/cubin';
 import { type Scenario, standIn } from '../test/cuda/stand-in';
 import { cleanUp, scratchDirectory } from '../test/support/child';
-import { connectLldb } from '../test/support/command-client';
 import { placeOf } from '../test/support/programs';
-import { startServer } from '../test/support/server';
+import { timeScript } from './clients';
 import { CUDA_GDB, connecting, cpuTimeIn, hasCudaTools, libraryCubin, runGdb, TIMES, usageCommand } from './cuda-tools';
 import { rowsOfFigures } from './figures';
 import { expecting, type Row } from './row';
@@ -61,13 +60,18 @@ const throughLldb = (name: string, scenario: Scenario): Row => ({
   name: `Whole: to a breakpoint in a CUDA -G cubin ${name}`,
   through: 'lldb',
   peers: [],
-  async time() {
+  async time(server) {
     const { command, env } = standIn({ warpsPerBlock: 1, ...scenario, code: libraryCode(1) });
+    const before = [
+      `breakpoint set -y ${placeOf(KERNELS, 'store')}`,
+      'continue',
+      'frame variable bias',
+      'process kill',
+    ];
+    // lldb starts the server, which takes the stand-in's directory from its environment.
+    Object.assign(process.env, env);
     try {
-      const begun = performance.now();
-      const lldb = await connectLldb((await startServer([':0', ...command], { env })).port, command[0]);
-      await lldb.transcript(`(lldb) b ${placeOf(KERNELS, 'store')}\n(lldb) continue\n(lldb) v bias\n bias = 5`);
-      return performance.now() - begun;
+      return await timeScript('lldb', server, { command, before, check: expecting('bias = 5') });
     } finally {
       await cleanUp();
     }
