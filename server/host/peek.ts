@@ -23,10 +23,11 @@ const stragglers = new Set<number>();
 
 function letGo(tid: number, status: WaitStatus, look?: (registers: ThreadRegisters) => void): void {
   if (status.kind === 'gone') return;
-  const registers = new ThreadRegisters({ tid, isStuck: false, clientManagesRestart: true, noteEdit() {} });
+  const owner = { tid, isStuck: false, clientManagesRestart: true, noteEdit() {} };
   try {
-    unlessGone(() => look?.(registers));
-    resumeInterruptedWait(registers);
+    unlessGone(() => look?.(new ThreadRegisters(owner)));
+    // This drops what it has read, and the looker's copy must outlast the stop.
+    resumeInterruptedWait(new ThreadRegisters(owner));
   } finally {
     ptrace(PTRACE.detach, tid, 0, status.kind === 'signal' ? status.signal : 0);
   }

@@ -6,7 +6,7 @@ import { keyOf } from '../../server/report/samples';
 import { run, scratchDirectory } from '../support/child';
 import { DIST } from '../support/paths';
 import { reachesState } from '../support/processes';
-import { compile, placeOf } from '../support/programs';
+import { compile, cpuProgram, placeOf } from '../support/programs';
 import { asRoot } from '../support/requires';
 import { expectStacksAsInGdb, stacksOf, started, where } from './support';
 
@@ -129,6 +129,13 @@ test('no wait of the job fails for having been looked at', async () => {
   await where([job.pid, '--plugin', 'mock']);
   job.type('');
   expect(await job.exited).toBe(0);
+});
+
+test('threads in waits that a stop would end have their stacks, and wait on', async () => {
+  const job = await asleep([cpuProgram('waits.c')]);
+  expect(await textOf(job.pid)).toMatch(/epoll_wait.*sigtimedwait/s);
+  job.type('');
+  expect((await job.finish()).output).toContain('epoll_wait 1, sigwaitinfo 10');
 });
 
 test('a thread that cannot be stopped is named, and a stopped job stays stopped', async () => {
