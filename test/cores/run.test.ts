@@ -80,6 +80,12 @@ describe.each(TRACERS)('under %s', (_, options) => {
     expect([await job.finish(), files()]).toEqual([{ status: 0, output: 'unharmed\n' }, []]);
   });
 
+  test('no other thread runs between a fault and the end', async () => {
+    const { job } = start(...options, '--dump=none', cpuProgram('outrun.c'));
+    await job.exited;
+    expect(job.process.signalCode).toBe('SIGSEGV');
+  });
+
   test('job control and a kill reach the job, and are no fault', async () => {
     const { job, files } = start(...options, night, 'waits');
     await job.waitFor(/ready/);

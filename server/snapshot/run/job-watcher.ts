@@ -14,7 +14,7 @@ import { startingEnvironment } from '../../linux/ranks';
 import { type ClientOptions, defaultClientOptions, NO_CLIENT } from '../../target/client';
 import { STDERR } from '../../target/console';
 import { errnoOf, messageOf, TargetError, unlessGone } from '../../target/errors';
-import { CONTINUE, type Stop, type StopReason } from '../../target/stops';
+import { CONTINUE, type ResumePlan, type Stop, type StopReason } from '../../target/stops';
 import type { Thread } from '../../target/target';
 import { workerEnvironment } from '../devices';
 import { livingThreads } from '../process-tree';
@@ -61,7 +61,7 @@ export class JobWatcher {
   private readonly programs = new Map<number, AcceleratedProgram>();
   /** For a plugin that serves one process, that one. */
   private readonly served = new Map<Plugin, number>();
-  /** Those that have been given their fatal signal. Other threads may have one too. */
+  /** Those that have a fatal signal. Only the thread that has it runs again. */
   private readonly dying = new Set<number>();
   private mustHandOver = false;
   private isTakingOver = false;
@@ -171,14 +171,30 @@ export class JobWatcher {
     if (stop.kind !== 'thread') return;
     const { thread } = stop;
     const { reason, pid } = thread;
-    if (reason.kind === 'signal' && !this.dying.has(pid)) {
-      this.dying.add(pid);
-      return void this.recorder.record([pid], 'signal').then(() => this.resume([thread.tid]));
-    }
+    if (this.dying.has(pid)) return reason.kind === 'step' ? this.spare(pid) : undefined;
+    if (reason.kind === 'signal') return void this.recordFatalSignal(thread, reason.signal);
     if (reason === HAND_OVER) return this.handOver(pid);
     if (reason === LEAK_CHECK) return this.leave(pid);
     if (reason.kind === 'exec' && this.givesPrivileges(thread, reason.path)) return this.leave(pid);
     this.resume([thread.tid, ...('child' in reason ? [reason.child] : [])]);
+  }
+
+  /**
+   * The process's other threads stay held. Their sleeps have run out during the report, so one of them could exit, or
+   * take another signal, before this one has its own.
+   */
+  private async recordFatalSignal({ pid, tid }: Thread, signal: number): Promise<void> {
+    this.dying.add(pid);
+    const recorded = this.recorder.record([pid], 'signal');
+    this.order((thread) => (thread.pid === pid && thread.tid !== tid ? { kind: 'stop', signal: 0 } : undefined));
+    await recorded;
+    this.order((thread) => (thread.tid === tid ? { kind: 'step', signal } : undefined));
+  }
+
+  /** The signal was not fatal after all: another thread had just installed a handler. */
+  private spare(pid: number): void {
+    this.dying.delete(pid);
+    this.resume(this.host.threads.list().flatMap((thread) => (thread.pid === pid ? thread.tid : [])));
   }
 
   private exited(pid: number): void {
@@ -263,12 +279,13 @@ export class JobWatcher {
 
   /** Each thread gets the signal that it has stopped for. */
   private resume(tids?: readonly number[]): void {
-    this.host.execution.resume({
-      actionFor({ tid, reason }) {
-        if (tids && !tids.includes(tid)) return undefined;
-        return reason.kind === 'signal' ? { ...CONTINUE, signal: reason.signal } : CONTINUE;
-      },
-      freesProcess: () => true,
+    this.order(({ tid, reason }) => {
+      if (tids && !tids.includes(tid)) return undefined;
+      return reason.kind === 'signal' ? { ...CONTINUE, signal: reason.signal } : CONTINUE;
     });
+  }
+
+  private order(actionFor: ResumePlan['actionFor']): void {
+    this.host.execution.resume({ actionFor, freesProcess: () => true });
   }
 }
