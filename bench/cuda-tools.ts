@@ -49,7 +49,7 @@ export const usageCommand = (directory: string): string =>
 /** The CPU time of those processes together, in ms. */
 export function cpuTimeIn(output: string): number {
   const ticks = Array.from(
-    output.matchAll(/^@usage (?:\S+ ){11}(\d+) (\d+)/gm),
+    output.matchAll(/@usage (?:\S+ ){11}(\d+) (\d+)/gm),
     ([, user, system]) => Number(user) + Number(system),
   );
   return 10 * ticks.reduce((sum, each) => sum + each);
