@@ -164,6 +164,18 @@ describe.each(['sm90-scopes-lineinfo', 'sm90-scopes-debug'])('C++ names in %s', 
   }
 });
 
+test('variables in namespaces have their names, in a small module and a large', async () => {
+  const names = ['sim::detail::counter', 'sim::detail::hidden', 'sim::phase'];
+  const values = ['= 3', '= 2.5', 'kHot'].map((each) => expect.stringContaining(each));
+  for (const size of [asItIs, enlarged]) {
+    const start = () => serve(new Cubin('sm90-plain'), [size(new Cubin('sm90-scopes-debug', OTHER_BASE))]);
+    const commands = (verb: string) => names.map((name) => `${verb} ${name}`);
+    for (const version of [13, 18].filter(gdbCommand))
+      expect(await firstAnswers((await start()).port, commands('with language c++ -- print'), version)).toEqual(values);
+    expect(await answers(await connectLldb((await start()).port), commands('target variable'))).toEqual(values);
+  }
+});
+
 test('a lane whose callers are in code that can wait has its whole backtrace', async () => {
   for (const name of ['sm90-lineinfo', 'sm90-debug']) {
     const [own, other] = [new Cubin('sm90-plain'), enlarged(new Cubin(name, OTHER_BASE))];

@@ -15,6 +15,7 @@ import type { Conventions } from '../../api';
 import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
 import { AT_LINKAGE_NAME, FILE_TAG, unitsFromLines, withoutFileTag } from './line-units';
 import { copiesAt, type FunctionScope, standardizeLocation } from './locations';
+import { restoreNamespaces } from './namespaces';
 import { REGISTER_MAP, RegisterMap } from './register-map';
 import { typeMender } from './types';
 
@@ -69,6 +70,7 @@ function mendUnit(unit: Entry, code: CodeObject, registerMap: () => RegisterMap,
     for (const child of entry.children) visit(child, scope);
   };
   for (const child of unit.children) visit(child, undefined);
+  restoreNamespaces(unit);
 }
 
 function codeOfFunctions({ children }: Entry, code: CodeObject): Range[] {
