@@ -3,7 +3,6 @@
 It only passes things on: the server does the work.
 """
 
-import contextlib
 import json
 import math
 import re
@@ -143,16 +142,6 @@ class NoteDprintf(gdb.Command):
         accel_breakpoints.look_for_dprintf()
 
 
-class NoteLeader(gdb.Command):
-    """Tell accel-server which thread a finish, until or advance is for."""
-
-    def invoke(self, *_):
-        with contextlib.suppress(gdb.error, gdb.GdbError):
-            server, thread = Server.current(), gdb.selected_thread()
-            if server and thread:
-                server.ask(ask="lead", thread=thread.ptid[1])
-
-
 class Lane(gdb.Command):
     """Show the current lane, or go to another.
     Usage: lane [NUMBER | [device N] [block X[,Y[,Z]]] [thread X[,Y[,Z]]]]
@@ -267,10 +256,7 @@ if "accel_breakpoints" not in globals():
     Lanes("lanes", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
     InfoRegisters("info registers", gdb.COMMAND_STATUS)
     NoteDprintf("accel-note-dprintf", gdb.COMMAND_OBSCURE)
-    NoteLeader("accel-note-leader", gdb.COMMAND_OBSCURE)
     gdb.disassembler.register_disassembler(DeviceDisassembler(), "i386:x86-64")
     gdb.execute("define hookpost-dprintf\naccel-note-dprintf\nend")
-    for hooked in ("finish", "until", "advance"):
-        gdb.execute(f"define hook-{hooked}\naccel-note-leader\nend")
     for objfile in gdb.objfiles():
         define_macros(objfile)

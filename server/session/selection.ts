@@ -10,6 +10,10 @@ export class Selection {
 
   constructor(private readonly threads: ThreadTable) {}
 
+  get tid(): number {
+    return this.general.tid;
+  }
+
   get pid(): number {
     const processes = this.threads.processes();
     const process = processes.find(({ pid }) => pid === this.general.pid) ?? processes[0];

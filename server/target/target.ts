@@ -160,6 +160,8 @@ export interface Execution {
 export interface BreakpointRule {
   /** Runs at each hit, and says whether the client hears of it. Without it the client hears of all. */
   readonly test?: (thread: Thread) => boolean;
+  /** The thread that the client had selected when it set the breakpoint. */
+  readonly setFrom?: number;
 }
 
 export interface Breakpoints {

@@ -148,6 +148,27 @@ describe.each(['gdb', 'lldb'])('%s', (name) => {
   });
 });
 
+for (const version of [13, 18]) {
+  withGdb(version)(
+    `gdb ${version}'s \`finish\` in another thread leaves the hits of the one that stopped last`,
+    async () => {
+      const command = launchOf('stages', 1, 64);
+      const gdb = await connectGdb((await serve(command)).port, command[0], { gdbVersion: version });
+      await gdb.transcript(`(gdb) break ${at('halve')}\n(gdb) continue`);
+      const [, other] = /^ +(\d+) .*thread\((?:0|32),0,0\)/m.exec(await gdb.command('info threads'));
+      await gdb.transcript(`
+      (gdb) thread ${other}
+      (gdb) info threads
+      (gdb) finish
+      Value returned
+      (gdb) ignore 1 999
+      (gdb) continue
+      (gdb) info breakpoints
+      already hit 32 times`);
+    },
+  );
+}
+
 test("in gdb a breakpoint at a return address is the user's own, and `continue` goes on to the next lane", async () => {
   const { gdb } = await gdbOn(launchOf('stages', 1, 32));
   await gdb.transcript(`

@@ -1,4 +1,5 @@
-// Turns resume and breakpoint packets into intents for the scheduler. Nothing else that a client sends counts.
+// Turns resume and breakpoint packets into intents for the scheduler. Of the rest that a client sends, only its choice of
+// a thread counts, and only to tell apart threads with one caller.
 //
 // Stopped at a breakpoint B, a client first sends `z0 B`, a step of the thread alone, and `Z0 B`. The next resume tells
 // what the user typed:
@@ -92,7 +93,10 @@ export class IntentReader {
     const earlier = isOver ? undefined : this.leader;
     const goals = new Set([...fresh, ...(earlier?.goals ?? [])].filter((address) => rules.has(address)));
     const candidates = mayStart && !named ? running : [];
-    const finishing = candidates.find((thread) => returnsTo(thread, fresh));
+    const returning = candidates.filter((thread) => returnsTo(thread, fresh));
+    // gdb sets the breakpoint of a `finish` with that thread selected. lldb selects none.
+    const isSelected = ({ tid }: LaneThread): boolean => [...fresh].some((each) => rules.get(each)?.setFrom === tid);
+    const finishing = (marks && returning.find(isSelected)) || returning[0];
     // Where the user has a breakpoint at the return address, no new one comes.
     const thread = named ?? finishing ?? (marks ? candidates.find((each) => returnsTo(each, rules)) : undefined);
     const range = named?.action?.range;

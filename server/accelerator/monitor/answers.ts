@@ -52,7 +52,7 @@ export interface Answers {
   /** The companions' commands, with `text` as their argument, and answered in words. */
   lanes: string;
   focus: string;
-  /** The next `finish` or `until` is for the selected thread, which no packet would say. */
+  /** The next `finish` or `until` is for the selected thread, which lldb would not say. */
   lead: null;
   where: readonly (LaneGroup & { readonly first?: LaneName })[];
   /** `text` in each lane of the block. */

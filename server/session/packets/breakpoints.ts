@@ -35,21 +35,19 @@ function agentContext(session: Session, thread: Thread): AgentContext {
   };
 }
 
-function ruleFor(session: Session, { conditions, commands }: BreakpointBytecode): BreakpointRule {
-  if (conditions.length + commands.length === 0) return {};
-  return {
-    test(thread) {
-      const context = agentContext(session, thread);
-      try {
-        if (conditions.length > 0 && conditions.every((code) => runBytecode(code, context) === 0n)) return false;
-        for (const code of commands) runBytecode(code, context);
-        return commands.length === 0;
-      } catch (error) {
-        // The client evaluates the condition again at the stop, and tells the user what is wrong with it.
-        if (error instanceof BytecodeError || error instanceof TargetError) return true;
-        throw error;
-      }
-    },
+function testFor(session: Session, { conditions, commands }: BreakpointBytecode): BreakpointRule['test'] {
+  if (conditions.length + commands.length === 0) return undefined;
+  return (thread) => {
+    const context = agentContext(session, thread);
+    try {
+      if (conditions.length > 0 && conditions.every((code) => runBytecode(code, context) === 0n)) return false;
+      for (const code of commands) runBytecode(code, context);
+      return commands.length === 0;
+    } catch (error) {
+      // The client evaluates the condition again at the stop, and tells the user what is wrong with it.
+      if (error instanceof BytecodeError || error instanceof TargetError) return true;
+      throw error;
+    }
   };
 }
 
@@ -62,7 +60,9 @@ export const breakpointPackets: Packet[] = [
     advertises: ({ profile }) =>
       profile.knowsGdbExtensions ? ['swbreak+', 'hwbreak+', 'ConditionalBreakpoints+', 'BreakpointCommands+'] : [],
     run(session, [at, , bytecode], breakpoints) {
-      if (!session.selection.hasUntoldExit) breakpoints.insert(session.selection.pid, at, ruleFor(session, bytecode));
+      const { selection } = session;
+      if (selection.hasUntoldExit) return OK;
+      breakpoints.insert(selection.pid, at, { test: testFor(session, bytecode), setFrom: selection.tid });
       return OK;
     },
   }),
@@ -85,7 +85,11 @@ export const breakpointPackets: Packet[] = [
       // x86 cannot trap reads alone.
       if (on === 'read' && session.options.profile.emulatesReadWatchpoints) return UNSUPPORTED;
       if (session.selection.hasUntoldExit) return OK;
-      watchpoints.insert(session.selection.pid, { on, address: at, length: size }, ruleFor(session, bytecode));
+      watchpoints.insert(
+        session.selection.pid,
+        { on, address: at, length: size },
+        { test: testFor(session, bytecode) },
+      );
       return OK;
     },
   }),
