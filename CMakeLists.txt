@@ -32,15 +32,19 @@ function(carry_notice name header)
   file(WRITE "${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${name}.NOTICE" "${notice}*/\n")
 endfunction()
 
+# For both tracers: the host addon and the sentry.
+set(tracer_sources native/interrupted_wait.cc native/loader_hook.cc native/remainder.cc native/set_user_id.cc
+                   native/stubs.cc native/thread_files.cc)
+
 add_addon(host native/host_addon.cc native/tracing.cc native/waiting.cc native/spawn.cc native/system.cc
-          native/peers.cc native/encoding.cc native/copying.cc native/interrupted_wait.cc)
+          native/peers.cc native/encoding.cc native/copying.cc ${tracer_sources})
 file(GLOB plugin_builds CONFIGURE_DEPENDS plugins/*/addon.cmake)
 foreach(build ${plugin_builds})
   include(${build})
 endforeach()
 
 file(GLOB sentry_sources CONFIGURE_DEPENDS native/sentry/*.cc)
-add_executable(accel-server native/launcher.cc native/interrupted_wait.cc ${sentry_sources})
+add_executable(accel-server native/launcher.cc ${tracer_sources} ${sentry_sources})
 # Loading the C++ library would double the time that it takes to start.
 target_compile_options(accel-server PRIVATE -fno-exceptions)
 target_link_options(accel-server PRIVATE -Wl,--as-needed)

@@ -34,7 +34,12 @@ export interface HostAddon {
   copyMemory(tid: number, address: bigint, size: number, fd: number, offset: number): number | undefined;
   signalThread(pid: number, tid: number, signal: number): number;
 
-  resumeInterruptedWait(tid: number, timedWait: number): void;
+  /** native/interrupted_wait.h explains these two, and native/set_user_id.h the next. */
+  resumeInterruptedWait(tid: number, timedWait: number): boolean;
+  finishTransfer(tid: number, signal: number): void;
+  repeatExecForPrivileges(pid: number): boolean;
+  /** See native/loader_hook.h. */
+  shelterLoaderHook(memoryFd: number, loaderBase: bigint, address: bigint): bigint;
   /** Whether its default action is a core dump. */
   isFatalSignal(signal: number): boolean;
   /** The child is seized with `traceOptions`, and on its way to its exec stop. */

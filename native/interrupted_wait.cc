@@ -1,26 +1,32 @@
 #include "interrupted_wait.h"
 
+#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <sys/user.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
 #include <optional>
 
+#include "fatal_signals.h"
 #include "monotonic.h"
+#include "remainder.h"
+#include "stubs.h"
+#include "thread_files.h"
 
 namespace {
 
 // Older headers lack these.
 constexpr int kPidfdOpen = 434, kPidfdGetfd = 438, kEpollPwait2 = 441;
 constexpr uint64_t kRingHasArguments = 8, kRingHasOtherTimer = 32 | 64;
-// The kernel turns it back into EINTR if a handler does run.
-constexpr long kRestartUnlessHandled = -514;
 constexpr uint64_t kCodeSegment64 = 0x33;
 // No arithmetic leaves these flags, which say zero and negative at once. They outlast a restart, but not the caller's
 // look at the result, so they tell a call that we have restarted from the next one.
@@ -31,12 +37,6 @@ struct Wait {
   double seconds;
   long result;  // When they are over
 };
-
-std::optional<uint64_t> Peek(pid_t tid, uint64_t address) {
-  uint64_t word;
-  if (syscall(SYS_ptrace, long{PTRACE_PEEKDATA}, long{tid}, address, &word) < 0) return {};
-  return word;
-}
 
 double SecondsAt(pid_t tid, uint64_t timespec) {
   if (!timespec) return kEndless;
@@ -50,26 +50,22 @@ double RingSeconds(pid_t tid, uint64_t flags, uint64_t arguments) {
   return timespec ? SecondsAt(tid, *timespec) : kUnknown;
 }
 
-pid_t ProcessOf(pid_t tid) {
-  char text[128];
-  snprintf(text, sizeof text, "/proc/%d/status", tid);
-  pid_t pid = 0;
-  if (FILE* status = fopen(text, "re")) {
-    while (fgets(text, sizeof text, status) && sscanf(text, "Tgid: %d", &pid) != 1) continue;
-    fclose(status);
-  }
-  return pid;
+// Zeros if it cannot be had.
+template <typename T>
+T SocketOption(pid_t tid, uint64_t fd, int option) {
+  auto process = static_cast<int>(syscall(kPidfdOpen, ProcessOf(tid), 0));
+  auto socket = static_cast<int>(syscall(kPidfdGetfd, process, fd, 0));
+  T value{};
+  socklen_t size = sizeof value;
+  getsockopt(socket, SOL_SOCKET, option, &value, &size);
+  close(socket);
+  close(process);
+  return value;
 }
 
 // A call on a socket fails only if that has a time-out.
 double SocketSeconds(pid_t tid, uint64_t fd, int option) {
-  auto process = static_cast<int>(syscall(kPidfdOpen, ProcessOf(tid), 0));
-  auto socket = static_cast<int>(syscall(kPidfdGetfd, process, fd, 0));
-  timeval limit{};
-  socklen_t size = sizeof limit;
-  getsockopt(socket, SOL_SOCKET, option, &limit, &size);
-  close(socket);
-  close(process);
+  auto limit = SocketOption<timeval>(tid, fd, option);
   double seconds = static_cast<double>(limit.tv_sec) + 1e-6 * static_cast<double>(limit.tv_usec);
   return seconds > 0 ? seconds : kUnknown;
 }
@@ -112,16 +108,53 @@ double SecondsWaited(pid_t tid, user_regs_struct& call) {
   return now - first.time;
 }
 
+// Only there does a short count come from a signal. Elsewhere it says that a disk is full, or a message short.
+bool IsBlockingStream(pid_t tid, int fd) {
+  constexpr unsigned kTerminals[] = {4, 5, 136};  // Major numbers
+  char name[48];
+  snprintf(name, sizeof name, "/proc/%d/fd/%d", tid, fd);
+  struct stat file;
+  if (stat(name, &file) < 0) return false;
+  snprintf(name, sizeof name, "fdinfo/%d", fd);
+  if (Status(tid, name).Number("flags", 8) & O_NONBLOCK) return false;
+  if (S_ISSOCK(file.st_mode)) return SocketOption<int>(tid, fd, SO_TYPE) == SOCK_STREAM;
+  return S_ISFIFO(file.st_mode) || (S_ISCHR(file.st_mode) && std::ranges::count(kTerminals, major(file.st_rdev)));
+}
+
+bool EndsTransfer(pid_t tid, int signal) {
+  if (signal == 0) return false;
+  Status status(tid);
+  if (signal == SIGPIPE || status.HasSignal("SigCgt", signal)) return true;
+  return std::ranges::count(kFatalSignals, signal) && !status.HasSignal("SigIgn", signal);
+}
+
+bool ReadCall(pid_t tid, user_regs_struct& call) {
+  return ptrace(PTRACE_GETREGS, tid, nullptr, &call) == 0 && call.cs == kCodeSegment64;
+}
+
+bool IsCutShort(const user_regs_struct& call) { return IsWholeTransfer(call) && MayHaveRemainder(call); }
+
 }  // namespace
 
-void ResumeInterruptedWait(pid_t tid, TimedWait timed) {
+bool ResumeInterruptedWait(pid_t tid, TimedWait timed) {
   user_regs_struct call;
-  if (ptrace(PTRACE_GETREGS, tid, nullptr, &call) < 0) return;
-  if (static_cast<long>(call.rax) != -EINTR || call.cs != kCodeSegment64) return;
+  if (!ReadCall(tid, call)) return false;
+  if (IsWholeTransfer(call) && LeaveRemainder(tid, call)) ptrace(PTRACE_SETREGS, tid, nullptr, &call);
+  if (static_cast<long>(call.rax) != -EINTR) return IsCutShort(call);
   auto wait = WaitOf(tid, call, timed);
-  if (!wait || (timed == TimedWait::kFails && wait->seconds != kEndless)) return;
+  if (!wait || (timed == TimedWait::kFails && wait->seconds != kEndless)) return false;
   bool is_counted = timed == TimedWait::kStillEnds && std::isfinite(wait->seconds);
   call.rax = is_counted && SecondsWaited(tid, call) >= wait->seconds ? wait->result : kRestartUnlessHandled;
   if (static_cast<long>(call.rax) != kRestartUnlessHandled) call.eflags &= ~kArithmeticFlags;
   ptrace(PTRACE_SETREGS, tid, nullptr, &call);
+  return false;
+}
+
+void FinishTransfer(pid_t tid, int signal) {
+  user_regs_struct call;
+  if (!ReadCall(tid, call) || !IsCutShort(call) || EndsTransfer(tid, signal)) return;
+  if (!IsBlockingStream(tid, static_cast<int>(call.rdi))) return;
+  double seconds = WaitOf(tid, call, TimedWait::kStillEnds)->seconds;
+  if (std::isfinite(seconds) && SecondsWaited(tid, call) >= seconds) return;
+  if (EnterRemainder(tid, call)) ptrace(PTRACE_SETREGS, tid, nullptr, &call);
 }

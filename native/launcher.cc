@@ -26,6 +26,9 @@ namespace {
 constexpr int kNotStarted = 125;
 constexpr int kChannel = 3;
 constexpr int kUsualDescriptors = 1024;
+// Until our script has a handler, SIGUSR1 makes Node open its inspector, and Node 20 has no option against that. But
+// nothing can listen at a multicast address.
+constexpr char kNoInspector[] = "NODE_OPTIONS=--inspect-port=[ff02::]:0";
 
 // `launcher` is 0 where Node takes our place.
 char* DescribeInheritedState(pid_t launcher) {
@@ -164,8 +167,8 @@ void ForkWatcher(int argc, char** argv) {
   if (watcher < 0) perror("accel-server: cannot fork");
   if (watcher != 0) _exit(kNotStarted);
   setsid();
-  // Those of a batch system are meant for the job, and Node reserves much address space.
-  for (auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+  // Those of a batch system are meant for the job, and Node reserves much address space and makes threads.
+  for (auto resource : {RLIMIT_AS, RLIMIT_DATA, RLIMIT_NPROC}) {
     rlimit limit;
     getrlimit(resource, &limit);
     limit.rlim_cur = limit.rlim_max;
@@ -228,9 +231,10 @@ int main(int argc, char** argv) {
 
   size_t count = 0;
   while (environ[count]) count++;
-  auto environment = static_cast<char**>(calloc(count + 2, sizeof(char*)));
+  auto environment = static_cast<char**>(calloc(count + 3, sizeof(char*)));
   for (size_t i = 0; i < count; i++) environment[i] = HideFromNode(environ[i]);
   environment[count] = DescribeInheritedState(forks ? getpid() : 0);
+  environment[count + 1] = const_cast<char*>(kNoInspector);
 
   static char node[] = "node";
   auto arguments = static_cast<char**>(calloc(argc + 3, sizeof(char*)));
@@ -250,6 +254,7 @@ int main(int argc, char** argv) {
   if (forks) ForkTracer();
   // Once Node has its threads, each growth of the table of descriptors waits some 10 ms for the kernel's RCU.
   close(fcntl(STDERR_FILENO, F_DUPFD, kUsualDescriptors - 1));
+  signal(SIGUSR1, SIG_IGN);
   execvpe(node, arguments, environment);
   perror("accel-server: cannot start node (Node 20 or later must be on PATH)");
   return 127;

@@ -10,6 +10,8 @@
 #include "fatal_signals.h"
 #include "host_addon.h"
 #include "interrupted_wait.h"
+#include "loader_hook.h"
+#include "set_user_id.h"
 
 using namespace addon;
 using Napi::CallbackInfo;
@@ -60,8 +62,20 @@ Value WriteAt(const CallbackInfo& info) {
 Value SignalThread(const CallbackInfo& info) { return Result(info, tgkill(Int(info[0]), Int(info[1]), Int(info[2]))); }
 
 Value ResumeWait(const CallbackInfo& info) {
-  ResumeInterruptedWait(Int(info[0]), static_cast<TimedWait>(Int(info[1])));
+  return Napi::Boolean::New(info.Env(), ResumeInterruptedWait(Int(info[0]), static_cast<TimedWait>(Int(info[1]))));
+}
+
+Value Finish(const CallbackInfo& info) {
+  FinishTransfer(Int(info[0]), Int(info[1]));
   return info.Env().Undefined();
+}
+
+Value RepeatExec(const CallbackInfo& info) {
+  return Napi::Boolean::New(info.Env(), RepeatExecForPrivileges(Int(info[0])));
+}
+
+Value ShelterHook(const CallbackInfo& info) {
+  return Napi::BigInt::New(info.Env(), ShelterLoaderHook(Int(info[0]), Word(info[1]), Word(info[2])));
 }
 
 Value IsFatalSignal(const CallbackInfo& info) {
@@ -79,5 +93,8 @@ void ExportTracing(Napi::Object exports) {
   Export<WriteAt>(exports, "writeAt");
   Export<SignalThread>(exports, "signalThread");
   Export<ResumeWait>(exports, "resumeInterruptedWait");
+  Export<Finish>(exports, "finishTransfer");
+  Export<RepeatExec>(exports, "repeatExecForPrivileges");
+  Export<ShelterHook>(exports, "shelterLoaderHook");
   Export<IsFatalSignal>(exports, "isFatalSignal");
 }

@@ -2,19 +2,18 @@
 
 #include <fcntl.h>
 #include <link.h>
-#include <sched.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <climits>
 #include <cstring>
 
+#include "../loader_hook.h"
+#include "../set_user_id.h"
 #include "elf_file.h"
+#include "shared_memory.h"
 #include "signs.h"
 #include "tracee.h"
 
@@ -38,24 +37,6 @@ bool WriteByte(int memory, uint64_t address, uint8_t byte) { return pwrite(memor
 bool Holds(int memory, const LoaderTrap& trap) {
   uint64_t code;
   return trap.address && Read(memory, trap.address, &code) && code == ((trap.code & ~0xffull) | kTrap);
-}
-
-uint64_t AuxiliaryValue(pid_t pid, uint64_t type) {
-  Elf64_auxv_t entries[64] = {};
-  int fd = OpenOf(pid, O_RDONLY, "auxv");
-  Read(fd, 0, &entries);
-  close(fd);
-  auto entry = std::ranges::find(entries, type, &Elf64_auxv_t::a_type);
-  return entry == std::end(entries) ? 0 : entry->a_un.a_val;
-}
-
-bool MayGivePrivileges(pid_t pid) {
-  struct stat file {};
-  int fd = OpenOf(pid, O_PATH, "exe");
-  fstat(fd, &file);
-  close(fd);
-  return ((file.st_mode & S_ISUID) && file.st_uid != geteuid()) ||
-         ((file.st_mode & S_ISGID) && file.st_gid != getegid());
 }
 
 // The address of a symbol of a loader that has not run yet, or 0. Its path could lead to another file: the process may
@@ -128,41 +109,46 @@ bool HasSign(int memory, uint64_t next, uint64_t& last, uint64_t& before_last) {
 
 }  // namespace
 
+bool Process::HasRunTrap(pid_t tid) const {
+  user_regs_struct registers;
+  return trap.address && Ptrace(PTRACE_GETREGS, tid, &registers) == 0 && registers.rip - 1 == trap.address &&
+         Status(tid).HasSignal("SigPnd", SIGTRAP);
+}
+
+bool Process::MovePastTrap(pid_t tid) const {
+  user_regs_struct registers;
+  siginfo_t info;
+  if (Ptrace(PTRACE_GETREGS, tid, &registers) < 0 || Ptrace(PTRACE_GETSIGINFO, tid, &info) < 0) return true;
+  if (info.si_code != SI_KERNEL || registers.rip - 1 != trap.address) return false;
+  registers.rip = trap.way_out;
+  Ptrace(PTRACE_SETREGS, tid, &registers);
+  return true;
+}
+
 bool Processes::Start(pid_t job) {
   rlimit files;
   getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   setrlimit(RLIMIT_NOFILE, &files);
-  void* shared = mmap(nullptr, sizeof(Shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared == MAP_FAILED || files.rlim_cur <= kOtherDescriptors) return false;
-  shared_ = static_cast<Shared*>(shared);
+  shared_ = MapShared<Shared>();
+  if (!shared_ || files.rlim_cur <= kOtherDescriptors) return false;
   capacity_ = std::min(kCapacity, files.rlim_cur - kOtherDescriptors);
-  Add(job);
-  // It has our descriptors as they come and go. Without an exit signal it is left out of our waits.
-  pid_t self = getpid();
-  guardian_ = static_cast<pid_t>(syscall(SYS_clone, CLONE_FILES, 0, 0, 0, 0));
-  if (guardian_ == 0) Guard(self);
-  return guardian_ > 0;
+  return Add(job);
 }
 
-void Processes::Guard(pid_t sentry) const {
-  prctl(PR_SET_NAME, "accel-guardian");
-  sigset_t all;
-  sigfillset(&all);
-  sigprocmask(SIG_BLOCK, &all, nullptr);
-  prctl(PR_SET_PDEATHSIG, SIGTERM);
-  while (getppid() == sentry) sigwaitinfo(&all, nullptr);
+void Processes::LiftTraps() const {
   for (const Process& process : All()) {
     const auto& trap = process.trap;
     if (process.pid && Holds(process.memory, trap)) WriteByte(process.memory, trap.address, trap.code & 0xff);
   }
-  _exit(0);
 }
 
 Process* Processes::Find(pid_t pid) const {
   auto process = std::ranges::find(All(), pid, &Process::pid);
   return pid == 0 || process == All().end() ? nullptr : &*process;
 }
+
+bool Processes::IsNew(pid_t tid) const { return IsProcess(tid) && !Find(tid); }
 
 Process* Processes::Add(pid_t pid) {
   size_t index = std::ranges::find(All(), 0, &Process::pid) - All().begin();
@@ -177,61 +163,73 @@ void Processes::Remove(Process& process) {
   close(process.memory);
 }
 
-bool Processes::Forked(pid_t pid, pid_t stopped) {
+void Processes::AddChildOf(pid_t tid) {
+  unsigned long message = 0;
+  Ptrace(PTRACE_GETEVENTMSG, tid, &message);
+  auto child = static_cast<pid_t>(message);
+  siginfo_t unused;
+  // It may have come and gone already.
+  if (child && IsNew(child) && waitid(P_PID, child, &unused, WEXITED | WNOHANG | WNOWAIT) == 0) AddChild(child, tid);
+}
+
+void Processes::AddChild(pid_t pid, pid_t stopped) {
   const Process* parent = Find(Status(pid).Number("PPid"));
   Process* child = Add(pid);
-  if (!child) return false;
+  if (!child) return;
   int& memory = child->memory = OpenOf(pid, O_RDWR, "mem");
   child->shares_memory = ChildSharesMemory(stopped, memory < 0 && parent ? parent->memory : memory);
   if (parent) child->trap = parent->trap;
   if (memory < 0 && child->trap.address && !child->shares_memory) memory = OpenUndumpableMemory(pid);
-  if (memory < 0 || Holds(memory, child->trap)) return true;
+  if (memory < 0 || Holds(memory, child->trap)) return;
   // After CLONE_PARENT, or its maker's death, its parent is another.
   auto maker = std::ranges::find_if(All(), [&](const Process& other) { return Holds(memory, other.trap); });
   child->trap = maker == All().end() ? LoaderTrap{} : maker->trap;
-  return true;
 }
 
-bool Processes::Executed(Process& process) {
+Tracer Processes::AfterExec(Process& process) {
   pid_t pid = process.pid;
   close(process.memory);
   process = {pid, -1, false, {}, 0, 0};
-  if (MayGivePrivileges(pid)) return false;
+  if (RepeatExecForPrivileges(pid)) return Tracer::kWatcher;
   process.memory = OpenOf(pid, O_RDWR, "mem");
   ElfFile program(OpenOf(pid, O_RDONLY, "exe"));
   // The watcher could not look into it either.
-  if (process.memory < 0 || !program.IsValid()) return true;
-  if (program.Find(kSymbols)) return false;
+  if (process.memory < 0 || !program.IsValid()) return Tracer::kSentry;
+  if (program.Find(kSymbols)) return Tracer::kWatcher;
+  auto plant = [&](uint64_t function, uint64_t rendezvous) {
+    return PlantTrap(process, function, rendezvous) ? Tracer::kSentry : Tracer::kWatcher;
+  };
   constexpr char kFunction[] = "_dl_debug_state", kRendezvous[] = "_r_debug";
   if (uint64_t base = AuxiliaryValue(pid, AT_BASE)) {
-    return PlantTrap(process, FindInLoader(process.memory, base, kFunction),
-                     FindInLoader(process.memory, base, kRendezvous));
+    uint64_t function = ShelterLoaderHook(process.memory, base, FindInLoader(process.memory, base, kFunction));
+    return plant(function, FindInLoader(process.memory, base, kRendezvous));
   }
   // A static program may have a loader in it, or be one.
   uint64_t function = program.Find(kFunction), rendezvous = program.Find(kRendezvous);
   uint64_t bias = AuxiliaryValue(pid, AT_ENTRY) - program.Entry();
-  return !function || (rendezvous && PlantTrap(process, bias + function, bias + rendezvous));
+  if (!function) return Tracer::kSentry;
+  return rendezvous ? plant(bias + function, bias + rendezvous) : Tracer::kWatcher;
 }
 
-bool Processes::LibrariesChanged(Process& process) {
+Tracer Processes::AfterLibraryChange(Process& process) {
   int memory = process.memory;
   uint64_t rendezvous = process.trap.rendezvous;
   r_debug list;
-  if (!Read(memory, rendezvous, &list)) return true;
+  if (!Read(memory, rendezvous, &list)) return Tracer::kSentry;
   if (list.r_state == r_debug::RT_DELETE) process.last = 0;
-  if (list.r_state != r_debug::RT_CONSISTENT) return true;
+  if (list.r_state != r_debug::RT_CONSISTENT) return Tracer::kSentry;
   // Libraries are added at the end, so that n loads cost O(n). Only a filter moves an old one.
   link_map last;
   bool goes_on = Read(memory, process.last, &last) && reinterpret_cast<uint64_t>(last.l_prev) == process.before_last;
   auto first = reinterpret_cast<uint64_t>(goes_on ? last.l_next : list.r_map);
-  if (HasSign(memory, first, process.last, process.before_last)) return false;
+  if (HasSign(memory, first, process.last, process.before_last)) return Tracer::kWatcher;
   // From version 2 on, a pointer to the list of dlmopen's next namespace follows.
   for (int count = 0; list.r_version >= 2 && count < kMaxNamespaces; count++) {
     if (!Read(memory, rendezvous + sizeof list, &rendezvous) || !Read(memory, rendezvous, &list)) break;
     uint64_t unused;
-    if (HasSign(memory, reinterpret_cast<uint64_t>(list.r_map), unused, unused)) return false;
+    if (HasSign(memory, reinterpret_cast<uint64_t>(list.r_map), unused, unused)) return Tracer::kWatcher;
   }
-  return true;
+  return Tracer::kSentry;
 }
 
 }  // namespace sentry

@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -10,8 +11,6 @@
 
 namespace sentry {
 namespace {
-
-constexpr double kMaxSeconds = 2'000'000;
 
 bool TakeOption(Request& request, std::string_view name, const char* value) {
   if (!value || *value == '\0' || *value == '-') return false;
@@ -23,7 +22,7 @@ bool TakeOption(Request& request, std::string_view name, const char* value) {
   if (name != "--timeout" || value[strspn(value, "0123456789.")] != '\0') return false;
   char* end;
   request.seconds = strtod(value, &end);
-  return *end == '\0' && request.seconds > 0 && request.seconds <= kMaxSeconds;
+  return *end == '\0' && request.seconds > 0 && std::isfinite(request.seconds);
 }
 
 }  // namespace

@@ -15,6 +15,8 @@
 #include "../fatal_signals.h"
 #include "../interrupted_wait.h"
 #include "../monotonic.h"
+#include "guardian.h"
+#include "halt.h"
 #include "processes.h"
 #include "tracee.h"
 #include "watcher.h"
@@ -30,7 +32,8 @@ volatile sig_atomic_t must_leave = false;
 
 // The alarm comes again and again, since one just before a wait would not end that. 0 turns it off.
 void SetAlarm(double seconds) {
-  auto microseconds = static_cast<long>(1e6 * seconds);
+  constexpr double kDecades = 1e9;
+  auto microseconds = static_cast<long>(1e6 * std::min(seconds, kDecades));
   itimerval timer{{0, 10'000}, {microseconds / 1'000'000, microseconds % 1'000'000}};
   setitimer(ITIMER_REAL, &timer, nullptr);
 }
@@ -43,7 +46,7 @@ void Handle(int number, void (*handler)(int)) {
 
 void HandleSignals() {
   // A batch system sends some of these to every process of a job, to warn it.
-  for (int number : {SIGUSR1, SIGUSR2, SIGXCPU, SIGPIPE}) Handle(number, SIG_IGN);
+  for (int number : {SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ, SIGPIPE}) Handle(number, SIG_IGN);
   Handle(SIGALRM, [](int) {});
   for (int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT}) {
     if (number == SIGHUP && signal(number, SIG_IGN) == SIG_IGN) continue;  // Under nohup
@@ -72,23 +75,20 @@ void AskForShortTurns() {
 bool IsFatal(pid_t tid, int signal) {
   if (!std::ranges::count(kFatalSignals, signal)) return false;
   Status status(tid);
-  return !((status.Number("SigCgt", 16) | status.Number("SigIgn", 16)) >> (signal - 1) & 1);
+  return !status.HasSignal("SigCgt", signal) && !status.HasSignal("SigIgn", signal);
 }
 
 class Sentry {
  public:
-  Sentry(pid_t job, const Request& request, const Watcher& watcher, Processes& processes)
-      : job_(job), request_(request), watcher_(watcher), processes_(processes) {}
+  Sentry(pid_t job, const Request& request, Watcher& watcher, Processes& processes, const Guardian& guardian)
+      : job_(job), request_(request), watcher_(watcher), processes_(processes), guardian_(guardian) {}
 
   [[noreturn]] void Run() {
     if (request_.seconds > 0) deadline_ = MonotonicSeconds() + request_.seconds;
     SetAlarm(request_.seconds > 0 ? std::max(request_.seconds, kSoon) : 0);
     for (;;) {
-      if (must_leave || (deadline_ && MonotonicSeconds() >= deadline_)) {
-        CallWatcher();
-        if (!must_leave) kill(job_, SIGTERM);
-        _exit(1);
-      }
+      if (must_leave) Leave();
+      if (processes_.IsCrowded() || (deadline_ && MonotonicSeconds() >= deadline_)) CallWatcher();
       // An event stays until its thread is resumed: for the watcher, and so that our death would lose no signal.
       siginfo_t event;
       if (waitid(P_ALL, 0, &event, WEXITED | WNOWAIT) < 0) {
@@ -110,53 +110,36 @@ class Sentry {
         break;
       case PTRACE_EVENT_STOP:
         // A child's first stop can come before its parent's event. It will be waited for again.
-        if (IsNewProcess(tid)) return Adopt(tid, tid);
-        ResumeInterruptedWait(tid, TimedWait::kStartsAnew);
+        if (processes_.IsNew(tid)) return processes_.AddChild(tid, tid);
+        HideStop(tid, 0);
         if (signal != SIGTRAP) return void(Ptrace(PTRACE_LISTEN, tid));
         break;
       case PTRACE_EVENT_EXEC:
-        if (Process* process = processes_.Find(tid); process && !processes_.Executed(*process)) CallWatcher();
+        if (Process* process = processes_.Find(tid); process && processes_.AfterExec(*process) == Tracer::kWatcher)
+          CallWatcher();
         // After an exec by any thread but the first, ptrace fails until the event has been taken.
         waitid(P_PID, tid, &unused, WSTOPPED | WNOHANG);
         break;
       default:
-        unsigned long message = 0;
-        Ptrace(PTRACE_GETEVENTMSG, tid, &message);
-        auto child = static_cast<pid_t>(message);
-        // It may have come and gone already.
-        if (child && IsNewProcess(child) && waitid(P_PID, child, &unused, WEXITED | WNOHANG | WNOWAIT) == 0)
-          Adopt(child, tid);
+        processes_.AddChildOf(tid);
     }
     Ptrace(PTRACE_CONT, tid);
-  }
-
-  bool IsNewProcess(pid_t tid) const { return IsProcess(tid) && !processes_.Find(tid); }
-
-  void Adopt(pid_t child, pid_t stopped) {
-    if (processes_.Forked(child, stopped)) return;
-    CallWatcher();
-    _exit(1);
   }
 
   void Signalled(pid_t tid, int signal) {
     if (signal == SIGTRAP && PassLoaderTrap(tid)) return;
     if (IsFatal(tid, signal)) CallWatcher();
-    // Under a tracer even a signal that is ignored interrupts a wait.
-    ResumeInterruptedWait(tid, TimedWait::kStillEnds);
+    // Under a tracer even a signal that is ignored interrupts a system call.
+    HideStop(tid, signal);
     Ptrace(PTRACE_CONT, tid, signal);
   }
 
   // Returns false if the thread has stopped for another trap.
   bool PassLoaderTrap(pid_t tid) {
-    Process* process = processes_.Find(IsProcess(tid) ? tid : Status(tid).Number("Tgid"));
-    user_regs_struct registers;
-    siginfo_t info;
-    if (Ptrace(PTRACE_GETREGS, tid, &registers) < 0 || Ptrace(PTRACE_GETSIGINFO, tid, &info) < 0) return true;
-    if (!process || info.si_code != SI_KERNEL || registers.rip - 1 != process->trap.address) return false;
-    bool needs_watcher = !processes_.LibrariesChanged(*process);
-    registers.rip = process->trap.way_out;
-    Ptrace(PTRACE_SETREGS, tid, &registers);
-    // It then stops again before its next instruction, but with no signal that could kill it.
+    Process* process = processes_.Find(IsProcess(tid) ? tid : ProcessOf(tid));
+    if (!process || !process->MovePastTrap(tid)) return false;
+    bool needs_watcher = processes_.AfterLibraryChange(*process) == Tracer::kWatcher;
+    // It then stops again before its next instruction.
     if (needs_watcher) Ptrace(PTRACE_INTERRUPT, tid);
     Ptrace(PTRACE_CONT, tid);
     if (needs_watcher) CallWatcher();
@@ -175,25 +158,32 @@ class Sentry {
     dup2(STDIN_FILENO, STDERR_FILENO);
   }
 
-  // Returns only if there is none any more.
-  void CallWatcher() {
-    if (!watcher_.IsStillThere()) {
-      if (!has_warned_) fputs("accel-server: the job runs unwatched: Node or accel-server has been removed\n", stderr);
-      has_warned_ = true;
-      return;
-    }
-    for (int number : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGALRM}) Handle(number, SIG_IGN);
+  [[noreturn]] void Leave() {
     SetAlarm(0);
+    Halt(processes_);
+    _exit(0);
+  }
+
+  // If none comes, the job goes on untraced, and the guardian does what is left to do.
+  [[noreturn]] void CallWatcher() {
+    SetAlarm(0);
+    guardian_.ExpectWatcher(job_, deadline_);
+    watcher_.NoteThreads(processes_);
+    Halt(processes_);
+    // From here on these may simply end us.
+    for (int number : {SIGINT, SIGTERM, SIGQUIT}) Handle(number, SIG_DFL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) Handle(SIGHUP, SIG_DFL);
     request_.seconds = deadline_ ? std::max(deadline_ - MonotonicSeconds(), kSoon) : 0;
-    watcher_.Become(job_, request_, processes_, must_leave);
+    if (!must_leave) watcher_.Become(job_, request_, processes_, guardian_.pid());
+    _exit(1);
   }
 
   pid_t job_;  // 0 once it has ended
   Request request_;
-  const Watcher& watcher_;
+  Watcher& watcher_;
   Processes& processes_;
+  const Guardian& guardian_;
   double deadline_ = 0;
-  bool has_warned_ = false;
 };
 
 }  // namespace
@@ -208,15 +198,17 @@ void Watch(pid_t job, int channel, Request request, const char* script, char** e
   Watcher watcher(script, environment);
   Processes processes;
   if (!request.is_plain || !watcher.Prepare() || !PrepareDirectory(request) || !processes.Start(job)) return;
+  Guardian guardian;
+  if (!guardian.Start(processes)) return;
   if (Ptrace(PTRACE_SEIZE, job, kOptions) < 0) {
-    kill(processes.guardian(), SIGKILL);
+    kill(guardian.pid(), SIGKILL);
     return;
   }
   HandleSignals();
   AskForShortTurns();
   send(channel, &request.program_arguments, sizeof request.program_arguments, MSG_NOSIGNAL);
   close(channel);
-  Sentry(job, request, watcher, processes).Run();
+  Sentry(job, request, watcher, processes, guardian).Run();
 }
 
 }  // namespace sentry

@@ -9,7 +9,6 @@
 
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 namespace sentry {
@@ -38,38 +37,29 @@ void SetDumpable(pid_t tid, user_regs_struct registers, bool is_dumpable) {
   }
 }
 
+// For a system call that makes a child, with its first argument.
+bool SharesMemory(uint64_t number, uint64_t argument, int memory) {
+  uint64_t flags = number == SYS_clone ? argument : number == SYS_vfork ? CLONE_VM : 0;
+  if (number == SYS_clone3 && pread(memory, &flags, sizeof flags, argument) < 0) return false;
+  return flags & CLONE_VM;
+}
+
 }  // namespace
-
-int OpenOf(pid_t tid, int flags, const char* name) {
-  char path[64];
-  snprintf(path, sizeof path, "/proc/%d/%s", tid, name);
-  return open(path, flags | O_CLOEXEC);
-}
-
-Status::Status(pid_t tid) {
-  int fd = OpenOf(tid, O_RDONLY, "status");
-  ssize_t size = read(fd, text_, sizeof text_ - 1);
-  text_[size < 0 ? 0 : size] = '\0';
-  close(fd);
-}
-
-const char* Status::Find(const char* field) const {
-  char label[32];
-  int length = snprintf(label, sizeof label, "\n%s:\t", field);
-  const char* line = strstr(text_, label);
-  return line ? line + length : "0";
-}
-
-uint64_t Status::Number(const char* field, int base) const { return strtoull(Find(field), nullptr, base); }
 
 bool IsProcess(pid_t tid) { return tgkill(tid, tid, 0) == 0 || errno != ESRCH; }
 
 bool ChildSharesMemory(pid_t tid, int memory) {
   user_regs_struct registers{};
   Ptrace(PTRACE_GETREGS, tid, &registers);
-  uint64_t flags = registers.orig_rax == SYS_clone ? registers.rdi : registers.orig_rax == SYS_vfork ? CLONE_VM : 0;
-  if (registers.orig_rax == SYS_clone3 && pread(memory, &flags, sizeof flags, registers.rdi) < 0) return false;
-  return flags & CLONE_VM;
+  return SharesMemory(registers.orig_rax, registers.rdi, memory);
+}
+
+bool SleepsInFork(pid_t tid, int memory) {
+  Status call(tid, "syscall");
+  uint64_t number, argument;
+  // It may have woken.
+  if (sscanf(call.Text(), "%lu %lx", &number, &argument) != 2) return strstr(call.Text(), "running");
+  return (number == SYS_fork || number == SYS_clone || number == SYS_clone3) && !SharesMemory(number, argument, memory);
 }
 
 int OpenUndumpableMemory(pid_t child) {

@@ -1,7 +1,7 @@
 #include "watcher.h"
 
-#include <dirent.h>
 #include <fcntl.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -9,12 +9,18 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "elf_file.h"
 #include "tracee.h"
 
 namespace sentry {
 namespace {
+
+// server/snapshot/run/sentry.ts has the same. It stands for the record, the options, and the state of a halted job.
+constexpr int kRecordVersion = 1;
+// Enough for the threads of any job.
+constexpr rlim_t kRecordSize = 1 << 20;
 
 template <typename... Values>
 char* Format(const char* format, Values... values) {
@@ -34,61 +40,57 @@ char* FindNode() {
   return nullptr;
 }
 
-// Lists each thread with the state that it was in.
-void StopThreads(pid_t pid, FILE* record) {
-  DIR* threads = fdopendir(OpenOf(pid, O_RDONLY, "task"));
-  if (!threads) return;
-  const char* comma = "";
-  while (dirent* entry = readdir(threads)) {
-    pid_t tid = atoi(entry->d_name);
-    if (!tid) continue;
-    fprintf(record, R"(%s[%d,"%c"])", comma, tid, Status(tid).State());
-    Ptrace(PTRACE_INTERRUPT, tid);
-    comma = ",";
-  }
-  closedir(threads);
-}
-
 }  // namespace
 
 bool Watcher::Prepare() {
+  rlimit limit;
   // Node reserves much address space.
   for (auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
-    rlimit limit;
     if (getrlimit(resource, &limit) < 0 || limit.rlim_cur != RLIM_INFINITY) return false;
   }
-  // A version manager's shim may run Node as its child, which would not be the tracer.
-  node_ = FindNode();
-  return node_ && strncmp(basename(node_), "node", 4) == 0 && ElfFile(open(node_, O_RDONLY)).IsValid() &&
-         IsStillThere();
+  return getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur >= kRecordSize && FindFiles();
 }
 
-bool Watcher::IsStillThere() const { return access(node_, X_OK) == 0 && access(script_, R_OK) == 0; }
+bool Watcher::FindFiles() {
+  if (access(script_, R_OK) < 0) {
+    // The name by which we were started may lead to a new version.
+    const char* launcher = realpath(reinterpret_cast<const char*>(getauxval(AT_EXECFN)), nullptr);
+    if (!launcher || access(script_ = Format("%s.cjs", launcher), R_OK) < 0) return false;
+  }
+  if (node_ && access(node_, X_OK) == 0) return true;
+  // A version manager's shim may run Node as its child, which would not be the tracer.
+  node_ = FindNode();
+  return node_ && strncmp(basename(node_), "node", 4) == 0 && ElfFile(open(node_, O_RDONLY)).IsValid();
+}
 
-void Watcher::Become(pid_t job, const Request& request, const Processes& processes, bool must_leave) const {
-  int fd = memfd_create("sentry", 0);
-  FILE* record = fdopen(fd, "w");
-  if (record) {
-    fprintf(record, R"({"guardian":%d,"mustLeave":%s,"processes":[)", processes.guardian(),
-            must_leave ? "true" : "false");
+void Watcher::NoteThreads(const Processes& processes) {
+  if (!(record_ = fdopen(memfd_create("sentry", 0), "w"))) return;
+  fprintf(record_, R"({"version":%d,"threads":[)", kRecordVersion);
+  const char* comma = "";
+  processes.ForEachThread([&](const Process&, pid_t tid) {
+    fprintf(record_, R"(%s[%d,"%c"])", std::exchange(comma, ","), tid, Status(tid).State());
+  });
+}
+
+void Watcher::Become(pid_t job, const Request& request, const Processes& processes, pid_t guardian) {
+  if (!FindFiles()) return void(fputs("accel-server: Node or accel-server has been removed\n", stderr));
+  if (record_) {
+    fprintf(record_, R"(],"guardian":%d,"processes":[)", guardian);
     const char* comma = "";
     for (const Process& process : processes.All()) {
       if (!process.pid) continue;
       fcntl(process.memory, F_SETFD, 0);
-      fprintf(record, R"(%s{"pid":%d,"memory":%d,"sharesMemory":%s,"trap":"%lu","original":%lu,"threads":[)", comma,
-              process.pid, process.memory, process.shares_memory ? "true" : "false", process.trap.address,
-              process.trap.code & 0xff);
-      StopThreads(process.pid, record);
-      fputs("]}", record);
-      comma = ",";
+      fprintf(record_, R"(%s{"pid":%d,"memory":%d,"sharesMemory":%s})", std::exchange(comma, ","), process.pid,
+              process.memory, process.shares_memory ? "true" : "false");
     }
-    fputs("]}", record);
-    fflush(record);
-    rewind(record);
+    fputs("]}", record_);
+  }
+  if (record_ && fflush(record_) == 0) {
+    rewind(record_);
     const char* arguments[10] = {node_,
                                  script_,
                                  "run",
-                                 Format("--sentry=%d", fd),
+                                 Format("--sentry=%d", fileno(record_)),
                                  Format("--job=%d", job),
                                  Format("--out=%s/", request.directory),
                                  Format("--dump=%s", request.dump)};
@@ -97,8 +99,7 @@ void Watcher::Become(pid_t job, const Request& request, const Processes& process
     if (!request.has_plugins) *next++ = "--no-plugins";
     execve(node_, const_cast<char**>(arguments), environment_);
   }
-  perror("accel-server: the job runs unwatched: cannot start node");
-  _exit(1);
+  perror("accel-server: cannot start node");
 }
 
 }  // namespace sentry

@@ -1,5 +1,7 @@
 // Puts Node in the sentry's place. server/snapshot/run/sentry.ts reads what it is told.
 #pragma once
+#include <cstdio>
+
 #include "processes.h"
 #include "request.h"
 
@@ -11,15 +13,19 @@ class Watcher {
 
   // Looks for Node, and returns whether that can be trusted to start later, and in this very process.
   bool Prepare();
-  // An upgrade may have removed its files since.
-  bool IsStillThere() const;
-  // Stops the job first. `request` has the time that is left.
-  [[noreturn]] void Become(pid_t job, const Request& request, const Processes& processes, bool must_leave) const;
+  // Before the job is halted, so that a report can say what they were doing.
+  void NoteThreads(const Processes& processes);
+  // For a halted job. `request` has the time that is left. Returns only if it fails, and has then said why.
+  void Become(pid_t job, const Request& request, const Processes& processes, pid_t guardian);
 
  private:
-  const char* const script_;
+  // An upgrade may have moved Node or our script since the last time.
+  bool FindFiles();
+
+  const char* script_;
   char** const environment_;
   const char* node_ = nullptr;
+  FILE* record_ = nullptr;
 };
 
 }  // namespace sentry

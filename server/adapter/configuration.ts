@@ -7,6 +7,7 @@ import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { loadLldbCompanion, quotedForLldb } from '../cli/clients';
 import { hasFilesElsewhere, lldbTargetCommands, type Service, startOwnServer } from '../cli/own-server';
+import { inheritedEnvironment } from '../host/inherited-state';
 import { RequestFailure } from './peer';
 
 /** All other fields are lldb-dap's, and are passed on. */
@@ -59,7 +60,7 @@ async function pipedServer(
   cwd: string | undefined,
   helpers: Helpers,
 ): Promise<string> {
-  const server = spawn(file, args, { cwd });
+  const server = spawn(file, args, { cwd, env: Object.fromEntries(inheritedEnvironment()) });
   await once(server, 'spawn').catch((error: Error) => Promise.reject(refusal(`cannot run ${file}: ${error.message}`)));
   server.stderr.setEncoding('utf8').on('data', helpers.output);
   const directory = mkdtempSync(join(tmpdir(), 'accel-server-'));

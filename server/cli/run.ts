@@ -16,8 +16,6 @@ import { HELP } from './help';
 
 /** The launcher awaits a number there: how many of its last arguments are the program's, 0 to exit with success, or -1 with failure. */
 const LAUNCHER = 3;
-/** What a timer can hold. */
-const MAX_SECONDS = 2_000_000;
 /** A batch system sends these to every process of a job, to warn it. */
 const JOBS_OWN_SIGNALS = ['SIGUSR2', 'SIGALRM', 'SIGXCPU'] as const;
 
@@ -71,8 +69,8 @@ export function run(args: string[]): void {
   const seconds = values.timeout === undefined ? undefined : Number(values.timeout);
   if (program.length === 0 && !isRunning) throw new UsageError('run takes a program');
   if (dump !== 'none' && dump !== 'small' && dump !== 'full') throw new UsageError('--dump takes none, small or full');
-  if (seconds !== undefined && !(seconds > 0 && seconds <= MAX_SECONDS))
-    throw new UsageError(`--timeout takes a number of seconds, above 0 and up to ${MAX_SECONDS}`);
+  if (seconds !== undefined && !(seconds > 0 && Number.isFinite(seconds)))
+    throw new UsageError('--timeout takes a number of seconds, above 0');
 
   for (const signal of JOBS_OWN_SIGNALS) process.on(signal, () => {});
   const warn = (message: string): void => say(`accel-server: ${message}`);
@@ -81,8 +79,9 @@ export function run(args: string[]): void {
   const plugins = loadPlugins(wanted, BUILT_IN_PLUGINS, warn);
   const workerOptions = [`--out=${directory}`, `--dump=${dump}`, ...(wanted ?? []).map((name) => `--plugin=${name}`)];
   const pid = Number(adopt ?? values.job);
+  const record = sentry ? readSentryRecord(Number(sentry)) : undefined;
   const watcher = new JobWatcher({ pid, isAdopted: !!adopt, directory, dump, seconds, plugins, workerOptions, warn });
-  watcher.start(sentry ? readSentryRecord(Number(sentry)) : undefined);
+  watcher.start(record);
   if (adopt) process.kill(pid, 'SIGCONT');
   if (!isRunning) answerLauncher(program.length);
 }

@@ -57,5 +57,7 @@ export function tracerEnvironment(): Map<string, string | undefined> {
   const { ignoredSignals, blockedSignals, openFileLimit } = inheritedState();
   const hidden = (name: string): string => (name.startsWith(NODE_PREFIX) ? HIDDEN_PREFIX + name : name);
   const variables = new Map(Array.from(inheritedEnvironment(), ([name, value]) => [hidden(name), value]));
+  // The launcher's own keep Node's inspector shut.
+  if (RECORD in process.env) variables.set('NODE_OPTIONS', process.env.NODE_OPTIONS);
   return variables.set(RECORD, [0, ignoredSignals, blockedSignals, openFileLimit].join(' '));
 }

@@ -56,17 +56,9 @@ export class ProcessMemory {
     }
   }
 
-  /** From the tracer that this process was before its exec. Its trap stays in place, and is ours from now on. */
-  static inherit(pid: number, fd: number, trap: bigint, original: number): ProcessMemory {
-    const memory = new ProcessMemory(pid, fd, true);
-    // The descriptor reads nothing if the program has been replaced since.
-    const code = readExcerpt(fd, trap);
-    if (!code || trap === 0n) return memory;
-    code.bytes[code.at] = original;
-    memory.copies.remember(pid, code);
-    memory.sites.set(trap, { address: trap, code, hooks: new Set([() => undefined]), lifts: 0 });
-    memory.startGuardian();
-    return memory;
+  /** From the tracer that this process was before its exec. */
+  static inherit(pid: number, fd: number): ProcessMemory {
+    return new ProcessMemory(pid, fd, true);
   }
 
   /** If not, every read and write fails. */
@@ -76,6 +68,11 @@ export class ProcessMemory {
 
   get isDisarmed(): boolean {
     return !this.isArmed;
+  }
+
+  /** Where a hook on the loader's function at `address` leaves the program's SIGTRAP as it is. */
+  shelterLoaderHook(loaderBase: bigint, address: bigint): bigint {
+    return native.shelterLoaderHook(this.fd, loaderBase, address);
   }
 
   /** For a vfork child. */

@@ -11,11 +11,8 @@ export interface TracedProcess {
   readonly pid: number;
   /** A descriptor, or -1. */
   readonly memory: number;
-  /** With its parent, as after a vfork. The trap is then the parent's. */
+  /** With its parent, as after a vfork. */
   readonly sharesMemory: boolean;
-  /** The address of a breakpoint instruction or 0, in decimal, and the byte that it has replaced. */
-  readonly trap: string;
-  readonly original: number;
 }
 
 /** The kernel's own threads in a process, such as io_uring's, are not traced. */
@@ -25,11 +22,8 @@ function willStop(tid: number): boolean {
 
 export function takeOver(traced: readonly TracedProcess[], table: ProcessTable, control: RunControl): void {
   // No event is taken until all are known.
-  for (const { pid, memory: fd, sharesMemory, trap, original } of traced) {
-    const memory =
-      fd < 0
-        ? ProcessMemory.openIfPossible(pid, true)
-        : ProcessMemory.inherit(pid, fd, sharesMemory ? 0n : BigInt(trap), original);
+  for (const { pid, memory: fd, sharesMemory } of traced) {
+    const memory = fd < 0 ? ProcessMemory.openIfPossible(pid, true) : ProcessMemory.inherit(pid, fd);
     const process = new HostProcess(table, pid, true, memory);
     process.origin = sharesMemory ? 'request' : 'exec';
     process.obeysJobControl = true;

@@ -58,6 +58,8 @@ export class Tracee implements Thread {
   isInVfork = false;
   /** It has not stopped in time. It still will, before it runs any code of the program. */
   isOverdue = false;
+  /** The stop may have ended a blocking write or the like before its last byte. */
+  mayBeCutShort = false;
   /** Its ptrace options are to be set at its next stop. */
   needsOptions = false;
   readonly signals: SignalDelivery = new SignalDelivery(this);
@@ -175,7 +177,10 @@ export class Tracee implements Thread {
       this.loadedWatches = watches.slots;
     }
     this.stopGuardingSignal();
-    ptrace(request, this.tid, 0, this.signals.due?.number ?? 0);
+    const signal = this.signals.due?.number ?? 0;
+    if (this.mayBeCutShort) native.finishTransfer(this.tid, signal);
+    this.mayBeCutShort = false;
+    ptrace(request, this.tid, 0, signal);
     this.signals.due = undefined;
     this.isStepping = request === PTRACE.singleStep;
     this.state = 'running';

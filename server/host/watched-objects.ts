@@ -1,6 +1,7 @@
 // The objects of a live process, whose dynamic loader tells us of those that come and go.
 import { constants, openSync } from 'node:fs';
 import { encodeOsText } from '../../bytes/os-text';
+import { AT, auxvEntry } from '../../debuginfo/auxv';
 import { isConsistent, listLibraries, loaderBreakpoint } from '../linux/link-map';
 import { LoadedObjects } from '../linux/loaded-objects';
 import type { LoadedObject } from '../linux/object-files';
@@ -69,7 +70,7 @@ export class WatchedObjects extends LoadedObjects implements ProgramObjects {
     const address =
       (rendezvous && loaderBreakpoint(this.process.reader, rendezvous)) || this.findInLoader('_dl_debug_state');
     if (!address) return () => {};
-    const remove = this.process.memory.addHook(address, () => {
+    const remove = this.process.memory.addHook(this.placeForHook(address), () => {
       if (this.isWatching) this.previous = this.known;
       this.known = undefined;
       this.isWatching = isConsistent(this.process.reader, this.rendezvous());
@@ -80,6 +81,13 @@ export class WatchedObjects extends LoadedObjects implements ProgramObjects {
       this.forgetLibraries();
       remove();
     };
+  }
+
+  /** A debugger has a breakpoint of its own in the loader, and shows the code there. */
+  private placeForHook(address: bigint): bigint {
+    const { process } = this;
+    const base = process.owner.client.options.staysUnnoticed && auxvEntry(readAuxv(process), AT.interpreterBase);
+    return base ? process.memory.shelterLoaderHook(base, address) : address;
   }
 
   /** For when the loader may change its list without our hearing of it. */

@@ -3,7 +3,7 @@ import { chmodSync, copyFileSync, readdirSync, readFileSync, readlinkSync, symli
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { Child, run, scratchDirectory } from '../support/child';
-import { SERVER } from '../support/paths';
+import { DIST, SERVER } from '../support/paths';
 import { reachesState } from '../support/processes';
 import { cpuProgram, placeOf } from '../support/programs';
 import { asRoot } from '../support/requires';
@@ -75,9 +75,17 @@ describe.each(TRACERS)('under %s', (_, options) => {
     expect([await job.finish(), files()]).toEqual([{ status: 0, output: 'ready\nunharmed\n' }, []]);
   });
 
-  test.each(['waits', 'queues', 'replaces'])('a job that %s amid signals is unharmed', async (scenario) => {
-    const { job, files } = start(...options, cpuProgram('pestered.c'), scenario);
-    expect([await job.finish(), files()]).toEqual([{ status: 0, output: 'unharmed\n' }, []]);
+  test.each(['waits', 'queues', 'transfers', 'replaces'])(
+    'a job that %s amid signals is unharmed',
+    async (scenario) => {
+      const { job, files } = start(...options, cpuProgram('pestered.c'), scenario);
+      expect([await job.finish(), files()]).toEqual([{ status: 0, output: 'unharmed\n' }, []]);
+    },
+  );
+
+  test('a library load leaves SIGTRAP blocked, handled or ignored', async () => {
+    const { job } = start(...options, cpuProgram('restless.c'), 'guards', join(DIST, 'libmockaccel.so'));
+    expect(await job.finish()).toEqual({ status: 0, output: 'unharmed\n' });
   });
 
   test('no other thread runs between a fault and the end', async () => {

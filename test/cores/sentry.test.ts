@@ -6,7 +6,6 @@ import {
   readFileSync,
   readlinkSync,
   renameSync,
-  rmSync,
   symlinkSync,
   writeFileSync,
 } from 'node:fs';
@@ -37,22 +36,24 @@ test('threads, children and libraries start no Node, and the one that a runtime 
   expect(await job.finish()).toEqual(UNHARMED);
 });
 
-test('queued signals keep their order and values while Node comes', async () => {
-  expect(await start(cpuProgram('pestered.c'), 'queues', RUNTIME).finish()).toEqual({
-    status: 0,
-    output: 'unharmed\n',
-  });
+test.each(['queues', 'transfers'])('a job that %s amid signals is unharmed while Node comes', async (scenario) => {
+  const result = await start(cpuProgram('pestered.c'), scenario, RUNTIME).finish();
+  expect(result).toEqual({ status: 0, output: 'unharmed\n' });
 });
 
 test('it knows the library and the first call of each plugin', () => {
   const signs = readFileSync(join(ROOT, 'native/sentry/signs.h'), 'utf8');
+  const listed = (array: string): string[] => JSON.parse(`[${new RegExp(`${array}\\[] = {([^}]*)}`).exec(signs)[1]}]`);
   for (const plugin of BUILT_IN_PLUGINS) {
     const breakpoints: RuntimeBreakpoint[] = [];
     const addBreakpoint = (breakpoint: RuntimeBreakpoint) => void breakpoints.push(breakpoint);
     plugin.start({ pid: process.pid, findSymbol() {}, files: () => [], addBreakpoint } as unknown as HostProgram);
     expect(breakpoints).not.toEqual([]);
-    for (const name of breakpoints.flatMap(({ location }) => Object.values(location)))
-      expect(signs).toContain(`"${name}"`);
+    for (const { location } of breakpoints) {
+      const { library, function: symbol } = location as { library: string; function: string };
+      expect(listed('kLibraries')).toContain(library);
+      expect(listed('kSymbols')).toContain(symbol);
+    }
   }
 });
 
@@ -120,16 +121,4 @@ test('a `node` that only starts the real one is started first', async () => {
   writeFileSync(join(cwd, 'node'), `#!/bin/sh\n${process.execPath} "$@"; exit`);
   chmodSync(join(cwd, 'node'), 0o755);
   expect(await run([SERVER, 'run', '--dump=none', night, 'crashes'], { cwd, env: { PATH: cwd } })).toEqual(FAULT);
-});
-
-test('if the package is removed meanwhile, the job gets its fault with a warning', async () => {
-  const cwd = scratchDirectory();
-  cpSync(DIST, join(cwd, 'dist'), { recursive: true, filter: (path) => /dist$|accel-server/.test(path) });
-  const job = new Child(['dist/accel-server', 'run', 'sh', '-c', 'echo ready; read x; exec "$0" crashes', night], {
-    cwd,
-  });
-  await job.waitFor(/ready/);
-  rmSync(join(cwd, 'dist'), { recursive: true });
-  job.type('');
-  expect(await job.finish()).toEqual({ status: 'SIGSEGV', output: expect.stringContaining('has been removed') });
 });

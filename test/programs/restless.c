@@ -71,6 +71,24 @@ static void* call_main(void* arguments) {
   exit(its_main(0, argv));
 }
 
+static volatile sig_atomic_t traps;
+static void count_trap(int number) { traps++; }
+
+// With SIGTRAP blocked and handled, and then ignored.
+static void load_guarded(const char* library) {
+  sigset_t all, mask;
+  sigfillset(&all);
+  signal(SIGTRAP, count_trap);
+  sigprocmask(SIG_BLOCK, &all, NULL);
+  assert(dlopen(library, RTLD_NOW));
+  load(NULL);
+  sigprocmask(SIG_UNBLOCK, &all, &mask);
+  assert(sigismember(&mask, SIGTRAP) && raise(SIGTRAP) == 0 && traps--);
+  signal(SIGTRAP, SIG_IGN);
+  load(NULL);
+  raise(SIGTRAP);
+}
+
 int main(int argc, char** argv) {
   pthread_t threads[KINDS];
   if (strcmp(argv[1], "churns") == 0) {
@@ -83,6 +101,13 @@ int main(int argc, char** argv) {
     await_rounds();
     is_over = 1;
     for (int kind = 0; kind < KINDS; kind++) pthread_join(threads[kind], NULL);
+  } else if (strcmp(argv[1], "guards") == 0) {
+    load_guarded("libc.so.6");
+    load_guarded(argv[2]);
+    pid_t child = fork();
+    load_guarded(argv[2]);
+    if (child == 0) _exit(0);
+    reap(child);
   } else if (strcmp(argv[1], "hides") == 0) {
     // As ssh-agent does.
     prctl(PR_SET_DUMPABLE, 0);

@@ -15,7 +15,6 @@ export const SYSCALL = {
   dup2: 33,
   clone: 56,
   vfork: 58,
-  execve: 59,
   exit: 60,
   prctl: 157,
   clone3: 435,

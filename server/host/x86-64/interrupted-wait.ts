@@ -15,6 +15,12 @@ export function resumeInterruptedWait(registers: ThreadRegisters, timed: number 
   registers.forget();
 }
 
+/** For a thread that has just stopped, with no register read yet. Its release finishes a write that was cut short. */
+export function hideStop(thread: Tracee): void {
+  const timed = thread.state === 'signal' ? TIMED_WAIT.stillEnds : TIMED_WAIT.startsAnew;
+  thread.mayBeCutShort = native.resumeInterruptedWait(thread.tid, timed);
+}
+
 export function resumeInterruptedWaits(threads: Iterable<Tracee>): void {
   for (const { state, registers } of threads) if (state === 'paused') resumeInterruptedWait(registers);
 }

@@ -22,10 +22,10 @@ import { FreeDevices } from './free-devices';
 import { atFirstUse } from './one-process';
 import { Recorder, type RecordOptions } from './recorder';
 import type { SentryRecord } from './sentry';
-import { lacksPrivileges, repeatExec } from './set-user-id';
 
 const GRACE_MS = 10_000;
 const POLL_MS = 100;
+const LONGEST_TIMER_MS = 2 ** 31 - 1;
 const HAND_OVER: StopReason = { kind: 'notice', description: 'another process has the plugin' };
 const LEAK_CHECK: StopReason = { kind: 'notice', description: 'LeakSanitizer is about to trace the process' };
 
@@ -80,9 +80,8 @@ export class JobWatcher {
     host.connect({ ...NO_CLIENT, options: clientOptions(), stopped: (stop) => this.stopped(stop) });
     process.on('exit', () => host.shutDown());
     // Signal handlers alone do not keep Node's event loop going.
-    setInterval(() => {}, 2 ** 31 - 1);
-    if (options.seconds !== undefined)
-      this.deadline = setTimeout(() => this.timeIsUp(), this.timeLeft(options.seconds));
+    setInterval(() => {}, LONGEST_TIMER_MS);
+    if (options.seconds !== undefined) this.setDeadline(options.seconds);
     if (sentry) return this.takeOver(sentry);
     try {
       host.launcher.attach(options.pid);
@@ -94,16 +93,15 @@ export class JobWatcher {
     }
   }
 
-  private takeOver({ processes, guardian, mustLeave }: SentryRecord): void {
+  private takeOver({ processes, guardian, threads }: SentryRecord): void {
     const { seconds } = this.options;
     this.host.takeOver(processes);
-    signalUnlessGone(guardian, 'SIGKILL');
-    if (mustLeave) process.exit(0);
-    this.recorder.earlierStates = new Map(processes.flatMap(({ threads }) => threads));
+    this.recorder.earlierStates = new Map(threads);
     setImmediate(() => this.recorder.earlierStates.clear());
     this.isTakingOver = true;
     this.resume();
     this.isTakingOver = false;
+    signalUnlessGone(guardian, 'SIGKILL');
     if (seconds === undefined || this.timeLeft(seconds) > 1) return;
     // Before any thread runs again.
     clearTimeout(this.deadline);
@@ -175,7 +173,7 @@ export class JobWatcher {
     if (reason.kind === 'signal') return void this.recordFatalSignal(thread, reason.signal);
     if (reason === HAND_OVER) return this.handOver(pid);
     if (reason === LEAK_CHECK) return this.leave(pid);
-    if (reason.kind === 'exec' && this.givesPrivileges(thread, reason.path)) return this.leave(pid);
+    if (reason.kind === 'exec' && this.givesPrivileges(pid, reason.path)) return this.leave(pid);
     this.resume([thread.tid, ...('child' in reason ? [reason.child] : [])]);
   }
 
@@ -230,10 +228,9 @@ export class JobWatcher {
     this.exitIfIdle();
   }
 
-  private givesPrivileges(thread: Thread, path: string): boolean {
-    if (!lacksPrivileges(thread.pid)) return false;
+  private givesPrivileges(pid: number, path: string): boolean {
+    if (!native.repeatExecForPrivileges(pid)) return false;
     this.options.warn(`${path} is set-user-ID or set-group-ID, so it and its children run unwatched`);
-    unlessGone(() => repeatExec(this.host, thread, path));
     return true;
   }
 
@@ -263,6 +260,12 @@ export class JobWatcher {
   /** In milliseconds. Node's clock starts with its process. */
   private timeLeft(seconds: number): number {
     return Math.max(1000 * seconds - performance.now(), 1);
+  }
+
+  private setDeadline(seconds: number): void {
+    const left = this.timeLeft(seconds);
+    const next = (): unknown => (left > LONGEST_TIMER_MS ? this.setDeadline(seconds) : this.timeIsUp());
+    this.deadline = setTimeout(next, Math.min(left, LONGEST_TIMER_MS));
   }
 
   private async timeIsUp(): Promise<void> {

@@ -2,18 +2,22 @@
 // from an older release.
 import { closeSync, readFileSync } from 'node:fs';
 import type { TracedProcess } from '../../host/take-over';
+import { TargetError } from '../../target/errors';
+
+/** As in native/sentry/watcher.cc. */
+const VERSION = 1;
 
 export interface SentryRecord {
-  /** It takes the sentry's traps out if we die. */
+  /** Until it is killed, it frees the job if we hang, and keeps the time limit if we die. */
   readonly guardian: number;
-  /** It has got a signal to end. */
-  readonly mustLeave: boolean;
-  /** Each thread is there with the letter of its state before the sentry stopped it. */
-  readonly processes: readonly (TracedProcess & { readonly threads: readonly [number, string][] })[];
+  readonly processes: readonly TracedProcess[];
+  /** Each with the letter of its state before the sentry stopped it. */
+  readonly threads: readonly [number, string][];
 }
 
 export function readSentryRecord(fd: number): SentryRecord {
-  const text = readFileSync(fd, 'latin1');
+  const record: SentryRecord & { version: unknown } = JSON.parse(readFileSync(fd, 'latin1'));
   closeSync(fd);
-  return JSON.parse(text);
+  if (record.version === VERSION) return record;
+  throw new TargetError('refused', 'this release of accel-server cannot take over from the one that started the job');
 }
