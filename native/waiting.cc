@@ -1,6 +1,5 @@
 // Short waits for a stop or a packet, which mostly come sooner than the event loop could be woken for them.
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -8,9 +7,9 @@
 
 #include <algorithm>
 #include <chrono>
-#include <utility>
 
 #include "host_addon.h"
+#include "spin.h"
 
 using namespace addon;
 using namespace std::chrono;
@@ -19,25 +18,6 @@ using Napi::CallbackInfo;
 using Napi::Value;
 
 namespace {
-
-// Waking a sleeping core costs more than most stops and packets take to arrive, so this yields the core instead of
-// sleeping. Beside a busy process a yield loses a whole time slice, so each such loss brings a longer rest from
-// spinning.
-template <typename Test>
-bool SpinUntil(Test test, microseconds limit) {
-  constexpr microseconds kLostSlice = 1ms, kShortestRest = 5ms, kLongestRest = 1s, kSoonAfter = 10ms;
-  static steady_clock::time_point rests_until;
-  static microseconds rest;
-  for (auto start = steady_clock::now(), now = start; !test();) {
-    if (now - start >= limit || now < rests_until) return false;
-    sched_yield();
-    auto before = std::exchange(now, steady_clock::now());
-    if (now - before < kLostSlice) continue;
-    rest = before - rests_until < kSoonAfter ? std::min(4 * rest, kLongestRest) : kShortestRest;
-    rests_until = now + rest;
-  }
-  return true;
-}
 
 // Interrupts a blocking wait every millisecond. A timeout for each wait would cost as much as the stop that it waits
 // for. The signal is blocked at all other times, and then its handler does not wind the timer again.

@@ -1,7 +1,6 @@
 // The one thread that calls the driver. Node's cannot, since a step may block, and neither can the driver's own.
 #pragma once
 
-#include <sched.h>
 #include <signal.h>
 
 #include <atomic>
@@ -10,6 +9,8 @@
 #include <functional>
 #include <mutex>
 #include <thread>
+
+#include "../../native/spin.h"
 
 // Runs jobs one at a time. The caller waits as long as it likes: a driver that blocks must not take the tracer along.
 class ApiThread {
@@ -56,16 +57,19 @@ class ApiThread {
   }
 
   void Announce(bool has_job) {
-    std::lock_guard lock(mutex_);
-    has_job_ = has_job;
+    {
+      std::lock_guard lock(mutex_);
+      has_job_ = has_job;
+    }
+    // With the lock still held, the thread that wakes would only go to sleep on that.
     changed_.notify_all();
   }
 
   bool Await(bool has_job, std::chrono::milliseconds limit) {
-    for (auto end = std::chrono::steady_clock::now() + kSpin; std::chrono::steady_clock::now() < end; sched_yield())
-      if (has_job_ == has_job) return true;
+    auto has_come = [&] { return has_job_ == has_job; };
+    if (SpinUntil(has_come, kSpin)) return true;
     std::unique_lock lock(mutex_);
-    return changed_.wait_for(lock, limit, [&] { return has_job_ == has_job; });
+    return changed_.wait_for(lock, limit, has_come);
   }
 
   void (*const ended_late_)();
