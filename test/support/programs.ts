@@ -1,4 +1,4 @@
-// Compiles the programs under test/programs, once for each change of source or options.
+// Compiles the programs under test/programs, once for each change of source, place or options.
 import { execFileSync } from 'node:child_process';
 import { createHash } from 'node:crypto';
 import { existsSync, mkdirSync, readFileSync, renameSync, statSync } from 'node:fs';
@@ -23,7 +23,9 @@ function textsOf(file: string, directories: readonly string[]): string[] {
 
 export function compile(compiler: string, file: string, flags: readonly string[], name: string): string {
   const directories = flags.filter((flag) => flag.startsWith('-I')).map((flag) => flag.slice(2));
-  const hash = createHash('sha1').update([compiler, ...flags, ...textsOf(source(file), directories)].join(' '));
+  // Debug information names the source's path and the directory that the compiler ran in.
+  const inputs = [compiler, ROOT, source(file), ...flags, ...textsOf(source(file), directories)];
+  const hash = createHash('sha1').update(inputs.join(' '));
   if (compiler === MOCKACCEL_CC) hash.update(String(statSync(compiler).mtimeMs));
   const directory = join(ROOT, 'build/programs', hash.digest('hex').slice(0, 12));
   const output = join(directory, name);
