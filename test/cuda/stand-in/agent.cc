@@ -157,7 +157,11 @@ void Serve(const std::string& directory, bool wakes) {
   mkfifo(own.c_str(), 0600);
   int requests = open(own.c_str(), O_RDWR);
   int replies = open(fifo(LIBCUDBG_PIPE_ENDPOINT_RPCD, LIBCUDBG_PIPE_ENDPOINT_DEBUG_CLIENT).c_str(), O_WRONLY);
-  callbacks = open(fifo(LIBCUDBG_PIPE_ENDPOINT_RPCD_CB, LIBCUDBG_PIPE_ENDPOINT_DEBUG_CLIENT_CB).c_str(), O_WRONLY);
+  std::string for_callbacks = fifo(LIBCUDBG_PIPE_ENDPOINT_RPCD_CB, LIBCUDBG_PIPE_ENDPOINT_DEBUG_CLIENT_CB);
+  // Another thread of cuda-gdb makes this one, and cuda-gdb does not wait for that before it has the agent started.
+  for (pollfd debugger = {replies, 0, 0}; replies >= 0 && access(for_callbacks.c_str(), F_OK); Nap())
+    if (poll(&debugger, 1, 0)) return;
+  callbacks = open(for_callbacks.c_str(), O_WRONLY);
   if (!Require(requests >= 0 && replies >= 0 && callbacks >= 0, "cuda-gdb has made its FIFOs")) return;
   cudbgRpcEnabled = 1;
   cudbgApiClientPid = getpid();

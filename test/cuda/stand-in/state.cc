@@ -11,6 +11,8 @@ CuDim3 ClusterDim() { return ClusterSize() ? CuDim3{ClusterSize(), 1, 1} : CuDim
 CuDim3 ClusterIndex(const Warp& warp) { return {ClusterSize() ? warp.block / ClusterSize() : 0, 0, 0}; }
 bool HasTargetBlock(const Warp& warp) { return warp.exception == CUDBG_EXCEPTION_CLUSTER_BLOCK_NOT_PRESENT; }
 constexpr CuDim3 kTargetBlock = {7, 0, 0};
+// All calls must agree on it: cuda-gdb aborts if an SM has the fault of a warp that it has not been shown.
+bool IsListed(const Warp& warp) { return warp.IsLive() && driver->knows_kernel; }
 
 CUDBGResult DeviceInfoSizes(u32, CUDBGDeviceInfoSizes* sizes) {
   // Attribute 20 of a warp is one that no header knows, and must be skipped by its size.
@@ -36,7 +38,7 @@ CUDBGResult DeviceInfo(u32 dev, CUDBGDeviceInfoQueryType_t, void* buffer, u32, u
   u64 active[3] = {}, faulted[3] = {gpu.has_exited_fault};
   std::map<u32, CUDBGSMInfo> sms;
   for (const Warp& warp : gpu.warps) {
-    if (!warp.IsLive() || !driver->knows_kernel) continue;
+    if (!IsListed(warp)) continue;
     active[warp.Sm() / 64] |= 1ull << warp.Sm() % 64;
     faulted[warp.Sm() / 64] |= u64{warp.exception != 0} << warp.Sm() % 64;
     sms[warp.Sm()].warpValidMask |= 1ull << warp.Slot();
@@ -182,7 +184,7 @@ void AddState(CUDBGAPI_st& api) {
   api.readDeviceExceptionState = [](u32 dev, u64* mask, u32 words) {
     SUSPENDED(dev);
     std::fill_n(mask, words, 0);
-    for (const Warp& warp : gpu.warps) mask[warp.Sm() / 64] |= u64{warp.exception != 0} << warp.Sm() % 64;
+    for (const Warp& warp : gpu.warps) mask[warp.Sm() / 64] |= u64{IsListed(warp) && warp.exception} << warp.Sm() % 64;
     return kOk;
   };
   api.getHostAddrFromDeviceAddr = [](u32, u64, u64*) { return CUDBG_ERROR_INVALID_MEMORY_SEGMENT; };
