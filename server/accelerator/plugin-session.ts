@@ -92,7 +92,9 @@ export class PluginSession implements HostProgram {
     try {
       this.instance?.stop(cause);
     } catch (error) {
-      this.owner.warn(`plugin ${this.plugin.name} could not release its device: ${messageOf(error)}`);
+      // A detach lets the program run, and one that has come to its end meanwhile has left nothing to release.
+      if (cause !== 'detach' || this.hasThreads())
+        this.owner.warn(`plugin ${this.plugin.name} could not release its device: ${messageOf(error)}`);
     }
     for (const callOff of this.guards.splice(0)) callOff();
   }
@@ -251,8 +253,12 @@ export class PluginSession implements HostProgram {
   /** A device also goes when its program exits or execs, and the plugin may be the first to notice. */
   private loseDevice(error: unknown): void {
     const release = this.host.execution.hold();
-    if (this.host.threads.list().some(({ pid }) => pid === this.pid)) this.fail('has lost its device', error);
+    if (this.hasThreads()) this.fail('has lost its device', error);
     release();
+  }
+
+  private hasThreads(): boolean {
+    return this.host.threads.list().some(({ pid }) => pid === this.pid);
   }
 
   private attempt(failure: string, action: () => void): void {

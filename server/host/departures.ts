@@ -64,6 +64,8 @@ export class Departures {
       });
     }
     this.table.endProgram(process, 'detach');
+    // A plugin may have run it, even to its end. Its memory's descriptor and its pid are then no longer its own.
+    if (this.table.byPid.get(process.pid) !== process) return this.forgetEventsOf(process.pid);
     const parent = process.vforkParent;
     if (parent && this.table.byTid.get(parent.tid) === parent) this.liftForVfork(parent);
     else process.memory.removeAll();

@@ -1,6 +1,7 @@
 // How the server finds the job's driver, and what an attach finds or leaves behind.
 import { copyFileSync, rmSync } from 'node:fs';
 import { join } from 'node:path';
+import { connectUser } from '../device/user';
 import { Child, scratchDirectory } from '../support/child';
 import { connectGdb } from '../support/command-client';
 import { gdbDriver } from '../support/drivers';
@@ -77,6 +78,15 @@ test('a module that is loaded during a detach does not hold up the job', async (
   await server.exited;
   expect(server.output.all).not.toContain('could not release');
   expect(calls().slice(calls().indexOf('cudbgApiDetach')).join()).toMatch(/event 1,acknowledgeSyncEvents,.*event 11,/);
+});
+
+test.each(['gdb', 'lldb'] as const)('%s detaches from a job that ends meanwhile', async (name) => {
+  const { job, command, env } = await startJob({ effect: 'spin', endsInDetach: true });
+  const server = await startServer(['--attach', ':0', String(job.pid)], { env });
+  const { client } = await connectUser(name, server.port, command[0]);
+  await client.transcript(`${client.prompt} detach`);
+  expect(await server.finish()).toEqual({ status: 0, output: expect.not.stringContaining('plugin cuda') });
+  expect(await job.exited).toBe(7);
 });
 
 test('a fault that waits for a debugger is reported at the attach', async () => {

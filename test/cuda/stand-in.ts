@@ -95,6 +95,8 @@ export interface Scenario {
   attachesLate?: boolean;
   /** `cudbgApiDetach` waits for a thread that is loading the first of `extraModules`. */
   loadsInDetach?: boolean;
+  /** The program exits with 7 before the driver has finished a detach. */
+  endsInDetach?: boolean;
   /** The code with which the first attach fails. */
   attachError?: number;
   /** As with CUDA_DEVICE_WAITS_ON_EXCEPTION=1. */
@@ -109,11 +111,15 @@ export interface Scenario {
 const DEFAULTS = { blocks: 1, warpsPerBlock: 2, gpus: 1, batches: 2, extraModules: 0, exception: 14, overrun: 3 };
 
 function pathOf(cubin: Cubin, effect: keyof typeof EFFECT, chain?: string[]): string[] {
-  const [special] = cubin.find(chain?.at(-1) ?? 'leaf', 'load');
-  return cubin.path(chain).map(({ pc, opcode, calls }, i) => {
+  const innermost = chain?.at(-1) ?? 'leaf';
+  const [special] = cubin.find(innermost, 'load');
+  const path = cubin.path(chain);
+  // A spin goes back to the function's start, so that a breakpoint on the load's line is inside the loop.
+  const loop = path.findIndex(({ name }) => name === innermost);
+  return path.map(({ pc, opcode, calls }) => {
     const isSpecial = effect === 'faultAfterExit' ? OPCODES.exit.includes(opcode) : pc === special;
     const own = isSpecial ? effect : OPCODES.barrier.includes(opcode) ? 'barrier' : 'none';
-    return [pc, EFFECT[own], Math.max(i - 1, 0), calls.length, ...calls].join(' ');
+    return [pc, EFFECT[own], loop, calls.length, ...calls].join(' ');
   });
 }
 

@@ -18,8 +18,8 @@ struct Driver {
   bool is_initialized = false, has_host_event = false, has_failed = false;
   // At an attach the warps of a kernel are listed only once its module has been replayed.
   bool knows_kernel = false;
-  // A fault that has waited for a debugger stays until a resume after the attach.
-  bool keeps_fault = false, is_attached = false;
+  // A kernel that an attach finds stays as it is until a resume after the attach, however long that takes.
+  bool keeps_kernel = false, is_attached = false;
   std::string surroundings;
   int port = -1;
   pid_t caller = 0;

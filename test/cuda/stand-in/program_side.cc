@@ -26,6 +26,9 @@ void cudbgReportAttachProcedureFinished() {}
 
 namespace {
 
+// How often the first thread has looked whether its kernel has ended.
+std::atomic<uint64_t> looks;
+
 bool IsDebugged() { return *static_cast<volatile uint32_t*>(&cudbgIpcFlag) != 0; }
 
 // Waits until the debugger has acknowledged.
@@ -68,7 +71,10 @@ void Attach(bool needs_stub) {
   if (failures-- > 0) return void(cudbgReportedDriverInternalErrorCode = TheScenario()["attachError"]);
   cudbgResumeForAttachDetach = TheShared().has_context;
   if (!cudbgResumeForAttachDetach) return;
-  std::thread([needs_stub] {
+  bool is_called_by_cuda_gdb = cudbgRpcEnabled && gettid() == getpid();
+  std::thread([needs_stub, is_called_by_cuda_gdb, looks_before = looks.load()] {
+    // cuda-gdb fails if it is shown a warp before its call has returned, so the caller must be back at its own work.
+    while (is_called_by_cuda_gdb && looks == looks_before) Nap();
     while (needs_stub && !TheShared().has_attach_stub.exchange(false)) Nap();
     // cuda-gdb leaves the flag to the driver.
     if (cudbgRpcEnabled) cudbgIpcFlag = 1;
@@ -145,7 +151,7 @@ int standInRun(void (*launched)()) {
   launched();
   bool spins = std::ranges::any_of(scenario.path, [](const Step& step) { return step.effect == Effect::kSpin; });
   auto waits = [&] { return IsDebugged() || scenario["waitsOnFault"] || (spins && shared.heap[0]); };
-  while (shared.kernel == Kernel::kRunning && waits()) Nap();
+  for (; shared.kernel == Kernel::kRunning && waits(); Nap()) looks++;
   bool has_faulted = shared.kernel.exchange(Kernel::kIdle) == Kernel::kFaulted;
   AnnounceForEachGpu(CUDBG_EVENT_ELF_IMAGE_UNLOADED);
   return has_faulted ? 700 : 0;
@@ -169,6 +175,7 @@ void cudbgApiDetach() {
   std::thread([] {
     while (!TheShared().is_cleanup_requested.exchange(false)) Nap();
     Require(IsDebugged(), "the IPC flag stays until the detach is complete");
+    if (TheScenario()["endsInDetach"]) _exit(7);
     Announce(CUDBG_EVENT_DETACH_COMPLETE);
   }).detach();
 }

@@ -7,7 +7,7 @@ CUDBGResult Resume(u32 dev) {
   Entered entered;
   Gpu& gpu = driver->gpus.at(dev);
   if (!std::exchange(gpu.is_suspended, false)) return CUDBG_ERROR_RUNNING_DEVICE;
-  driver->keeps_fault &= !driver->is_attached;
+  driver->keeps_kernel &= !driver->is_attached;
   for (Warp& warp : gpu.warps)
     if (warp.is_broken) gpu.Execute(warp);
   return kOk;

@@ -79,7 +79,7 @@ void Serve() {
       driver->events.push_back(Event(static_cast<CUDBGEventKind>(event & 0xff), event >> 8 & 0xff, event >> 16));
     }
     Gpu& gpu = driver->gpus.back();
-    if (!driver->keeps_fault && StartKernel() && gpu.Tick()) StopAll(gpu);
+    if (!driver->keeps_kernel && StartKernel() && gpu.Tick()) StopAll(gpu);
     if (driver->events.size() > before) driver->notify(nullptr);
   }
 }
@@ -98,11 +98,11 @@ CUDBGResult Initialize() {
   std::lock_guard lock(driver->mutex);
   driver->is_initialized = true;
   driver->surroundings = Surroundings();
+  driver->keeps_kernel = StartKernel();
+  driver->is_attached = false;
   // The fault came before the debugger did, so no event tells of it.
-  if (TheScenario()["waitsOnFault"] && StartKernel()) {
+  if (TheScenario()["waitsOnFault"] && driver->keeps_kernel)
     while (!driver->gpus.back().Tick()) continue;
-    driver->keeps_fault = true;
-  }
   return kOk;
 }
 
