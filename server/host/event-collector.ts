@@ -145,6 +145,7 @@ export class EventCollector {
     if (status.kind === 'signal' ? status.signal !== SIGNAL.SIGTRAP : ['paused', 'syscall'].includes(status.kind)) {
       if (this.table.client.options.staysUnnoticed) hideStop(thread);
       // A client's stops may come again and again, and a time-out that started anew at each would never end.
+      else if (thread.process.attached) hideStop(thread, TIMED_WAIT.fails);
       else resumeInterruptedWait(thread.registers, TIMED_WAIT.fails);
     }
     if (thread.action) this.table.waiting.add(thread);

@@ -178,7 +178,9 @@ export class Tracee implements Thread {
     }
     this.stopGuardingSignal();
     const signal = this.signals.due?.number ?? 0;
-    if (this.mayBeCutShort) native.finishTransfer(this.tid, signal);
+    // A step, or a stop at each system call, would show the client the stub that moves the rest.
+    const runsFree = request === PTRACE.continue || request === PTRACE.detach;
+    if (this.mayBeCutShort && runsFree) native.finishTransfer(this.tid, signal);
     this.mayBeCutShort = false;
     ptrace(request, this.tid, 0, signal);
     this.signals.due = undefined;

@@ -16,8 +16,10 @@ export function resumeInterruptedWait(registers: ThreadRegisters, timed: number 
 }
 
 /** For a thread that has just stopped, with no register read yet. Its release finishes a write that was cut short. */
-export function hideStop(thread: Tracee): void {
-  const timed = thread.state === 'signal' ? TIMED_WAIT.stillEnds : TIMED_WAIT.startsAnew;
+export function hideStop(
+  thread: Tracee,
+  timed: number = thread.state === 'signal' ? TIMED_WAIT.stillEnds : TIMED_WAIT.startsAnew,
+): void {
   thread.mayBeCutShort = native.resumeInterruptedWait(thread.tid, timed);
 }
 
