@@ -78,7 +78,7 @@ describe('under a stopped kernel, only the debugging of the device is lost', () 
     const { gdb, server, simulator } = await stopInKernel();
     process.kill(simulator, 'SIGSTOP');
     afterTest(() => execFileSync('sh', ['-c', `kill -CONT ${simulator} 2>/dev/null || :`]));
-    const step = gdb.command('stepi');
+    const step = gdb.command('next');
     await server.waitFor(/plugin mock has lost its device: the device does not answer/);
     process.kill(simulator, 'SIGCONT');
     await step;
