@@ -81,7 +81,7 @@ describe('under a stopped kernel, only the debugging of the device is lost', () 
     const step = gdb.command('next');
     await server.waitFor(/plugin mock has lost its device: the device does not answer/);
     process.kill(simulator, 'SIGCONT');
-    await step;
-    await gdb.transcript(`${HOST_GOES_ON} = 0`);
+    expect(await step).toContain('Breakpoint 2, main');
+    await gdb.transcript('(gdb) print status\n = 0');
   });
 });
