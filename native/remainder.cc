@@ -11,12 +11,13 @@
 #include "stubs.h"
 
 // The first call is for the rest of one buffer, and the second for the buffers of a writev that follow it. The stack
-// has a Frame. Any system call leaves its return address in rcx.
+// has a Frame. A network's error is told only once, so it is returned in place of the count. Any system call leaves its
+// return address in rcx.
 DEFINE_STUB(kRemainderStub, R"(
   syscall
 kAfterFirstCall:
   test %rax, %rax
-  js 1f
+  js 2f
   add %rax, (%rsp)
   cmp %rax, %rdx
   jne 1f
@@ -28,8 +29,12 @@ kAfterFirstCall:
   syscall
 kAfterSecondCall:
   test %rax, %rax
-  js 1f
+  js 2f
   add %rax, (%rsp)
+2:
+  cmp $-100, %rax
+  jg 1f
+  mov %rax, (%rsp)
 1:
   pop %rax
   pop %rsi
@@ -49,7 +54,9 @@ struct Frame {
   uint64_t later_buffers, later_count;
   uint64_t number;
 };
+// server/host/stuck-thread.ts knows this layout too.
 static_assert(sizeof(Frame) == 32 + 24);
+static_assert(ENETDOWN == 100);
 
 // Makes `rest` the write of what is left of the buffer in which a writev has ended.
 bool SplitVector(pid_t tid, Frame& frame, user_regs_struct& rest) {
@@ -107,7 +114,7 @@ bool LeaveRemainder(pid_t tid, user_regs_struct& call) {
   auto result = static_cast<long>(call.rax);
   // After an error or the end of the stream, it is not to be tried again.
   call.orig_rax = result > 0 || result == -EINTR || result <= kRestart ? frame->number : kNoCall;
-  call.rax = frame->done + std::max(result, 0l);
+  call.rax = result <= -ENETDOWN && result > kRestart ? result : frame->done + std::max(result, 0l);
   call.rsi = frame->rsi;
   call.rdx = frame->rdx;
   call.rip = call.rcx = frame->rip;

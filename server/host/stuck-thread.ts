@@ -41,6 +41,9 @@ export function isMidTransfer(tid: number): boolean {
   return SENDING_CALLS.includes(number ?? -1) || (flags & MSG_WAITALL) !== 0;
 }
 
+/** Of the stub in native/remainder.cc, the only code in the vDSO that transfers bytes. It has no unwind rules. */
+export const REMAINDER_FRAME = { returnAddress: 24n, size: 184n } as const;
+
 /** The child that a thread in a vfork waits for. It is the newest, and runs in the thread's memory. */
 export function vforkChildOf(tid: number): number | undefined {
   const child = Number(procText(tid, `task/${tid}/children`).trim().split(' ').at(-1));

@@ -1,11 +1,11 @@
 // Takes the stacks of a process that nobody is tracing. Threads are held only while their stacks are copied.
 import { explainRefusal } from '../host/attach';
 import { peekAt } from '../host/peek';
-import { isMidTransfer, sleepingRegisters, waitChannel } from '../host/stuck-thread';
+import { isMidTransfer, REMAINDER_FRAME, sleepingRegisters, waitChannel } from '../host/stuck-thread';
 import { SYSCALL_ARGUMENTS } from '../host/x86-64/abi';
 import { type Calls, unwind } from '../linux/stacks/unwind';
 import type { Stack, ThreadGroup } from '../report/samples';
-import { type Registers, wordBytes } from '../target/registers';
+import { type Registers, wordBytes, wordValue } from '../target/registers';
 import type { LiveProcess } from './live-process';
 import type { Task } from './process-tree';
 
@@ -73,12 +73,12 @@ function unwindCopy(live: LiveProcess, { registers, pieces }: Copy): { calls: Ca
 function unwindSleeper(live: LiveProcess, tid: number): Calls | undefined {
   const before = sleepingRegisters(tid);
   if (!before) return undefined;
-  const known = new Map<string, bigint>(before.values.map((value, i) => [SYSCALL_ARGUMENTS[i] ?? '', value])).set(
-    'rsp',
-    before.sp,
-  );
+  const isInStub = live.images.mappingAt(before.pc)?.name === '[vdso]' && isMidTransfer(tid);
+  const pc = isInStub ? wordValue(live.read(before.sp + REMAINDER_FRAME.returnAddress, 8)) : before.pc;
+  const known = new Map<string, bigint>(before.values.map((value, i) => [SYSCALL_ARGUMENTS[i] ?? '', value]));
+  known.set('rsp', before.sp + (isInStub ? REMAINDER_FRAME.size : 0n));
   const read = (key: string): Buffer | undefined => (known.has(key) ? wordBytes(known.get(key) ?? 0n) : undefined);
-  const calls = unwind({ pc: before.pc, read }, live.read.bind(live), live.images);
+  const calls = unwind({ pc, read }, live.read.bind(live), live.images);
   const after = sleepingRegisters(tid);
   return after?.sp === before.sp && after.pc === before.pc ? calls : undefined;
 }

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <netinet/in.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -96,6 +97,16 @@ static void transfer_whole(void) {
   }
 }
 
+static void connect_by_tcp(int ends[2]) {
+  struct sockaddr_in place = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+  socklen_t size = sizeof place;
+  int listener = socket(AF_INET, SOCK_STREAM, 0);
+  assert(bind(listener, (void*)&place, size) == 0 && listen(listener, 1) == 0);
+  getsockname(listener, (void*)&place, &size);
+  assert(connect(ends[1] = socket(AF_INET, SOCK_STREAM, 0), (void*)&place, size) == 0);
+  ends[0] = accept(listener, NULL, NULL);
+}
+
 // Each must end early, as it does untraced: for a handler, a reader that has gone, a time-out, and a short message.
 static void transfer_part(void) {
   signal(SIGUSR1, do_nothing);
@@ -110,6 +121,12 @@ static void transfer_part(void) {
     assert(count > 0 && count < BYTES);
     if (round != 1) assert(read(*ends, arrived, BYTES) == count);
   }
+  // A peer that closes with a byte unread resets the connection, and one of two calls must say so.
+  pthread_t closer;
+  connect_by_tcp(ends);
+  assert(write(ends[0], "x", 1) == 1 && write(ends[1], "x", 1) == 1);
+  pthread_create(&closer, NULL, hang_up, ends);
+  assert((recv(ends[1], arrived, 2, MSG_WAITALL) < 0 || recv(ends[1], arrived, 1, 0) < 0) && errno == ECONNRESET);
   socketpair(AF_UNIX, SOCK_DGRAM, 0, ends);
   for (double start = milliseconds(); milliseconds() - start < LIMIT_MS;)
     assert(write(*ends, "x", 1) == 1 && recv(ends[1], arrived, 2, MSG_WAITALL) == 1);

@@ -23,12 +23,13 @@ async function expectWhole(job: Child) {
   expect((await job.finish()).output).toContain('wrote 1048576, read 1048576');
 }
 
-test('over two dumps', async () => {
+test('over two dumps, after which `where` still sees the true stack', async () => {
   const job = await blockedJob();
   for (const name of ['first', 'second']) {
     expect((await run([SERVER, 'dump', String(job.pid), join(scratchDirectory(), name)])).status).toBe(0);
     await asleep(job.pid);
   }
+  expect((await run([SERVER, 'where', '--full', String(job.pid)])).output).toMatch(/write .*\n +writer /);
   await expectWhole(job);
 });
 
