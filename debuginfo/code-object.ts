@@ -13,7 +13,7 @@ import {
   type Range,
   stringValue,
 } from './dwarf/model';
-import { readSplitUnit } from './dwarf/split-units';
+import { DwoFiles, readSplitUnit } from './dwarf/split-units';
 import type { DwarfSections } from './dwarf/unit';
 import { type ByteSource, bufferSource, checkedSource, ElfFile } from './elf-file';
 import { type ElfSymbol, type Section, SHF, SHT, STT } from './elf-format';
@@ -116,6 +116,7 @@ export class CodeObject {
   private cachedSymbols?: ElfSymbol[];
   private functionSymbols?: Map<Section | undefined, ElfSymbol[]>;
   private cachedUnits?: Entry[];
+  private dwoFiles?: DwoFiles;
   private frameTables?: FrameTable[];
   private readonly rules = new Map<bigint, FrameRules | undefined>();
   private readonly sourceFrames = new Map<bigint, SourceFrame[]>();
@@ -261,8 +262,9 @@ export class CodeObject {
     const file = SPLIT_ATTRIBUTES.map((name) => attribute(skeleton, name, 'string')).find(Boolean);
     if (!file) return skeleton;
     let unit = skeleton;
+    this.dwoFiles ??= new DwoFiles(checkFits);
     try {
-      unit = readSplitUnit(sections, skeleton, index, file, checkFits);
+      unit = readSplitUnit(sections, skeleton, index, file, this.dwoFiles);
     } catch (error) {
       if (!(error instanceof FormatError)) throw error;
       this.problem ??= `its variables and types are in ${file}, but ${error.message}`;

@@ -29,7 +29,7 @@ function readStart(sections: DwarfSections, index: number) {
   return { splitId, offsetSize, values: abbreviation && readAttributes(body, abbreviation, encoding) };
 }
 
-function readDwoSections(path: string, checkFits: (name: string, size: number) => void): Map<string, Buffer> {
+function readDwoSections(path: string, checkFits: SizeCheck): Map<string, Buffer> {
   let fd: number;
   try {
     // The name may lead to a pipe.
@@ -49,17 +49,40 @@ function readDwoSections(path: string, checkFits: (name: string, size: number) =
   }
 }
 
+type SizeCheck = (name: string, size: number) => void;
+
+/** Reads each file once, so that a rebuild changes nothing under a client that has been told what was in it. */
+export class DwoFiles {
+  private readonly known = new Map<string, Map<string, Buffer> | FormatError>();
+
+  constructor(private readonly checkFits: SizeCheck) {}
+
+  /** Throws FormatError. */
+  sectionsOf(path: string): Map<string, Buffer> {
+    let found = this.known.get(path);
+    try {
+      found ??= readDwoSections(path, this.checkFits);
+    } catch (error) {
+      if (!(error instanceof FormatError)) throw error;
+      found = error;
+    }
+    this.known.set(path, found);
+    if (found instanceof FormatError) throw found;
+    return found;
+  }
+}
+
 /** The whole unit of which `skeleton`, the file's unit number `index`, is the skeleton. Throws FormatError. */
 export function readSplitUnit(
   sections: DwarfSections,
   skeleton: Entry,
   index: number,
   file: string,
-  checkFits: (name: string, size: number) => void,
+  files: DwoFiles,
 ): Entry {
   const { splitId, offsetSize, values = new Map<number, RawValue>() } = readStart(sections, index);
   if (splitId === undefined) throw new FormatError('only a file of DWARF 5 can be read');
-  const dwo = readDwoSections(resolve(attribute(skeleton, AT.compilationDirectory, 'string') ?? '', file), checkFits);
+  const dwo = files.sectionsOf(resolve(attribute(skeleton, AT.compilationDirectory, 'string') ?? '', file));
   for (const [name, size] of TABLE_HEADERS)
     values.set(name, { form: FORM.sectionOffset, value: BigInt((offsetSize === 8 ? 12 : 4) + size) });
   const split: DwarfSections = Object.assign(

@@ -2,6 +2,7 @@
 import { execFileSync } from 'node:child_process';
 import { readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { CodeObject } from '../../debuginfo/code-object';
 import { scratchDirectory } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
 import { DapClient } from '../support/dap-client';
@@ -170,8 +171,7 @@ withGdb(18)("gdb's DAP mode lists a device frame's globals", async () => {
 });
 
 describe('a kernel file', () => {
-  async function stopInSplit(flags: string[], change = (_dwo: string, _compile: (...flags: string[]) => void) => {}) {
-    const [host, , ...rest] = views(1, 8);
+  function buildSplit(flags: string[]) {
     const [object, file] = ['kernel.o', 'kernel.elf'].map((name) => join(scratchDirectory(), name));
     // The system's clang cannot split RISC-V's debug information.
     const cc = (...args: string[]) =>
@@ -181,7 +181,13 @@ describe('a kernel file', () => {
     const compile = (...more: string[]) => cc('-c', '-g', '-gsplit-dwarf', ...more, source('views.c'), '-o', object);
     compile(...flags);
     cc(object, '-o', file);
-    change(object.replace(/o$/, 'dwo'), compile);
+    return { file, dwo: object.replace(/o$/, 'dwo'), compile };
+  }
+
+  async function stopInSplit(flags: string[], change = (_dwo: string, _compile: (...flags: string[]) => void) => {}) {
+    const [host, , ...rest] = views(1, 8);
+    const { file, dwo, compile } = buildSplit(flags);
+    change(dwo, compile);
     const gdb = await connectGdb((await serve([host, file, ...rest])).port, host);
     await gdb.transcript(`
       (gdb) monitor filter threadIdx.x == 3
@@ -209,6 +215,16 @@ describe('a kernel file', () => {
   ])('with split DWARF has its lines alone if %s', async (cause, flags, change) => {
     const gdb = await stopInSplit(flags, change);
     expect(gdb.child.output.all).toMatch(new RegExp(`variables and types are in \\S+\\.dwo, but ${cause}`));
+  });
+
+  test('with split DWARF keeps its variables after a rebuild', () => {
+    const { file, compile } = buildSplit([]);
+    const code = new CodeObject(readFileSync(file));
+    const count = code.units()[0].children.length;
+    compile('-O2');
+    code.release();
+    expect(count).toBeGreaterThan(0);
+    expect([code.units()[0].children.length, code.problem]).toEqual([count, undefined]);
   });
 
   test('whose compressed sections are too large is refused before they are unpacked', async () => {
