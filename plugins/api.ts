@@ -69,6 +69,13 @@ export interface EmbeddedCode {
   launchStubs(functions: readonly ElfSymbol[]): readonly ElfSymbol[];
   /** Matches the host functions that give the runtime the addresses of the placeholders for the device's variables. */
   readonly registrars?: RegExp;
+  /** Matches the host's symbols that those functions name for their own ends. A file with no others is not unpacked. */
+  readonly registrarData?: RegExp;
+  /**
+   * Of a module's symbols, the names that tell it from other modules. They are the same for every GPU, and after
+   * it is loaded. Without them, any loaded variable with a placeholder's name is taken for its own.
+   */
+  marks?(code: CodeObject): readonly string[];
   /** For a placeholder whose variable the runtime moves: the host's symbol that then points to it. */
   pointerTo?(placeholder: string): string | undefined;
 }

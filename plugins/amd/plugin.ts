@@ -98,6 +98,13 @@ export const plugin: Plugin = {
     completeUnits: (units) => completeUnits(units),
     launchStubs: (functions) => functions.filter(({ name }) => name.includes('__device_stub__')),
     registrars: /^__hip_(register_globals|module_ctor)/,
+    registrarData: /^(__hip_(gpubin_handle|fatbin|cuid_)|__dso_handle$|\.L)/,
+    marks(code) {
+      const symbols = code.symbols();
+      // Newer clangs give each compilation an id. With older ones the kernels have to do.
+      const ids = symbols.filter(({ name }) => /^__hip_cuid_./.test(name));
+      return (ids.length > 0 ? ids : symbols.filter(({ name }) => name.endsWith('.kd'))).map(({ name }) => name);
+    },
     pointerTo: (placeholder) => pointerToManaged(placeholder),
   },
   get registers() {

@@ -1,4 +1,4 @@
-import { closeSync, openSync, readlinkSync } from 'node:fs';
+import { closeSync, fstatSync, openSync, readlinkSync } from 'node:fs';
 import { basename, dirname } from 'node:path';
 import { encodeOsText } from '../../bytes/os-text';
 import { buildIdOf, ElfFile, fileSource } from '../../debuginfo/elf-file';
@@ -29,6 +29,22 @@ export function openAs(pid: number, path: string, flags: number, mode: number): 
   return isForeign(pid, path)
     ? native.openInRoot(`/proc/${pid}/root`, bytes, flags, mode)
     : openSync(bytes, flags, mode);
+}
+
+/** The job chooses the path, and opening a device or a FIFO may have effects. */
+export function openRegular(pid: number, path: string): number {
+  const handle = openAs(pid, path, O_PATH, 0);
+  try {
+    if (!fstatSync(handle).isFile()) throw Object.assign(new Error(`${path} is no regular file`), { code: 'EINVAL' });
+    return openSync(`/proc/self/fd/${handle}`, 'r');
+  } finally {
+    closeSync(handle);
+  }
+}
+
+/** Ways to open a regular file: as the process would find it, and then as we do. */
+export function openersOf(pid: number, path: string): (() => number)[] {
+  return (hasOwnRoot(pid) ? [pid, 0] : [0]).map((each) => () => openRegular(each, path));
 }
 
 export const hostFiles: Files = {

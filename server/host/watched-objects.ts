@@ -8,7 +8,7 @@ import type { LoadedObject } from '../linux/object-files';
 import type { ProgramObjects } from '../target/host';
 import type { Library } from '../target/target';
 import { readAuxv } from './auxv';
-import { openAs } from './files';
+import { openAs, openersOf } from './files';
 import type { HostProcess } from './host-process';
 import { pathToMappedFile } from './mapped-files';
 
@@ -39,6 +39,7 @@ export class WatchedObjects extends LoadedObjects implements ProgramObjects {
       auxv: () => readAuxv(process),
       region: (address) => process.region(address),
       open: (object) => openObject(process, object),
+      openers: (path) => openersOf(process.pid, path),
     });
   }
 

@@ -46,6 +46,10 @@ export class LoadedObjects {
     return this.files.use(object, name, (_, fd) => look(fd));
   }
 
+  inspectDebugFile<T>(object: LoadedObject, look: (fd: number) => T): T | undefined {
+    return this.files.useDebugFile(object, look);
+  }
+
   /** The program is always searched, since it may have the library linked in. */
   findSymbol(name: string, library?: string): bigint | undefined {
     // A library's variable that the program names is copied there, and the library's own is dead.

@@ -1,6 +1,7 @@
 // The files of a process's program and libraries. Lookups come in runs, so each stays open and parsed until the run is over.
 
-import { closeSync, fstatSync } from 'node:fs';
+import { closeSync, fstatSync, readlinkSync } from 'node:fs';
+import { decodeOsText } from '../../bytes/os-text';
 import { ElfFile, fileSource } from '../../debuginfo/elf-file';
 import { PT } from '../../debuginfo/elf-format';
 import { FormatError } from '../../debuginfo/errors';
@@ -9,6 +10,7 @@ import { errnoOf, TargetError } from '../target/errors';
 import type { MemoryReader } from '../target/memory-reader';
 import { soon } from '../target/soon';
 import type { MemoryRegion } from '../target/target';
+import { debugFilesOf, openElfFiles } from './stacks/debug-files';
 
 const COMPARED_BYTES = 1024;
 const MAX_OPEN_FILES = 16;
@@ -30,6 +32,8 @@ export interface ProcessImage {
   region(address: bigint): MemoryRegion;
   /** Returns a descriptor, or throws one of Node's errors. */
   open(object: LoadedObject): number;
+  /** Ways to open a file by its path, the surest first. Each is as `open`. */
+  openers(path: string): readonly (() => number)[];
 }
 
 interface OpenFile {
@@ -57,6 +61,20 @@ export class ObjectFiles {
     } catch (error) {
       if (error instanceof FormatError || error instanceof TargetError || errnoOf(error)) return undefined;
       throw error;
+    }
+  }
+
+  useDebugFile<T>(object: LoadedObject, look: (fd: number) => T): T | undefined {
+    const descriptors: number[] = [];
+    try {
+      const debugFile = this.use(object, '', (elf, fd) => {
+        const path = decodeOsText(readlinkSync(`/proc/self/fd/${fd}`, 'buffer'));
+        return debugFilesOf(elf, path, (each) => openElfFiles(this.image.openers(each), descriptors)).separate();
+      });
+      // The search ends with the file that it finds.
+      return debugFile && look(descriptors.at(-1) as number);
+    } finally {
+      for (const fd of descriptors) closeSync(fd);
     }
   }
 

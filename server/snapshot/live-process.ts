@@ -1,10 +1,10 @@
 // A running process, read through /proc without tracing it.
-import { closeSync, fstatSync, openSync, readFileSync } from 'node:fs';
+import { closeSync, openSync, readFileSync } from 'node:fs';
 import { decodeOsText } from '../../bytes/os-text';
 import { readLink } from '../../bytes/paths';
 import { native } from '../../native/host-addon';
 import { readEnvironment } from '../../plugins/common/environment';
-import { hasOwnRoot, O_PATH, openAs } from '../host/files';
+import { openersOf, openRegular } from '../host/files';
 import { type Mapping, parseMappings } from '../linux/mappings';
 import { type Environment, parseEnvironment, startingEnvironment } from '../linux/ranks';
 import { type AddressSpace, type ImageCache, isLibcCode, MappedImages } from '../linux/stacks/mapped-images';
@@ -14,17 +14,6 @@ import { badAddress, unlessGone } from '../target/errors';
 
 const LOST_CALLERS = { function: '<callers unknown>' };
 const TOO_DEEP = { function: `<more than ${MAX_FRAMES} frames>` };
-
-/** The job chooses the path, and opening a device or a FIFO may have effects. */
-function openRegular(pid: number, path: string): number {
-  const handle = openAs(pid, path, O_PATH, 0);
-  try {
-    if (!fstatSync(handle).isFile()) throw Object.assign(new Error(`${path} is no regular file`), { code: 'EINVAL' });
-    return openSync(`/proc/self/fd/${handle}`, 'r');
-  } finally {
-    closeSync(handle);
-  }
-}
 
 export class LiveProcess implements AddressSpace {
   readonly mappings: readonly Mapping[];
@@ -54,12 +43,10 @@ export class LiveProcess implements AddressSpace {
   openers(file: Mapping | string): (() => number)[] {
     const { tid } = this;
     const ours = (path: string) => (): number => openRegular(0, path);
-    const byPath = (path: string): (() => number)[] =>
-      hasOwnRoot(tid) ? [() => openRegular(tid, path), ours(path)] : [ours(path)];
-    if (typeof file === 'string') return byPath(file);
+    if (typeof file === 'string') return openersOf(tid, file);
     // map_files takes a capability.
     const kept = `/proc/${tid}/map_files/${file.start.toString(16)}-${file.end.toString(16)}`;
-    return [ours(kept), ...byPath(file.name ?? ''), ours(`/proc/${tid}/exe`)];
+    return [ours(kept), ...openersOf(tid, file.name ?? ''), ours(`/proc/${tid}/exe`)];
   }
 
   stackOf({ pcs, reachesStart }: Calls): Stack {

@@ -29,6 +29,8 @@ export interface ProgramObjects {
   list(): readonly HostFile[];
   /** Gives nothing for a file that is not the one in memory, and may give nothing for one without `name` in it. */
   inspect<T>(file: HostFile, name: string, look: (fd: number) => T): T | undefined;
+  /** Gives nothing if the file has no separate debug file that we can find. */
+  inspectDebugFile<T>(file: HostFile, look: (fd: number) => T): T | undefined;
   findSymbol(name: string, library?: string): bigint | undefined;
   /** Whether the library is loaded, or will be before the program starts. */
   usesLibrary(library: string): boolean;

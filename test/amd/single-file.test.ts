@@ -1,5 +1,8 @@
 // Programs that have host and device code in one file, from real compilers, on the simulated GPU.
-import { Child } from '../support/child';
+import { execFileSync } from 'node:child_process';
+import { rmSync } from 'node:fs';
+import { join } from 'node:path';
+import { Child, scratchDirectory } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
 import { gdbDriver, lldbDriver } from '../support/drivers';
 import { SERVER } from '../support/paths';
@@ -120,8 +123,11 @@ withHip('in a host frame', () => {
       return values;
     };
     expect(await valuesAt('unloaded')).toEqual(['7', '3', '1', '20']);
-    if (client !== 'lldb')
-      await raw.transcript('(gdb) print place\n Cannot access memory\n(gdb) monitor why\n not loaded');
+    await raw.transcript(
+      client === 'lldb'
+        ? '(lldb) target variable place\n read memory from\n(lldb) process plugin packet monitor why\n not loaded'
+        : '(gdb) print place\n Cannot access memory\n(gdb) monitor why\n not loaded',
+    );
     expect(await valuesAt('between')).toEqual(['10', '3', '1', '21']);
     expect(await driver.value('*place')).toBe('10');
     await raw.transcript(
@@ -158,6 +164,50 @@ withHip('in a host frame', () => {
       (gdb) set var counter = 50
       (gdb) continue`);
     await server.waitFor(/result 53/);
+  });
+
+  test("a library's loaded variable is not taken for the program's", async () => {
+    const program = hipProgram('opener', 22);
+    const { server } = await serveHip('gfx942', [program, linkHip(hipObject('opener', 22, '-DLIBRARY'), '-shared')]);
+    const gdb = await connectGdb(server.port, program);
+    await gdb.transcript(`
+      (gdb) break ${placeOf(hipSource('opener'), 'again')}
+      (gdb) continue
+      (gdb) print counter
+      = 7
+      (gdb) set var counter = 500
+      Cannot access memory
+      (gdb) monitor why
+      its module is not loaded
+      (gdb) continue`);
+    await server.waitFor(/the library has 101/);
+  });
+
+  function stripped(option: string) {
+    const [whole, directory] = [hipProgram('variables', 22, '-O0'), scratchDirectory()];
+    const [program, debugFile] = [join(directory, 'stripped'), join(directory, 'stripped.debug')];
+    execFileSync('objcopy', ['--only-keep-debug', whole, debugFile]);
+    execFileSync('objcopy', [option, `--add-gnu-debuglink=${debugFile}`, whole, program]);
+    return { program, debugFile };
+  }
+
+  test.each(['--strip-debug', '--strip-all'])('a separate debug file serves as well, after %s', async (option) => {
+    const { raw, server } = await start('gdb 13', 22, 'gfx942', stripped(option).program);
+    await raw.transcript(`
+      (gdb) break ${placeOf(hipSource('variables'), 'between')}
+      (gdb) continue
+      (gdb) print {counter, __hits}
+      = {10, 8}
+      (gdb) set var counter = 50
+      (gdb) continue`);
+    await server.waitFor(/result 53/);
+  });
+
+  test('the server says if it cannot find the symbols of a stripped program', async () => {
+    const { program, debugFile } = stripped('--strip-all');
+    rmSync(debugFile);
+    const { server } = await start('gdb 13', 22, 'gfx942', program);
+    expect(server.output.all).toContain('stripped: its debug file is neither beside it nor');
   });
 
   test('a name that several files have is refused only where their values differ', async () => {

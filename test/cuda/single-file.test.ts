@@ -1,4 +1,5 @@
 // What nvcc has made of a file with host and device code, linked to a runtime that plays its kernel on the stand-in.
+import { execFileSync } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
@@ -13,7 +14,8 @@ import { FIXTURES, KERNELS } from './cubin';
 import { standIn } from './stand-in';
 
 let server: Server;
-const link = () => compile('gcc', join(FIXTURES, 'single-file.o'), [join(FIXTURES, 'runtime.c'), '-lstdc++'], 'single');
+const link = (name = 'single-file') =>
+  compile('gcc', join(FIXTURES, `${name}.o`), [join(FIXTURES, 'runtime.c'), '-lstdc++'], name);
 
 async function launch(program = link()) {
   const { command, env } = standIn({ isLazy: true });
@@ -73,6 +75,26 @@ test("a host frame shows a device's variable's first value only until its module
     Cannot access memory`);
 });
 
+test("variables of any name and scope keep their own values beside another module's, in a stripped program", async () => {
+  const [whole, program] = [link('variables'), join(scratchDirectory(), 'stripped')];
+  execFileSync('objcopy', ['--only-keep-debug', whole, `${program}.debug`]);
+  execFileSync('objcopy', ['--strip-all', `--add-gnu-debuglink=${program}.debug`, whole, program]);
+  const gdb = await connectGdb(...(await launch(program)));
+  await gdb.transcript(`
+    (gdb) break main
+    (gdb) continue
+    (gdb) print {__hits, sim::scoped, unnamed}
+    = {7, 8, 9}
+    (gdb) set $placeholder = &table
+    (gdb) set breakpoint pending on
+    (gdb) break nested
+    (gdb) continue
+    hit Breakpoint 2
+    (gdb) thread 1
+    (gdb) print *$placeholder
+    = {1, 2, 3, 4}`);
+});
+
 test('a host thread can still step into the stub and finish back into it, and an overload is no stub', async () => {
   const gdb = await connectGdb(...(await launch()));
   await gdb.transcript(`
@@ -97,6 +119,7 @@ test('with a damaged fat binary the server says what is lost, and a breakpoint b
   const { offset } = new ElfFile(bufferSource(bytes)).section('.nv_fatbin');
   writeFileSync(program, bytes.fill(1, offset, offset + 1), { mode: 0o700 });
   const gdb = await connectGdb(...(await launch(program)));
+  await gdb.transcript('(gdb) print in_global\n Cannot access memory\n(gdb) monitor why\n device code cannot be read');
   await gdb.transcript('(gdb) break nested\n(gdb) continue\n "nested block(0,0,0) thread(...)" hit Breakpoint 1');
   await server.waitFor(/damaged: not all of its device code can be shown ahead: .* other than fat binaries/);
 });

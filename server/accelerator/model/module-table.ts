@@ -12,6 +12,7 @@ export interface CodeRange extends Range {
 export class ModuleTable {
   readonly code = new RangeTable<CodeRange>();
   private readonly byId = new Map<number, LoadedModule>();
+  private list?: readonly LoadedModule[];
   /** Lane after lane is at the same one. */
   private lastPc?: { readonly pc: bigint; readonly isInKernel: boolean };
 
@@ -20,8 +21,10 @@ export class ModuleTable {
     private readonly warn: (message: string) => void,
   ) {}
 
-  all(): LoadedModule[] {
-    return [...this.byId.values()];
+  /** The same array until a module comes or goes. */
+  all(): readonly LoadedModule[] {
+    this.list ??= [...this.byId.values()];
+    return this.list;
   }
 
   /** Undefined for a file that cannot be read; its code then runs without symbols. */
@@ -29,7 +32,7 @@ export class ModuleTable {
     try {
       const module = new LoadedModule(source, this.spaces, this.warn);
       this.byId.set(source.id, module);
-      this.lastPc = undefined;
+      this.lastPc = this.list = undefined;
       for (const range of module.codeRanges) this.code.add({ ...range, module });
       return module;
     } catch (error) {
@@ -42,6 +45,7 @@ export class ModuleTable {
   remove(id: number): LoadedModule | undefined {
     const module = this.byId.get(id);
     this.byId.delete(id);
+    this.list = undefined;
     for (const { start } of module?.codeRanges ?? []) this.code.remove(start, (range) => range.module === module);
     return module;
   }

@@ -2,7 +2,8 @@
 import { basename } from 'node:path';
 import { contains, type Range } from '../../../debuginfo/dwarf/model';
 import { ElfFile, fileSource } from '../../../debuginfo/elf-file';
-import { STT } from '../../../debuginfo/elf-format';
+import { SHT, STT } from '../../../debuginfo/elf-format';
+import { countLeading } from '../../../debuginfo/range-table';
 import type { EmbeddedCode } from '../../../plugins/api';
 import { messageOf, unlessGone } from '../../target/errors';
 import type { Host, HostFile } from '../../target/host';
@@ -13,10 +14,13 @@ import { ModuleGroup } from '../facade/announce/module-group';
 import type { ModuleNews } from '../facade/announce/module-news';
 import { writePreview } from '../facade/preview';
 import type { PluginSession } from '../plugin-session';
-import { dataRanges, findPlaceholders, type Placeholder } from './placeholders';
+import { keyOf } from './module-variables';
+import { dataRanges, findPlaceholders, type Original, type Placeholder } from './placeholders';
 
 /** `finish` from this deep in the runtime still finds its way back to a stub. */
 const SEARCHED_STACK = 256 << 10;
+/** A client may have debug information that we do not find. But a vendor's library takes too long to unpack on that chance. */
+const QUICKLY_UNPACKED = 8 << 20;
 
 /** A host file with one vendor's code in it. */
 interface Carrier {
@@ -34,8 +38,6 @@ interface Carrier {
 
 export interface KnownPlaceholder extends Placeholder {
   readonly session: PluginSession;
-  /** All that nothing tells apart from it, as static variables of several files, and itself. */
-  readonly namesakes: readonly Placeholder[];
 }
 
 const isSame = (a: HostFile, b: HostFile): boolean => a.bias === b.bias && a.path === b.path;
@@ -45,6 +47,8 @@ export class EmbeddedFiles {
   /** The host keeps a library's record from one list to the next, so a program that opens thousands has each read once. */
   private readonly examined = new WeakSet<HostFile>();
   private freeAddress?: bigint;
+  /** By `keyOf`. */
+  private copies?: Map<string, number>;
 
   constructor(
     private readonly host: Host,
@@ -63,6 +67,7 @@ export class EmbeddedFiles {
     const gone = this.carriers.filter(({ file }) => !files.some((each) => isSame(each, file)));
     for (const { preview } of gone) if (preview) this.news?.groups.delete(preview.handle);
     this.carriers = this.carriers.filter((carrier) => !gone.includes(carrier));
+    this.copies = undefined;
     for (const file of files.filter((each) => !this.examined.has(each))) {
       this.examined.add(file);
       if (this.carriers.some((carrier) => isSame(carrier.file, file))) continue;
@@ -103,23 +108,53 @@ export class EmbeddedFiles {
 
   placeholdersIn(address: bigint, length: number): KnownPlaceholder[] {
     const overlaps = ({ start, end }: Range): boolean => address < end && start - address < length;
-    if (!this.carriers.some(({ data }) => data.some(overlaps))) return [];
-    const all = this.carriers.flatMap((carrier) => this.placeholdersOf(carrier));
-    return this.carriers.flatMap(({ session, placeholders = [] }) =>
-      placeholders.filter(overlaps).map((each) => {
-        const isLike = ({ name, start, end }: Placeholder): boolean =>
-          name === each.name && end - start === each.end - each.start;
-        return { ...each, session, namesakes: each.pointer ? [each] : all.filter(isLike) };
-      }),
-    );
+    return this.carriers
+      .filter(({ data }) => data.some(overlaps))
+      .flatMap((carrier) => {
+        const all = this.placeholdersOf(carrier);
+        const count = (isBefore: (each: Placeholder) => boolean): number =>
+          countLeading(all.length, (i) => isBefore(all[i] as Placeholder));
+        return all
+          .slice(
+            count(({ end }) => end <= address),
+            count(({ start }) => start - address < length),
+          )
+          .map((each) => ({ ...each, session: carrier.session }));
+      });
+  }
+
+  /** How many of the process's variables look like this one once they are loaded, as in two copies of a library. */
+  copiesOf(original: Original): number {
+    if (!this.copies) {
+      this.copies = new Map();
+      const lists = new Set(
+        this.carriers.flatMap((each) => this.placeholdersOf(each)).map(({ originals }) => originals),
+      );
+      for (const key of [...new Set([...lists].flat())].map(keyOf))
+        this.copies.set(key, (this.copies.get(key) ?? 0) + 1);
+    }
+    return this.copies.get(keyOf(original)) ?? 1;
   }
 
   private placeholdersOf(carrier: Carrier): readonly Placeholder[] {
     const { file, embedded, data } = carrier;
     const reader = new MemoryReader(this.host.memory, { pid: this.pid });
-    const find = (elf: ElfFile): Placeholder[] => findPlaceholders(elf, file.bias, embedded, (at) => reader.word(at));
+    const find = (elf: ElfFile): Placeholder[] =>
+      this.withSymbols(file, elf, (symbolFile) =>
+        findPlaceholders(elf, symbolFile, file.bias, embedded, (at) => reader.word(at)),
+      );
     carrier.placeholders ??= (data.length > 0 && this.attempt(file, embedded, find)) || [];
     return carrier.placeholders;
+  }
+
+  /** `look` gets the separate debug file of a file that has been stripped, and else the file itself. */
+  private withSymbols<T extends object>(file: HostFile, elf: ElfFile, look: (symbolFile: ElfFile) => T): T {
+    const isWhole = elf.section('.debug_line') && elf.sectionOfType(SHT.symtab);
+    const lookInto = (fd: number): T | undefined => {
+      const debugFile = new ElfFile(fileSource(fd));
+      return debugFile.sectionOfType(SHT.symtab) && look(debugFile);
+    };
+    return (isWhole ? undefined : this.host.objects(this.pid).inspectDebugFile(file, lookInto)) ?? look(elf);
   }
 
   /** The stub's own address is on stacks too, as the name of its kernel. */
@@ -132,17 +167,22 @@ export class EmbeddedFiles {
   private examine(file: HostFile, session: PluginSession): Carrier[] {
     const { embedded } = session.plugin;
     if (!embedded) return [];
-    const look = (elf: ElfFile): Carrier[] => {
-      const functions = elf.symbols().filter(({ type, section }) => type === STT.function && section !== 0);
+    const look = (elf: ElfFile, symbolFile: ElfFile): Carrier[] => {
+      const functions = symbolFile.symbols().filter(({ type, section }) => type === STT.function && section !== 0);
       const stubs = embedded
         .launchStubs(functions)
         .map(({ value, size }) => ({ start: file.bias + value, end: file.bias + value + BigInt(size) }));
-      const hasLines = elf.section('.debug_line') !== undefined;
-      return [
-        { file, session, embedded, stubs, data: hasLines ? dataRanges(elf, file.bias) : [], needsPreview: hasLines },
-      ];
+      const hasLines = symbolFile.section('.debug_line') !== undefined;
+      const hasLink = elf.section('.gnu_debuglink') !== undefined;
+      const hasSymbols = symbolFile.sectionOfType(SHT.symtab) !== undefined;
+      if (hasLink && !hasSymbols && file.path === '') this.tellOfMissingSymbols(file);
+      const mayBeNamed = hasLines || hasLink || elf.dataSize(elf.section(embedded.section)) <= QUICKLY_UNPACKED;
+      const data = hasSymbols && mayBeNamed ? dataRanges(elf, file.bias) : [];
+      return [{ file, session, embedded, stubs, data, needsPreview: hasLines }];
     };
-    return this.attempt(file, embedded, look) ?? [];
+    return (
+      this.attempt(file, embedded, (elf) => this.withSymbols(file, elf, (symbolFile) => look(elf, symbolFile))) ?? []
+    );
   }
 
   private attempt<T>(file: HostFile, { section }: EmbeddedCode, look: (elf: ElfFile) => T): T | undefined {
@@ -161,6 +201,11 @@ export class EmbeddedFiles {
   private tellOfLoss(file: HostFile, cause: string): void {
     const loss = 'Until it is loaded, a breakpoint on one of its lines may stop in host code';
     this.warn(`${this.nameOf(file)}: not all of its device code can be shown ahead: ${cause}. ${loss}.`);
+  }
+
+  private tellOfMissingSymbols(file: HostFile): void {
+    const loss = "A host frame will not show the device's values of its __device__ variables";
+    this.warn(`${this.nameOf(file)}: its debug file is neither beside it nor in /usr/lib/debug. ${loss}.`);
   }
 
   private nameOf({ path }: HostFile): string {

@@ -1,27 +1,42 @@
 // A `__device__` variable has a placeholder in the host's memory, whose address is its name in calls of the runtime. In a
 // host frame clients find the placeholder, which holds nothing, so device-variables.ts shows the real one there.
+import { CodeObject } from '../../../debuginfo/code-object';
 import type { Range } from '../../../debuginfo/dwarf/model';
-import { bufferSource, ElfFile } from '../../../debuginfo/elf-file';
+import type { ElfFile } from '../../../debuginfo/elf-file';
 import { type ElfSymbol, RELOCATION_SIZES, SHT, STT } from '../../../debuginfo/elf-format';
+import { FormatError, unlessDamaged } from '../../../debuginfo/errors';
+import { byAddress, countLeading } from '../../../debuginfo/range-table';
 import type { EmbeddedCode } from '../../../plugins/api';
 import { nameParts } from '../../../plugins/common/demangle';
+import { append, type MarkedVariable, variablesOf } from './module-variables';
+
+/** A variable in a module that the file carries. */
+export interface Original extends MarkedVariable {
+  /** Its value until its module is loaded. Absent where that holds an address. */
+  readonly initial?: Buffer;
+}
 
 export interface Placeholder extends Range {
   /** As in the source. */
   readonly name: string;
-  /** Its value until its module is loaded. Absent where that holds an address. */
-  readonly initial?: Buffer;
-  /** For a variable that the runtime moves: where the host has its address, or 0 until then. */
-  readonly pointer?: bigint;
+  /** It stands for one of these. There are several for static variables, and none if the modules cannot be read. */
+  readonly originals: readonly Original[];
+  /** For a variable that the runtime moves: where the host has its address, or 0 until then. Likewise one of these. */
+  readonly pointers: readonly bigint[];
 }
 
 const DATA_SECTIONS = ['.bss', '.data', '.rodata'];
 
-/** The two sides mangle a name differently, and clang adds to that of a device's static variable. */
-const sourceName = ({ name }: ElfSymbol): string => nameParts(name.replace(/\.static\..*/, '')).join('::');
+/** The two sides mangle a name differently. To a device's static variable clang adds a suffix, and nvcc its file. */
+function sourceName({ name }: ElfSymbol): string {
+  const [prefix = '', length = 0] = /^__nv_static_(\d+)_/.exec(name) ?? [];
+  const symbol = name.slice(prefix ? prefix.length + Number(length) + 1 : 0).replace(/\.static\.[^.]*/, '');
+  return nameParts(symbol)
+    .filter((part) => !/^_INTERNAL_[\da-f]{8}_/.test(part))
+    .join('::');
+}
 
-export const isFor = (symbol: ElfSymbol, { name, start, end }: Placeholder): boolean =>
-  symbol.type === STT.object && symbol.size === Number(end - start) && sourceName(symbol) === name;
+const likenessOf = (symbol: ElfSymbol): string => `${symbol.size} ${sourceName(symbol)}`;
 
 /** Where a file may have placeholders. */
 export function dataRanges(elf: ElfFile, bias: bigint): Range[] {
@@ -32,8 +47,13 @@ export function dataRanges(elf: ElfFile, bias: bigint): Range[] {
 }
 
 /** A variable of the host's own may have the name of a device's, but the code that registers them does not name it. */
-function registeredSymbols(elf: ElfFile, registrars: RegExp, entryOfGot: (at: number) => number): ElfSymbol[] {
-  const symbols = elf.symbols();
+function registeredSymbols(
+  elf: ElfFile,
+  symbolFile: ElfFile,
+  registrars: RegExp,
+  entryOfGot: (at: number) => number,
+): ElfSymbol[] {
+  const symbols = symbolFile.symbols();
   const { address: got = 0n, size: gotSize = 0 } = elf.section('.got') ?? {};
   const named = new Set<number>();
   for (const { value, size } of symbols.filter(({ type, name }) => type === STT.function && registrars.test(name))) {
@@ -46,18 +66,32 @@ function registeredSymbols(elf: ElfFile, registrars: RegExp, entryOfGot: (at: nu
         .add(target >= got && target < Number(got) + gotSize ? entryOfGot(target) : target);
     }
   }
-  const isData = ({ section }: ElfSymbol): boolean => DATA_SECTIONS.includes(elf.sections()[section]?.name ?? '');
+  const isData = ({ section }: ElfSymbol): boolean =>
+    DATA_SECTIONS.includes(symbolFile.sections()[section]?.name ?? '');
   return symbols.filter((symbol) => symbol.type === STT.object && isData(symbol) && named.has(Number(symbol.value)));
 }
 
-function initialValue(elf: ElfFile, { section: index, value, size }: ElfSymbol): Buffer | undefined {
+/** In order, by the section that they are in. Those under 0 may be in any. */
+function relocatedPlaces(elf: ElfFile): Map<number, bigint[]> {
+  const places = new Map<number, bigint[]>();
   for (const section of elf.sections()) {
     const step = RELOCATION_SIZES[section.type];
-    if (!step || (section.info !== 0 && section.info !== index)) continue;
-    for (let [entries, at] = [elf.data(section), 0]; at + step <= entries.length; at += step) {
-      const offset = entries.readBigUInt64LE(at) - value;
-      if (offset >= 0n && offset < size) return undefined;
-    }
+    if (!step || /^\.rela?\.(debug|text|nv_debug)/.test(section.name)) continue;
+    for (let [entries, at] = [elf.data(section), 0]; at + step <= entries.length; at += step)
+      append(places, section.info, entries.readBigUInt64LE(at));
+  }
+  for (const each of places.values()) each.sort(byAddress);
+  return places;
+}
+
+function initialValue(
+  elf: ElfFile,
+  relocated: Map<number, bigint[]>,
+  { section: index, value, size }: ElfSymbol,
+): Buffer | undefined {
+  for (const places of [relocated.get(0) ?? [], relocated.get(index) ?? []]) {
+    const next = places[countLeading(places.length, (i) => (places[i] as bigint) < value)];
+    if (next !== undefined && next - value < size) return undefined;
   }
   const section = elf.sections()[index];
   if (!section || section.type === SHT.nobits) return Buffer.alloc(size);
@@ -69,38 +103,56 @@ function initialValue(elf: ElfFile, { section: index, value, size }: ElfSymbol):
   );
 }
 
-/** `readWord` reads the process, where the file is loaded at `bias`. Throws FormatError. */
+/** The variables that are like one of `sought`, by their likeness. Throws FormatError. */
+function findOriginals(elf: ElfFile, embedded: EmbeddedCode, sought: ReadonlySet<string>): Map<string, Original[]> {
+  const found = new Map<string, Original[]>();
+  for (const image of embedded.modules(elf.data(elf.section(embedded.section)))) {
+    const code = new CodeObject(image);
+    const { marks, variables } = variablesOf(code, embedded);
+    if (code.problem) throw new FormatError(code.problem);
+    let relocated: Map<number, bigint[]> | undefined;
+    for (const variable of variables) {
+      const likeness = likenessOf(variable);
+      if (!sought.has(likeness)) continue;
+      relocated ??= relocatedPlaces(code.elf);
+      append(found, likeness, { symbol: variable.name, marks, initial: initialValue(code.elf, relocated, variable) });
+    }
+  }
+  return found;
+}
+
+/**
+ * In the order of their addresses. `symbolFile` is `elf` or its separate debug file. `readWord` reads the process, where
+ * the file is loaded at `bias`. Throws FormatError.
+ */
 export function findPlaceholders(
   elf: ElfFile,
+  symbolFile: ElfFile,
   bias: bigint,
   embedded: EmbeddedCode,
   readWord: (address: bigint) => bigint,
 ): Placeholder[] {
   const entryOfGot = (at: number): number => Number(readWord(bias + BigInt(at)) - bias);
-  const registered = embedded.registrars ? registeredSymbols(elf, embedded.registrars, entryOfGot) : [];
-  let sought = registered
-    .map((symbol) => ({
-      name: sourceName(symbol),
-      start: bias + symbol.value,
-      end: bias + symbol.value + BigInt(symbol.size),
-    }))
-    // Those are the compiler's own.
-    .filter(({ name }) => !/(^|::)__/.test(name));
-  const found: Placeholder[] = [];
-  for (const image of sought.length > 0 ? embedded.modules(elf.data(elf.section(embedded.section))) : []) {
-    const module = new ElfFile(bufferSource(image));
-    const variables = module.symbols().filter(({ type }) => type === STT.object);
-    sought = sought.filter((placeholder) => {
-      const variable = variables.find((symbol) => isFor(symbol, placeholder));
-      const pointerName = variable && embedded.pointerTo?.(variable.name);
-      const pointer = pointerName ? registered.find(({ name }) => name === pointerName) : undefined;
-      if (!variable) return true;
-      // Another placeholder of this name is for another file's variable.
-      variables.splice(variables.indexOf(variable), 1);
-      found.push({ ...placeholder, initial: initialValue(module, variable), pointer: pointer && bias + pointer.value });
-      return false;
-    });
-    if (sought.length === 0) break;
-  }
-  return found;
+  const registered = (embedded.registrars ? registeredSymbols(elf, symbolFile, embedded.registrars, entryOfGot) : [])
+    .filter(({ name, size }) => size > 0 && !embedded.registrarData?.test(name))
+    .sort((a, b) => byAddress(a.value, b.value));
+  if (registered.length === 0) return [];
+  const all = unlessDamaged(() => findOriginals(elf, embedded, new Set(registered.map(likenessOf))));
+  const addresses = new Map<string, bigint[]>();
+  for (const { name, value } of registered) append(addresses, name, bias + value);
+  const chosen = new Map<string, readonly Original[]>();
+  return registered.flatMap((symbol) => {
+    const [alike, key] = [all?.get(likenessOf(symbol)) ?? [], `${symbol.size} ${symbol.name}`];
+    if (all && alike.length === 0) return [];
+    let originals = chosen.get(key);
+    if (!originals) {
+      // Where both sides have one symbol, that tells a global variable from another file's static one.
+      const same = alike.filter((each) => each.symbol === symbol.name);
+      originals = same.length > 0 ? same : alike;
+      chosen.set(key, originals);
+    }
+    const pointers = addresses.get(embedded.pointerTo?.(symbol.name) ?? '') ?? [];
+    const start = bias + symbol.value;
+    return { name: sourceName(symbol), start, end: start + BigInt(symbol.size), originals, pointers };
+  });
 }

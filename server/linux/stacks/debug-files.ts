@@ -1,10 +1,12 @@
 // Finds separate debug information where gdb looks for it: by build id, and by the name in `.gnu_debuglink`.
+import { closeSync, fstatSync } from 'node:fs';
 import { dirname, resolve } from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { decodeOsText } from '../../../bytes/os-text';
-import { type ByteSource, buildIdOf, type ElfFile } from '../../../debuginfo/elf-file';
+import { type ByteSource, buildIdOf, ElfFile, fileSource } from '../../../debuginfo/elf-file';
 import { unlessDamaged } from '../../../debuginfo/errors';
 import type { DebugFiles } from '../../../debuginfo/host-image';
+import { unlessSystemRefuses } from '../../target/errors';
 
 const DEBUG_DIRECTORY = '/usr/lib/debug';
 
@@ -16,6 +18,25 @@ export interface OpenElf {
 
 /** Every ELF file that the path may mean, as in the job's root and in ours. */
 export type Opener = (path: string) => Iterable<OpenElf>;
+
+/** The caller closes what this adds to `descriptors`. */
+export function* openElfFiles(
+  openers: readonly (() => number)[],
+  descriptors: number[],
+  isRight = (_: OpenElf): boolean => true,
+): Iterable<OpenElf> {
+  for (const open of openers) {
+    const fd = unlessSystemRefuses(open);
+    if (fd === undefined) continue;
+    const source = fileSource(fd);
+    const elf = unlessDamaged(() => new ElfFile(source));
+    const file = elf && { elf, source, size: fstatSync(fd).size };
+    if (file && isRight(file)) {
+      descriptors.push(fd);
+      yield file;
+    } else closeSync(fd);
+  }
+}
 
 function pathOfId(id: Buffer): string {
   return `${DEBUG_DIRECTORY}/.build-id/${id.toString('hex', 0, 1)}/${id.toString('hex', 1)}.debug`;

@@ -1,17 +1,17 @@
 // The code at a process's addresses. A file is read once, however many processes have mapped it.
-import { closeSync, fstatSync } from 'node:fs';
+import { closeSync } from 'node:fs';
 import { basename } from 'node:path';
 import type { FrameRules } from '../../../debuginfo/dwarf/frame-table';
-import { type ByteSource, ElfFile, fileSource } from '../../../debuginfo/elf-file';
+import { type ByteSource, ElfFile } from '../../../debuginfo/elf-file';
 import { type ElfSymbol, PT, type Segment } from '../../../debuginfo/elf-format';
 import { FormatError, unlessDamaged } from '../../../debuginfo/errors';
 import { HostImage } from '../../../debuginfo/host-image';
 import { countLeading } from '../../../debuginfo/range-table';
 import { nameParts } from '../../../plugins/common/demangle';
 import { SIGNAL_FRAME, type StackFrame } from '../../report/samples';
-import { hexAddress, unlessSystemRefuses } from '../../target/errors';
+import { hexAddress } from '../../target/errors';
 import { DELETED_SUFFIX, type Mapping } from '../mappings';
-import { debugFilesOf, type OpenElf } from './debug-files';
+import { debugFilesOf, type OpenElf, openElfFiles } from './debug-files';
 
 /** They hold the headers, and mostly the build id. */
 const COMPARED_BYTES = 1024;
@@ -115,14 +115,14 @@ export class ImageCache {
     const head = space.read(first.start, COMPARED_BYTES);
     const path = first.name.endsWith(DELETED_SUFFIX) ? first.name.slice(0, -DELETED_SUFFIX.length) : first.name;
     const named = (elf: ElfFile, bias?: bigint): NamedImage => {
-      const files = debugFilesOf(elf, path, (each) => this.open(space.openers(each)));
+      const files = debugFilesOf(elf, path, (each) => openElfFiles(space.openers(each), this.descriptors));
       return new NamedImage(new HostImage(elf, files, bias), basename(path));
     };
     const key = `${first.inode} ${first.name} ${head.toString('latin1')}`;
     if (!this.images.has(key)) {
       const isSame = ({ source, size }: OpenElf): boolean =>
         head.subarray(0, size).equals(source.read(0, Math.min(size, head.length)));
-      const [file] = first.inode ? this.open(space.openers(first), isSame) : [];
+      const [file] = first.inode ? openElfFiles(space.openers(first), this.descriptors, isSame) : [];
       this.images.set(key, file && unlessDamaged(() => named(file.elf)));
     }
     return this.images.get(key) ?? unlessDamaged(() => named(new ElfFile(memorySource(space, parts)), first.start));
@@ -131,20 +131,6 @@ export class ImageCache {
   close(): void {
     for (const fd of this.descriptors.splice(0)) closeSync(fd);
     this.images.clear();
-  }
-
-  private *open(openers: readonly (() => number)[], isRight = (_: OpenElf): boolean => true): Iterable<OpenElf> {
-    for (const open of openers) {
-      const fd = unlessSystemRefuses(open);
-      if (fd === undefined) continue;
-      const source = fileSource(fd);
-      const elf = unlessDamaged(() => new ElfFile(source));
-      const file = elf && { elf, source, size: fstatSync(fd).size };
-      if (file && isRight(file)) {
-        this.descriptors.push(fd);
-        yield file;
-      } else closeSync(fd);
-    }
   }
 }
 

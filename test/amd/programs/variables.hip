@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 __device__ int counter = 7;
-__device__ int* place = &counter;
+__device__ int __hits = 8;
 __managed__ int launches = 20;
 __constant__ int weights[4] = {1, 2, 3, 4};
 
@@ -13,6 +13,9 @@ __device__ int on_both = 2;
 #else
 int on_both = 1;
 #endif
+
+// Apart from the others, since lldb reads 512 bytes or none.
+alignas(512) __device__ int* place = &counter;
 
 __global__ void add(int* out) {
   launches++;

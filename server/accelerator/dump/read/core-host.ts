@@ -14,6 +14,8 @@ import { wordValue } from '../../../target/registers';
 import type { Files, Memory, MemoryRegion, Thread } from '../../../target/target';
 import { type CpuFeatures, x86Layout } from '../../../target/x86-64-layout';
 
+const openFile = (path: string): number => openSync(encodeOsText(path), constants.O_NONBLOCK | constants.O_NOCTTY);
+
 /** Above any pid that Linux gives out, since lldb takes the executable from a local process with the same one. */
 export const DUMP_PID = 4_999_999;
 
@@ -90,8 +92,9 @@ export function createCoreHost(process: ProcessRemains, files: Files): Host {
             region: (address) => regionAt(process.mappings, address),
             open({ path, bias, dynamic = bias }) {
               const found = path ? process.pathOf(dynamic, path) : process.executable;
-              return openSync(encodeOsText(found), constants.O_NONBLOCK | constants.O_NOCTTY);
+              return openFile(found);
             },
+            openers: (path) => [() => openFile(path)],
           }),
       )
     : undefined;
@@ -102,6 +105,7 @@ export function createCoreHost(process: ProcessRemains, files: Files): Host {
   const objects: ProgramObjects = {
     list: () => loaded?.list() ?? [],
     inspect: (...request) => loaded?.inspect(...request),
+    inspectDebugFile: (...request) => loaded?.inspectDebugFile(...request),
     findSymbol: (...request) => loaded?.findSymbol(...request),
     usesLibrary: (library) => loaded?.usesLibrary(library) ?? false,
     watch: () => nothing,
