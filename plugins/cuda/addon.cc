@@ -3,9 +3,11 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <vector>
 
@@ -156,16 +158,23 @@ Value Collect(const CallbackInfo& info) {
 }
 
 // Every argument of the API is an integer or a pointer, and x86-64 passes each of those in 8 bytes, so one signature
-// serves all calls. A buffer is passed as a pointer to a copy, which is copied back. Returns as Collect does.
-Value Call(const CallbackInfo& info) {
-  using Function = CUDBGResult (*)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
-  auto arguments = info[0].As<Napi::Array>();
-  size_t slot = Int(info[2]);
-  if (!api || slot > kLastSlot || arguments.Length() > kMaxArguments)
-    throw Napi::RangeError::New(info.Env(), "bad call");
-  RequireIdleThread(info.Env());
+// serves all calls.
+using Function = CUDBGResult (*)(uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t, uint64_t);
+
+Function FunctionAt(const Value& slot_number, size_t argument_count) {
+  size_t slot = Int(slot_number);
+  if (!api || slot > kLastSlot || argument_count > kMaxArguments)
+    throw Napi::RangeError::New(slot_number.Env(), "bad call");
   Function function;
   memcpy(&function, reinterpret_cast<const char*>(api) + slot * sizeof function, sizeof function);
+  return function;
+}
+
+// A buffer is passed as a pointer to a copy, which is copied back. Returns as Collect does.
+Value Call(const CallbackInfo& info) {
+  auto arguments = info[0].As<Napi::Array>();
+  Function function = FunctionAt(info[2], arguments.Length());
+  RequireIdleThread(info.Env());
   if (!function) return Napi::Number::New(info.Env(), CUDBG_ERROR_NOT_SUPPORTED);
   std::array<uint64_t, kMaxArguments> words = {};
   for (uint32_t i = 0; i < arguments.Length(); i++) {
@@ -176,6 +185,30 @@ Value Call(const CallbackInfo& info) {
   }
   thread->Start([function, w = words] { job_result = function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]); });
   return Collect(info);
+}
+
+// Makes one call many times in one job, since to change threads costs more than a small read. Takes the numbers of all
+// the calls, a word for each one's answer, a time to wait and the slot. Returns the first result that is a failure.
+Value CallEach(const CallbackInfo& info) {
+  auto given = info[0].As<Napi::Uint32Array>();
+  auto wanted = info[1].As<Napi::BigUint64Array>();
+  auto answers = std::make_shared<std::vector<uint64_t>>(wanted.ElementLength());
+  size_t count = answers->empty() ? 0 : given.ElementLength() / answers->size();
+  Function function = FunctionAt(info[3], count + 1);
+  if (!function) return Napi::Number::New(info.Env(), CUDBG_ERROR_NOT_SUPPORTED);
+  std::vector<uint32_t> numbers(given.Data(), given.Data() + given.ElementLength());
+  Value result = RunOnApiThread(info.Env(), info[2], [=] {
+    CUDBGResult last = CUDBG_SUCCESS;
+    for (size_t i = 0; i < answers->size() && last == CUDBG_SUCCESS; i++) {
+      std::array<uint64_t, kMaxArguments> w = {};
+      std::copy_n(numbers.begin() + i * count, count, w.begin());
+      w[count] = reinterpret_cast<uint64_t>(&(*answers)[i]);
+      last = function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7]);
+    }
+    return last;
+  });
+  std::copy(answers->begin(), answers->end(), wanted.Data());
+  return result;
 }
 
 Value ResultName(const CallbackInfo& info) {
@@ -205,6 +238,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   Export<OpenTable>(exports, "openTable");
   Export<Listen>(exports, "listen");
   Export<Call>(exports, "call");
+  Export<CallEach>(exports, "callEach");
   Export<Collect>(exports, "collect");
   Export<ResultName>(exports, "resultName");
   Export<ConfinePorts>(exports, "confinePorts");

@@ -66,6 +66,7 @@ interface Addon {
   openTable(...args: [...version: Version, milliseconds: number]): number;
   listen(notified: () => void, milliseconds: number): number;
   call(args: readonly Argument[], milliseconds: number, slot: number): number | undefined;
+  callEach(numbers: Uint32Array, answers: BigUint64Array, milliseconds: number, slot: number): number;
   collect(args: readonly Argument[], milliseconds: number): number | undefined;
   resultName(result: number): string;
   confinePorts(): boolean;
@@ -192,6 +193,19 @@ export class DebugApi {
     const answer = Buffer.alloc(size);
     this.call(name, ...args, answer);
     return answer;
+  }
+
+  /**
+   * For calls of one name that take numbers and answer with one. Undefined if they have to be made one by one, because
+   * one of them fails or each is to be logged.
+   */
+  askEach(name: CallName, calls: readonly (readonly number[])[]): BigUint64Array | undefined {
+    if (this.log || this.failure || this.unfinished) return undefined;
+    const answers = new BigUint64Array(calls.length);
+    const numbers = new Uint32Array(calls.length * (calls[0]?.length ?? 0));
+    for (const [i, call] of calls.entries()) numbers.set(call, i * call.length);
+    const result = this.addon.callEach(numbers, answers, CALL_TIMEOUT_MS, this.addon.slots[name]);
+    return this.refusal(name, result) ? undefined : answers;
   }
 
   number(name: CallName, ...args: Argument[]): number {

@@ -6,6 +6,7 @@ import { mappedRanges } from '../../common/mapped-ranges';
 import { CONVENTIONS } from '../cubin/conventions';
 import { disassembler } from '../cubin/disassembler';
 import { lowestBit, parseRegister } from '../machine';
+import { CallStacks } from './call-stacks';
 import { type DebugApi, type MemoryKind, RESULT } from './debug-api';
 import type { WarpInfo } from './device-info';
 import { CudaExecution } from './execution';
@@ -17,7 +18,6 @@ import { RegisterFiles } from './register-files';
 import { WarpTable } from './warp-table';
 
 const PAGE = 4096n;
-const MAX_CALL_DEPTH = 4096;
 /** GPUs use no address outside these. */
 const POINTERS = { start: 1n << 32n, end: 1n << 57n };
 
@@ -42,6 +42,7 @@ export class CudaDevice implements Device {
   private readonly mappings: HostMappings;
   private readonly earlyModules = new Map<number, DeviceModule>();
   private readonly registers: RegisterFiles;
+  private readonly stacks: CallStacks;
   private readonly windows: GenericWindows;
   /** The one last asked about. */
   private recentWave = 0;
@@ -60,6 +61,7 @@ export class CudaDevice implements Device {
     this.gpus = new Gpus(api, count);
     this.warps = new WarpTable(api, this.gpus, images, warn);
     this.registers = new RegisterFiles(api);
+    this.stacks = new CallStacks(api);
     this.windows = new GenericWindows(api);
     this.mappings = new HostMappings(host.pid);
     const { gpus, warps } = this;
@@ -74,7 +76,10 @@ export class CudaDevice implements Device {
         this.windows.forget();
         this.globalPage = undefined;
       },
-      moved: () => this.registers.forget(),
+      moved: () => {
+        this.registers.forget();
+        this.stacks.forget();
+      },
     });
     this.disassemble = disassembler((address) => {
       const type = api.text('getSmType', images.gpusWith(address)[0] ?? 0);
@@ -112,11 +117,8 @@ export class CudaDevice implements Device {
   }
 
   callStack(lane: LaneId): Call[] {
-    if (!this.readableWarp(lane)) return [];
-    const place = this.placeOf(lane);
-    return Array.from({ length: Math.min(this.api.number('readCallDepth', ...place), MAX_CALL_DEPTH) }, (_, level) => ({
-      returnAddress: this.api.ask('readVirtualReturnAddress', 8, ...place, level).readBigUInt64LE(),
-    }));
+    const warp = this.readableWarp(lane);
+    return warp ? this.stacks.read(warp, lane.lane) : [];
   }
 
   readRegister(lane: LaneId, name: string): Buffer | undefined {
@@ -139,6 +141,7 @@ export class CudaDevice implements Device {
   writeRegister(lane: LaneId, name: string, bytes: Buffer): void {
     const register = parseRegister(name);
     if (!register || !this.readRegister(lane, name)) throw new Error(`the warp has no register ${name}`);
+    this.stacks.forget();
     this.registers.write(this.infoOf(lane), lane.lane, register, bytes.readUInt32LE());
   }
 
@@ -159,6 +162,7 @@ export class CudaDevice implements Device {
   }
 
   writeMemory(at: SpaceAddress, bytes: Buffer, lane?: LaneId): void {
+    this.stacks.forget();
     this.api.check(`writing ${at.space} memory`, this.transfer('write', at, bytes, lane));
   }
 
