@@ -88,6 +88,8 @@ export class RegisterMap {
   /** Those that have been passed so far. */
   private readonly functions = new Map<string, Span>();
   private passed = 0;
+  /** What has ended the scan. Finding it again may take a pass over the whole section. */
+  private damage?: unknown;
 
   constructor(private readonly section: Buffer) {}
 
@@ -99,13 +101,22 @@ export class RegisterMap {
 
   private spanOf(symbol: string): Span | undefined {
     const { section, functions } = this;
-    for (const reader = new ByteReader(section, this.passed); !reader.atEnd && !functions.has(symbol); ) {
-      const [start, name, entries] = [reader.position, reader.string(), reader.position];
-      skipEntries(reader, section);
-      this.passed = reader.position;
-      functions.set(name, [start, entries, reader.position]);
-    }
+    while (this.passed < section.length && !functions.has(symbol)) this.passFunction();
     return functions.get(symbol);
+  }
+
+  private passFunction(): void {
+    if (this.damage) throw this.damage;
+    try {
+      const reader = new ByteReader(this.section, this.passed);
+      const [start, name, entries] = [reader.position, reader.string(), reader.position];
+      skipEntries(reader, this.section);
+      this.passed = reader.position;
+      this.functions.set(name, [start, entries, reader.position]);
+    } catch (error) {
+      this.damage = error;
+      throw error;
+    }
   }
 
   /** By its symbol. `code` is the function's own. */

@@ -56,7 +56,8 @@ export class SlimImages {
   private registersOf(loaded: ReadonlySet<number>, elf: ElfFile, section: Section): Buffer {
     this.symbols ??= elf.symbols().filter(({ type }) => type === STT.function);
     const bytes = elf.data(section);
-    this.registerMap ??= new RegisterMap(bytes);
+    // A copy, which does not keep the whole image in memory.
+    this.registerMap ??= new RegisterMap(Buffer.from(bytes));
     try {
       const names = this.symbols.flatMap((symbol) => (loaded.has(symbol.section) ? symbol.name : []));
       return this.registerMap.excerpt(names);

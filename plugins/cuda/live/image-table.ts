@@ -24,13 +24,14 @@ export interface Image extends ImageId {
   /** Its `__device__` variables. */
   readonly data: Range[];
   readonly modules: DeviceModule[];
+  readonly copies: SlimImages;
 }
 
 export class ImageTable {
   private images: Image[] = [];
   private lastId = 0;
   /** Of the last image. Fresh memory for each batch of a large cubin costs more than the rest of the work on it. */
-  private fetched?: { readonly image: Image; readonly bytes: Buffer; readonly copies: SlimImages };
+  private fetched?: { readonly image: Image; readonly bytes: Buffer };
   private recentCode?: CodeObject;
   private readonly codeObjects = new WeakMap<DeviceModule, CodeObject>();
 
@@ -40,7 +41,16 @@ export class ImageTable {
   ) {}
 
   add(id: ImageId, handle: bigint, size: number): Image {
-    const image = { ...id, handle, size, offeredSections: new Set<number>(), code: [], data: [], modules: [] };
+    const image = {
+      ...id,
+      handle,
+      size,
+      offeredSections: new Set<number>(),
+      code: [],
+      data: [],
+      modules: [],
+      copies: new SlimImages(),
+    };
     this.images.push(image);
     return image;
   }
@@ -76,9 +86,8 @@ export class ImageTable {
 
   /** Undefined if no code has been loaded since the last call. */
   takeNewCode(image: Image): DeviceModule | undefined {
-    if (this.fetched?.image !== image)
-      this.fetched = { image, bytes: Buffer.alloc(image.size), copies: new SlimImages() };
-    const { bytes, copies } = this.fetched;
+    if (this.fetched?.image !== image) this.fetched = { image, bytes: Buffer.alloc(image.size) };
+    const { bytes } = this.fetched;
     const refusal = this.api.refusalOf('getElfImageByHandle', image.gpu, image.handle, RELOCATED, bytes, image.size);
     if (refusal) return void this.warn(`a module's code will have no names and take no breakpoints: ${refusal}`);
     const elf = new ElfFile(bufferSource(bytes));
@@ -94,7 +103,7 @@ export class ImageTable {
     const module = {
       id,
       name: `cubin ${id} of GPU ${image.gpu}`,
-      image: copies.copy(bytes, new Set(fresh), elf),
+      image: image.copies.copy(bytes, new Set(fresh), elf),
       bias: 0n,
       isAddition: image.modules.length > 0,
     };
