@@ -135,10 +135,11 @@ function withModules(count: number, option: '-G' | '-lineinfo', typeCount = 1, a
   ] as const;
 }
 
-const inFull = (what: string, write: (path: string) => void): Row[] => [
+/** `locations` is what the answer to `break` must say of them. */
+const inFull = (locations: RegExp, what: string, write: (path: string) => void): Row[] => [
   ...rows(what, write, 'TCP', 'a pipe'),
   laterLook(what, write, ['info line flat', /^Line \d+ of/m]),
-  laterLook(what, write, [`break ${placeOf(KERNELS, 'twice')}`, /Breakpoint 1 at/]),
+  laterLook(what, write, [`break ${placeOf(KERNELS, 'twice')}`, locations]),
   throughLldb(what, write),
 ];
 
@@ -163,10 +164,11 @@ export const DUMP_ROWS: readonly Row[] = hasCudaTools
         peers: [],
         time: timeFind,
       },
-      ...inFull(...withModules(141, '-lineinfo')),
+      // gdb also has one in each module for the function that is inlined on that line.
+      ...inFull(/Breakpoint 1 at .*\((141|282) locations/, ...withModules(141, '-lineinfo')),
       ...rows(...withModules(141, '-lineinfo', 1, true), 'TCP', 'a pipe'),
       ...rows(...withModules(1410, '-lineinfo', 1, true), 'TCP', 'a pipe'),
-      ...inFull(...withModules(1, '-G', 3)),
+      ...inFull(/Breakpoint 1 at .*, line/, ...withModules(1, '-G', 3)),
       ...rows(...withModules(10, '-G', 3, true), 'TCP', 'a pipe'),
       ...rows(...withModules(1, '-G', 10), 'TCP', 'a pipe'),
     ]
