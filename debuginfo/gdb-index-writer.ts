@@ -56,7 +56,7 @@ function scopeOf(name: string): string | undefined {
 /** gdb 17 and later find a name by its scopes only if those are in the index too. */
 function withScopes(names: UnitNames): UnitNames {
   const others = new Set(names.others);
-  for (const name of names.functions ?? []) {
+  for (const name of [...(names.functions ?? []), ...(names.variables ?? [])]) {
     for (let scope = scopeOf(name); scope && !others.has(scope); scope = scopeOf(scope)) others.add(scope);
   }
   return { ...names, others };

@@ -19,6 +19,7 @@ export const TAG = {
   subrangeType: 0x21,
   baseType: 0x24,
   constType: 0x26,
+  constant: 0x27,
   enumerator: 0x28,
   subprogram: 0x2e,
   templateTypeParameter: 0x2f,
@@ -29,9 +30,14 @@ export const TAG = {
   rvalueReferenceType: 0x42,
   atomicType: 0x47,
   callSite: 0x48,
+  partialUnit: 0x3c,
+  typeUnit: 0x41,
   skeletonUnit: 0x4a,
   gnuCallSite: 0x4109,
 } as const;
+
+/** gdb takes a named constant for a variable. lldb, which cannot use one without a type, keeps to the symbol. */
+export const UNTYPED_VARIABLE: number = TAG.constant;
 
 export const AT = {
   sibling: 0x01,

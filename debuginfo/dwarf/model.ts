@@ -96,6 +96,8 @@ export function inherited<K extends Value['kind']>(entry: Entry, name: number, k
   return undefined;
 }
 
+export const nameOf = (entry: Entry): string => inherited(entry, AT.name, 'string') ?? '';
+
 const NO_RANGES: readonly Range[] = [];
 
 export function codeRanges(entry: Entry): readonly Range[] {

@@ -1,6 +1,6 @@
 // Production kernels have no debug information, so their names come from mangled symbols.
 import { loadAddon } from '../../native/load-addon';
-import { plainNameParts } from './plain-names';
+import { plainName } from './plain-names';
 
 let addon: { demangle(symbol: string): string } | undefined;
 
@@ -17,7 +17,7 @@ export function demangle(symbol: string): string {
  * are left out: those of a library's kernel fill many lines.
  */
 export function nameParts(symbol: string): string[] {
-  return symbol.startsWith('_Z') ? (plainNameParts(symbol) ?? partsOfText(demangle(symbol))) : [symbol];
+  return symbol.startsWith('_Z') ? (plainName(symbol)?.parts ?? partsOfText(demangle(symbol))) : [symbol];
 }
 
 /** `nameParts`, from a demangled symbol. */
@@ -41,6 +41,9 @@ export function partsOfText(demangled: string): string[] {
 
 /** A function's scopes and name with their template arguments, but without its result and parameters. */
 export function nameWithArguments(symbol: string): string {
+  const end = plainName(symbol)?.end;
+  // The name alone, without a method's qualifiers, is a variable's symbol.
+  if (end) return demangle(symbol.slice(0, end).replace(/^_ZN[rVK]*[RO]?/, '_ZN'));
   const text = demangle(symbol);
   // Whatever is in brackets is masked, so that the spaces and the parenthesis that remain are the function's own.
   const mask = (part: string): string => '@'.repeat(part.length);

@@ -49,13 +49,26 @@ function endOfEnumerator(symbol: string, start: number): number {
   return end && pass(VALUE, symbol, end);
 }
 
-/** As `nameParts`. Undefined for a symbol that is left to the demangler. */
-export function plainNameParts(symbol: string): string[] | undefined {
+export interface PlainName {
+  /** As `nameParts`. */
+  readonly parts: string[];
+  /** Where the parameters start, or a template's result. 0 if that is not known. */
+  readonly end: number;
+  readonly hasArguments: boolean;
+}
+
+/** Undefined for a symbol that is left to the demangler. */
+export function plainName(symbol: string): PlainName | undefined {
   // Enumerators nest by recursion.
   if (symbol.length > MAX_LENGTH) return undefined;
   let at = pass(START, symbol, 0);
   const isNested = at > 2;
   const parts: string[] = [];
+  let hasArguments = false;
+  const passArguments = (): void => {
+    hasArguments = true;
+    at = endOfArguments(symbol, at);
+  };
   while (at > 0) {
     const last = parts[parts.length - 1];
     if (isDigit(symbol.charCodeAt(at))) {
@@ -65,10 +78,12 @@ export function plainNameParts(symbol: string): string[] | undefined {
       at += name.length;
       if (at >= symbol.length) return undefined;
       if (!name.startsWith('_GLOBAL__N')) parts.push(name);
-      if (!isNested) return parts;
+      if (isNested) continue;
+      if (symbol[at] === 'I') passArguments();
+      return { parts, end: at, hasArguments };
     } else if (last === undefined) return undefined;
-    else if (symbol[at] === 'E') return parts;
-    else if (symbol[at] === 'I') at = endOfArguments(symbol, at);
+    else if (symbol[at] === 'E') return { parts, end: at + 1, hasArguments };
+    else if (symbol[at] === 'I') passArguments();
     else {
       if (symbol.startsWith('cl', at)) parts.push('operator()');
       else if (pass(STRUCTOR, symbol, at)) parts.push(symbol[at] === 'C' ? last : `~${last}`);
@@ -77,4 +92,18 @@ export function plainNameParts(symbol: string): string[] | undefined {
     }
   }
   return undefined;
+}
+
+/** An anonymous namespace, or the scope by which nvcc tells the static variables of two files apart. */
+export const UNWRITTEN_SCOPE = /_GLOBAL__N|_INTERNAL_/;
+
+/** A variable's scopes and name, as its source has them. Undefined for that of a template or a function. */
+export function variableNameParts(symbol: string): string[] | undefined {
+  if (!symbol.startsWith('_Z')) return [symbol];
+  const parts: string[] = [];
+  let at = '_ZN'.length;
+  for (; isDigit(symbol.charCodeAt(at)); at = endOfName(symbol, at))
+    parts.push(symbol.slice(at, endOfName(symbol, at)).replace(/^\d+/, ''));
+  const isPlain = symbol.startsWith('_ZN') && symbol.slice(at) === 'E';
+  return isPlain ? parts.filter((part) => !UNWRITTEN_SCOPE.test(part)) : undefined;
 }

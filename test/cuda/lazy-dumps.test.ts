@@ -1,5 +1,6 @@
 // Of a dump's modules and functions, those that no lane is in are translated late or in part. The user must not see that.
 import { join } from 'node:path';
+import { AT, TAG } from '../../debuginfo/dwarf/constants';
 import { bufferSource, ElfFile } from '../../debuginfo/elf-file';
 import { HEADER, SECTION_FIELD, SECTION_HEADER_SIZE } from '../../debuginfo/elf-format';
 import { scratchDirectory } from '../support/child';
@@ -105,7 +106,7 @@ describe.each(['sm90-lineinfo', 'sm90-debug'])('%s', (name) => {
           'complete break fla': /^break flat/m,
           'complete break kernel': /^break kernels\.cu/m,
           ...(hasTypes && { 'complete ptype Pai': /ptype Pair/, 'complete print in_gl': /print in_global/ }),
-          ...(hasTypes && { 'ptype Pair': /double weight/, 'print table': /10, 20/ }),
+          ...(hasTypes && { 'ptype Pair': /double weight/, "print 'kernels.cu'::table": /10, 20/ }),
           ...(hasTypes && { 'info functions -n flat': /void flat\(int \*/ }),
         };
         const commands = Object.keys(expected);
@@ -225,4 +226,68 @@ test("a large -G module shows every lane's variables, and those of its file", as
   expect(large.slice(0, 2).concat(large.at(-1))).toEqual(
     [/scaled = \d/, /10, 20/, /from = 0x/].map((each) => expect.stringMatching(each)),
   );
+});
+
+describe('two modules without -G whose variables have the same names', () => {
+  const twins = (size: Sizing) => [size(new Cubin('sm90-twin-lineinfo')), new Cubin('sm90-twin-plain', OTHER_BASE)];
+  const stoppedIn = (cubin: Cubin, others: Cubin[]) => {
+    const gpu = { cubin, others, blocks: [[{ pc: cubin.entry('nested'), exception: 14 }]] };
+    return startServer(['core', ':0', writeDump(join(scratchDirectory(), 'dump'), [gpu])]);
+  };
+
+  test.each([1, 2])('a lane in module %i sees its own, and gdb asks for a cast', async (value) => {
+    for (const size of [asItIs, enlarged]) {
+      const start = () => {
+        const [own, ...others] = value === 1 ? twins(size) : twins(size).reverse();
+        return stoppedIn(own, others);
+      };
+      for (const gdbVersion of [13, 18].filter(gdbCommand)) {
+        const gdb = await connectGdb((await start()).port, undefined, { gdbVersion });
+        await gdb.transcript(`
+          (gdb) print (int) same
+          = ${value}
+          (gdb) print (float) hidden
+          = ${value}.5
+          (gdb) print (int[2]) weights
+          = {${10 * value}, ${20 * value}}
+          (gdb) print (int) sim::unnamed
+          = ${value}00
+          (gdb) print hidden
+          has unknown type; cast it`);
+      }
+    }
+  });
+
+  test('lldb reads a variable that only one has', async () => {
+    const lldb = await connectLldb((await stoppedIn(new Cubin('sm90-twin-lineinfo'), [])).port);
+    await lldb.transcript('(lldb) expression *(int*)&same\n= 1');
+  });
+
+  test.each([13, 18].filter(gdbCommand))('gdb %i finds long names and an operator in idle code', async (version) => {
+    const lines = {
+      'sim::far<float>': 'far',
+      'sim::compute_the_residual_of_one_cell_with_its_halo': 'residual',
+      'sim::Cell::operator<': 'less',
+    };
+    const commands = Object.keys(lines).map((each) => `break ${each}`);
+    const expected = Object.values(lines).map((mark) =>
+      expect.stringContaining(`twins.cu, line ${lineOf(join(FIXTURES, 'twins.cu'), mark)}.`),
+    );
+    for (const size of [asItIs, enlarged]) {
+      const { port } = await serve(new Cubin('sm90-plain'), [size(new Cubin('sm90-twin-lineinfo', OTHER_BASE))]);
+      expect(await firstAnswers(port, commands, version)).toEqual(expected);
+    }
+  });
+});
+
+test('a large module with a unit inside a unit is named as damaged, and gdb goes on', async () => {
+  const damaged = new Cubin('sm90-debug', OTHER_BASE);
+  const abbreviations = damaged.section('.debug_abbrev');
+  // The tag of a block, which has children.
+  abbreviations[abbreviations.indexOf(Buffer.from([TAG.lexicalBlock, 1, AT.lowPc]))] = TAG.compileUnit;
+  const server = await serve(new Cubin('sm90-plain'), [enlarged(damaged)]);
+  const gdb = await connectGdb(server.port);
+  await gdb.command('maint expand-symtabs');
+  await gdb.transcript('(gdb) backtrace\n nested');
+  await server.waitFor(/cubin 2: some debug information cannot be used: a unit lies within another/);
 });

@@ -75,6 +75,20 @@ test.each([13, 18].filter(gdbCommand))(
   },
 );
 
+test.each([13, 18].filter(gdbCommand))(
+  "gdb %i takes a -lineinfo module's own variable under lazy loading, though another module has the name",
+  async (gdbVersion) => {
+    const code = { fixture: 'sm90-lineinfo', chain: ['nested', 'middle', 'leaf'] };
+    const { command, env } = standIn({ code, isLazy: true, batches: 5, extraModules: 1, warpsPerBlock: 1 });
+    const gdb = await connectGdb((await startServer([':0', ...command], { env })).port, command[0], { gdbVersion });
+    await gdb.transcript('(gdb) break leaf\n(gdb) continue\nBreakpoint 1');
+    const address = BigInt(/0x\w+/.exec(await gdb.command('print &table'))?.[0] ?? 0);
+    const { data } = new Cubin(code.fixture);
+    expect(data.some((each) => address >= each.address && address - each.address < each.bytes.length)).toBe(true);
+    await gdb.transcript('(gdb) print sizeof table\n= 16');
+  },
+);
+
 test('in the separate view a second client debugs the GPU', async () => {
   const { command, env } = standIn({ isLazy: true });
   const server = await startServer(['--device-view', 'separate', ':0', ...command], { env });

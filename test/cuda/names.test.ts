@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 import { demangle, nameParts, nameWithArguments, partsOfText } from '../../plugins/common/demangle';
-import { plainNameParts } from '../../plugins/common/plain-names';
+import { plainName } from '../../plugins/common/plain-names';
 
 test.each([
   ['nested', 'nested'],
@@ -27,7 +27,7 @@ test.each([
 
 test("the short way agrees with the demangler on Node's own symbols", () => {
   const symbols = readFileSync(process.execPath, 'latin1').match(/(?<=\0)_ZN\w+(?=\0)/g) ?? [];
-  const plain = symbols.filter((symbol, i) => i % 8 === 0 && plainNameParts(symbol) && demangle(symbol) !== symbol);
+  const plain = symbols.filter((symbol, i) => i % 8 === 0 && plainName(symbol) && demangle(symbol) !== symbol);
   expect(plain.length).toBeGreaterThan(20);
-  expect(plain.filter((each) => `${plainNameParts(each)}` !== `${partsOfText(demangle(each))}`)).toEqual([]);
+  expect(plain.filter((each) => `${plainName(each)?.parts}` !== `${partsOfText(demangle(each))}`)).toEqual([]);
 });

@@ -1,11 +1,13 @@
 // NVIDIA's calling convention, and what must be mended in a cubin's debug information.
-import type { CodeObject } from '../../../debuginfo/code-object';
+import { type CodeObject, rangeOf } from '../../../debuginfo/code-object';
 import { AT, TAG } from '../../../debuginfo/dwarf/constants';
 import {
   attribute,
   codeRanges,
+  constantValue,
   type Entry,
   inherited,
+  newEntry,
   type Range,
   stringValue,
   whenOpened,
@@ -13,11 +15,12 @@ import {
 import { SHT, STT } from '../../../debuginfo/elf-format';
 import type { Conventions } from '../../api';
 import { ADDRESS_CLASS, dwarfNumber, INSTRUCTION_SIZE, isPreserved, registerOfDwarf } from '../machine';
-import { AT_LINKAGE_NAME, FILE_TAG, unitsFromLines, withoutFileTag } from './line-units';
+import { FILE_TAG, LANGUAGE_C_PLUS_PLUS, unitsFromLines, withoutFileTag } from './line-units';
 import { copiesAt, type FunctionScope, standardizeLocation } from './locations';
 import { restoreNamespaces } from './namespaces';
 import { REGISTER_MAP, RegisterMap } from './register-map';
 import { typeMender } from './types';
+import { untypedVariables } from './untyped-variables';
 
 const KERNEL_FLAG = 0x10;
 const FIRST_RESULT_REGISTER = 4;
@@ -29,9 +32,9 @@ function narrowed(scope: FunctionScope, entry: Entry): FunctionScope {
 }
 
 function mendLinkageName(entry: Entry): void {
-  const symbol = attribute(entry, AT_LINKAGE_NAME, 'string');
+  const symbol = attribute(entry, AT.mipsLinkageName, 'string');
   const own = symbol && withoutFileTag(symbol);
-  if (own && own !== symbol) entry.attributes.set(AT_LINKAGE_NAME, stringValue(own));
+  if (own && own !== symbol) entry.attributes.set(AT.mipsLinkageName, stringValue(own));
 }
 
 /** What is inside a function is mended when it is first looked at. */
@@ -50,10 +53,10 @@ function mendUnit(unit: Entry, code: CodeObject, registerMap: () => RegisterMap,
   const visit = (entry: Entry, outer: FunctionScope | undefined): void => {
     mendType(entry);
     if (entry.tag === TAG.subprogram) {
-      const tagged = hasTags ? inherited(entry, AT_LINKAGE_NAME, 'string') : undefined;
+      const tagged = hasTags ? inherited(entry, AT.mipsLinkageName, 'string') : undefined;
       if (tagged) mendLinkageName(entry);
       whenOpened(entry, () => {
-        const symbol = tagged ?? inherited(entry, AT_LINKAGE_NAME, 'string');
+        const symbol = tagged ?? inherited(entry, AT.mipsLinkageName, 'string');
         mendLinkageName(entry);
         const scope = code.tolerating(undefined, () => scopeOf(entry, symbol));
         for (const child of entry.children) visit(child, scope);
@@ -63,7 +66,7 @@ function mendUnit(unit: Entry, code: CodeObject, registerMap: () => RegisterMap,
     if (entry.tag === TAG.variable || entry.tag === TAG.formalParameter) {
       if (entry.attributes.has(AT.location)) standardizeLocation(entry, outer);
       // With one, lldb leaves a function's shared variables out of its locals.
-      if (outer) entry.attributes.delete(AT_LINKAGE_NAME);
+      if (outer) entry.attributes.delete(AT.mipsLinkageName);
       else mendLinkageName(entry);
     }
     const scope = outer && narrowed(outer, entry);
@@ -81,6 +84,24 @@ function codeOfFunctions({ children }: Entry, code: CodeObject): Range[] {
   });
 }
 
+/** For a cubin that was built without -G. */
+function madeUpUnits(code: CodeObject): Entry[] {
+  const units = unitsFromLines(code);
+  if (units.length === 0 && untypedVariables(code).length > 0) {
+    units.push(
+      newEntry(TAG.compileUnit, [
+        [AT.language, constantValue(LANGUAGE_C_PLUS_PLUS)],
+        [AT.ranges, { kind: 'ranges', value: code.codeSections.map(rangeOf) }],
+      ]),
+    );
+  }
+  for (const unit of units) {
+    unit.children = unit.children.concat(untypedVariables(code));
+    restoreNamespaces(unit);
+  }
+  return units;
+}
+
 function completeUnits(original: Entry[], code: CodeObject): Entry[] {
   let map: RegisterMap | undefined;
   const registerMap = (): RegisterMap => {
@@ -90,7 +111,7 @@ function completeUnits(original: Entry[], code: CodeObject): Entry[] {
   // Where no symbol has one, a function need not be decoded to find out.
   const hasTags = code.elf.linkedData(code.elf.sectionOfType(SHT.symtab)).includes(FILE_TAG);
   for (const unit of original) mendUnit(unit, code, registerMap, hasTags);
-  const units = original.length > 0 ? original : unitsFromLines(code);
+  const units = original.length > 0 ? original : madeUpUnits(code);
   for (const unit of units) {
     // nvcc does not say which code a unit covers.
     if (!attribute(unit, AT.ranges, 'ranges'))

@@ -18,10 +18,9 @@ import { STT } from '../../../debuginfo/elf-format';
 import { countLeading } from '../../../debuginfo/range-table';
 import { nameParts } from '../../common/demangle';
 
-export const AT_LINKAGE_NAME = 0x2007;
 export const FILE_TAG = '__nv_static_';
 const AT_INLINE = 0x20;
-const LANGUAGE_C_PLUS_PLUS = 4;
+export const LANGUAGE_C_PLUS_PLUS = 4;
 /** Its operands are the number of the calling row, or 0, and the callee's name. */
 const INLINED_CALL = 0x90;
 const MAX_INLINE_DEPTH = 256;
@@ -37,7 +36,7 @@ function names(symbol: string): [number, Value][] {
   const own = withoutFileTag(symbol.replace(/^\$[^$]+\$/, ''));
   return [
     [AT.name, stringValue(nameParts(own).at(-1) ?? own)],
-    [AT_LINKAGE_NAME, stringValue(own)],
+    [AT.mipsLinkageName, stringValue(own)],
   ];
 }
 

@@ -4,6 +4,7 @@ import {
   attribute,
   constantValue,
   type Entry,
+  nameOf,
   newEntry,
   stringValue,
   type Value,
@@ -16,7 +17,6 @@ const FLOAT_CLASSES = new Map([
   ['__nv_bfloat16', '__bf16'],
 ]);
 
-const nameOf = (entry: Entry): string => attribute(entry, AT.name, 'string') ?? '';
 const referenceTo = (value: Entry): Value => ({ kind: 'reference', value });
 
 /** An enumerator of a class or a scoped enumeration is mangled, as `_ZN4Mode6kFancyE`. Only that says which it is. */

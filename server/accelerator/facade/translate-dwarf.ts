@@ -1,5 +1,5 @@
 // A device module's debug information, as that of an x86-64 library at the module's load addresses.
-import { AT, OP, TAG } from '../../../debuginfo/dwarf/constants';
+import { AT, OP, TAG, UNTYPED_VARIABLE } from '../../../debuginfo/dwarf/constants';
 import {
   attribute,
   codeRanges,
@@ -12,6 +12,7 @@ import {
   stringValue,
   type Value,
 } from '../../../debuginfo/dwarf/model';
+import { FormatError } from '../../../debuginfo/errors';
 import { EVERYWHERE } from '../model/variables';
 import { coordinateEntries } from './builtins';
 import { FunctionSlots, type Scope, translateLocation } from './variable-locations';
@@ -20,8 +21,10 @@ import { FRAME_RECORD, needsFrame } from './windows';
 /** Call sites describe arguments by device registers, and only serve to recover entry values. */
 const DROPPED_TAGS: readonly number[] = [TAG.callSite, TAG.gnuCallSite];
 const [IMPORTED_DECLARATION, IMPORTED_MODULE] = [0x08, 0x3a];
-/** What every part of a module needs, whether or not anything refers to it. */
-const SCOPE_TAGS: readonly number[] = [TAG.namespace, IMPORTED_DECLARATION, IMPORTED_MODULE];
+/** What every part of a module needs, whether or not anything refers to it. With only lines, a lane may be in any part. */
+const SCOPE_TAGS: readonly number[] = [TAG.namespace, IMPORTED_DECLARATION, IMPORTED_MODULE, UNTYPED_VARIABLE];
+/** gdb aborts at one of these within a unit. */
+const UNIT_TAGS: readonly number[] = [TAG.compileUnit, TAG.partialUnit, TAG.typeUnit];
 const FRAME_BASE: Value = { kind: 'expression', value: FRAME_RECORD };
 const NOWHERE: Value = { kind: 'expression', value: [] };
 /** gdb shows no result of such a function. It would take registers that cannot be read for zeros. */
@@ -76,6 +79,7 @@ class Translator {
   constructor(private readonly module: ModuleContext) {}
 
   translateUnit(unit: Entry): Entry {
+    if (!UNIT_TAGS.includes(unit.tag)) throw new FormatError('a unit starts with another kind of entry');
     this.unit = this.copyOf(unit);
     const copy = this.translate(unit, undefined);
     const isTaken = (name: string): boolean =>
@@ -158,6 +162,7 @@ class Translator {
     const mayOmit = tag === TAG.compileUnit || tag === TAG.namespace;
     for (let i = 0; i < children.length; i++) {
       const child = children[i] as Entry;
+      if (UNIT_TAGS.includes(child.tag)) throw new FormatError('a unit lies within another');
       if (!DROPPED_TAGS.includes(child.tag) && !(mayOmit && this.omits(child)))
         copy.children.push(this.translate(child, slots));
     }

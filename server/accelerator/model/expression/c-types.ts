@@ -1,6 +1,6 @@
 // The types that expressions have, from DWARF or by C's rules.
 import { AT, ENCODING, OP, TAG } from '../../../../debuginfo/dwarf/constants';
-import { attribute, type Entry, inherited } from '../../../../debuginfo/dwarf/model';
+import { attribute, type Entry, nameOf } from '../../../../debuginfo/dwarf/model';
 import { isPointer, memberOffset, sizeOf, typeOf } from '../../../../debuginfo/dwarf/types';
 
 interface Sized {
@@ -120,7 +120,6 @@ export function commonType(left: NumberType, right: NumberType): NumberType {
   return a.isSigned ? b : a;
 }
 
-export const nameOf = (entry: Entry): string => inherited(entry, AT.name, 'string') ?? '';
 const numberOf = (entry: Entry, name: number): number | undefined => {
   const value = attribute(entry, name, 'constant');
   return value === undefined ? undefined : Number(value);

@@ -1,9 +1,8 @@
 // The names that code at one pc can see.
 import { AT, TAG } from '../../../../debuginfo/dwarf/constants';
-import { attribute, codeRanges, contains, type Entry } from '../../../../debuginfo/dwarf/model';
+import { attribute, codeRanges, contains, type Entry, nameOf } from '../../../../debuginfo/dwarf/model';
 import { typeOf } from '../../../../debuginfo/dwarf/types';
 import type { LoadedModule } from '../loaded-module';
-import { nameOf } from './c-types';
 
 const VARIABLES: readonly number[] = [TAG.variable, TAG.formalParameter];
 const VALUES: readonly number[] = [...VARIABLES, TAG.enumerator, TAG.templateValueParameter];
