@@ -88,6 +88,11 @@ function hasUnseenThreads(pid: number, seized: number, refused: readonly number[
   return count > seized + states.length && states.every((state) => /^[ZX]/.test(state));
 }
 
+function hasOtherTracer(tid: number): boolean {
+  const tracer = Number(statusField(tid, 'TracerPid') ?? 0);
+  return tracer !== 0 && tracer !== process.pid && !/^[ZX]/.test(statusField(tid, 'State') ?? 'X');
+}
+
 /** Seizes and stops every thread. */
 export function attachTo(pid: number, table: ProcessTable, control: RunControl): HostProcess {
   const refuse = (cause: string): TargetError =>
@@ -101,6 +106,8 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
   if (process) control.departures.callOffDetach(process);
 
   let failure = 0;
+  /** A thread that another tracer has. It would meet our breakpoints, and die of them. */
+  let taken: number | undefined;
   // Threads come and go meanwhile. Those that a seized thread creates arrive as events.
   for (let looksAgain = true; looksAgain; ) {
     looksAgain = false;
@@ -127,10 +134,13 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
     if (process) control.collector.stop(process.threads);
     const seized = [...(process?.threads ?? [])].filter(({ isOutsider }) => !isOutsider);
     looksAgain ||= hasUnseenThreads(pid, seized.length, refused);
+    taken = refused.find(hasOtherTracer);
   }
   if (process) seizeVforkChildren(process, table, control);
   control.disarm();
   resumeInterruptedWaits(process?.threads ?? []);
+  if (process && taken) control.departures.detach(process, false);
+  if (taken) throw refuse(explainRefusal(taken));
   if (process?.threads.size) return process;
   if (failure === -ERRNO.EPERM) throw refuse(explainRefusal(pid));
   throw refuse(failure === 0 || failure === -ERRNO.ESRCH ? 'it has just exited' : getSystemErrorName(failure));

@@ -1,6 +1,6 @@
 // How programs are started, attached to and left.
 import { execFileSync } from 'node:child_process';
-import { chmodSync, copyFileSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child, run, scratchDirectory } from '../support/child';
 import { connectGdb, Gdb, gdbOn, Lldb } from '../support/command-client';
@@ -191,6 +191,20 @@ describe('attaching', () => {
     expect((await run([SERVER, '--attach', ':0', String(job.pid)])).output).toContain(
       `process ${server.pid} is tracing it already`,
     );
+  });
+
+  test('is refused where another tracer has one thread, and the others run on', async () => {
+    const job = new Child([cpuProgram('waits.c')]);
+    await job.waitFor(/ready/);
+    const tid = readdirSync(`/proc/${job.pid}/task`).find((each) => Number(each) !== job.pid);
+    const seize = `import ctypes; print(ctypes.CDLL(None).ptrace(0x4206, ${tid}, 0, 0), flush=True); input()`;
+    const other = new Child(['python3', '-c', seize]);
+    await other.waitFor(/^0\n/);
+    expect((await run([SERVER, '--attach', ':0', String(job.pid)])).output).toContain('is tracing it already');
+    other.type('');
+    await other.exited;
+    job.type('');
+    expect((await job.finish()).output).toContain('epoll_wait 1, sigwaitinfo 10');
   });
 
   asRoot('is refused with the cause: owner, capability or Yama', async () => {
