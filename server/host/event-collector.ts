@@ -27,7 +27,7 @@ import type { Tracee } from './tracee';
 import { cloneFlags, SYSCALL, syscallNumber, TRAP } from './x86-64/abi';
 import { takeTriggeredSlot } from './x86-64/debug-registers';
 import { whileDumpable } from './x86-64/inject-syscall';
-import { hideStop, resumeInterruptedWait, TIMED_WAIT } from './x86-64/interrupted-wait';
+import { hideStop, TIMED_WAIT } from './x86-64/interrupted-wait';
 
 const CLONE_VM = 0x100n;
 const STOP_SIGNALS = [SIGNAL.SIGSTOP, SIGNAL.SIGTSTP, SIGNAL.SIGTTIN, SIGNAL.SIGTTOU];
@@ -145,8 +145,7 @@ export class EventCollector {
     if (status.kind === 'signal' ? status.signal !== SIGNAL.SIGTRAP : ['paused', 'syscall'].includes(status.kind)) {
       if (this.table.client.options.staysUnnoticed) hideStop(thread);
       // A client's stops may come again and again, and a time-out that started anew at each would never end.
-      else if (thread.process.attached) hideStop(thread, TIMED_WAIT.fails);
-      else resumeInterruptedWait(thread.registers, TIMED_WAIT.fails);
+      else hideStop(thread, TIMED_WAIT.fails);
     }
     if (thread.action) this.table.waiting.add(thread);
     if (!this.listener.threadChanged(thread, status)) this.recordStop(thread, status);

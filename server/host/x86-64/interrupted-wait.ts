@@ -9,18 +9,18 @@ import type { ThreadRegisters } from './thread-registers';
 export const TIMED_WAIT = { fails: 0, startsAnew: 1, stillEnds: 2 } as const;
 const INTERRUPTED = BigInt.asUintN(64, BigInt(-ERRNO.EINTR));
 
-export function resumeInterruptedWait(registers: ThreadRegisters, timed: number = TIMED_WAIT.startsAnew): void {
+export function resumeInterruptedWait(registers: ThreadRegisters): void {
   if (unlessGone(() => registers.get('rax')) !== INTERRUPTED) return;
-  native.resumeInterruptedWait(registers.tid, timed);
+  native.resumeInterruptedWait(registers.tid, TIMED_WAIT.startsAnew);
   registers.forget();
 }
 
-/** For a thread that has just stopped, with no register read yet. Its release finishes a write that was cut short. */
+/** For a thread that has just stopped, with no register read yet. In an attached job its release finishes a write that was cut short. */
 export function hideStop(
   thread: Tracee,
   timed: number = thread.state === 'signal' ? TIMED_WAIT.stillEnds : TIMED_WAIT.startsAnew,
 ): void {
-  thread.mayBeCutShort = native.resumeInterruptedWait(thread.tid, timed);
+  thread.mayBeCutShort = native.resumeInterruptedWait(thread.tid, timed) && thread.process.attached;
 }
 
 export function resumeInterruptedWaits(threads: Iterable<Tracee>): void {
