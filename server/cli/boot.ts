@@ -28,7 +28,7 @@ function load(name: string): Exports {
     const cachedData = readFileSync(builtFile(`${name}.cache`));
     const source = readFileSync(builtFile(`${name}.js`), 'latin1');
     const script = withDefaultFlags(() => new Script(source, { filename, cachedData }));
-    if (name !== 'server') tuneEngine('optimizeLater', 'interpretLonger');
+    if (name !== 'server') tuneEngine('optimizeLater');
     if (name === 'late-cuda') tuneEngine('optimizeSooner');
     script.runInThisContext()(requireLazily, module, __dirname);
   }

@@ -6,25 +6,18 @@ const FLAGS = {
   optimizeLater: ['--interrupt-budget=2000000', '--interrupt-budget=67584'],
   /** Reading a library's cubins is not. */
   optimizeSooner: ['--interrupt-budget=400000', '--interrupt-budget=67584'],
-  /** The code of a stop runs once for each, from cold caches, and is fastest as bytecode. Loops over debug information are not. */
-  interpretLonger: ['--no-lazy-feedback-allocation', '--lazy-feedback-allocation'],
   /** A short command would exit in the middle of the marking, or just after it. */
   collectLater: ['--no-incremental-marking', '--incremental-marking'],
 } as const;
 
-type Tuning = keyof typeof FLAGS;
-
-const chosen = new Set<Tuning>();
-const ruledOut = new Set<Tuning>();
+const chosen = new Set<keyof typeof FLAGS>();
 
 function apply(form: 0 | 1): void {
-  for (const name of chosen) require('node:v8').setFlagsFromString(FLAGS[name][ruledOut.has(name) ? 1 : form]);
+  for (const name of chosen) require('node:v8').setFlagsFromString(FLAGS[name][form]);
 }
 
-/** `instead` is turned off for good. */
-export function tuneEngine(name: Tuning, instead?: Tuning): void {
+export function tuneEngine(name: keyof typeof FLAGS): void {
   if (process.versions.node.startsWith('20.')) chosen.add(name);
-  if (instead) ruledOut.add(instead);
   apply(0);
 }
 

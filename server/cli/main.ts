@@ -62,7 +62,6 @@ async function main(): Promise<void> {
   await new Server(config).start();
   // Not sooner: other flags void the code caches of the modules that Node loads by itself.
   tuneEngine('optimizeLater');
-  tuneEngine('interpretLonger');
 }
 
 function explain(error: unknown): string {
