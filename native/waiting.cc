@@ -76,8 +76,8 @@ bool WaitUntil(Test test, microseconds spin, microseconds timeout) {
 struct sigaction child_action;
 
 // A thread's exit raises SIGCHLD even then, and handling that costs as much as the exit. So after a ptrace event,
-// such as a birth, the signal is dropped, but only inside a wait: while scripts run, Node may be waiting for a child of
-// its own.
+// such as a birth, the signal is dropped, but only inside a wait for any thread: while scripts run, Node may be waiting
+// for a child of its own.
 class MutedExits {
  public:
   explicit MutedExits(bool is_wanted) : is_muted_(is_wanted && (child_action.sa_flags & SA_NOCLDSTOP)) {
@@ -100,7 +100,7 @@ Value Wait(const CallbackInfo& info) {
     return result > 0 || (result < 0 && errno != EINTR);
   };
   static bool expects_exit;
-  MutedExits muted(expects_exit);
+  MutedExits muted(expects_exit && tid < 0);
   if (!WaitUntil(has_changed, 100us, microseconds(Word(info[1])))) return Result(info, 0);
   if (result > 0) expects_exit = WIFSTOPPED(*status) && *status >> 16 != 0;
   return Result(info, result);

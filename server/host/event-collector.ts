@@ -137,12 +137,13 @@ export class EventCollector {
       return void ptrace(PTRACE.singleStep, tid);
     }
 
-    thread.state = status.kind === 'signal' || status.kind === 'paused' ? status.kind : 'in-syscall';
+    const { kind } = status;
+    thread.state = kind === 'signal' || kind === 'paused' ? kind : 'in-syscall';
     thread.isOverdue = false;
     thread.registers.forget();
     if (thread.needsOptions) setOptions(thread);
     // Under a tracer even a signal that is ignored interrupts a wait. Where calls are caught, the exit stop comes first.
-    if (status.kind === 'signal' ? status.signal !== SIGNAL.SIGTRAP : ['paused', 'syscall'].includes(status.kind)) {
+    if (kind === 'signal' ? status.signal !== SIGNAL.SIGTRAP : kind === 'paused' || kind === 'syscall') {
       if (this.table.client.options.staysUnnoticed) hideStop(thread);
       // A client's stops may come again and again, and a time-out that started anew at each would never end.
       else hideStop(thread, TIMED_WAIT.fails);

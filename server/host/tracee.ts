@@ -21,7 +21,7 @@ export type KernelState = 'running' | 'signal' | 'paused' | 'in-syscall' | 'grou
 const WITHHELD_SIGNALS = [SIGNAL.SIGTRAP, SIGNAL.SIGINT, SIGNAL.SIGSTOP];
 
 /** The second and the 39th field of a `stat` file. */
-const NAME_AND_CORE = /\((.*)\)(?: \S+){36} (\d+)/s;
+const NAME_AND_CORE = /\((.*)\)(?: [^ ]+){36} (\d+)/s;
 
 interface Hit {
   readonly address: bigint;
@@ -118,8 +118,8 @@ export class Tracee implements Thread {
   details(): ThreadDetails {
     if (this.state !== 'running') this.handle ??= threadHandle(this);
     this.statFile ??= new ThreadFile(this.pid, this.tid, 'stat');
-    const [, name = '', core] = NAME_AND_CORE.exec(this.statFile.read()) ?? [];
-    return { name: this.name(name), core, handle: this.handle };
+    const fields = NAME_AND_CORE.exec(this.statFile.read());
+    return { name: this.name(fields?.[1] ?? ''), core: fields?.[2], handle: this.handle };
   }
 
   closeFiles(): void {

@@ -5,7 +5,7 @@ import { annex, binary, field, offset, partLength, threadId, wire } from '../../
 import { ALL, ANY, formatThreadId, matchesThread, type ThreadId } from '../../../protocol/thread-id';
 import { element, xmlText } from '../../../protocol/xml';
 import { noProgram, TargetError } from '../../target/errors';
-import type { OsTable, Thread } from '../../target/target';
+import type { OsTable, Thread, ThreadDetails } from '../../target/target';
 import { chunk, keyValues, OK, type Packet, packet } from '../packet';
 import type { Session } from '../session';
 import { threadInfoJson, threadStopReply } from '../stop-reply';
@@ -52,6 +52,11 @@ function osData(tables: readonly OsTable[], wanted: string): string {
   const column = ([name, value]: [string, string]): string => element('column', { name }, xmlText(value));
   const items = rows.map((row) => element('item', {}, Object.entries(row).map(column).join('')));
   return element('osdata', { type: wanted || 'types' }, items.join(''));
+}
+
+/** gdb asks for every thread's at every stop, and `element` would take several times as long. */
+function threadElement(id: string, { name, core, handle }: ThreadDetails): string {
+  return `<thread id="${id}" name="${xmlText(name)}"${core ? ` core="${core}"` : ''}${handle ? ` handle="${handle}"` : ''}/>`;
 }
 
 export const threadPackets: Packet[] = [
@@ -122,10 +127,10 @@ export const threadPackets: Packet[] = [
       documentChunk(session, 'threads', range, () => {
         const { multiprocess } = session.options;
         const describe = (thread: Thread): string =>
-          element('thread', {
-            id: formatThreadId(thread, multiprocess),
-            ...(session.target.threadDetails?.(thread.tid) ?? { name: thread.name() }),
-          });
+          threadElement(
+            formatThreadId(thread, multiprocess),
+            session.target.threadDetails?.(thread.tid) ?? { name: thread.name() },
+          );
         return element('threads', {}, listForUser(session).map(describe).join(''));
       }),
   }),
