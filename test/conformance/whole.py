@@ -156,7 +156,7 @@ class WholeRun:
             print(f"{group:12}", *(f"{counts[column]:10}" for column in columns))
         if total["passed"]:
             print(f"{total['passed'] / (total['passed'] + total['lost']):.3%} of the cases that either server passes")
-        return not total["lost"] and not total["not run"]
+        return not any(total[column] for column in ("lost", "not run", "cut off"))
 
 
 def main(suite, tree, server, args):
