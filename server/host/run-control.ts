@@ -221,9 +221,12 @@ export class RunControl implements HostExecution, CollectorListener {
 
   /** That takes one instruction, so an interrupt can wait for gdb's next resume. */
   private isPassingBreakpointElsewhere([thread, ...others]: readonly Tracee[]): boolean {
-    const isPassing = thread?.leaving?.isSyscall === false && !thread.action?.range && others.length === 0;
     return (
-      isPassing &&
+      others.length === 0 &&
+      thread?.action?.kind === 'step' &&
+      !thread.action.range &&
+      thread.passing?.reported === true &&
+      !thread.passing.isSyscall &&
       this.table.client.options.profile.interruptsOnce &&
       thread.pid !== (this.newestProgram() ?? thread.pid)
     );

@@ -3,7 +3,7 @@ import { Child } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
 import { addressOf, attachTo, listThreads } from '../support/processes';
 import { cpuProgram } from '../support/programs';
-import { LLDB_FEATURES, RawClient, stopFields, toHex } from '../support/raw-client';
+import { frame, LLDB_FEATURES, RawClient, stopFields, toHex } from '../support/raw-client';
 import { serve, startServer } from '../support/server';
 
 const threads = () => cpuProgram('threads.c', '-no-pie');
@@ -86,6 +86,25 @@ test('an interrupt is told of in the newest of several programs', async () => {
   client.write('\x03');
   expect(stopFields(await client.reply()).thread).toBe(started[2]);
 });
+
+test.each([false, true])(
+  'also when it crosses a step past a breakpoint in an older one (threads listed: %s)',
+  async (lists) => {
+    const client = await RawClient.connect((await startServer(['--multi', ':0'])).port);
+    const start = async (...args) =>
+      stopFields(await client.ask(`vRun;${[threads(), ...args].map((arg) => toHex(arg)).join(';')}`)).thread;
+    const [older, main] = [await start('gated', '1'), addressOf(threads(), 'main')];
+    await client.ask(`Z0,${main},1`);
+    expect(await client.ask('vCont;c')).toContain('swbreak');
+    await client.ask(`z0,${main},1`);
+    const newest = await start('gated', '1');
+    if (lists) await client.ask('qfThreadInfo');
+    client.write(`${frame(`vCont;s:${older}`)}\x03`);
+    expect(await client.reply()).toMatch(/^T05/);
+    const interrupt = await client.ask('vCont;c');
+    expect([interrupt.slice(0, 3), stopFields(interrupt).thread]).toEqual(['T02', newest]);
+  },
+);
 
 test('a function can be called while SIGSEGV is passed to the program', async () => {
   const { gdb } = await gdbOn([threads(), 'cross', '1']);
