@@ -72,6 +72,11 @@ export interface EmbeddedCode {
   /** Matches the host's symbols that those functions name for their own ends. A file with no others is not unpacked. */
   readonly registrarData?: RegExp;
   /**
+   * For a file without symbols: those that a call in a constructor would stand for, if it registers a variable. They count
+   * only where a module has a variable of that name and size.
+   */
+  registeredBy?(call: CallArguments, textAt: (address: bigint) => string): readonly HostSymbol[];
+  /**
    * Of a module's symbols, the names that tell it from other modules. They are the same for every GPU, and after
    * it is loaded. Without them, any loaded variable with a placeholder's name is taken for its own.
    */
@@ -79,6 +84,11 @@ export interface EmbeddedCode {
   /** For a placeholder whose variable the runtime moves: the host's symbol that then points to it. */
   pointerTo?(placeholder: string): string | undefined;
 }
+
+/** The first six, where they are constants. Addresses are those of the file. */
+export type CallArguments = readonly (bigint | undefined)[];
+
+export type HostSymbol = Pick<ElfSymbol, 'name' | 'value' | 'size'>;
 
 export interface Dump {
   /** Each device has no `execution`. */

@@ -8,6 +8,7 @@ import {
   type Plugin,
   type PluginInstance,
 } from '../api';
+import { registeredVariable } from '../common/registration';
 import { ApiErrorWatch } from './api-errors';
 import { completeUnits, pointerToManaged } from './complete-units';
 import { openCore } from './core-file';
@@ -99,6 +100,15 @@ export const plugin: Plugin = {
     launchStubs: (functions) => functions.filter(({ name }) => name.includes('__device_stub__')),
     registrars: /^__hip_(register_globals|module_ctor)/,
     registrarData: /^(__hip_(gpubin_handle|fatbin|cuid_)|__dso_handle$|\.L)/,
+    registeredBy(call, textAt) {
+      // As for `__hipRegisterManagedVar`.
+      const [, pointer, placeholder, name, size] = call;
+      if (!pointer || !placeholder || !name || !size || placeholder === name) return registeredVariable(call, textAt);
+      return [
+        { name: textAt(name), value: pointer, size: 8 },
+        { name: `${textAt(name)}.managed`, value: placeholder, size: Number(size) },
+      ];
+    },
     marks(code) {
       const symbols = code.symbols();
       // Newer clangs give each compilation an id. With older ones the kernels have to do.

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { API_VERSION, type Diagnosis, type Plugin } from '../api';
+import { registeredVariable } from '../common/registration';
 import { CONVENTIONS } from './cubin/conventions';
 import { embeddedCubins, launchStubs } from './cubin/fatbin';
 import { openDump } from './dump/dumped-gpu';
@@ -38,6 +39,7 @@ export const plugin: Plugin = {
     registrars: /__nv_cudaEntityRegisterCallback|__sti____cudaRegisterAll|^__cuda_(register_globals|module_ctor)/,
     registrarData:
       /__cudaFatCubinHandle|__fatDeviceText|__module_id_str|__nv_\w+_managed_rt|E5__ref$|^__(cuda_(gpubin|fatbin)_|fatbinwrap_|dso_handle$)/,
+    registeredBy: registeredVariable,
     marks: (code) =>
       code.symbols().flatMap((symbol) => {
         const section = symbol.section === 0 ? undefined : code.elf.sections()[symbol.section];

@@ -6,12 +6,12 @@ import { PT } from '../../debuginfo/elf-format';
 import { FormatError } from '../../debuginfo/errors';
 import { errnoOf } from '../target/errors';
 import type { MemoryRegion } from '../target/target';
+import { decodeInstruction, MAX_INSTRUCTION_SIZE } from '../target/x86-64-instruction';
 import { openAs } from './files';
 import type { HostProcess } from './host-process';
 import type { Patch } from './patches';
 import type { Site } from './site';
 import { PAGE_SIZE } from './x86-64/abi';
-import { decodeInstruction, MAX_INSTRUCTION_SIZE } from './x86-64/instruction';
 
 export interface Detour {
   readonly site: Site;

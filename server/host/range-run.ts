@@ -1,6 +1,7 @@
 // Steps through a range at full speed, by running to breakpoints on every way out of it.
+
+import { decodeInstruction, MAX_INSTRUCTION_SIZE } from '../target/x86-64-instruction';
 import type { Tracee } from './tracee';
-import { decodeInstruction, MAX_INSTRUCTION_SIZE } from './x86-64/instruction';
 
 interface Range {
   readonly start: bigint;

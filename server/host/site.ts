@@ -3,8 +3,8 @@
 import { native } from '../../native/host-addon';
 import type { Hook } from '../target/host';
 import type { BreakpointRule } from '../target/target';
+import { decodeInstruction } from '../target/x86-64-instruction';
 import { BREAKPOINT_INSTRUCTION, PAGE_SIZE } from './x86-64/abi';
-import { decodeInstruction } from './x86-64/instruction';
 
 /** One patched instruction, shared by the client's breakpoint and any hooks. */
 export interface Site {

@@ -1,6 +1,5 @@
 // Programs that have host and device code in one file, from real compilers, on the simulated GPU.
 import { execFileSync } from 'node:child_process';
-import { rmSync } from 'node:fs';
 import { join } from 'node:path';
 import { Child, scratchDirectory } from '../support/child';
 import { connectGdb, connectLldb } from '../support/command-client';
@@ -188,11 +187,11 @@ withHip('in a host frame', () => {
     const [program, debugFile] = [join(directory, 'stripped'), join(directory, 'stripped.debug')];
     execFileSync('objcopy', ['--only-keep-debug', whole, debugFile]);
     execFileSync('objcopy', [option, `--add-gnu-debuglink=${debugFile}`, whole, program]);
-    return { program, debugFile };
+    return program;
   }
 
   test.each(['--strip-debug', '--strip-all'])('a separate debug file serves as well, after %s', async (option) => {
-    const { raw, server } = await start('gdb 13', 22, 'gfx942', stripped(option).program);
+    const { raw, server } = await start('gdb 13', 22, 'gfx942', stripped(option));
     await raw.transcript(`
       (gdb) break ${placeOf(hipSource('variables'), 'between')}
       (gdb) continue
@@ -203,11 +202,28 @@ withHip('in a host frame', () => {
     await server.waitFor(/result 53/);
   });
 
-  test('the server says if it cannot find the symbols of a stripped program', async () => {
-    const { program, debugFile } = stripped('--strip-all');
-    rmSync(debugFile);
-    const { server } = await start('gdb 13', 22, 'gfx942', program);
-    expect(server.output.all).toContain('stripped: its debug file is neither beside it nor');
+  test.each([
+    ['gdb 13', 22, '-O0'],
+    ['gdb 13', 24, '-Oz'],
+    ['lldb', 22, '-O2'],
+  ])('so does a stripped program whose symbols only %s has (clang %d %s)', async (client, clang, level) => {
+    const [whole, program] = [
+      hipProgram('variables', clang, '-Xarch_host', level),
+      join(scratchDirectory(), 'stripped'),
+    ];
+    execFileSync('strip', ['-o', program, whole]);
+    const { server } = await serveHip('gfx942', [program]);
+    const lldb = client === 'lldb' && (await connectLldb(server.port, program));
+    if (lldb) await lldb.command(`target symbols add ${whole}`);
+    const driver = lldb ? lldbDriver(lldb) : gdbDriver(await connectGdb(server.port, whole));
+    await driver.breakAt(hipSource('variables'), 'between');
+    await driver.move('continue');
+    const values = [];
+    for (const name of ['counter', 'weights[2]', 'on_both', 'launches']) values.push(await driver.value(name));
+    expect(values).toEqual(['10', '3', '1', '21']);
+    await driver.assign('counter', '50');
+    await driver.move('continue');
+    await server.waitFor(/result 53/);
   });
 
   test('a name that several files have is refused only where their values differ', async () => {

@@ -75,12 +75,21 @@ test("a host frame shows a device's variable's first value only until its module
     Cannot access memory`);
 });
 
-test("variables of any name and scope keep their own values beside another module's, in a stripped program", async () => {
-  const [whole, program] = [link('variables'), join(scratchDirectory(), 'stripped')];
-  execFileSync('objcopy', ['--only-keep-debug', whole, `${program}.debug`]);
-  execFileSync('objcopy', ['--strip-all', `--add-gnu-debuglink=${program}.debug`, whole, program]);
-  const gdb = await connectGdb(...(await launch(program)));
-  await gdb.transcript(`
+test.each(['a debug file beside it', 'symbols that only the client has'])(
+  "variables of any name and scope keep their own values beside another module's, in a stripped program with %s",
+  async (kind) => {
+    const [whole, program] = [link('variables'), join(scratchDirectory(), 'stripped')];
+    execFileSync('objcopy', ['--only-keep-debug', whole, `${program}.debug`]);
+    const isLinked = kind.includes('debug file');
+    execFileSync('objcopy', [
+      '--strip-all',
+      ...(isLinked ? [`--add-gnu-debuglink=${program}.debug`] : []),
+      whole,
+      program,
+    ]);
+    const [port] = await launch(program);
+    const gdb = await connectGdb(port, isLinked ? program : whole);
+    await gdb.transcript(`
     (gdb) break main
     (gdb) continue
     (gdb) print {__hits, sim::scoped, unnamed}
@@ -93,7 +102,8 @@ test("variables of any name and scope keep their own values beside another modul
     (gdb) thread 1
     (gdb) print *$placeholder
     = {1, 2, 3, 4}`);
-});
+  },
+);
 
 test('a host thread can still step into the stub and finish back into it, and an overload is no stub', async () => {
   const gdb = await connectGdb(...(await launch()));

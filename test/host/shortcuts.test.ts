@@ -1,6 +1,6 @@
 // The fast paths, compared with the plain ones.
 import { execFileSync } from 'node:child_process';
-import { decodeInstruction } from '../../server/host/x86-64/instruction';
+import { decodeInstruction } from '../../server/target/x86-64-instruction';
 import { gdbOn } from '../support/command-client';
 import { cpuProgram, placeOf } from '../support/programs';
 

@@ -173,11 +173,9 @@ export class EmbeddedFiles {
         .launchStubs(functions)
         .map(({ value, size }) => ({ start: file.bias + value, end: file.bias + value + BigInt(size) }));
       const hasLines = symbolFile.section('.debug_line') !== undefined;
-      const hasLink = elf.section('.gnu_debuglink') !== undefined;
-      const hasSymbols = symbolFile.sectionOfType(SHT.symtab) !== undefined;
-      if (hasLink && !hasSymbols && file.path === '') this.tellOfMissingSymbols(file);
-      const mayBeNamed = hasLines || hasLink || elf.dataSize(elf.section(embedded.section)) <= QUICKLY_UNPACKED;
-      const data = hasSymbols && mayBeNamed ? dataRanges(elf, file.bias) : [];
+      const isUsers = hasLines || file.path === '' || elf.section('.gnu_debuglink') !== undefined;
+      const mayBeNamed = isUsers || elf.dataSize(elf.section(embedded.section)) <= QUICKLY_UNPACKED;
+      const data = mayBeNamed ? dataRanges(elf, file.bias) : [];
       return [{ file, session, embedded, stubs, data, needsPreview: hasLines }];
     };
     return (
@@ -201,11 +199,6 @@ export class EmbeddedFiles {
   private tellOfLoss(file: HostFile, cause: string): void {
     const loss = 'Until it is loaded, a breakpoint on one of its lines may stop in host code';
     this.warn(`${this.nameOf(file)}: not all of its device code can be shown ahead: ${cause}. ${loss}.`);
-  }
-
-  private tellOfMissingSymbols(file: HostFile): void {
-    const loss = "A host frame will not show the device's values of its __device__ variables";
-    this.warn(`${this.nameOf(file)}: its debug file is neither beside it nor in /usr/lib/debug. ${loss}.`);
   }
 
   private nameOf({ path }: HostFile): string {

@@ -1,13 +1,14 @@
 // A `__device__` variable has a placeholder in the host's memory, whose address is its name in calls of the runtime. In a
 // host frame clients find the placeholder, which holds nothing, so device-variables.ts shows the real one there.
 import { CodeObject } from '../../../debuginfo/code-object';
-import type { Range } from '../../../debuginfo/dwarf/model';
+import { contains, type Range } from '../../../debuginfo/dwarf/model';
 import type { ElfFile } from '../../../debuginfo/elf-file';
 import { type ElfSymbol, RELOCATION_SIZES, SHT, STT } from '../../../debuginfo/elf-format';
 import { FormatError, unlessDamaged } from '../../../debuginfo/errors';
 import { byAddress, countLeading } from '../../../debuginfo/range-table';
-import type { EmbeddedCode } from '../../../plugins/api';
+import type { EmbeddedCode, HostSymbol } from '../../../plugins/api';
 import { nameParts } from '../../../plugins/common/demangle';
+import { constructorCalls } from './constructor-calls';
 import { append, type MarkedVariable, variablesOf } from './module-variables';
 
 /** A variable in a module that the file carries. */
@@ -26,9 +27,10 @@ export interface Placeholder extends Range {
 }
 
 const DATA_SECTIONS = ['.bss', '.data', '.rodata'];
+const MAX_NAME = 4096;
 
 /** The two sides mangle a name differently. To a device's static variable clang adds a suffix, and nvcc its file. */
-function sourceName({ name }: ElfSymbol): string {
+function sourceName({ name }: HostSymbol): string {
   const [prefix = '', length = 0] = /^__nv_static_(\d+)_/.exec(name) ?? [];
   const symbol = name.slice(prefix ? prefix.length + Number(length) + 1 : 0).replace(/\.static\.[^.]*/, '');
   return nameParts(symbol)
@@ -36,7 +38,7 @@ function sourceName({ name }: ElfSymbol): string {
     .join('::');
 }
 
-const likenessOf = (symbol: ElfSymbol): string => `${symbol.size} ${sourceName(symbol)}`;
+const likenessOf = (symbol: HostSymbol): string => `${symbol.size} ${sourceName(symbol)}`;
 
 /** Where a file may have placeholders. */
 export function dataRanges(elf: ElfFile, bias: bigint): Range[] {
@@ -69,6 +71,25 @@ function registeredSymbols(
   const isData = ({ section }: ElfSymbol): boolean =>
     DATA_SECTIONS.includes(symbolFile.sections()[section]?.name ?? '');
   return symbols.filter((symbol) => symbol.type === STT.object && isData(symbol) && named.has(Number(symbol.value)));
+}
+
+/** What a stripped file's symbols would have said. */
+function registeredByCalls(elf: ElfFile, embedded: EmbeddedCode): HostSymbol[] {
+  if (!embedded.registeredBy) return [];
+  const [data, constants] = [dataRanges(elf, 0n), elf.section('.rodata')];
+  const textAt = (address: bigint): string => {
+    if (!constants || address < constants.address) return '';
+    return (
+      elf
+        .pieces(constants)(Number(address - constants.address), MAX_NAME)
+        .toString()
+        .split('\0')[0] ?? ''
+    );
+  };
+  const symbols = [...constructorCalls(elf)]
+    .flatMap((call) => embedded.registeredBy?.(call, textAt) ?? [])
+    .filter(({ name, value }) => name && data.some((range) => contains(range, value)));
+  return [...new Map(symbols.map((symbol) => [symbol.value, symbol])).values()];
 }
 
 /** In order, by the section that they are in. Those under 0 may be in any. */
@@ -133,7 +154,9 @@ export function findPlaceholders(
   readWord: (address: bigint) => bigint,
 ): Placeholder[] {
   const entryOfGot = (at: number): number => Number(readWord(bias + BigInt(at)) - bias);
-  const registered = (embedded.registrars ? registeredSymbols(elf, symbolFile, embedded.registrars, entryOfGot) : [])
+  const named = embedded.registrars ? registeredSymbols(elf, symbolFile, embedded.registrars, entryOfGot) : [];
+  // A file may have lost only its local symbols.
+  const registered = (named.length > 0 ? named : registeredByCalls(elf, embedded))
     .filter(({ name, size }) => size > 0 && !embedded.registrarData?.test(name))
     .sort((a, b) => byAddress(a.value, b.value));
   if (registered.length === 0) return [];

@@ -3,10 +3,10 @@
 import { AT, auxvEntry } from '../../../debuginfo/auxv';
 import type { GeneralRegister } from '../../linux/x86-64/user-registers';
 import { wordBytes } from '../../target/registers';
+import { MAX_INSTRUCTION_SIZE } from '../../target/x86-64-instruction';
 import { readAuxv } from '../auxv';
 import type { HostProcess } from '../host-process';
 import type { Tracee } from '../tracee';
-import { MAX_INSTRUCTION_SIZE } from './instruction';
 
 /** Two bytes in which gdb may have a breakpoint, and room for two copies. */
 const SCRATCH_SIZE = 34;
