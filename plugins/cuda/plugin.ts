@@ -39,7 +39,7 @@ export const plugin: Plugin = {
     registrars: /__nv_cudaEntityRegisterCallback|__sti____cudaRegisterAll|^__cuda_(register_globals|module_ctor)/,
     registrarData:
       /__cudaFatCubinHandle|__fatDeviceText|__module_id_str|__nv_\w+_managed_rt|E5__ref$|^__(cuda_(gpubin|fatbin)_|fatbinwrap_|dso_handle$)/,
-    registeredBy: registeredVariable,
+    registeredBy: (call, textAt) => registeredVariable(call, textAt),
     marks: (code) =>
       code.symbols().flatMap((symbol) => {
         const section = symbol.section === 0 ? undefined : code.elf.sections()[symbol.section];
