@@ -47,7 +47,7 @@ export function explainRefusal(pid: number): string {
   if (restriction) return restriction;
   if (!isCapable())
     return 'it is not dumpable or holds capabilities, so the server needs the capability CAP_SYS_PTRACE';
-  return 'the kernel refused; it may be a kernel thread, or a security policy forbids ptrace';
+  return 'the kernel refused; it may be a kernel thread, be traced from outside this container, or a security policy forbids ptrace';
 }
 
 /** The leader comes first, as the one least likely to go. The directory is read in the order of its names. */
@@ -88,10 +88,9 @@ function hasUnseenThreads(pid: number, seized: number, refused: readonly number[
   return count > seized + states.length && states.every((state) => /^[ZX]/.test(state));
 }
 
-function hasOtherTracer(tid: number): boolean {
-  const tracer = Number(statusField(tid, 'TracerPid') ?? 0);
-  return tracer !== 0 && tracer !== process.pid && !/^[ZX]/.test(statusField(tid, 'State') ?? 'X');
-}
+/** `TracerPid` is 0 also where the tracer is outside our pid namespace. */
+const runsWithoutUs = (tid: number): boolean =>
+  Number(statusField(tid, 'TracerPid')) !== process.pid && !/^[ZX]/.test(statusField(tid, 'State') ?? 'X');
 
 /** Seizes and stops every thread. */
 export function attachTo(pid: number, table: ProcessTable, control: RunControl): HostProcess {
@@ -106,7 +105,7 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
   if (process) control.departures.callOffDetach(process);
 
   let failure = 0;
-  /** A thread that another tracer has. It would meet our breakpoints, and die of them. */
+  /** A thread that cannot be seized, as when another tracer has it. It would meet our breakpoints, and die of them. */
   let taken: number | undefined;
   // Threads come and go meanwhile. Those that a seized thread creates arrive as events.
   for (let looksAgain = true; looksAgain; ) {
@@ -134,7 +133,7 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
     if (process) control.collector.stop(process.threads);
     const seized = [...(process?.threads ?? [])].filter(({ isOutsider }) => !isOutsider);
     looksAgain ||= hasUnseenThreads(pid, seized.length, refused);
-    taken = refused.find(hasOtherTracer);
+    taken = refused.find(runsWithoutUs);
   }
   if (process) seizeVforkChildren(process, table, control);
   control.disarm();

@@ -207,6 +207,21 @@ describe('attaching', () => {
     expect((await job.finish()).output).toContain('epoll_wait 1, sigwaitinfo 10');
   });
 
+  asRoot('also where that tracer is outside the container', async () => {
+    const script = '"$1" <&3 & read; "$0" --attach :0 $!; echo "status $?"; exec cat';
+    const inside = `mkfifo "$2"; exec 3<>"$2"; ${script}`;
+    const contained = ['unshare', '-pf', '--kill-child', '--mount-proc', 'bash', '-c', inside];
+    const container = new Child([...contained, SERVER, cpuProgram('waits.c'), join(scratchDirectory(), 'input')]);
+    await container.waitFor(/ready/);
+    const childOf = (pid) => Number.parseInt(readFileSync(`/proc/${pid}/task/${pid}/children`, 'latin1'), 10);
+    const job = childOf(childOf(container.pid));
+    const tid = readdirSync(`/proc/${job}/task`).find((each) => Number(each) !== job);
+    const seize = `import ctypes; print(ctypes.CDLL(None).ptrace(0x4206, ${tid}, 0, 0), flush=True); input()`;
+    await new Child(['python3', '-c', seize]).waitFor(/^0\n/);
+    container.type('');
+    expect((await container.waitFor(/status 1|Listening/)).before).toContain('traced from outside this container');
+  });
+
   asRoot('is refused with the cause: owner, capability or Yama', async () => {
     const directory = scratchDirectory();
     chmodSync(directory, 0o755);
