@@ -144,8 +144,8 @@ export class EventCollector {
     if (thread.needsOptions) setOptions(thread);
     // Under a tracer even a signal that is ignored interrupts a wait. Where calls are caught, the exit stop comes first.
     if (kind === 'signal' ? status.signal !== SIGNAL.SIGTRAP : kind === 'paused' || kind === 'syscall') {
-      if (this.table.client.options.staysUnnoticed) hideStop(thread);
       // A client's stops may come again and again, and a time-out that started anew at each would never end.
+      if (this.table.client.options.staysUnnoticed) hideStop(thread);
       else hideStop(thread, TIMED_WAIT.fails);
     }
     if (thread.action) this.table.waiting.add(thread);

@@ -225,8 +225,7 @@ export class RunControl implements HostExecution, CollectorListener {
       others.length === 0 &&
       thread?.action?.kind === 'step' &&
       !thread.action.range &&
-      thread.passing?.reported === true &&
-      !thread.passing.isSyscall &&
+      thread.leaving?.isSyscall === false &&
       this.table.client.options.profile.interruptsOnce &&
       thread.pid !== (this.newestProgram() ?? thread.pid)
     );
@@ -262,9 +261,10 @@ export class RunControl implements HostExecution, CollectorListener {
     thread.stepsInRange = 0;
     thread.hasRunRange = false;
     thread.reason = NO_REASON;
+    const isLeaving = thread.passing?.reported && action.kind === 'step' && action.signal === 0;
+    thread.leaving = isLeaving ? thread.passing : undefined;
     // From a stop that the user has seen, a step may well be meant to enter a handler.
-    const isUnseen = thread.passing?.reported && thread.passing.listings === this.table.listings;
-    thread.leaving = isUnseen && action.kind === 'step' && action.signal === 0 ? thread.passing : undefined;
+    thread.isLeavingUnseen = thread.leaving?.listings === this.table.listings;
     const { calls, signals } = thread;
     if (calls.hasUncommitted) unlessGone(() => calls.commitEdits());
     if (action.signal !== 0 || signals.awaitsDecision || signals.due || thread.pending) {
@@ -289,7 +289,7 @@ export class RunControl implements HostExecution, CollectorListener {
     );
     // A signal that was to pass unseen would take a step into its handler, with no word why.
     const { due } = signals;
-    if (kind !== 'step' || !due || due.isOrdered || thread.leaving || thread.pending) return;
+    if (kind !== 'step' || !due || due.isOrdered || thread.isLeavingUnseen || thread.pending) return;
     signals.due = undefined;
     this.collector.recordSignal(thread, due.number);
   }

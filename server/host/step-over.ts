@@ -16,8 +16,8 @@ export function siteToPass(thread: Tracee): Site | undefined {
 }
 
 /** For a step with which the client may itself be taking the thread off a breakpoint. */
-export function holdOffSignalsIfLeaving({ leaving, registers, signals }: Tracee): void {
-  if (leaving && !leaving.isSyscall && leaving.address === registers.pc) signals.holdOff();
+export function holdOffSignalsIfLeaving({ leaving, isLeavingUnseen, registers, signals }: Tracee): void {
+  if (isLeavingUnseen && !leaving?.isSyscall && leaving?.address === registers.pc) signals.holdOff();
 }
 
 /**

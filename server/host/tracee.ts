@@ -46,6 +46,8 @@ export class Tracee implements Thread {
   passing?: Hit;
   /** The client is stepping the thread off the breakpoint that it was told of. */
   leaving?: Hit;
+  /** It does so without having shown the user that stop. */
+  isLeavingUnseen = false;
   /** A child of `clone` that is shown as a thread, although it is in a thread group of its own. */
   isOutsider = false;
   /** If it has its own memory too. No breakpoint is set there. */

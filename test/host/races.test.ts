@@ -1,7 +1,7 @@
 // Where threads, children and signals race with the debugger.
 import { Child } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
-import { addressOf, attachTo, listThreads } from '../support/processes';
+import { addressOf, attachTo, becomesIdle, listThreads } from '../support/processes';
 import { cpuProgram } from '../support/programs';
 import { frame, LLDB_FEATURES, RawClient, stopFields, toHex } from '../support/raw-client';
 import { serve, startServer } from '../support/server';
@@ -105,6 +105,28 @@ test.each([false, true])(
     expect([interrupt.slice(0, 3), stopFields(interrupt).thread]).toEqual(['T02', newest]);
   },
 );
+
+test('also when that step is under way', async () => {
+  const [server, slow] = [await startServer(['--multi', ':0']), cpuProgram('slow-load.c', '-no-pie')];
+  const client = await RawClient.connect(server.port);
+  const start = async (...command) =>
+    stopFields(await client.ask(`vRun;${command.map((arg) => toHex(arg)).join(';')}`)).thread;
+  const [older, load] = [await start(slow), addressOf(slow, 'slow_load')];
+  await client.ask(`Z0,${load},1`);
+  expect(await client.ask('vCont;c')).toContain('swbreak');
+  await client.ask(`z0,${load},1`);
+  const newest = await start(threads(), 'gated', '1');
+  client.send(`vCont;s:${older}`);
+  await server.waitFor(/waiting/);
+  await becomesIdle(server.pid);
+  client.write('\x03');
+  await becomesIdle(server.pid);
+  server.type('');
+  expect(await client.reply()).toMatch(/^T05/);
+  await client.ask('QPassSignals:14');
+  const interrupt = await client.ask('vCont;c');
+  expect([interrupt.slice(0, 3), stopFields(interrupt).thread]).toEqual(['T02', newest]);
+});
 
 test('a function can be called while SIGSEGV is passed to the program', async () => {
   const { gdb } = await gdbOn([threads(), 'cross', '1']);
