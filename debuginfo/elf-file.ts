@@ -154,9 +154,8 @@ export class ElfFile {
     return Number(this.source.read(section.offset + 8, 8).readBigUInt64LE());
   }
 
-  /** The full table, or the dynamic one of a stripped file. */
-  symbols(): ElfSymbol[] {
-    const table = this.sectionOfType(SHT.symtab) ?? this.sectionOfType(SHT.dynsym);
+  /** By default the full table, or the dynamic one of a stripped file. */
+  symbols(table = this.sectionOfType(SHT.symtab) ?? this.sectionOfType(SHT.dynsym)): ElfSymbol[] {
     const names = this.linkedData(table);
     return records(this.data(table), SYMBOL_SIZE, (reader) => parseSymbol(reader, names)).slice(1);
   }

@@ -72,8 +72,8 @@ export interface EmbeddedCode {
   /** Matches the host's symbols that those functions name for their own ends. A file with no others is not unpacked. */
   readonly registrarData?: RegExp;
   /**
-   * For a file without symbols: those that a call in a constructor would stand for, if it registers a variable. They count
-   * only where a module has a variable of that name and size.
+   * The host's symbols for a call in a constructor, if that registers a variable; a stripped file has no others. One counts
+   * only where a module has a variable of that name and size, or where the modules cannot be read.
    */
   registeredBy?(call: CallArguments, textAt: (address: bigint) => string): readonly HostSymbol[];
   /**

@@ -102,8 +102,9 @@ export const plugin: Plugin = {
     registrarData: /^(__hip_(gpubin_handle|fatbin|cuid_)|__dso_handle$|\.L)/,
     registeredBy(call, textAt) {
       // As for `__hipRegisterManagedVar`.
-      const [, pointer, placeholder, name, size] = call;
-      if (!pointer || !placeholder || !name || !size || placeholder === name) return registeredVariable(call, textAt);
+      const [, pointer, placeholder, name, size, alignment] = call;
+      const isManaged = placeholder !== name && alignment && (alignment & (alignment - 1n)) === 0n;
+      if (!isManaged || !pointer || !placeholder || !name || !size) return registeredVariable(call, textAt);
       return [
         { name: textAt(name), value: pointer, size: 8 },
         { name: `${textAt(name)}.managed`, value: placeholder, size: Number(size) },

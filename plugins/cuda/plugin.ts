@@ -39,6 +39,7 @@ export const plugin: Plugin = {
     registrars: /__nv_cudaEntityRegisterCallback|__sti____cudaRegisterAll|^__cuda_(register_globals|module_ctor)/,
     registrarData:
       /__cudaFatCubinHandle|__fatDeviceText|__module_id_str|__nv_\w+_managed_rt|E5__ref$|^__(cuda_(gpubin|fatbin)_|fatbinwrap_|dso_handle$)/,
+    // To name the function here would load its script at every start.
     registeredBy: (call, textAt) => registeredVariable(call, textAt),
     marks: (code) =>
       code.symbols().flatMap((symbol) => {

@@ -2,6 +2,7 @@
 import { rangeOf } from '../../../debuginfo/code-object';
 import { contains } from '../../../debuginfo/dwarf/model';
 import type { ElfFile } from '../../../debuginfo/elf-file';
+import { SHT } from '../../../debuginfo/elf-format';
 import type { CallArguments } from '../../../plugins/api';
 import { decodeInstruction, MAX_INSTRUCTION_SIZE } from '../../target/x86-64-instruction';
 
@@ -11,6 +12,8 @@ const CALLER_SAVED = [...ARGUMENTS, 0, 10, 11];
 /** A registrar is called by a constructor, and after link-time optimization that by one for all source files. */
 const MAX_DEPTH = 2;
 const READ_AHEAD = 1024;
+/** More instructions than set up one call. */
+const MAX_OVERLAP = 32;
 const RELOCATION = { symbol: 12, addend: 16, size: 24 } as const;
 // biome-ignore format: a table
 const OPCODE = {
@@ -31,7 +34,8 @@ const rexOf = ([first = 0]: Buffer): number => ((first & 0xf0) === 0x40 ? first 
 /** The words of a table of addresses by their places, as the loader will write them if the file's base is 0. */
 function relocatedTable(elf: ElfFile, name: string): Map<bigint, bigint> {
   const [section, words] = [elf.section(name), new Map<bigint, bigint>()];
-  const [table, relocations, symbols] = [elf.data(section), elf.data(elf.section('.rela.dyn')), elf.symbols()];
+  const [table, relocations] = [elf.data(section), elf.data(elf.section('.rela.dyn'))];
+  const symbols = elf.symbols(elf.sectionOfType(SHT.dynsym));
   for (let at = 0; section && at + 8 <= table.length; at += 8)
     words.set(section.address + BigInt(at), table.readBigUInt64LE(at));
   for (let at = 0; at + RELOCATION.size <= relocations.length; at += RELOCATION.size) {
@@ -42,7 +46,10 @@ function relocatedTable(elf: ElfFile, name: string): Map<bigint, bigint> {
   return words;
 }
 
-/** Returns the constant that the instruction puts into a register. Only those that set up arguments are followed. */
+/**
+ * Puts what the instruction loads into `values`, and returns it. Only those that set up arguments are followed: after any
+ * other, such as `xor`, a register keeps its old value.
+ */
 function execute(
   code: Buffer,
   operand: bigint | undefined,
@@ -78,19 +85,25 @@ function withoutCall(code: Buffer): Buffer | undefined {
   return isIndirect ? Buffer.from(code).fill(OPCODE.lea, at, at + 1) : undefined;
 }
 
-/** Some of the values are wrong, so whoever takes a call for a registration must check that. Throws FormatError. */
-export function* constructorCalls(elf: ElfFile): Iterable<CallArguments> {
+/**
+ * Some of the values are wrong, so whoever takes a call for a registration must check that. Without `functions` it
+ * starts from all constructors. Throws FormatError.
+ */
+export function* constructorCalls(elf: ElfFile, functions?: readonly bigint[]): Iterable<CallArguments> {
   const section = elf.section('.text');
   if (!section) return;
   const [text, read, got] = [rangeOf(section), elf.pieces(section), relocatedTable(elf, '.got')];
   const seen = new Set<number>();
-  let starts = [...relocatedTable(elf, '.init_array').values()];
+  let starts = [...(functions ?? relocatedTable(elf, '.init_array').values())];
   for (let depth = 0; depth <= MAX_DEPTH; depth++) {
     const callees: bigint[] = [];
     for (let pc of starts) {
+      if (seen.has(Number(pc))) continue;
       const values: Values = [];
       let ahead: Buffer = Buffer.alloc(0);
-      while (contains(text, pc) && !seen.has(Number(pc))) {
+      // A number that was taken for a callback may have led in among a call's arguments, so this goes on to that call.
+      for (let overlap = 0; contains(text, pc) && overlap < MAX_OVERLAP; ) {
+        overlap = seen.has(Number(pc)) ? overlap + 1 : 0;
         seen.add(Number(pc));
         if (ahead.length < MAX_INSTRUCTION_SIZE) ahead = read(Number(pc - text.start), READ_AHEAD);
         const code = ahead.subarray(0, MAX_INSTRUCTION_SIZE);
@@ -103,8 +116,8 @@ export function* constructorCalls(elf: ElfFile): Iterable<CallArguments> {
         if (flow !== 'next') (call ? callees : starts).push(pc + BigInt(distance));
         // A jump may be a tail call.
         if (call || flow === 'jump') yield ARGUMENTS.map((number) => values[number]);
+        if (call ? overlap > 0 : flow === 'jump') break;
         if (call) for (const number of CALLER_SAVED) values[number] = undefined;
-        else if (flow === 'jump') break;
         const operand = relativeOperand && pc + BigInt(code.readInt32LE(relativeOperand));
         const value = execute(code, operand || undefined, values, got);
         // It may be the address of a callback.

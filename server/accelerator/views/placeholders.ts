@@ -1,7 +1,7 @@
 // A `__device__` variable has a placeholder in the host's memory, whose address is its name in calls of the runtime. In a
 // host frame clients find the placeholder, which holds nothing, so device-variables.ts shows the real one there.
 import { CodeObject } from '../../../debuginfo/code-object';
-import { contains, type Range } from '../../../debuginfo/dwarf/model';
+import type { Range } from '../../../debuginfo/dwarf/model';
 import type { ElfFile } from '../../../debuginfo/elf-file';
 import { type ElfSymbol, RELOCATION_SIZES, SHT, STT } from '../../../debuginfo/elf-format';
 import { FormatError, unlessDamaged } from '../../../debuginfo/errors';
@@ -26,8 +26,11 @@ export interface Placeholder extends Range {
   readonly pointers: readonly bigint[];
 }
 
-const DATA_SECTIONS = ['.bss', '.data', '.rodata'];
+/** The last three are those of the medium and large code models. */
+const DATA_SECTIONS = ['.bss', '.data', '.rodata', '.lbss', '.ldata', '.lrodata'];
 const MAX_NAME = 4096;
+/** Its first two bytes, for any register. */
+const MOVABS = { mask: 0xf8fe, opcode: 0xb848 } as const;
 
 /** The two sides mangle a name differently. To a device's static variable clang adds a suffix, and nvcc its file. */
 function sourceName({ name }: HostSymbol): string {
@@ -52,29 +55,39 @@ export function dataRanges(elf: ElfFile, bias: bigint): Range[] {
 function registeredSymbols(
   elf: ElfFile,
   symbolFile: ElfFile,
-  registrars: RegExp,
+  embedded: EmbeddedCode,
   entryOfGot: (at: number) => number,
-): ElfSymbol[] {
+): HostSymbol[] {
   const symbols = symbolFile.symbols();
+  const registrars = symbols.filter(({ type, name }) => type === STT.function && embedded.registrars?.test(name));
   const { address: got = 0n, size: gotSize = 0 } = elf.section('.got') ?? {};
+  const gotBase = symbols.find(({ name }) => name === '_GLOBAL_OFFSET_TABLE_')?.value ?? 0n;
   const named = new Set<number>();
-  for (const { value, size } of symbols.filter(({ type, name }) => type === STT.function && registrars.test(name))) {
+  const note = (target: number): unknown =>
+    named.add(target >= got && target < Number(got) + gotSize ? entryOfGot(target) : target);
+  for (const { value, size } of registrars) {
     const code = elf.readLoaded(value, size);
     // Any four bytes may be an operand: an address, or one that is relative to their end.
     for (let at = 0; at + 4 <= code.length; at++) {
-      const target = Number(value) + at + 4 + code.readInt32LE(at);
-      named
-        .add(code.readInt32LE(at))
-        .add(target >= got && target < Number(got) + gotSize ? entryOfGot(target) : target);
+      named.add(code.readInt32LE(at));
+      note(Number(value) + at + 4 + code.readInt32LE(at));
+      // In the large code model it has eight, and may be relative to the GOT.
+      if (at + 10 <= code.length && (code.readUInt16LE(at) & MOVABS.mask) === MOVABS.opcode)
+        for (const base of [0n, gotBase]) note(Number(base + code.readBigInt64LE(at + 2)));
     }
   }
   const isData = ({ section }: ElfSymbol): boolean =>
     DATA_SECTIONS.includes(symbolFile.sections()[section]?.name ?? '');
-  return symbols.filter((symbol) => symbol.type === STT.object && isData(symbol) && named.has(Number(symbol.value)));
+  const found = symbols.filter((each) => each.type === STT.object && isData(each) && named.has(Number(each.value)));
+  if (!symbols.some(({ name }) => name === 'asan.module_ctor')) return found;
+  // Under clang's AddressSanitizer a symbol's size includes its red zone.
+  const starts = registrars.map(({ value }) => value);
+  const sizes = new Map(registeredByCalls(elf, embedded, starts).map(({ value, size }) => [value, size]));
+  return found.map((symbol) => ({ ...symbol, size: sizes.get(symbol.value) ?? symbol.size }));
 }
 
 /** What a stripped file's symbols would have said. */
-function registeredByCalls(elf: ElfFile, embedded: EmbeddedCode): HostSymbol[] {
+function registeredByCalls(elf: ElfFile, embedded: EmbeddedCode, registrars?: readonly bigint[]): HostSymbol[] {
   if (!embedded.registeredBy) return [];
   const [data, constants] = [dataRanges(elf, 0n), elf.section('.rodata')];
   const textAt = (address: bigint): string => {
@@ -86,10 +99,10 @@ function registeredByCalls(elf: ElfFile, embedded: EmbeddedCode): HostSymbol[] {
         .split('\0')[0] ?? ''
     );
   };
-  const symbols = [...constructorCalls(elf)]
+  const symbols = [...constructorCalls(elf, registrars)]
     .flatMap((call) => embedded.registeredBy?.(call, textAt) ?? [])
-    .filter(({ name, value }) => name && data.some((range) => contains(range, value)));
-  return [...new Map(symbols.map((symbol) => [symbol.value, symbol])).values()];
+    .filter(({ name, value, size }) => name && data.some(({ start, end }) => value >= start && end - value >= size));
+  return [...new Map(symbols.map((symbol) => [`${symbol.value} ${symbol.size} ${symbol.name}`, symbol])).values()];
 }
 
 /** In order, by the section that they are in. Those under 0 may be in any. */
@@ -154,7 +167,7 @@ export function findPlaceholders(
   readWord: (address: bigint) => bigint,
 ): Placeholder[] {
   const entryOfGot = (at: number): number => Number(readWord(bias + BigInt(at)) - bias);
-  const named = embedded.registrars ? registeredSymbols(elf, symbolFile, embedded.registrars, entryOfGot) : [];
+  const named = registeredSymbols(elf, symbolFile, embedded, entryOfGot);
   // A file may have lost only its local symbols.
   const registered = (named.length > 0 ? named : registeredByCalls(elf, embedded))
     .filter(({ name, size }) => size > 0 && !embedded.registrarData?.test(name))
