@@ -14,6 +14,8 @@ const ROUNDS = Number(process.env.CHAOS_ROUNDS ?? 10);
 const SEED = Number(process.env.CHAOS_SEED ?? 1);
 const PEER = process.env.CHAOS_SERVER;
 const SLOW_LINK_MS = 5;
+/** With any server, when another thread stops while a condition calls a function. The job must survive that too. */
+const GDB_13_ABORT = /internal-error: clean_up_just_stopped_threads_fsms/;
 const TERM = placeOf('chaos-job.c', 'term');
 const CALL = placeOf('chaos-job.c', 'call');
 const STORE = placeOf('chaos-kernel.c', 'store');
@@ -142,7 +144,8 @@ async function play(round: Round) {
   };
   try {
     // A client that gives up by itself would leave the round without its ending.
-    await Promise.race([moment, client.exited.then(() => Promise.reject(new Error('the client has ended by itself')))]);
+    const ended = client.exited.then(() => client.waitFor(GDB_13_ABORT));
+    await Promise.race([moment, ended]);
     if (round.ending === 'client killed') client.process.kill('SIGKILL');
     else if (round.ending === 'link cut') link.cut();
     else process.kill(round.ending.includes('group') ? -server.pid : server.pid, round.ending.split(' ')[0]);
