@@ -1,7 +1,10 @@
 """Helpers for an lldb that has a host target and a device target."""
 
+import time
+
 import lldb
 
+POLL_SECONDS = 0.005
 SETTLED = (lldb.eStateStopped, lldb.eStateExited)
 LISTENER = lldb.SBListener("both")
 
@@ -20,8 +23,10 @@ def wait_for_all(debugger):
     running = {target.GetProcess().GetUniqueID() for target in debugger}
     event = lldb.SBEvent()
     while running:
-        # A process's state changes when the debugger's own listener takes the event.
-        debugger.GetListener().WaitForEvent(1, event)
+        # A process's state changes when the debugger's own listener takes the event. lldb's own thread may take it
+        # first, and WaitForEvent would then sit out a whole second.
+        if not debugger.GetListener().GetNextEvent(event):
+            time.sleep(POLL_SECONDS)
         while LISTENER.GetNextEvent(event):
             if lldb.SBProcess.GetStateFromEvent(event) in SETTLED and not lldb.SBProcess.GetRestartedFromEvent(event):
                 running.discard(lldb.SBProcess.GetProcessFromEvent(event).GetUniqueID())
