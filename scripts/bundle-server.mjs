@@ -5,15 +5,37 @@ import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
 import { build } from 'esbuild';
 
-/** A session without a device needs only the first. A module that no pattern names goes to the first script that imports it. */
+/**
+ * Every command loads the first, and a session without a device only the second besides. A module that no pattern names
+ * goes to the first script that imports it.
+ */
 const SCRIPTS = {
-  server: [],
+  common: [
+    /^(bytes|native)\//,
+    /^server\/target\/(client|console|errors|registers|x86-64-layout)$/,
+    /^debuginfo\/(byte-reader|errors|elf-file|elf-format|range-table|dwarf\/(model|constants))$/,
+    /^plugins\/(api|built-in)$/,
+    /^server\/accelerator\/plugin-loader$/,
+    /^server\/host\/(files|named-processes|ptrace|proc-fields|stuck-thread|signal-delivery|x86-64\/(abi|interrupted-wait|thread-registers|xsave))$/,
+    /^server\/linux\/(mappings|stacks\/debug-files|x86-64\/(user-registers|xsave-area))$/,
+  ],
+  server: [/^server\/cli\/server$/, /^plugins\/cuda\/live\/(connection|api-errors)$/],
+  'late-stacks': [
+    /^debuginfo\/(host-image|symbol-index)$/,
+    /^debuginfo\/dwarf\/(entry-layout|frame-table|lazy-unit|line-reader|location|source-index|unit|unit-header|unwind)$/,
+    /^plugins\/common\/(demangle|environment|registration)$/,
+  ],
   'late-dwarf': [
     /^debuginfo\/zstd\//,
-    /^debuginfo\/(code-object|compress-sections|gdb-index-writer|host-image|dwarf\/(?!model|constants))/,
+    /^debuginfo\/(code-object|compress-sections|gdb-index-writer|dwarf\/)/,
     /^plugins\/common\//,
   ],
-  'late-commands': [/^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|platform|run|where)$/],
+  'late-where': [/^server\/cli\/where$/],
+  'late-commands': [
+    /^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|platform)$/,
+    /^server\/(report\/html|snapshot\/(device-worker|lines|merge))$/,
+  ],
+  'late-run': [/^server\/cli\/run$/],
   'late-devices': [
     /^plugins\/mock\/(device|disassembler)/,
     /^server\/accelerator\/(model\/|control\/(?!settings|terms)|monitor\/(?!commands)|views\/(separate-view|placeholders))/,
@@ -31,8 +53,9 @@ const specifier = (id) => JSON.stringify(`./${id}`);
 function entryOf(name, offered) {
   const ids = [...offered].sort();
   // The offers come first, and so are ready even if another script is needed while this one is still loading.
-  if (name === 'server')
-    return [...ids.map((id) => `export * as "${id}" from ${specifier(id)};`), "import './server/cli/main';"];
+  const offers = ids.map((id) => `export * as "${id}" from ${specifier(id)};`);
+  if (name === 'common') return [...offers, "import './server/cli/main';"];
+  if (name === 'server') return offers;
   // Each is initialized only when it is used.
   return ['module.exports = {', ...ids.map((id) => `get "${id}"() { return require(${specifier(id)}); },`), '};'];
 }

@@ -2,22 +2,31 @@
 import { ByteReader } from '../byte-reader';
 import type { ElfFile } from '../elf-file';
 import { FormatError } from '../errors';
-import { countLeading, RangeTable } from '../range-table';
+import { countLeading } from '../range-table';
 import { AT, FORM } from './constants';
 import { LazyUnit, type RawAttributes, type UnitContext } from './lazy-unit';
-import { type LineTable, MAX_ORIGIN_CHAIN, type Range } from './model';
+import { type LineTable, MAX_ORIGIN_CHAIN } from './model';
 import type { RawValue } from './unit';
 import { type Abbreviation, type Pieces, readAbbreviations, unitSize } from './unit-header';
 
 export interface SourceScope {
   readonly name?: string;
   readonly linkageName?: string;
+  /** The language has no namespaces or classes, so `name` says all. */
+  readonly isC?: boolean;
   readonly file?: string;
   readonly line?: number;
 }
 
-type UnitRange = Range & { readonly unitOffset: number };
+/** In numbers, which cost far less to read and sort. A file's own addresses fit. */
+interface UnitRange {
+  readonly start: number;
+  readonly end: number;
+  readonly unitOffset: number;
+}
 
+/** DW_LANG_C89, C, C99, C11 and C17. */
+const C_LANGUAGES = [0x1, 0x2, 0xc, 0x1d, 0x2c];
 const MAX_NAME = 4096;
 /** Room for a unit's header and its root entry. */
 const ROOT_SIZE = 8192;
@@ -30,14 +39,21 @@ function lineAt({ sequences }: LineTable, pc: bigint): { file: number; line: num
   return rows[last];
 }
 
+const byStart = (a: UnitRange, b: UnitRange): number => a.start - b.start;
+
+function rangeAt(sorted: readonly UnitRange[], address: number): UnitRange | undefined {
+  const range = sorted[countLeading(sorted.length, (i) => (sorted[i] as UnitRange).start <= address) - 1];
+  return range && address < range.end ? range : undefined;
+}
+
 export class SourceIndex {
   private readonly info: Pieces;
   private readonly strings: Pieces;
   private readonly context: UnitContext;
   private readonly units = new Map<number, LazyUnit>();
   private starts?: number[];
-  private listed?: RangeTable<UnitRange>;
-  private unlisted?: RangeTable<UnitRange>;
+  private listed?: readonly UnitRange[];
+  private unlisted?: readonly UnitRange[];
 
   /** `supplement` is the file into which dwz has moved what several files share. */
   constructor(
@@ -67,8 +83,8 @@ export class SourceIndex {
 
   /** Innermost first, inlined calls included. Empty where the file has nothing on `pc`. */
   describe(pc: bigint): SourceScope[] {
-    this.listed ??= new RangeTable(this.readAddressRanges());
-    const range = this.listed.at(pc) ?? this.unlistedRanges().at(pc);
+    this.listed ??= this.readAddressRanges().sort(byStart);
+    const range = rangeAt(this.listed, Number(pc)) ?? rangeAt(this.unlistedRanges(), Number(pc));
     if (!range) return [];
     const unit = this.unitAt(range.unitOffset);
     const table = unit.lines();
@@ -78,8 +94,9 @@ export class SourceIndex {
     let inner = row ? place(row.file, row.line) : {};
     const scopes = unit.scopesAt(pc).reverse();
     if (scopes.length === 0) return [inner];
+    const isC = C_LANGUAGES.includes(Number(unit.root.get(AT.language)?.value));
     return scopes.map((entry) => {
-      const scope = { ...this.namesOf(entry, unit, MAX_ORIGIN_CHAIN), ...inner };
+      const scope = { ...this.namesOf(entry, unit, MAX_ORIGIN_CHAIN), ...inner, isC };
       const fileShift = Number(unit.unit.encoding.version >= 5);
       inner = place(Number(entry.get(AT.callFile)?.value) + fileShift, Number(entry.get(AT.callLine)?.value));
       return scope;
@@ -140,11 +157,14 @@ export class SourceIndex {
       const setAt = reader.position;
       const { body, offsetSize } = reader.unit();
       body.skip(2);
-      const [unitOffset, size] = [body.number(offsetSize), body.take(2).u8()];
+      const unitOffset = body.number(offsetSize);
+      const size = body.u8();
+      body.skip(1);
       // The pairs are aligned to their own size.
       body.skip((setAt - body.position) & (2 * size - 1));
       while (!body.atEnd) {
-        const [start, length] = [body.unsigned(size), body.unsigned(size)];
+        const start = body.number(size);
+        const length = body.number(size);
         if (start && length) ranges.push({ start, end: start + length, unitOffset });
       }
     }
@@ -152,20 +172,24 @@ export class SourceIndex {
   }
 
   /** clang writes no .debug_aranges, so its units' ranges come from their root entries. */
-  private unlistedRanges(): RangeTable<UnitRange> {
+  private unlistedRanges(): readonly UnitRange[] {
     if (this.unlisted) return this.unlisted;
-    const listed = new Set(this.listed?.all().map(({ unitOffset }) => unitOffset));
+    const listed = new Set(this.listed?.map(({ unitOffset }) => unitOffset));
     const rangesOf = (unitOffset: number): UnitRange[] => {
       try {
         const unit = new LazyUnit(this.info(unitOffset, ROOT_SIZE), this.context);
-        return unit.rangesOf(unit.root).flatMap((range) => (range.start > 1n ? { ...range, unitOffset } : []));
+        return unit
+          .rangesOf(unit.root)
+          .flatMap(({ start, end }) => (start > 1n ? { start: Number(start), end: Number(end), unitOffset } : []));
       } catch (error) {
         // As for a type unit, which has no code.
         if (error instanceof FormatError) return [];
         throw error;
       }
     };
-    this.unlisted = new RangeTable(this.unitStarts().flatMap((at) => (listed.has(at) ? [] : rangesOf(at))));
+    this.unlisted = this.unitStarts()
+      .flatMap((at) => (listed.has(at) ? [] : rangesOf(at)))
+      .sort(byStart);
     return this.unlisted;
   }
 }

@@ -49,7 +49,7 @@ export const plugin: Plugin = {
   },
   registers: REGISTERS,
   spaces: SPACES,
-  start,
+  start: (host) => start(host),
   diagnose,
   openDump: (file) => openDump(file),
   restore: (modules) => restore(modules),

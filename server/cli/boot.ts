@@ -9,7 +9,7 @@ const { builtFile, holdBuiltFiles } = builtFiles;
 const { tuneEngine, withDefaultFlags } = engineFlags;
 
 /** Those that the server itself loads or starts only when it needs them. */
-const LATE_FILES = /^late-|(?<!^host)\.node$|\.map$|-debug\.so$|^accel-guardian$/;
+const LATE_FILES = /^(late-|server\.)|(?<!^host)\.node$|\.map$|-debug\.so$|^accel-guardian$/;
 
 type Exports = Record<string, object>;
 
@@ -28,7 +28,7 @@ function load(name: string): Exports {
     const cachedData = readFileSync(builtFile(`${name}.cache`));
     const source = readFileSync(builtFile(`${name}.js`), 'latin1');
     const script = withDefaultFlags(() => new Script(source, { filename, cachedData }));
-    if (name !== 'server') tuneEngine('optimizeLater');
+    if (name.startsWith('late-')) tuneEngine('optimizeLater');
     if (name === 'late-cuda') tuneEngine('optimizeSooner');
     script.runInThisContext()(requireLazily, module, __dirname);
   }
@@ -58,4 +58,4 @@ function requireLazily(id: string): object {
 }
 
 holdBuiltFiles(LATE_FILES);
-load('server');
+load('common');

@@ -1,7 +1,5 @@
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
-import { basename } from 'node:path';
 import { getSystemErrorName } from 'node:util';
-import { readLink } from '../../bytes/paths';
 import { errnoOf, messageOf, TargetError } from '../target/errors';
 import { HostProcess } from './host-process';
 import { serverPid } from './launcher-process';
@@ -143,18 +141,4 @@ export function attachTo(pid: number, table: ProcessTable, control: RunControl):
   if (process?.threads.size) return process;
   if (failure === -ERRNO.EPERM) throw refuse(explainRefusal(pid));
   throw refuse(failure === 0 || failure === -ERRNO.ESRCH ? 'it has just exited' : getSystemErrorName(failure));
-}
-
-export function processesNamed(name: string): number[] {
-  const isNamed = (pid: string): boolean => {
-    try {
-      const path = readLink(`/proc/${pid}/exe`).replace(/ \(deleted\)$/, '');
-      return path === name || basename(path) === name;
-    } catch {
-      return false; // Gone, or not ours to look at.
-    }
-  };
-  return readdirSync('/proc')
-    .filter((entry) => /^\d+$/.test(entry) && Number(entry) !== process.pid && isNamed(entry))
-    .map(Number);
 }

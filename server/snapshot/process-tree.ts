@@ -3,8 +3,8 @@ import { closeSync, openSync, readdirSync } from 'node:fs';
 import { basename } from 'node:path';
 import { decodeOsText } from '../../bytes/os-text';
 import { native } from '../../native/host-addon';
-import { processesNamed } from '../host/attach';
 import { serverPid } from '../host/launcher-process';
+import { processesNamed } from '../host/named-processes';
 import { procText, statusField } from '../host/proc-fields';
 import type { ProcessSample } from '../report/samples';
 

@@ -1,7 +1,7 @@
 // What the server leaves out, keeps or sends ahead to save time, compared with the plain way.
 import { copyFileSync, cpSync, readFileSync, writeFileSync } from 'node:fs';
 import { basename, join } from 'node:path';
-import { run, scratchDirectory } from '../support/child';
+import { Child, run, scratchDirectory } from '../support/child';
 import { Gdb, gdbOn, Lldb } from '../support/command-client';
 import { DIST, ROOT, SERVER } from '../support/paths';
 import { addressOf } from '../support/processes';
@@ -47,6 +47,14 @@ describe('a program that uses no accelerator', () => {
     const maps = readFileSync(`/proc/${server.pid}/maps`, 'utf8');
     const found = maps.match(/[^/]*(\.node|cuda|dbgapi|hsa|comgr|mockaccel)[^/\n]*$/gm);
     expect(new Set(found)).toEqual(new Set(['host.node']));
+  });
+
+  test("has its stacks taken without the session's script", async () => {
+    const directory = scratchDirectory();
+    cpSync(DIST, directory, { recursive: true, filter: (path) => !/^(\.|server\.)/.test(basename(path)) });
+    const job = new Child(['sh', '-c', 'echo ready; read line']);
+    await job.waitFor(/ready/);
+    await new Child([join(directory, 'accel-server'), 'where', '--full', String(job.pid)]).waitFor(/main thread/);
   });
 
   test('is debugged without the late scripts (see scripts/bundle-server.mjs)', async () => {

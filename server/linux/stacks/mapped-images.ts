@@ -75,10 +75,10 @@ class NamedImage {
     const { image, object } = this;
     if (image.rulesAt(pc)?.isSignalFrame) return [{ function: SIGNAL_FRAME }];
     const scopes = image.sourcesAt(pc);
-    return (scopes.length > 0 ? scopes : [{}]).map(({ name, linkageName, file, line }, i, all) => {
+    return (scopes.length > 0 ? scopes : [{}]).map(({ name, linkageName, isC, file, line }, i, all) => {
       // Only a mangled name has the namespaces and classes.
       const mangled = linkageName?.startsWith('_Z') ? linkageName : undefined;
-      const symbol = i === all.length - 1 && !mangled ? image.symbolAt(pc) : undefined;
+      const symbol = i === all.length - 1 && !mangled && !(isC && name) ? image.symbolAt(pc) : undefined;
       const best = mangled ?? (symbol?.startsWith('_Z') ? symbol : (name ?? symbol));
       return {
         function: best ? readable(best) : hexAddress(pc),
