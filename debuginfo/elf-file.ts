@@ -76,6 +76,7 @@ function decompress(section: Section, bytes: Buffer): Buffer {
 export class ElfFile {
   private readonly header: Buffer;
   private sectionTable?: Section[];
+  private names?: Buffer;
   private loads?: Segment[];
   private readonly inflated = new Map<Section, Buffer>();
 
@@ -100,6 +101,8 @@ export class ElfFile {
   }
 
   section(name: string): Section | undefined {
+    // Every library is asked for device code, and few have any.
+    if (!this.sectionTable && !this.sectionNames()?.includes(name)) return undefined;
     return this.sections().find((section) => section.name === name);
   }
 
@@ -192,21 +195,28 @@ export class ElfFile {
     return this.data(section && this.sections()[section.link]);
   }
 
+  private get sectionsOffset(): number {
+    return Number(this.header.readBigUInt64LE(HEADER.sections));
+  }
+
+  /** Counts that do not fit the file header are kept in the first. */
+  private unnamedSection(index: number): Section {
+    const bytes = this.source.read(this.sectionsOffset + index * SECTION_HEADER_SIZE, SECTION_HEADER_SIZE);
+    return parseSection(new ByteReader(bytes), undefined);
+  }
+
+  private sectionNames(): Buffer | undefined {
+    const index = this.sectionsOffset && this.header.readUInt16LE(HEADER.sectionNames);
+    if (index)
+      this.names ??= this.data(this.unnamedSection(index === EXTENDED_INDEX ? this.unnamedSection(0).link : index));
+    return this.names;
+  }
+
   private readSections(): Section[] {
-    const offset = Number(this.header.readBigUInt64LE(HEADER.sections));
-    if (offset === 0) return [];
-    const unnamed = (index: number): Section =>
-      parseSection(
-        new ByteReader(this.source.read(offset + index * SECTION_HEADER_SIZE, SECTION_HEADER_SIZE)),
-        undefined,
-      );
-    // Counts that do not fit the file header are kept in the first section header.
-    const count = this.header.readUInt16LE(HEADER.sectionCount) || unnamed(0).size;
-    const namesIndex = this.header.readUInt16LE(HEADER.sectionNames);
-    const names = namesIndex
-      ? this.data(unnamed(namesIndex === EXTENDED_INDEX ? unnamed(0).link : namesIndex))
-      : undefined;
-    const table = this.source.read(offset, count * SECTION_HEADER_SIZE);
+    if (this.sectionsOffset === 0) return [];
+    const count = this.header.readUInt16LE(HEADER.sectionCount) || this.unnamedSection(0).size;
+    const names = this.sectionNames();
+    const table = this.source.read(this.sectionsOffset, count * SECTION_HEADER_SIZE);
     return records(table, SECTION_HEADER_SIZE, (reader) => parseSection(reader, names));
   }
 }

@@ -17,7 +17,8 @@ const SCRIPTS = {
     /^plugins\/(api|built-in)$/,
     /^server\/accelerator\/plugin-loader$/,
     /^server\/host\/(files|named-processes|ptrace|proc-fields|stuck-thread|signal-delivery|x86-64\/(abi|interrupted-wait|thread-registers|xsave))$/,
-    /^server\/linux\/(mappings|stacks\/debug-files|x86-64\/(user-registers|xsave-area))$/,
+    /^server\/snapshot\/process-tree$/,
+    /^server\/linux\/(mappings|ranks|stacks\/debug-files|x86-64\/(user-registers|xsave-area))$/,
   ],
   server: [/^server\/cli\/server$/, /^plugins\/cuda\/live\/(connection|api-errors)$/],
   'late-stacks': [
@@ -33,9 +34,9 @@ const SCRIPTS = {
   'late-where': [/^server\/cli\/where$/],
   'late-commands': [
     /^server\/cli\/(clients|dap|own-server|debug-request|debug|doctor|dump|help|platform)$/,
-    /^server\/(report\/html|snapshot\/(device-worker|lines|merge))$/,
+    /^server\/(report\/html|snapshot\/(lines|merge))$/,
   ],
-  'late-run': [/^server\/cli\/run$/],
+  'late-run': [/^server\/cli\/run$/, /^server\/snapshot\/device-worker$/],
   'late-devices': [
     /^plugins\/mock\/(device|disassembler)/,
     /^server\/accelerator\/(model\/|control\/(?!settings|terms)|monitor\/(?!commands)|views\/(separate-view|placeholders))/,

@@ -6,7 +6,7 @@ const FLAGS = {
   optimizeLater: ['--interrupt-budget=2000000', '--interrupt-budget=67584'],
   /** Reading a library's cubins is not. */
   optimizeSooner: ['--interrupt-budget=400000', '--interrupt-budget=67584'],
-  /** A short command would exit in the middle of the marking, or just after it. */
+  /** For a command that ends soon, or that mostly sleeps. */
   collectLater: ['--no-incremental-marking', '--incremental-marking'],
 } as const;
 

@@ -12,6 +12,7 @@ import { readSentryRecord } from '../snapshot/run/sentry';
 import { say } from '../target/console';
 import { causeOf } from '../target/errors';
 import { PLUGIN_OPTIONS, Refusal, UsageError } from './command-line';
+import { tuneEngine } from './engine-flags';
 import { HELP } from './help';
 
 /** The launcher awaits a number there: how many of its last arguments are the program's, 0 to exit with success, or -1 with failure. */
@@ -72,6 +73,8 @@ export function run(args: string[]): void {
   if (seconds !== undefined && !(seconds > 0 && Number.isFinite(seconds)))
     throw new UsageError('--timeout takes a number of seconds, above 0');
 
+  // Or V8 would tidy its heap after some idle seconds, on a core that the job needs.
+  tuneEngine('collectLater');
   for (const signal of JOBS_OWN_SIGNALS) process.on(signal, () => {});
   const warn = (message: string): void => say(`accel-server: ${message}`);
   const directory = isRunning ? absolutePath(values.out ?? '.') : prepareDirectory(values.out, warn);

@@ -8,12 +8,14 @@ import type { Files } from '../target/target';
 
 export const O_PATH = 0x200000;
 
+const ROOT_LINKS = ['ns/mnt', 'root'];
+let ourRoot: readonly string[] | undefined;
+
 /** Whether a path may mean another file to the process than to us, as in a container. */
 export function hasOwnRoot(pid: number): boolean {
   try {
-    return ['ns/mnt', 'root'].some(
-      (link) => readlinkSync(`/proc/${pid}/${link}`) !== readlinkSync(`/proc/self/${link}`),
-    );
+    ourRoot ??= ROOT_LINKS.map((link) => readlinkSync(`/proc/self/${link}`));
+    return ourRoot.some((ours, i) => readlinkSync(`/proc/${pid}/${ROOT_LINKS[i]}`) !== ours);
   } catch {
     return false; // The process has gone.
   }

@@ -25,6 +25,7 @@ import { Shortcuts } from './shortcuts';
 import { middleOf } from './site';
 import { holdOffSignalsIfLeaving, StepOver, siteToPass } from './step-over';
 import type { Tracee } from './tracee';
+import { AT_ONCE, FIRST_BATCH, orderByTurn } from './turns';
 import { BREAKPOINT_INSTRUCTION, TRAP } from './x86-64/abi';
 
 const FLEETING: readonly StopReason['kind'][] = ['step', 'interrupt', 'none', 'notice', 'target-sync'];
@@ -40,6 +41,7 @@ export class RunControl implements HostExecution, CollectorListener {
   private stepOver?: StepOver;
   private readonly owedInterrupt = new OwedInterrupt();
   private holds = 0;
+  private releases = 0;
   private readonly filter: EventFilter;
   private readonly pump: Pump;
   private readonly handlerRuns = new HandlerRuns();
@@ -76,6 +78,7 @@ export class RunControl implements HostExecution, CollectorListener {
         }
       }
     }
+    if (!nonStop) orderByTurn(this.table.waiting);
     this.collector.stop(halting);
     for (const thread of halting) thread.pending ??= NO_REASON;
     // The client may name only threads that have just exited.
@@ -270,6 +273,7 @@ export class RunControl implements HostExecution, CollectorListener {
     if (action.signal !== 0 || signals.awaitsDecision || signals.due || thread.pending) {
       unlessGone(() => this.decideSignal(thread, action));
     }
+    if (action.kind === 'step' || action.signal !== 0 || signals.due) thread.turn = AT_ONCE;
     thread.wasGroupStopped = false;
     if (thread.state !== 'running') this.table.waiting.add(thread);
   }
@@ -374,6 +378,7 @@ export class RunControl implements HostExecution, CollectorListener {
     thread.wasGroupStopped = reason.kind === 'signal' && thread.state === 'paused';
     if (reason.kind === 'signal' && thread.state === 'signal') thread.signals.reported = reason.signal;
     thread.reason = reason;
+    thread.turn = AT_ONCE;
     thread.pending = thread.action = undefined;
     this.handlerRuns.end(thread);
     this.table.waiting.delete(thread);
@@ -435,8 +440,16 @@ export class RunControl implements HostExecution, CollectorListener {
       return true;
     }
     let started = false;
+    let inTurn = 0;
+    let batchEnd = FIRST_BATCH;
     for (const thread of waiting) {
       if (!mayRun(thread)) continue;
+      if (inTurn === batchEnd && this.plan) {
+        if (this.collector.collect(0)) return true;
+        batchEnd *= 2;
+      }
+      if (thread.turn !== AT_ONCE) inTurn++;
+      thread.turn = ++this.releases;
       waiting.delete(thread);
       thread.release(this.requestFor(thread));
       started = true;

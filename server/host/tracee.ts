@@ -9,6 +9,7 @@ import { check, PTRACE, ptrace, SIGINFO_SIZE, SIGNAL } from './ptrace';
 import { SignalDelivery } from './signal-delivery';
 import { describeWait } from './stuck-thread';
 import { ThreadFile } from './thread-file';
+import { AT_ONCE } from './turns';
 import { NO_SLOTS } from './x86-64/debug-registers';
 import { InferiorCalls } from './x86-64/inferior-calls';
 import { threadHandle } from './x86-64/thread-handle';
@@ -52,6 +53,8 @@ export class Tracee implements Thread {
   isOutsider = false;
   /** If it has its own memory too. No breakpoint is set there. */
   ownMemory?: ProcessMemory;
+  /** Higher for one that has been let go more lately. See turns.ts. */
+  turn: number = AT_ONCE;
   isStepping = false;
   stepsInRange = 0;
   /** It was run instead of stepped, and where that has taken it is yet to be judged. */

@@ -44,7 +44,7 @@ export class WatchedObjects extends LoadedObjects implements ProgramObjects {
   }
 
   override libraries(): Library[] {
-    const libraries = this.known ?? listLibraries(this.process.reader, this.rendezvous(), this.previous);
+    const libraries = this.known ?? listLibraries(this.process.reader.readingAhead(), this.rendezvous(), this.previous);
     if (this.isWatching && libraries.length > 0) this.known = libraries;
     return libraries;
   }

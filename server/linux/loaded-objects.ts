@@ -10,6 +10,7 @@ import { type LoadedObject, ObjectFiles, type ProcessImage } from './object-file
 
 /** `libcuda.so` names `libcuda.so.1` too. */
 function hasName(path: string, library: string): boolean {
+  if (!path.includes(library)) return false;
   const name = basename(path);
   return name === library || name.startsWith(`${library}.`);
 }

@@ -1,4 +1,5 @@
 // Where threads, children and signals race with the debugger.
+import { readdirSync, readFileSync } from 'node:fs';
 import { Child } from '../support/child';
 import { connectGdb, gdbOn, lldbOn } from '../support/command-client';
 import { addressOf, attachTo, becomesIdle, listThreads } from '../support/processes';
@@ -23,6 +24,19 @@ async function countHits(client: RawClient, address: string) {
   }
   return { hits, reply };
 }
+
+test('steps that end before all of 1,000 threads are resumed starve none of them', async () => {
+  const client = await RawClient.connect((await serve([threads(), 'rest', '1000'])).port);
+  await client.ask(`Z0,${addressOf(threads(), 'announce')},1`);
+  const { thread } = stopFields(await client.ask('vCont;c'));
+  await client.ask(`z0,${addressOf(threads(), 'announce')},1`);
+  const tasks = `/proc/${Number.parseInt(thread.split('.').at(-1), 16)}/task`;
+  const timeSlices = () => readdirSync(tasks).map((tid) => readFileSync(`${tasks}/${tid}/schedstat`, 'latin1'));
+  const before = timeSlices();
+  for (let resumed = 0; resumed < 1000; resumed += 32) expect(await client.ask(`vCont;s:${thread};c`)).toMatch(/^T05/);
+  expect(before).toHaveLength(1001);
+  expect(timeSlices().filter((now, i) => now === before[i])).toEqual([]);
+});
 
 describe('threads on one breakpoint', () => {
   test('lose no hit in gdb or lldb', async () => {
