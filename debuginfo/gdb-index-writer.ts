@@ -21,8 +21,9 @@ export interface IndexedUnit {
 
 function hashOf(name: string): number {
   let hash = 0;
-  for (const byte of Buffer.from(name.toLowerCase())) hash = (Math.imul(hash, 67) + byte - 113) >>> 0;
-  return hash;
+  const bytes = Buffer.from(name.toLowerCase());
+  for (let i = 0; i < bytes.length; i++) hash = (Math.imul(hash, 67) + (bytes[i] as number) - 113) | 0;
+  return hash >>> 0;
 }
 
 /** A list of units, each with a kind. Names that are in the same units share one. */
@@ -54,17 +55,23 @@ function scopeOf(name: string): string | undefined {
 }
 
 /** gdb 17 and later find a name by its scopes only if those are in the index too. */
-function withScopes(names: UnitNames): UnitNames {
+function withScopes(names: UnitNames, known: Map<string, string | undefined>): UnitNames {
+  const outer = (name: string): string | undefined => {
+    if (!known.has(name)) known.set(name, scopeOf(name));
+    return known.get(name);
+  };
   const others = new Set(names.others);
   for (const name of [...(names.functions ?? []), ...(names.variables ?? [])]) {
-    for (let scope = scopeOf(name); scope && !others.has(scope); scope = scopeOf(scope)) others.add(scope);
+    for (let scope = outer(name); scope && !others.has(scope); scope = outer(scope)) others.add(scope);
   }
   return { ...names, others };
 }
 
 function listsByName(units: readonly IndexedUnit[]): Map<string, UnitList> {
   const [lists, empty] = [new Map<string, UnitList>(), new UnitList([])];
-  for (const [i, names] of units.map((unit) => withScopes(unit.names)).entries()) {
+  // Units share most of a library's names, which are long.
+  const scopes = new Map<string, string | undefined>();
+  for (const [i, names] of units.map((unit) => withScopes(unit.names, scopes)).entries()) {
     for (const [kind, number] of Object.entries(KINDS)) {
       const word = (number << KIND_SHIFT) | i;
       for (const name of names[kind as keyof UnitNames] ?? []) lists.set(name, (lists.get(name) ?? empty).with(word));

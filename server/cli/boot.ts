@@ -51,7 +51,7 @@ function standIn(find: () => object): object {
 function requireLazily(id: string): object {
   const [script = '', path] = id.split(':');
   if (path === undefined) return require(id);
-  const find = (): object => (script === 'node' ? withDefaultFlags(() => require(id)) : load(script)[path]);
+  const find = (): object => (script === 'node' ? withDefaultFlags(() => require(id)) : (load(script)[path] as object));
   // The first script's modules are ready before any other is loaded, and a copy costs less than a stand-in.
   const module = modules.get(id) ?? (script === 'common' ? { ...find() } : standIn(find));
   modules.set(id, module);

@@ -138,7 +138,11 @@ describe.each(['sm90-lineinfo', 'sm90-debug'])('%s', (name) => {
 });
 
 describe.each(['sm90-scopes-lineinfo', 'sm90-scopes-debug'])('C++ names in %s', (name) => {
+  const policy =
+    'composed_of<a_policy_that_partitions_the_input_into_tiles_of_equal_size, a_policy_that_keeps_the_partial_results_in_shared_memory>';
   const lines = {
+    [`fold<${policy} >`]: 'fold',
+    [`reduce<${policy} >`]: 'reduce',
     norm: 'norm',
     'Vec::norm': 'norm',
     'sim::detail::Vec::norm': 'norm',
@@ -162,6 +166,20 @@ describe.each(['sm90-scopes-lineinfo', 'sm90-scopes-debug'])('C++ names in %s', 
       for (const size of [asItIs, enlarged])
         expect(await firstAnswers((await serveIdle(size)).port, commands, version)).toEqual(expected);
     });
+  }
+});
+
+test('`info scope` lists the same variables in a small module and a large', async () => {
+  // The locations are the server's own making in both.
+  const variables = (answer: string) => answer.match(/^Symbol \w+ is (optimized out)?/gm);
+  for (const version of [13, 18].filter(gdbCommand)) {
+    const listed = async (size: Sizing) =>
+      (await firstAnswers((await serve(size(new Cubin('sm90-debug')))).port, ['info scope flat'], version)).map(
+        variables,
+      );
+    const whole = await listed(asItIs);
+    expect(whole[0]).toEqual(expect.arrayContaining(['Symbol from is ', 'Symbol out is ']));
+    expect(await listed(enlarged)).toEqual(whole);
   }
 });
 

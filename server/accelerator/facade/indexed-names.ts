@@ -11,32 +11,38 @@ import { hasCode, type ModulePart } from './module-parts';
 const RECORDS: readonly number[] = [TAG.structureType, TAG.classType, TAG.unionType, TAG.enumerationType];
 const TYPES: readonly number[] = [...RECORDS, TAG.typedef, TAG.baseType];
 const VARIABLES: readonly number[] = [TAG.variable, UNTYPED_VARIABLE, TAG.enumerator];
-/**
- * In a dump's idle code, where no stop can be missed, a name has its template arguments only if those and its scopes are
- * this short. Each module has hundreds of a library's functions, and gdb reads all names at once: five times as long.
- */
-const IDLE_LIMIT = { withCode: 128, inlined: 40 };
 
 /** A compiler may have put a prefix before it. */
 const withoutPrefix = (symbol: string): string =>
   symbol.slice(symbol.lastIndexOf('$') + 1).replace(/^__nv_static_.*?(?=_Z)/, '');
 
-function addNamesOf(symbol: string, names: Set<string>, limit: number): void {
+/** The modules of one library have most of their functions in common. */
+const knownNames = new Map<string, readonly string[]>();
+const MOST_KNOWN = 20_000;
+
+/** Without template arguments, and with them. */
+function namesOf(symbol: string): string[] {
   const own = withoutPrefix(symbol);
   const plain = plainName(own);
-  const parts = plain?.parts ?? nameParts(own);
-  names.add(parts.join('::'));
+  const bare = (plain?.parts ?? nameParts(own)).join('::');
   const hasMore = own.startsWith('_Z') && (plain?.hasArguments !== false || own.includes('_GLOBAL__N'));
-  if (hasMore && (plain?.end || own.length) - (parts.at(-1)?.length ?? 0) <= limit) names.add(nameWithArguments(own));
+  return hasMore ? [bare, nameWithArguments(own)] : [bare];
+}
+
+function addNamesOf(symbol: string, names: Set<string>): void {
+  if (knownNames.size === MOST_KNOWN) knownNames.clear();
+  const own = knownNames.get(symbol) ?? namesOf(symbol);
+  knownNames.set(symbol, own);
+  for (const name of own) names.add(name);
 }
 
 /** For a module with only lines. Functions that exist only inlined have no symbol, but their names are among its strings. */
 export function namesOfSymbols(code: CodeObject): UnitNames {
   const [functions, variables] = [new Set<string>(), new Set<string>()];
   const strings = code.elf.data(code.elf.section('.debug_str')).toString('latin1').split('\0');
-  for (const symbol of strings) if (symbol) addNamesOf(symbol, functions, IDLE_LIMIT.inlined);
+  for (const symbol of strings) if (symbol) addNamesOf(symbol, functions);
   for (const { type, name } of code.symbols()) {
-    if (type === STT.function) addNamesOf(name, functions, IDLE_LIMIT.withCode);
+    if (type === STT.function) addNamesOf(name, functions);
     else variables.add(variableNameParts(withoutPrefix(name))?.join('::') ?? name);
   }
   return { functions, variables };
@@ -71,12 +77,10 @@ export function namesOfEntries(unit: Entry, part?: ModulePart): UnitNames {
       // One without code may be inlined into any part.
       const [range] = codeRanges(entry);
       if (range && part && !hasCode(part, range.start)) return;
-      const limit = part ? IDLE_LIMIT[range ? 'withCode' : 'inlined'] : Number.POSITIVE_INFINITY;
-      const bare = name.replace(/(?<=\w)<.*/, '');
-      if (name) functions.add(bare).add(!part || name.length - bare.length <= IDLE_LIMIT.withCode ? name : bare);
+      if (name) functions.add(name.replace(/(?<=\w)<.*/, '')).add(name);
       // nvcc has no entries for namespaces, so only the symbol has a function's scopes.
       const symbol = inherited(entry, AT.mipsLinkageName, 'string');
-      if (symbol) addNamesOf(symbol, functions, limit);
+      if (symbol) addNamesOf(symbol, functions);
       return;
     }
     if (name && TYPES.includes(tag)) types.add(name);

@@ -8,6 +8,7 @@ import {
   type LineTable,
   type LocationEntry,
   newEntry,
+  operation,
   type Range,
   stringValue,
   type Value,
@@ -27,6 +28,8 @@ const SCOPE_TAGS: readonly number[] = [TAG.namespace, IMPORTED_DECLARATION, IMPO
 const UNIT_TAGS: readonly number[] = [TAG.compileUnit, TAG.partialUnit, TAG.typeUnit];
 const FRAME_BASE: Value = { kind: 'expression', value: FRAME_RECORD };
 const NOWHERE: Value = { kind: 'expression', value: [] };
+/** For a variable that would be in a frame's record, if a lane were there. It cannot be read, and is not optimized out. */
+const IN_NO_FRAME: Value = { kind: 'expression', value: [operation(OP.lit0), operation(OP.deref)] };
 /** gdb shows no result of such a function. It would take registers that cannot be read for zeros. */
 const NO_CALL: Value = { kind: 'constant', value: 3n, encoding: 1 };
 const ARTIFICIAL = 0x34;
@@ -50,6 +53,8 @@ function isPortable(expression: Expression): boolean {
   );
 }
 
+const isEmpty = (location: Value): boolean => location.kind === 'expression' && location.value.length === 0;
+
 /** For a variable without a location a client looks for another of that name, and finds the host's copy. */
 function mustNameLocation({ attributes }: Entry): boolean {
   const isDefinedGlobal = attributes.has(AT.external) && !attributes.has(AT.declaration);
@@ -72,6 +77,8 @@ class Translator {
   /** Entries that were referred to before they were translated, each with the copy of the unit that did so. */
   private readonly referenced: (readonly [Entry, Entry])[] = [];
   private readonly omitted = new Set<Entry>();
+  /** The function that is being translated has code, and will never have a frame. */
+  private isIdle = false;
   private unit = newEntry(TAG.compileUnit, []);
 
   private readonly isLoaded = ({ start }: Range): boolean => this.module.isCode(start);
@@ -146,14 +153,17 @@ class Translator {
     const ranges = codeRanges(original);
     const hasCode = ranges.length > 0 && ranges.some(this.isLoaded);
     let slots = outer;
+    const wasIdle = this.isIdle;
     if (tag === TAG.subprogram) {
-      slots = hasCode && !this.module.neverHasFrame?.(ranges) ? new FunctionSlots() : undefined;
+      this.isIdle = hasCode && (this.module.neverHasFrame?.(ranges) ?? false);
+      slots = hasCode && !this.isIdle ? new FunctionSlots() : undefined;
     }
     original.attributes.forEach((value, name) => {
       const isDiscarded = ranges.length > 0 && !hasCode && (value.kind === 'address' || value.kind === 'ranges');
       if (isDiscarded || name === AT.frameBase || name === AT.addressClass) return;
       const translated = name === AT.location ? this.location(original, value, slots) : this.value(value);
       if (translated) attributes.set(name, translated);
+      else if (name === AT.location && this.isIdle && !isEmpty(value)) attributes.set(name, IN_NO_FRAME);
     });
     if (tag === TAG.variable && !attributes.has(AT.location) && mustNameLocation(original))
       attributes.set(AT.location, NOWHERE);
@@ -167,6 +177,7 @@ class Translator {
         copy.children.push(this.translate(child, slots));
     }
     if (tag === TAG.subprogram) this.slots = slots;
+    this.isIdle = wasIdle;
     return copy;
   }
 

@@ -117,7 +117,8 @@ const RSP = operation(OP.breg0 + 7, 0);
 /** For the client: the same place as in the window of handle 0, for whichever lane `rsp` belongs to. */
 export function inLaneWindow(address: bigint): Expression {
   const base = address & ~HANDLE_MASK;
-  return [RSP, operation(OP.const8u, HANDLE_MASK), operation(OP.and), operation(OP.const8u, base), operation(OP.or)];
+  // gdb's `info scope` takes a frame base that starts with a register for that alone, and fails on the rest.
+  return [operation(OP.const8u, HANDLE_MASK), RSP, operation(OP.and), operation(OP.const8u, base), operation(OP.or)];
 }
 
 export function needsFrame(expression: Expression): boolean {
