@@ -45,9 +45,13 @@ else
   echo "This is not Debian, so nothing is installed for you. Needed: ${packages[*]}"
 fi
 
-for client in "${newer_clients[@]}"; do
-  scripts/fetch-client.sh "$client" || echo "*** WARNING: $client could not be installed. ***" >&2
-done
+fetch_clients() {
+  for client in "${newer_clients[@]}"; do
+    scripts/fetch-client.sh "$client" || echo "*** WARNING: $client could not be installed. ***" >&2
+  done
+}
+# They share nothing with what follows, and unpacking takes a core.
+fetch_clients &
 
 for each in "${from_conda[@]}"; do
   scripts/fetch-conda.sh "${each%:*}" "${each#*:}" || echo "*** WARNING: ${each%:*} could not be installed. ***" >&2
@@ -64,3 +68,4 @@ if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
 fi
 echo "Building"
 node scripts/build.mjs
+wait

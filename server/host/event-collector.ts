@@ -66,7 +66,9 @@ export class EventCollector {
   /** Stops the threads, and any that they create meanwhile. Events that come first are kept. */
   stop(threads: Iterable<Tracee>): void {
     const running = [...threads].filter((thread) => this.isExpected(thread));
-    for (const thread of running) ptrace(PTRACE.interrupt, thread.tid);
+    // An interrupt of a thread that has stopped already would end its next run before it began, and so on at every stop.
+    if (running.length > 1) while (this.collect(0));
+    for (const thread of running) if (this.isExpected(thread)) ptrace(PTRACE.interrupt, thread.tid);
     if (running.length > 0) this.awaitStops(running);
   }
 

@@ -10,10 +10,17 @@ const PATIENCE_MICROSECONDS = 1000;
 /** Packets and plugins get a turn this often while events keep coming. */
 const BURST_MS = 5;
 
+/**
+ * The kernel tells of its youngest thread's stop first, so a few that stop again and again would hide the others'. Once in
+ * so many stops all are taken. Each time would double the waits.
+ */
+const FAIR_EVERY = 16;
+
 export class Pump {
   /** Only ever one burst is due: several would take the event loop's turns, and packets would starve. */
   private isDue = false;
   private hearsStops = true;
+  private sinceAllTaken = 0;
 
   /** `proceed` acts on what has been collected, and says whether it has set a thread going. */
   constructor(
@@ -52,6 +59,10 @@ export class Pump {
       if (this.collector.count === count && !this.collector.collect(expectsMore ? wait : 0)) {
         if (!this.hearsStops) beforeSleep(this.listenForStops);
         return;
+      }
+      if (++this.sinceAllTaken === FAIR_EVERY) {
+        this.sinceAllTaken = 0;
+        while (this.collector.collect(0));
       }
       if (now() > deadline) break;
     }

@@ -396,8 +396,7 @@ export class RunControl implements HostExecution, CollectorListener {
     for (const thread of this.table.byTid.values()) {
       isAllStopped &&= thread.state !== 'running';
       thread.action = undefined;
-      // A breakpoint that the client sets in the place of a hook that has gone is a new one, and must be hit.
-      if (thread.passing && !thread.process.memory.sites.has(thread.passing.address)) thread.passing = undefined;
+      if (thread.passing && !thread.process.memory.sites.has(thread.passing.address)) thread.forgetBreakpoint();
       // Only a real event is worth a later report: the client will look at the thread and ask afresh.
       const kind = thread.pending?.kind;
       if (kind && FLEETING.includes(kind)) thread.pending = undefined;

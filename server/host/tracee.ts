@@ -137,6 +137,15 @@ export class Tracee implements Thread {
     this.calls.noteEdit();
   }
 
+  /**
+   * The breakpoint that the thread is at has gone. One that the client sets in its place is a new one, and must be hit.
+   * gdb takes it out to step each thread past, so a hit that it has not heard of waits for that, and keeps its turn.
+   */
+  forgetBreakpoint(): void {
+    if (this.pending?.kind === 'breakpoint') [this.hit, this.pending] = [this.passing?.address, undefined];
+    this.passing = undefined;
+  }
+
   /** For a detach or a lost client: the signal that the thread is stopped for goes to the program, if it should. */
   passOnSignal(): void {
     const number = this.signalForProgram();

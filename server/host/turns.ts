@@ -9,8 +9,9 @@ export const FIRST_BATCH = 32;
 /** The `turn` of a thread that goes before any batch: the client steps it, gives it a signal, or has just heard of it. */
 export const AT_ONCE = 0;
 
+/** Their events are reported in this order too. */
 export function orderByTurn(waiting: Set<Tracee>): void {
-  if (waiting.size <= FIRST_BATCH) return;
+  if (waiting.size < 2) return;
   const ordered = [...waiting].sort((a, b) => a.turn - b.turn);
   waiting.clear();
   for (const thread of ordered) waiting.add(thread);

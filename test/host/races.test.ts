@@ -57,6 +57,22 @@ describe('threads on one breakpoint', () => {
     expect(new Set(hits.slice(0, 290)).size).toBeGreaterThan(1);
   });
 
+  // Where some starve, the program's wait for them has no end.
+  test.each([
+    ['a false condition', 'condition 1 calls < 0', 1_000_000],
+    ['hits that gdb ignores', 'ignore 1 999999', 6000],
+  ])('all of 150 get on at %s', async (_, setting, limit) => {
+    const { gdb } = await gdbOn([threads(), 'rounds', '150']);
+    await gdb.transcript(`
+      (gdb) break crossed
+      (gdb) ${setting}
+      (gdb) break announce
+      (gdb) continue
+      hit Breakpoint 2
+      (gdb) print calls < ${limit}
+      = 1`);
+  });
+
   test('are told of only after every watched write that has been made', async () => {
     const client = await RawClient.connect((await serve([threads(), 'cross', '200'])).port);
     const [code, calls] = [addressOf(threads(), 'crossed'), addressOf(threads(), 'calls')];

@@ -12,6 +12,7 @@
 static int count;
 static atomic_int calls, handled, is_done;
 static pthread_t threads[4096];
+static pthread_barrier_t present;
 
 __attribute__((noinline)) void crossed(void) { calls++; }
 __attribute__((noinline)) void ready(void) { __asm__ volatile(""); }
@@ -35,6 +36,15 @@ static void announce(void) {
 
 static void* cross(void* unused) {
   for (int i = 0; i < count; i++) crossed();
+  return unused;
+}
+
+static void* keep_crossing(void* unused) {
+  pthread_barrier_wait(&present);
+  for (int round = 1;; round++) {
+    crossed();
+    if (round == 3) handled++;
+  }
   return unused;
 }
 
@@ -110,6 +120,11 @@ int main(int argc, char** argv) {
     start(0, count, rest);
     announce();
     while (getchar() > 0) ready();
+  } else if (is(scenario, "rounds")) {
+    pthread_barrier_init(&present, NULL, count);
+    start(0, count, keep_crossing);
+    while (handled < count) usleep(1000);
+    announce();
   } else if (is(scenario, "churn")) {
     start(0, 8, churn);
     announce();

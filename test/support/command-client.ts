@@ -59,6 +59,8 @@ export class Gdb extends CommandClient {
 
   constructor(program: string | undefined, options: ClientOptions = {}) {
     const settings = ['width 0', 'height 0', 'confirm off', 'breakpoint pending on', 'prompt <gdb>'];
+    // Where the C library's debug information is installed, reading it takes half of a short test. Likewise for lldb.
+    settings.push('debug-file-directory');
     super(
       [
         gdbCommand(options.gdbVersion ?? 13),
@@ -86,6 +88,7 @@ export class Lldb extends CommandClient {
   constructor(program: string | undefined, version = 22, options: ClientOptions = {}) {
     const settings = [
       'auto-confirm true',
+      'symbols.enable-external-lookup false',
       'stop-line-count-before 0',
       'stop-line-count-after 0',
       'stop-disassembly-display never',
