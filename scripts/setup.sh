@@ -52,6 +52,7 @@ fetch_clients() {
 }
 # They share nothing with what follows, and unpacking takes a core.
 fetch_clients &
+trap wait EXIT
 
 for each in "${from_conda[@]}"; do
   scripts/fetch-conda.sh "${each%:*}" "${each#*:}" || echo "*** WARNING: ${each%:*} could not be installed. ***" >&2
@@ -68,4 +69,3 @@ if [ ! node_modules/.package-lock.json -nt package-lock.json ]; then
 fi
 echo "Building"
 node scripts/build.mjs
-wait

@@ -15,7 +15,7 @@ export class ProcessTable implements ThreadTable {
   processRemoved: (pid: number) => void = () => {};
   readonly byPid = new Map<number, HostProcess>();
   readonly byTid = new Map<number, Tracee>();
-  /** Stopped threads that the client believes to be running, oldest first, so that none starves. */
+  /** Stopped threads that the client believes to be running. They are served in this order, so that none starves. */
   readonly waiting = new Set<Tracee>();
   /** New threads that the client must neither see nor resume before it has heard of their creation. */
   readonly untoldClones = new Set<Tracee>();

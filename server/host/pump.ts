@@ -12,7 +12,7 @@ const BURST_MS = 5;
 
 /**
  * The kernel tells of its youngest thread's stop first, so a few that stop again and again would hide the others'. Once in
- * so many stops all are taken. Each time would double the waits.
+ * so many stops all are taken. To do so at every stop would double the calls of `waitpid`.
  */
 const FAIR_EVERY = 16;
 

@@ -17,6 +17,7 @@ import { EventFilter } from './event-filter';
 import { finishSignals } from './finish-signals';
 import { HandlerRuns } from './handler-run';
 import type { HostProcess } from './host-process';
+import type { Detour } from './out-of-line';
 import { OwedInterrupt } from './owed-interrupt';
 import type { ProcessTable } from './process-table';
 import { PTRACE, ptrace, SIGNAL, signalCode, type WaitStatus } from './ptrace';
@@ -428,9 +429,12 @@ export class RunControl implements HostExecution, CollectorListener {
     if (this.stepOver) return true;
     const { waiting } = this.table;
     const mayRun = (thread: Tracee): boolean => !this.departures.holdsBack(thread);
+    const detours = new Map<Tracee, Detour>();
     for (const thread of waiting) {
       const site = thread.passing && mayRun(thread) ? unlessGone(() => siteToPass(thread)) : undefined;
-      if (!site || unlessGone(() => this.shortcuts.detour(thread, site))) continue;
+      const detour = site && unlessGone(() => this.shortcuts.detourFor(thread, site));
+      if (detour) detours.set(thread, detour);
+      if (!site || detour) continue;
       const before = waiting.size;
       this.collector.stop(thread.process.threads);
       if (waiting.size !== before || !waiting.has(thread)) return this.proceed();
@@ -449,6 +453,8 @@ export class RunControl implements HostExecution, CollectorListener {
       }
       if (thread.turn !== AT_ONCE) inTurn++;
       thread.turn = ++this.releases;
+      const detour = detours.get(thread);
+      if (detour) unlessGone(() => this.shortcuts.take(thread, detour));
       waiting.delete(thread);
       thread.release(this.requestFor(thread));
       started = true;

@@ -15,15 +15,17 @@ export class Shortcuts {
   private readonly detoured = new Map<Tracee, { readonly detour: Detour; readonly passing: Tracee['passing'] }>();
   private readonly rangeRuns = new Map<Tracee, () => void>();
 
-  /** Whether the thread now gets past the breakpoint by simply being continued. */
-  detour(thread: Tracee, site: Site): boolean {
-    if (thread.action?.kind !== 'continue' || thread.signals.due) return false;
-    const detour = this.detoursOf(thread).pass(thread.process, site);
-    if (!detour) return false;
+  /** One by which the thread would get past the breakpoint by simply being continued. */
+  detourFor(thread: Tracee, site: Site): Detour | undefined {
+    if (thread.action?.kind !== 'continue' || thread.signals.due) return undefined;
+    return this.detoursOf(thread).pass(thread.process, site);
+  }
+
+  /** The thread must be released at once, since only its next stop puts its pc back. */
+  take(thread: Tracee, detour: Detour): void {
     thread.registers.set('rip', detour.copy.address);
     this.detoured.set(thread, { detour, passing: thread.passing });
     thread.passing = undefined;
-    return true;
   }
 
   /** Whether the stepping thread may be continued instead. A range that keeps refusing is tried ever more rarely. */

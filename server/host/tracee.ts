@@ -139,7 +139,7 @@ export class Tracee implements Thread {
 
   /**
    * The breakpoint that the thread is at has gone. One that the client sets in its place is a new one, and must be hit.
-   * gdb takes it out to step each thread past, so a hit that it has not heard of waits for that, and keeps its turn.
+   * gdb takes it out to step each thread past, so a hit that it has not heard of is judged again at the next resume.
    */
   forgetBreakpoint(): void {
     if (this.pending?.kind === 'breakpoint') [this.hit, this.pending] = [this.passing?.address, undefined];

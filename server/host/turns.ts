@@ -6,7 +6,7 @@ import type { Tracee } from './tracee';
 /** Each further batch is twice as large, since a look for events takes the kernel through every thread. */
 export const FIRST_BATCH = 32;
 
-/** The `turn` of a thread that goes before any batch: the client steps it, gives it a signal, or has just heard of it. */
+/** The `turn` of a thread that goes before any batch: it is new to us, or the client steps it, gives it a signal, or has just heard of it. */
 export const AT_ONCE = 0;
 
 /** Their events are reported in this order too. */

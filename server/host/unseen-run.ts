@@ -14,10 +14,17 @@ import { resumeInterruptedWaits } from './x86-64/interrupted-wait';
 const WAIT_SLICE_MICROSECONDS = 1000;
 const RED_ZONE = 128n;
 
+/** gdb takes its breakpoints out at each stop, so one that has gone may be back for the next resume. */
+function mayHaveHitForClient({ hit, process }: Tracee): boolean {
+  const site = hit === undefined ? undefined : process.memory.sites.get(hit);
+  return hit !== undefined && (!site || site.rule !== undefined);
+}
+
 /** One with an event stays where it is, so that the event is not lost. */
 function isFree(thread: Tracee): boolean {
   const { state, pending, signals } = thread;
-  return state !== 'running' && state !== 'group-stop' && !pending && signals.reported === undefined;
+  if (pending || signals.reported !== undefined || mayHaveHitForClient(thread)) return false;
+  return state !== 'running' && state !== 'group-stop';
 }
 
 /** Returns whether `isDone` came true, or a thread reached `goal`, in time. The process is stopped again either way. */

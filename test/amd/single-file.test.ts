@@ -35,7 +35,7 @@ withHip('before the program runs', () => {
       const { raw, server } = await start(`gdb ${version}`, clang);
       await raw.transcript(`
         (gdb) backtrace
-        _start () from
+        () from ...ld-linux
         (gdb) ${README_BREAK}
         Breakpoint 1 at ... line ${lineOf(hipSource('single'), 'value')}.
         (gdb) tbreak fill

@@ -73,6 +73,19 @@ describe('threads on one breakpoint', () => {
       = 1`);
   });
 
+  test('are never left in the copy of its instruction, where a detach would crash them', async () => {
+    const { job, server } = await attachTo([threads(), 'rounds', '100']);
+    const gdb = await connectGdb(server.port, threads());
+    await gdb.command('break crossed if calls % 20 == 7');
+    for (let stop = 0; stop < 25; stop++) {
+      await gdb.transcript('(gdb) continue\n hit Breakpoint 1');
+      expect(await gdb.command('info threads')).not.toMatch(/0x0{10}\w+ in \?\?/);
+    }
+    await gdb.command('detach');
+    job.type('');
+    await job.waitFor(/100 signals/);
+  });
+
   test('are told of only after every watched write that has been made', async () => {
     const client = await RawClient.connect((await serve([threads(), 'cross', '200'])).port);
     const [code, calls] = [addressOf(threads(), 'crossed'), addressOf(threads(), 'calls')];

@@ -44,6 +44,7 @@ static void* keep_crossing(void* unused) {
   for (int round = 1;; round++) {
     crossed();
     if (round == 3) handled++;
+    if (round > 3) usleep(200);
   }
   return unused;
 }
@@ -125,6 +126,7 @@ int main(int argc, char** argv) {
     start(0, count, keep_crossing);
     while (handled < count) usleep(1000);
     announce();
+    getchar();
   } else if (is(scenario, "churn")) {
     start(0, 8, churn);
     announce();
