@@ -1,5 +1,5 @@
 // Bundles the server as scripts, each with V8's code for it. server/cli/boot.ts loads all but the first at their first use.
-import { readFileSync, writeFileSync } from 'node:fs';
+import { renameSync, writeFileSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { Script } from 'node:vm';
@@ -73,6 +73,7 @@ function bundle(options, name, offered, scriptFor) {
     ...options,
     stdin: { contents: entryOf(name, offered).join('\n'), resolveDir: '.' },
     outfile: `dist/${name}.js`,
+    write: false,
     sourcemap: 'external',
     sourcesContent: false,
     external: ['@serialport/*'],
@@ -84,12 +85,18 @@ function bundle(options, name, offered, scriptFor) {
 }
 
 /** Every function is compiled now, and none at its first call. */
-function saveCode(name) {
+function codeOf(name, source) {
   setFlagsFromString('--no-lazy');
   // The cache keeps this name, by which server/cli/stack-trace.ts knows the script's frames.
-  const compiled = new Script(readFileSync(`dist/${name}.js`, 'latin1'), { filename: `bundle:${name}` });
+  const compiled = new Script(Buffer.from(source).toString('latin1'), { filename: `bundle:${name}` });
   setFlagsFromString('--lazy');
-  writeFileSync(`dist/${name}.cache`, compiled.createCachedData());
+  return compiled.createCachedData();
+}
+
+/** As a new file: a server that is running holds the old one open, and may yet load it. */
+function replace(path, contents) {
+  writeFileSync(`${path}.new`, contents);
+  renameSync(`${path}.new`, path);
 }
 
 export async function bundleServer(options) {
@@ -98,10 +105,11 @@ export async function bundleServer(options) {
   const offers = new Map(names.map((name) => [name, new Set()]));
   // A script is built again when another wants more of it.
   const due = new Set(names);
+  const files = new Map();
   while (due.size > 0) {
     const name = names.find((each) => due.has(each));
     due.delete(name);
-    await bundle(options, name, offers.get(name), (id) => {
+    const { outputFiles } = await bundle(options, name, offers.get(name), (id) => {
       const holder = holders.get(id) ?? names.find((each) => SCRIPTS[each].some((it) => it.test(id))) ?? name;
       holders.set(id, holder);
       if (holder !== name && offers.get(holder)?.has(id) === false) {
@@ -110,6 +118,8 @@ export async function bundleServer(options) {
       }
       return holder;
     });
+    for (const { path, contents } of outputFiles) files.set(relative('.', path), contents);
   }
-  for (const name of names) saveCode(name);
+  for (const name of names) files.set(`dist/${name}.cache`, codeOf(name, files.get(`dist/${name}.js`)));
+  for (const [path, contents] of files) replace(path, contents);
 }
